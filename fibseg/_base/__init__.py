@@ -1,0 +1,1 @@
+"""What every layer needs: errors, warnings, progress, threads and compiled kernels."""

@@ -1,0 +1,50 @@
+"""The errors and warnings that users see."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+
+class InputError(ValueError):
+    """Input that cannot be used. The message is one line: the file, the cause, the way out."""
+
+
+class LinkConflict(InputError):
+    """The link ``refused`` contradicts ``links``. Each is ``(kind, a, b)``."""
+
+    def __init__(
+        self,
+        message: str,
+        links: Iterable[tuple[str, int, int]] = (),
+        refused: tuple[str, int, int] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.links = tuple(links)
+        self.refused = refused
+
+
+class FibsegWarning(UserWarning):
+    """The work went on, but the user should check something."""
+
+
+_collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
+
+
+def warn(message: str) -> None:
+    """Warn the user, and note the message for whoever collects warnings on this thread."""
+    for collected in _collectors.get():
+        if message not in collected:
+            collected.append(message)
+    warnings.warn(message, FibsegWarning, stacklevel=2)
+
+
+@contextmanager
+def collect_warnings() -> Iterator[list[str]]:
+    """Gather the messages of `warn`. Unlike `warnings.catch_warnings`, safe in threads."""
+    collected: list[str] = []
+    token = _collectors.set((*_collectors.get(), collected))
+    try:
+        yield collected
+    finally:
+        _collectors.reset(token)

@@ -1,0 +1,40 @@
+"""Errors, warnings and progress on stderr."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from fibseg._base.errors import FibsegWarning
+from fibseg._base.progress import listening
+
+
+def say(kind: str, message: object) -> None:
+    """Print one line, whatever line breaks the message holds."""
+    print(f"{kind}: {' '.join(str(message).splitlines())}", file=sys.stderr)
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", FibsegWarning)
+        warnings.showwarning = lambda message, *_, **__: say("warning", message)
+        yield
+
+
+@contextmanager
+def progress_bar() -> Iterator[None]:
+    """Show the progress that the block reports, if stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Starting", total=1)
+        with listening(
+            lambda stage, done: bar.update(task, description=escape(stage), completed=done)
+        ):
+            yield

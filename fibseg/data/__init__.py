@@ -1,0 +1,1 @@
+"""Plain typed containers. Every coordinate is RAS+ millimetres."""

@@ -1,0 +1,146 @@
+"""A tractogram in memory: one flat array of points, and where each fiber starts in it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fibseg._base.errors import InputError
+from fibseg._base.threads import spans
+from fibseg.data.volume import Grid
+
+_CHUNK = 20_000  # fibers; bounds the size of temporary arrays
+
+
+class Fibers:
+    """Fibers in RAS+ millimetres. ``fibers[i]`` is an (n, 3) array; treat it as read-only."""
+
+    points: np.ndarray
+    offsets: np.ndarray
+    per_point: dict[str, np.ndarray]
+    per_fiber: dict[str, np.ndarray]
+    groups: dict[str, np.ndarray]
+    grid: Grid | None
+    sides_known: bool
+
+    def __init__(self, lines: Iterable[ArrayLike]) -> None:
+        arrays = [np.asarray(line, np.float32) for line in lines]
+        for number, array in enumerate(arrays):
+            if array.ndim != 2 or array.shape[1] != 3:
+                raise InputError(f"fiber {number} has shape {array.shape}, not (n, 3)")
+        points = np.concatenate(arrays) if arrays else np.empty((0, 3), np.float32)
+        vars(self).update(vars(self.from_flat(points, offsets_of([len(a) for a in arrays]))))
+
+    @classmethod
+    def from_flat(
+        cls,
+        points: np.ndarray,
+        offsets: np.ndarray,
+        *,
+        per_point: Mapping[str, np.ndarray] | None = None,
+        per_fiber: Mapping[str, np.ndarray] | None = None,
+        groups: Mapping[str, np.ndarray] | None = None,
+        grid: Grid | None = None,
+        sides_known: bool = True,
+    ) -> "Fibers":
+        """Wrap flat arrays: fiber i is ``points[offsets[i]:offsets[i + 1]]``.
+
+        ``groups`` holds fiber numbers by name, and ``grid`` is that of the image they belong to.
+        ``sides_known`` is false where the source does not say which side is left.
+        """
+        fibers = cls.__new__(cls)
+        fibers.points = np.ascontiguousarray(points, np.float32)
+        fibers.offsets = np.ascontiguousarray(offsets, np.int64)
+        fibers.per_point = dict(per_point or {})
+        fibers.per_fiber = dict(per_fiber or {})
+        fibers.groups = dict(groups or {})
+        fibers.grid = grid
+        fibers.sides_known = sides_known
+        return fibers
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        index = range(len(self))[index]
+        return self.points[self.offsets[index] : self.offsets[index + 1]]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return (self[index] for index in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<Fibers: {len(self):,} fibers, {len(self.points):,} points>"
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of points of each fiber."""
+        return np.diff(self.offsets)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """The length of each fiber in millimetres; NaN where a point is not finite."""
+        lengths = np.zeros(len(self))
+        counts = self.counts
+        for span in spans(len(self), _CHUNK):
+            points = self.points[self.offsets[span.start] : self.offsets[span.stop]]
+            size = span.stop - span.start
+            owner = np.repeat(np.arange(size), counts[span])
+            with np.errstate(invalid="ignore", over="ignore"):
+                steps = np.diff(points, axis=0)
+                distances = np.sqrt(np.einsum("ij,ij->i", steps, steps))
+            lengths[span] = np.bincount(
+                owner[1:], np.where(owner[1:] == owner[:-1], distances, 0), size
+            )
+        return np.where(np.isfinite(lengths), lengths, np.nan)
+
+    @property
+    def usable(self) -> np.ndarray:
+        """Which fibers are curves: all points finite, and not all in one place."""
+        return self.lengths > 0
+
+    def take(self, numbers: ArrayLike) -> "Fibers":
+        """Return the fibers with these numbers, in this order, with their data and groups."""
+        chosen = np.asarray(numbers)
+        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
+        counts = self.counts[chosen]
+        offsets = offsets_of(counts)
+        rows = np.repeat(self.offsets[:-1][chosen] - offsets[:-1], counts) + np.arange(offsets[-1])
+        groups = {name: np.flatnonzero(np.isin(chosen, old)) for name, old in self.groups.items()}
+        return Fibers.from_flat(
+            self.points[rows],
+            offsets,
+            per_point={name: values[rows] for name, values in self.per_point.items()},
+            per_fiber={name: values[chosen] for name, values in self.per_fiber.items()},
+            groups={name: members for name, members in groups.items() if len(members)},
+            grid=self.grid,
+            sides_known=self.sides_known,
+        )
+
+    def extended(self, more: "Fibers") -> "Fibers":
+        """Return these fibers followed by more. Values that ``more`` lacks are NaN, or 0."""
+        return Fibers.from_flat(
+            np.concatenate([self.points, more.points]),
+            np.concatenate([self.offsets, more.offsets[1:] + self.offsets[-1]]),
+            per_point=_appended(self.per_point, more.per_point, len(more.points)),
+            per_fiber=_appended(self.per_fiber, more.per_fiber, len(more)),
+            groups=self.groups,
+            grid=self.grid or more.grid,
+            sides_known=self.sides_known and more.sides_known,
+        )
+
+
+def offsets_of(counts: ArrayLike) -> np.ndarray:
+    """Return the offsets of fibers that have these numbers of points."""
+    return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def _appended(
+    columns: dict[str, np.ndarray], more: dict[str, np.ndarray], rows: int
+) -> dict[str, np.ndarray]:
+    result = {}
+    for name, values in columns.items():
+        blank = np.nan if values.dtype.kind == "f" else 0
+        tail = more.get(name, np.full((rows, *values.shape[1:]), blank, values.dtype))
+        result[name] = np.concatenate([values, tail])
+    return result

@@ -1,0 +1,65 @@
+"""Images and the grids they lie on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """A box of voxels. ``affine`` takes a voxel's index to its centre in RAS+ millimetres."""
+
+    shape: tuple[int, int, int]
+    affine: np.ndarray
+
+    @property
+    def voxel_size(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    def to_world(self, voxels: np.ndarray) -> np.ndarray:
+        return voxels @ self.affine[:3, :3].T + self.affine[:3, 3]
+
+    def to_voxels(self, points: np.ndarray) -> np.ndarray:
+        inverse = np.linalg.inv(self.affine)
+        return points @ inverse[:3, :3].T + inverse[:3, 3]
+
+    def contains(self, points: np.ndarray) -> np.ndarray:
+        voxels = self.to_voxels(points)
+        return ((voxels >= -0.5) & (voxels < np.array(self.shape) - 0.5)).all(axis=-1)
+
+    def matches(self, other: "Grid") -> bool:
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """An image: three spatial axes, perhaps a fourth of channels, and a voxel-to-RAS+ affine."""
+
+    data: np.ndarray
+    affine: np.ndarray
+
+    @property
+    def grid(self) -> Grid:
+        x, y, z = self.data.shape[:3]
+        return Grid((x, y, z), self.affine)
+
+    def sample(self, points: np.ndarray) -> np.ndarray:
+        """Interpolate a 3D image linearly at world points; NaN outside its box."""
+        voxels = self.grid.to_voxels(points)
+        values = ndimage.map_coordinates(self.data, voxels.T, float, order=1, mode="nearest")
+        return np.where(self.grid.contains(points), values, np.nan)
+
+    def resampled(self, grid: Grid, *, order: int = 1) -> "Volume":
+        """Return the image on another grid, zero outside its box. Use order 0 for masks."""
+        if grid.matches(self.grid):
+            return self
+        to_source = np.linalg.inv(self.affine) @ grid.affine
+        channels = self.data.reshape(*self.grid.shape, -1)
+        moved = [
+            ndimage.affine_transform(
+                channel, to_source, output_shape=grid.shape, order=order, mode="grid-constant"
+            )
+            for channel in np.moveaxis(channels.astype(np.float32) if order else channels, -1, 0)
+        ]
+        return Volume(np.stack(moved, -1).reshape(grid.shape + self.data.shape[3:]), grid.affine)

@@ -1,0 +1,1 @@
+"""From a diffusion scan to maps and fibers."""

@@ -1,0 +1,1 @@
+"""Ensemble and constrained clustering, for any table."""

@@ -1,0 +1,1 @@
+"""The 3D scene and its pictures, without Qt."""

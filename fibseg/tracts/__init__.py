@@ -1,0 +1,1 @@
+"""From fibers to bundles and their measures."""

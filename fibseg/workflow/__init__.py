@@ -1,0 +1,1 @@
+"""Whole jobs: from input files to a folder of results."""

@@ -1,0 +1,1 @@
+"""The napari plugin: readers, writers and panels. No algorithm lives here."""

@@ -1,0 +1,2 @@
+name: fibseg
+display_name: fibseg

@@ -1,0 +1,1 @@
+"""Sample data: a phantom, toy sets and real data."""
