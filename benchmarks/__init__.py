@@ -1,0 +1,1 @@
+"""Speed and accuracy against peers. Run all with ``python -m benchmarks``."""
