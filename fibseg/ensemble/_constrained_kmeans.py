@@ -1,0 +1,208 @@
+"""COP-KMeans (thesis Algorithm 9.5) and COPGB-KMeans (8.2)."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.spatial.distance import cdist
+
+from fibseg._base.errors import InputError, warn
+from fibseg._base.jit import kernel
+from fibseg._base.progress import report
+from fibseg.data.links import Links
+from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
+
+MAX_SHORTCUT_OBJECTS = 5000
+MAX_SHORTCUT_LINKED = 1000
+_MAX_ROUNDS = 100
+_MEDOID_SEARCH = 0.4  # the share of objects tried as centres in each round: the thesis's L
+
+Start = Callable[[int, np.random.Generator], tuple[float, np.ndarray]]
+
+
+def cop_kmeans(
+    X: ArrayLike,
+    *,
+    n_clusters: int,
+    must_link: Pairs = (),
+    cannot_link: Pairs = (),
+    n_init: int = 10,
+    random_state: int | None = 0,
+) -> np.ndarray:
+    """Return the labels of k-means in which each object takes the nearest centre its links allow.
+
+    The best of ``n_init`` starts is kept.
+    """
+    return _best(cop_starts, X, n_clusters, must_link, cannot_link, n_init, random_state)
+
+
+def copgb_kmeans(
+    X: ArrayLike,
+    *,
+    n_clusters: int,
+    must_link: Pairs = (),
+    cannot_link: Pairs = (),
+    n_init: int = 10,
+    random_state: int | None = 0,
+) -> np.ndarray:
+    """Like `cop_kmeans`, with distances that carry each link to the objects around its ends.
+
+    A must-link is a shortcut of length 0, and the centres are objects.
+    """
+    return _best(copgb_starts, X, n_clusters, must_link, cannot_link, n_init, random_state)
+
+
+def _best(
+    prepare: Callable[[np.ndarray, Links], Start],
+    X: ArrayLike,
+    n_clusters: int,
+    must_link: Pairs,
+    cannot_link: Pairs,
+    n_init: int,
+    random_state: int | None,
+) -> np.ndarray:
+    table, rng = as_table(X), np.random.default_rng(random_state)
+    links = as_links(must_link, cannot_link, len(table))
+    k = as_count(n_clusters, "n_clusters", 1, len(table))
+    start, results = prepare(table, links), []
+    for run in range(as_count(n_init, "n_init", 1)):
+        report("Clustering with links", run / n_init)
+        results.append(start(k, rng))
+    labels = min(results, key=lambda result: ((result[1] < 0).sum(), result[0]))[1]
+    if (labels < 0).any():
+        warn(f"the cannot-links leave {(labels < 0).sum()} objects without a cluster; raise K")
+    return labels
+
+
+class _Assigner:
+    """Gives each must-link group the cheapest cluster that its cannot-links leave open."""
+
+    def __init__(self, links: Links, count: int) -> None:
+        names, self.group = np.unique(links.groups(count), return_inverse=True)
+        self._sum = sparse.csr_array((np.ones(count), (self.group, np.arange(count))))
+        apart = np.searchsorted(names, np.array(sorted(links.apart), np.int64).reshape(-1, 2))
+        self._bound, ends = np.unique(apart, return_inverse=True)
+        a, b = ends.reshape(-1, 2).T
+        self._enemies = sparse.csr_array(
+            (np.ones(2 * len(a)), (np.r_[a, b], np.r_[b, a])), shape=(len(self._bound),) * 2
+        )
+
+    def __call__(self, cost: np.ndarray) -> np.ndarray:
+        summed = self._sum @ cost
+        labels = summed.argmin(axis=1)
+        if len(self._bound):
+            labels[self._bound] = _assign_bound(
+                summed[self._bound], self._enemies.indptr, self._enemies.indices
+            )
+        return labels[self.group]
+
+
+@kernel()
+def _assign_bound(cost: np.ndarray, starts: np.ndarray, enemies: np.ndarray) -> np.ndarray:
+    """Serve first the group with the fewest open clusters, then the one with most to lose.
+
+    Taking the objects in their order, as the thesis does, often runs into a dead end.
+    """
+    count, k = cost.shape
+    labels, waiting = np.full(count, -1), np.ones(count, np.bool_)
+    closed, regret = np.zeros(count, np.int64), np.zeros(count)
+    for group in range(count):
+        ranked = np.sort(cost[group])
+        regret[group] = ranked[min(1, k - 1)] - ranked[0]
+    for _ in range(count):
+        group = -1
+        for other in range(count):
+            if waiting[other] and (
+                group < 0 or (closed[other], regret[other]) > (closed[group], regret[group])
+            ):
+                group = other
+        waiting[group] = False
+        if closed[group] < k:
+            label = labels[group] = cost[group].argmin()
+            for enemy in enemies[starts[group] : starts[group + 1]]:
+                if cost[enemy, label] < np.inf:
+                    cost[enemy, label] = np.inf
+                    closed[enemy] += 1
+    return labels
+
+
+def _alternate(
+    cost_to: Callable[[np.ndarray], np.ndarray],
+    recentre: Callable[[np.ndarray, int], np.ndarray],
+    assign: _Assigner,
+    k: int,
+    rng: np.random.Generator,
+) -> tuple[float, np.ndarray]:
+    """Run Lloyd's rounds from a k-means++ start for as long as they gain.
+
+    ``cost_to(object)`` is every object's cost at that centre, and ``recentre(members, cluster)``
+    their cost at the members' best centre.
+    """
+    count = len(assign.group)
+    cost, nearest = np.empty((count, k)), np.ones(count)
+    for cluster in range(k):
+        chances = nearest / nearest.sum() if nearest.any() else None
+        cost[:, cluster] = cost_to(np.asarray(rng.choice(count, p=chances)))
+        nearest = np.minimum(nearest, cost[:, cluster]) if cluster else cost[:, 0]
+    best, labels = (count + 1, np.inf), np.full(count, -1)
+    for _ in range(_MAX_ROUNDS):
+        proposed = assign(cost)
+        for cluster in np.unique(proposed[proposed >= 0]):
+            cost[:, cluster] = recentre(proposed == cluster, cluster)
+        placed = np.flatnonzero(proposed >= 0)
+        score = (count - len(placed), float(cost[placed, proposed[placed]].sum()))
+        if score >= best:
+            break
+        best, labels = score, proposed
+    return best[1], labels
+
+
+def cop_starts(X: np.ndarray, links: Links) -> Start:
+    assign = _Assigner(links, len(X))
+
+    def squares_to(centre: np.ndarray) -> np.ndarray:
+        return cdist(X, centre[None], "sqeuclidean")[:, 0]
+
+    return lambda k, rng: _alternate(
+        lambda centre: squares_to(X[centre]),
+        lambda members, _: squares_to(X[members].mean(axis=0)),
+        assign,
+        k,
+        rng,
+    )
+
+
+def copgb_starts(X: np.ndarray, links: Links) -> Start:
+    squares, assign = shortcut_distances(X, links) ** 2, _Assigner(links, len(X))
+
+    def start(k: int, rng: np.random.Generator) -> tuple[float, np.ndarray]:
+        medoids: dict[int, int] = {}
+
+        def recentre(members: np.ndarray, cluster: int) -> np.ndarray:
+            inside = np.flatnonzero(members)
+            tried = rng.choice(inside, int(np.ceil(_MEDOID_SEARCH * len(inside))), replace=False)
+            tried = np.append(tried, medoids.get(cluster, tried[0]))
+            medoids[cluster] = tried[squares[np.ix_(tried, inside)].sum(axis=1).argmin()]
+            return squares[medoids[cluster]]
+
+        return _alternate(lambda centre: squares[centre], recentre, assign, k, rng)
+
+    return start
+
+
+def shortcut_distances(X: np.ndarray, links: Links) -> np.ndarray:
+    """Return the lengths of the shortest paths between all objects, when must-links are free."""
+    ends = np.unique(links.must)
+    if len(X) > MAX_SHORTCUT_OBJECTS or len(ends) > MAX_SHORTCUT_LINKED:
+        raise InputError(
+            f"COPGB-KMeans takes up to {MAX_SHORTCUT_OBJECTS:,} objects, {MAX_SHORTCUT_LINKED:,} "
+            f"of them must-linked, not {len(X):,} and {len(ends):,}; use COP-KMeans"
+        )
+    distances = cdist(X, X).astype(np.float32)
+    groups = links.groups(len(X))
+    for done, name in enumerate(names := np.unique(groups[ends])):
+        report("Spreading the links", done / len(names))
+        to_group = distances[groups == name].min(axis=0)
+        np.minimum(distances, to_group[:, None] + to_group, out=distances)
+    return distances

@@ -1,0 +1,177 @@
+"""Making an ensemble of partitions from a data table (thesis 2.3, 3.2.3 and 9.1)."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fibseg._base.errors import InputError, warn
+from fibseg._base.progress import report
+from fibseg.data.links import Links
+from fibseg.ensemble._algorithms import PLAIN
+from fibseg.ensemble._constrained_kmeans import Start, cop_starts, copgb_starts
+from fibseg.ensemble._metric_learning import fit_metric
+from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
+
+CONSTRAINED: dict[str, Callable[[np.ndarray, Links], Start]] = {
+    "cop-kmeans": cop_starts,
+    "copgb-kmeans": copgb_starts,
+    "metric-learning": lambda X, links: cop_starts(X @ fit_metric(X, links), links),
+}
+ALGORITHMS = (*PLAIN, *CONSTRAINED)
+SCALES = ("range", "standard", "none")
+
+_REDRAWS = 5
+_COMPARED_OBJECTS = 2000
+
+
+def generate(
+    X: ArrayLike,
+    *,
+    n_partitions: int = 30,
+    n_clusters: int | None = None,
+    max_clusters: int | None = None,
+    algorithms: str | Sequence[str] | None = None,
+    attributes: float = 0.7,
+    objects: float = 1.0,
+    scale: str = "range",
+    min_difference: float = 0.01,
+    must_link: Pairs = (),
+    cannot_link: Pairs = (),
+    random_state: int | None = 0,
+) -> np.ndarray:
+    """Cluster the rows of ``X`` in many ways. Return one partition a column; -1 is no label.
+
+    Each partition draws its K from ``n_clusters`` to ``max_clusters`` (by default twice that; give
+    both the same value to fix K), and sees the shares ``attributes`` and ``objects`` of the table.
+    The ``algorithms`` take turns; "mixed" stands for all that suit. A partition that differs from
+    an earlier one in less than ``min_difference`` of the objects is drawn again. With links, every
+    partition keeps them.
+    """
+    table = _scaled(as_table(X), scale)
+    links = as_links(must_link, cannot_link, len(table))
+    names = _algorithm_names(algorithms, links)
+    count = as_count(n_partitions, "n_partitions", 1)
+    for name, share in (("attributes", attributes), ("objects", objects)):
+        if not 0 < share <= 1:
+            raise InputError(f"{name} is a share above 0 and up to 1, not {share!r}")
+    if not 0 <= min_difference < 1:
+        raise InputError(f"min_difference is a share from 0 to below 1, not {min_difference!r}")
+    rng = np.random.default_rng(random_state)
+    k_range = _k_range(n_clusters, max_clusters, len(table))
+    recipe = _Recipe(table, links, k_range, attributes, objects, rng)
+    compared = rng.permutation(len(table))[:_COMPARED_OBJECTS]
+
+    partitions, repeats = np.empty((len(table), count), np.int64), 0
+    for column in range(count):
+        earlier = partitions[compared, :column].T
+        for attempt in range(1 + _REDRAWS):
+            report("Generating partitions", column / count)
+            labels = recipe.draw(names[column % len(names)])
+            new = all(_difference(labels[compared], other) >= min_difference for other in earlier)
+            if new or not attempt:
+                partitions[:, column] = labels
+            if new:
+                break
+        else:
+            repeats += 1
+    if repeats > 0.8 * count:
+        warn(
+            f"{repeats} of the {count} partitions nearly repeat an earlier one; "
+            "widen the range of K, or use fewer attributes or other algorithms"
+        )
+    return partitions
+
+
+@dataclass
+class _Recipe:
+    table: np.ndarray
+    links: Links
+    k_range: tuple[int, int]
+    attributes: float
+    objects: float
+    rng: np.random.Generator
+
+    def draw(self, algorithm: str) -> np.ndarray:
+        k = int(self.rng.integers(*self.k_range, endpoint=True))
+        rows = self._rows(k)
+        seen = self.table[np.ix_(rows, self._columns())]
+        labels = np.full(len(self.table), -1)
+        if algorithm in CONSTRAINED:
+            links = Links((kind, *np.searchsorted(rows, ends)) for kind, *ends in self.links)
+            labels[rows] = CONSTRAINED[algorithm](seen, links)(k, self.rng)[1]
+        elif np.ptp(seen, axis=0).any():
+            with warnings.catch_warnings():
+                # A member that is rough, or has fewer clusters than asked, is still evidence.
+                warnings.filterwarnings("ignore", module="sklearn")
+                labels[rows] = PLAIN[algorithm](seen, k, self.rng)
+        else:
+            labels[rows] = 0
+        placed = labels >= 0
+        labels[placed] = np.unique(labels[placed], return_inverse=True)[1]
+        return labels
+
+    def _rows(self, k: int) -> np.ndarray:
+        count = len(self.table)
+        if self.objects == 1:
+            return np.arange(count)
+        drawn = self.rng.choice(count, max(round(self.objects * count), k, 2), replace=False)
+        return np.union1d(drawn, self.links.members)
+
+    def _columns(self) -> np.ndarray:
+        count = self.table.shape[1]
+        # One attribute alone can only cut the table into slabs.
+        size = min(count, max(2, ceil(self.attributes * count - 1e-9)))
+        return np.sort(self.rng.choice(count, size, replace=False))
+
+
+def _scaled(table: np.ndarray, scale: str) -> np.ndarray:
+    if scale not in SCALES:
+        raise InputError(f"there is no scale {scale!r}; choose from {', '.join(SCALES)}")
+    varies = np.ptp(table, axis=0) > 0
+    if not varies.any():
+        raise InputError("all objects are equal, so there is nothing to cluster")
+    table = table[:, varies]
+    if scale == "none":
+        return table
+    spread = np.ptp(table, axis=0) if scale == "range" else table.std(axis=0)
+    return (table - table.mean(axis=0)) / spread
+
+
+def _algorithm_names(algorithms: str | Sequence[str] | None, links: Links) -> list[str]:
+    if algorithms is None:
+        return ["cop-kmeans" if links else "k-means"]
+    if isinstance(algorithms, str):
+        algorithms = [algorithms]
+    if list(algorithms) == ["mixed"]:
+        both_kinds = len(links.must) and len(links.cannot)
+        suited = [name for name in CONSTRAINED if both_kinds or name != "metric-learning"]
+        return suited if links else list(PLAIN)
+    for name in list(algorithms) or [""]:
+        if name not in ALGORITHMS:
+            raise InputError(
+                f"there is no algorithm {name!r}; choose from mixed, {', '.join(ALGORITHMS)}"
+            )
+        if links and name in PLAIN:
+            raise InputError(
+                f"{name} cannot take links; use {', '.join(CONSTRAINED)}, "
+                "or give the links to the consensus alone"
+            )
+    return list(algorithms)
+
+
+def _k_range(low: int | None, high: int | None, count: int) -> tuple[int, int]:
+    fewest = 2 if low is None else as_count(low, "n_clusters", 1, count)
+    if high is not None:
+        return fewest, as_count(high, "max_clusters", fewest, count)
+    return fewest, min(count, 2 * fewest if low else int(np.clip(np.sqrt(count), 4, 20)))
+
+
+def _difference(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the van Dongen distance as a share, with "no label" counted as a label."""
+    width = b.max() + 2
+    table = np.bincount((a + 1) * width + b + 1, minlength=(a.max() + 2) * width).reshape(-1, width)
+    return 1 - (table.max(axis=0).sum() + table.max(axis=1).sum()) / (2 * len(a))

@@ -1,0 +1,38 @@
+"""Checks on what the functions that cluster a data table are given."""
+
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fibseg._base.errors import InputError
+from fibseg.data.links import Links
+
+Pairs = Iterable[Sequence[int]]
+
+
+def as_table(X: ArrayLike) -> np.ndarray:
+    try:
+        table = np.asarray(X, float)
+    except (TypeError, ValueError):
+        raise InputError("X must hold numbers only; encode text columns first") from None
+    if table.ndim != 2 or len(table) < 2 or not table.shape[1]:
+        raise InputError(f"X must be a table of 2 or more objects, one a row, not {table.shape}")
+    if not np.isfinite(table).all():
+        row, column = np.argwhere(~np.isfinite(table))[0]
+        raise InputError(f"X[{row}, {column}] is {table[row, column]}; fill it in or drop the row")
+    return table
+
+
+def as_count(value: object, name: str, low: int, high: int | None = None) -> int:
+    if not isinstance(value, Integral) or not low <= int(value) <= (high or np.inf):
+        limit = "up" if high is None else f"to {high}"
+        raise InputError(f"{name} must be a whole number from {low} {limit}, not {value!r}")
+    return int(value)
+
+
+def as_links(must_link: Pairs, cannot_link: Pairs, count: int) -> Links:
+    links = Links.from_pairs(must_link, cannot_link)
+    links.check_range(count)
+    return links
