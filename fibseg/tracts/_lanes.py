@@ -13,6 +13,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 WIDTH = 16
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
+_BITS = ir.VectorType(ir.IntType(32), WIDTH)
 
 
 class _LanesType(types.Type):
@@ -55,17 +56,24 @@ def store(_: Any, array: Any, start: Any, lanes: Any) -> Any:
 def filled(_: Any, value: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), WIDTH)(None))
+        return builder.shuffle_vector(first, first, _BITS(None))
 
     return _LANES(types.float32), build
 
 
-@intrinsic
-def lesser(_: Any, a: Any, b: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
+def _choice(name: str) -> Any:
+    """Floats that are not negative sort as their bits do, and integers compare faster."""
 
-    return _LANES(_LANES, _LANES), build
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(_BITS, [_BITS, _BITS])
+        choose = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}i32")
+        bits = [builder.bitcast(argument, _BITS) for argument in arguments]
+        return builder.bitcast(builder.call(choose, bits), _VECTOR)
+
+    return intrinsic(lambda _, a, b: (_LANES(_LANES, _LANES), build))
+
+
+lesser, greater = _choice("smin"), _choice("smax")
 
 
 @intrinsic

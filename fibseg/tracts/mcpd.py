@@ -11,7 +11,7 @@ from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
-from fibseg.tracts._lanes import WIDTH, filled, lesser, load, root, store
+from fibseg.tracts._lanes import WIDTH, filled, greater, lesser, load, root, store
 
 DISTANCES = ("mean", "min", "max")
 Curves = Fibers | np.ndarray  # an array has the shape (fibers, points, 3)
@@ -160,7 +160,7 @@ def _compare(
     elif mode == 1:
         combined = lesser(there, back)
     else:
-        combined = filled(0.0) - lesser(filled(0.0) - there, filled(0.0) - back)
+        combined = greater(there, back)
     return combined
 
 
