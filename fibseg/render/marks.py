@@ -1,0 +1,42 @@
+"""Things that can be marked in the scene, as plain values in RAS+ millimetres."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fibseg.data.regions import Region, Sphere
+from fibseg.data.volume import Volume
+
+ROLE_COLORS = {
+    "through": "#35d07f",
+    "not-through": "#ff9f1c",
+    "ends-in": "#4cc9f0",
+    "lesion": "#ff3355",
+    "off": "#8a8f98",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A sphere or the surface of a mask."""
+
+    shape: Sphere | Volume
+    color: str = "#ffffff"
+    opacity: float = 0.45
+
+    @classmethod
+    def of(cls, region: Region) -> "Body":
+        return cls(region.shape, ROLE_COLORS[region.role], 0.85 if region.role == "lesion" else 0.4)
+
+
+@dataclass(frozen=True, eq=False)
+class Path3D:
+    """A line through (n, 3) points, drawn in front of all else, with a label at its middle."""
+
+    points: np.ndarray
+    color: str = "#ffffff"
+    label: str = ""
+    dotted_ends: bool = True
+
+
+Mark = Body | Path3D

@@ -1,0 +1,57 @@
+"""Between fibseg's RAS+ volumes and napari's layers.
+
+napari's world is (z, y, x) in RAS+ millimetres. Every volume is shown on a grid along these axes,
+since napari cannot slice an oblique one.
+"""
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+from napari.layers import Layer
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+
+from fibseg._base.errors import InputError
+from fibseg.data.volume import Grid, Volume
+
+
+def swap_axes(points: Any) -> np.ndarray:
+    """Turn RAS+ points into napari's world coordinates, or back."""
+    return np.asarray(points, float)[..., ::-1]
+
+
+def upright(volume: Volume, *, order: int = 1) -> Volume:
+    """Return the volume on a grid along R, A and S; only an oblique one is interpolated."""
+    turn = io_orientation(volume.affine)
+    affine = volume.affine @ inv_ornt_aff(turn, volume.grid.shape)
+    turned = Volume(apply_orientation(volume.data, turn), affine)
+    size = turned.grid.voxel_size
+    if np.allclose(affine[:3, :3], np.diag(size), rtol=0, atol=1e-5):
+        return turned
+    corners = turned.grid.to_world(
+        np.array(list(product(*((0, n - 1) for n in turned.grid.shape))))
+    )
+    straight = np.diag([*size, 1.0])
+    straight[:3, 3] = corners.min(axis=0)
+    x, y, z = (int(n) for n in np.rint(np.ptp(corners, axis=0) / size) + 1)
+    return turned.resampled(Grid((x, y, z), straight), order=order)
+
+
+def layer_arguments(volume: Volume, *, order: int = 1) -> tuple[np.ndarray, dict[str, Any]]:
+    """Return the data and the keywords that put a volume in its place, for any ``add_`` call."""
+    shown = upright(volume, order=order)
+    return np.ascontiguousarray(shown.data.swapaxes(0, 2)), {
+        "scale": swap_axes(shown.grid.voxel_size),
+        "translate": swap_axes(shown.affine[:3, 3]),
+    }
+
+
+def layer_volume(layer: Layer) -> Volume:
+    """Return a copy of a 3D Image or Labels layer's data, where it is shown in the world."""
+    if layer.ndim != 3 or layer.multiscale:
+        raise InputError(f"{layer.name}: choose a layer with three axes and one resolution")
+    origin = swap_axes(layer.data_to_world((0, 0, 0)))
+    steps = swap_axes([layer.data_to_world(step) for step in np.eye(3)[::-1]]) - origin
+    affine = np.eye(4)
+    affine[:3, :3], affine[:3, 3] = steps.T, origin
+    return Volume(np.array(layer.data).swapaxes(0, 2), affine)
