@@ -13,6 +13,8 @@ from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
 
 _MAX_ROUNDS = 100
+_MIXTURE_SAMPLE = 10_000
+_FULL_COVARIANCE_ATTRIBUTES = 100
 
 
 class Algorithm(NamedTuple):
@@ -41,7 +43,9 @@ def _k_means(X: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
 def _mixture(X: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
     # A floor on the variance keeps a component from collapsing onto one repeated value.
     floor = 1e-2 * X.var(axis=0).mean()
-    return GaussianMixture(k, reg_covar=floor, random_state=_seed(rng)).fit_predict(X)
+    shape = "full" if X.shape[1] <= _FULL_COVARIANCE_ATTRIBUTES else "diag"
+    model = GaussianMixture(k, covariance_type=shape, reg_covar=floor, random_state=_seed(rng))
+    return model.fit(X[rng.permutation(len(X))[: max(_MIXTURE_SAMPLE, k)]]).predict(X)
 
 
 def _hierarchical(X: np.ndarray, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -121,7 +125,7 @@ def _affinity_propagation(X: np.ndarray, k: int, rng: np.random.Generator) -> np
 
 PLAIN = {
     "k-means": Algorithm(_k_means),
-    "mixture": Algorithm(_mixture, 20_000),
+    "mixture": Algorithm(_mixture),
     "hierarchical": Algorithm(_hierarchical, 3000),
     "spectral": Algorithm(_spectral, 3000),
     "kernel-k-means": Algorithm(_kernel_k_means, 2000),

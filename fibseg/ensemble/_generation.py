@@ -22,7 +22,7 @@ CONSTRAINED: dict[str, Callable[[np.ndarray, Links], Start]] = {
     "metric-learning": lambda X, links: cop_starts(X @ fit_metric(X, links), links),
 }
 ALGORITHMS = (*PLAIN, *CONSTRAINED)
-SCALES = ("range", "standard", "none")
+SCALES = ("standard", "range", "none")
 
 _REDRAWS = 5
 _COMPARED_OBJECTS = 2000
@@ -37,7 +37,7 @@ def generate(
     algorithms: str | Sequence[str] | None = None,
     attributes: float = 0.7,
     objects: float = 1.0,
-    scale: str = "range",
+    scale: str = "standard",
     min_difference: float = 0.01,
     must_link: Pairs = (),
     cannot_link: Pairs = (),
@@ -143,7 +143,8 @@ def _scaled(table: np.ndarray, scale: str) -> np.ndarray:
 
 def _algorithm_names(algorithms: str | Sequence[str] | None, links: Links) -> list[str]:
     if algorithms is None:
-        return ["cop-kmeans" if links else "k-means"]
+        # K-means is steady but finds only round clusters of like size; mixtures make up for that.
+        return ["cop-kmeans"] if links else ["k-means", "mixture"]
     if isinstance(algorithms, str):
         algorithms = [algorithms]
     if list(algorithms) == ["mixed"]:
