@@ -28,6 +28,13 @@ class Body:
     def of(cls, region: Region) -> "Body":
         return cls(region.shape, ROLE_COLORS[region.role], 0.85 if region.role == "lesion" else 0.4)
 
+    @property
+    def extent(self) -> np.ndarray:
+        """Points that span the body."""
+        if isinstance(self.shape, Sphere):
+            return self.shape.center + self.shape.radius * np.vstack([np.eye(3), -np.eye(3)])
+        return self.shape.grid.to_world(np.argwhere(self.shape.data))
+
 
 @dataclass(frozen=True, eq=False)
 class Path3D:

@@ -18,7 +18,6 @@ from fibseg_napari._tasks import Task, Tasks
 
 if TYPE_CHECKING:
     import napari
-
     from fibseg.tracts.segmentation import Bundle, Segmentation
 
 

@@ -1,0 +1,153 @@
+"""VTK's actors for fibers, planes and marks."""
+
+import numpy as np
+import pyvista as pv
+from skimage.measure import marching_cubes
+from vtkmodules.vtkRenderingAnnotation import vtkAnnotatedCubeActor
+from vtkmodules.vtkRenderingCore import vtkProp, vtkTextActor
+
+from fibseg.data.regions import Sphere
+from fibseg.data.volume import Volume
+from fibseg.render.anatomy import cut, to_bytes
+from fibseg.render.marks import Body, Mark, Path3D
+from fibseg.render.strands import Strands
+
+FRONT_DEPTH = 0.02  # marks in front of all else are squeezed into this share of the depth range
+
+# A line has no normal, so its points carry its tangent. It is brightest across the view.
+_LIT_LINES = """
+  vec3 along = normalize(normalVCVSOutput);
+  vec3 normalVCVSOutput = normalize(vec3(0.0, 0.0, 1.001) - along * along.z);
+"""
+_IN_FRONT = f"""
+  //VTK::PositionVC::Impl
+  gl_Position.z = (gl_Position.z + gl_Position.w) * {FRONT_DEPTH} - gl_Position.w;
+"""
+
+
+class FiberActor:
+    """One mesh, which is recoloured in place. A fiber is hidden by an alpha of 0."""
+
+    def __init__(self, strands: Strands) -> None:
+        self.strands = strands
+        self.shown = np.ones(len(strands.numbers), bool)
+        self.style: tuple[bool, float] | None = None
+        self.mesh = pv.PolyData()
+        self.mesh.points = strands.points
+        cells = pv.CellArray.from_arrays(strands.offsets, np.arange(len(strands.points)), deep=True)
+        self.mesh.SetLines(cells)
+        self.mesh.point_data.active_normals = strands.tangents
+        self.mesh.point_data["rgba"] = np.zeros((len(strands.points), 4), np.uint8)
+        self.actor = _actor(self.mesh, ambient=0.25, diffuse=0.85)
+        self.actor.mapper.SetScalarVisibility(True)
+        self.actor.mapper.SetColorModeToDirectScalars()
+        self.actor.ForceOpaqueOn()
+
+    def paint(self, rgba: np.ndarray) -> None:
+        self.mesh.point_data["rgba"][:] = rgba
+        self.shown = rgba[self.strands.offsets[:-1], 3] > 0
+
+    def set_style(self, *, tubes: bool, scale: float) -> None:
+        self.style = tubes, scale
+        self.actor.prop.render_lines_as_tubes = tubes
+        self.actor.prop.line_width = (4.0 if tubes else 1.0) * scale
+        shaders = self.actor.GetShaderProperty()
+        shaders.ClearAllFragmentShaderReplacements()
+        if not tubes:
+            shaders.AddFragmentShaderReplacement("//VTK::Normal::Impl", True, _LIT_LINES, False)
+
+
+def plane_actor(
+    volume: Volume, limits: tuple[float, float], axis: int, position: float
+) -> pv.Actor:
+    values, points = cut(volume, axis, position)
+    pixels = np.empty((*values.shape[:2], 4), np.uint8)
+    pixels[..., :3] = to_bytes(values, limits)
+    pixels[..., 3] = 255 * (pixels[..., :3].max(axis=-1) > 4)  # air would hide the fibers
+    quad = pv.PolyData(points[[0, 0, -1, -1], [0, -1, -1, 0]], faces=[4, 0, 1, 2, 3])
+    half = 0.5 / np.array(values.shape[1::-1])  # the corners are the centres of pixels
+    quad.active_texture_coordinates = half + np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (
+        1 - 2 * half
+    )
+    actor = _actor(quad, color="white", lighting=False)
+    actor.texture = pv.Texture(np.ascontiguousarray(pixels[::-1]))
+    actor.texture.interpolate = True
+    actor.ForceOpaqueOn()
+    return actor
+
+
+def mark_actors(mark: Mark, scale: float) -> list[vtkProp]:
+    if isinstance(mark, Body):
+        surface = _surface(mark.shape)
+        style = {"color": mark.color, "opacity": mark.opacity, "ambient": 0.25}
+        return [_actor(surface, interpolation="gouraud", **style)] if surface.n_points else []
+    return _path_actors(mark, scale)
+
+
+def text_actor(text: str, size: float, color: str) -> vtkTextActor:
+    actor = vtkTextActor()
+    actor.SetInput(text)
+    font = actor.GetTextProperty()
+    font.SetFontSize(round(size))
+    font.SetColor(pv.Color(color).float_rgb)
+    font.SetBold(True)
+    font.SetJustificationToCentered()
+    font.SetVerticalJustificationToCentered()
+    return actor
+
+
+def cube_actor() -> vtkAnnotatedCubeActor:
+    cube = vtkAnnotatedCubeActor()
+    cube.SetFaceTextScale(0.6)
+    cube.SetZFaceTextRotation(90)
+    cube.SetTextEdgesVisibility(False)
+    cube.GetCubeProperty().SetColor(0.3, 0.34, 0.41)
+    cube.GetCubeProperty().SetAmbient(0.3)
+    for face in ("XPlus", "XMinus", "YPlus", "YMinus", "ZPlus", "ZMinus"):
+        getattr(cube, f"Get{face}FaceProperty")().SetLighting(False)
+    return cube
+
+
+def _path_actors(mark: Path3D, scale: float) -> list[vtkProp]:
+    points = np.asarray(mark.points, float)
+    line = pv.lines_from_points(points)
+    actors = [_actor(line, color=mark.color, line_width=3 * scale, lighting=False)]
+    if mark.dotted_ends:
+        ends = pv.PolyData(points[[0, -1]])
+        actors.append(_actor(ends, color=mark.color, point_size=8 * scale, lighting=False))
+    for actor in actors:
+        shaders = actor.GetShaderProperty()
+        shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, _IN_FRONT, False)
+    if not mark.label:
+        return list(actors)
+    label = text_actor(f" {mark.label} ", 14 * scale, mark.color)
+    label.GetTextProperty().SetBackgroundColor(0, 0, 0)
+    label.GetTextProperty().SetBackgroundOpacity(0.75)
+    label.GetTextProperty().SetJustificationToLeft()
+    label.GetTextProperty().SetVerticalJustificationToBottom()
+    label.GetPositionCoordinate().SetCoordinateSystemToWorld()
+    label.GetPositionCoordinate().SetValue(*points[(len(points) - 1) // 2])
+    return [*actors, label]
+
+
+def _surface(shape: Sphere | Volume) -> pv.PolyData:
+    if isinstance(shape, Sphere):
+        return pv.Sphere(radius=shape.radius, center=shape.center)
+    inside = np.argwhere(shape.data)
+    if not len(inside):
+        return pv.PolyData()
+    low, high = inside.min(axis=0), inside.max(axis=0) + 1
+    block = shape.data[low[0] : high[0], low[1] : high[1], low[2] : high[2]] != 0
+    voxels, faces, *_ = marching_cubes(np.pad(block, 1).astype(np.float32), 0.5)
+    surface = pv.PolyData.from_regular_faces(shape.grid.to_world(voxels + low - 1), faces)
+    return surface.compute_normals(cell_normals=False)
+
+
+def _actor(mesh: pv.PolyData, **style: object) -> pv.Actor:
+    mapper = pv.DataSetMapper(mesh)
+    mapper.SetScalarVisibility(False)
+    actor = pv.Actor(mapper=mapper)
+    actor.prop.interpolation = "gouraud"
+    for name, value in style.items():
+        setattr(actor.prop, name, value)
+    return actor

@@ -1,0 +1,49 @@
+"""Images as the views show them: their window, and planes cut through them."""
+
+from itertools import product
+
+import numpy as np
+from scipy import ndimage
+
+from fibseg.data.volume import Grid, Volume
+
+PLANES = ("sagittal", "coronal", "axial")  # across x, y and z
+
+
+def corners(grid: Grid) -> np.ndarray:
+    """Return the centres of a grid's eight corner voxels."""
+    return grid.to_world(np.array(list(product(*((0, size - 1) for size in grid.shape)))))
+
+
+def window(data: np.ndarray) -> tuple[float, float]:
+    """Return the values to show as black and white; a few bright voxels do not count."""
+    values = data[::2, ::2, ::2]
+    values = values[np.isfinite(values) & (values != 0)].astype(float)
+    if not len(values):
+        return 0.0, 1.0
+    low, high = np.percentile(values, (0.5, 99.7))
+    low = min(low, 0.0) if high > 0 else low
+    return float(low), float(high if high > low else low + 1)
+
+
+def cut(volume: Volume, axis: int, position: float, *, order: int = 1) -> tuple[np.ndarray, ...]:
+    """Sample the plane across a world axis. Return its values, and the point of each."""
+    box = corners(volume.grid)
+    step = volume.grid.voxel_size.min()
+    ticks = [
+        np.array([position]) if a == axis else np.arange(low - step, high + 1.5 * step, step)
+        for a, (low, high) in enumerate(zip(box.min(axis=0), box.max(axis=0), strict=True))
+    ]
+    points = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).squeeze(axis)
+    voxels = np.moveaxis(volume.grid.to_voxels(points), -1, 0)
+    channels = [volume.data] if volume.data.ndim == 3 else np.moveaxis(volume.data, -1, 0)[:3]
+    values = [
+        ndimage.map_coordinates(channel, voxels, float, order=order, mode="grid-constant")
+        for channel in channels
+    ]
+    return np.nan_to_num(np.stack(values, axis=-1)), points
+
+
+def to_bytes(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    scaled = (np.nan_to_num(values) - limits[0]) / (limits[1] - limits[0])
+    return (np.clip(scaled, 0, 1) * 255).astype(np.uint8)

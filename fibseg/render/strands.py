@@ -1,0 +1,112 @@
+"""The fibers that are drawn: a fair sample, thinned to short straight pieces, and their colours."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from fibseg.data.fibers import Fibers, offsets_of
+
+MAX_DRAWN = 12_000
+OUTLIER_COLOR = "#7b8088"
+CONFIDENCE_COLORS = ("#ff3b30", "#ffd60a", "#2f7fe0")  # at 0, 0.5 and 1
+
+_PIECE_MM = 3.5
+_LEAST_PER_BUNDLE = 40
+
+
+class Colored(Protocol):
+    @property
+    def label(self) -> int: ...
+    @property
+    def color(self) -> str: ...
+
+
+def fair_sample(labels: np.ndarray, usable: np.ndarray, count: int = MAX_DRAWN) -> np.ndarray:
+    """Choose fibers in proportion to the bundles' sizes, yet enough of every small bundle."""
+    numbers = np.flatnonzero(usable)
+    if len(numbers) <= count:
+        return numbers
+    numbers = np.random.default_rng(0).permutation(numbers)
+    numbers = numbers[np.argsort(labels[numbers], kind="stable")]
+    _, starts, sizes = np.unique(labels[numbers], return_index=True, return_counts=True)
+    rank = np.arange(len(numbers)) - np.repeat(starts, sizes)
+    least = min(_LEAST_PER_BUNDLE, count // (2 * len(sizes)))
+    turn = np.where(rank < least, 0, (rank + 0.5) / np.repeat(sizes, sizes))
+    return np.sort(numbers[np.argsort(turn, kind="stable")[:count]])
+
+
+class Strands:
+    """Some usable fibers of a tractogram, with only as many points as the eye needs."""
+
+    def __init__(self, fibers: Fibers, numbers: np.ndarray) -> None:
+        self.numbers = numbers
+        full = fibers.counts[numbers]
+        self.counts = np.clip(np.ceil(fibers.lengths[numbers] / _PIECE_MM).astype(int) + 1, 2, full)
+        self.offsets = offsets_of(self.counts)
+        self.owner = np.repeat(np.arange(len(numbers)), self.counts)  # of each point
+        along = np.arange(len(self.owner)) - self.offsets[self.owner]
+        rows = np.rint(along * ((full - 1) / (self.counts - 1))[self.owner]).astype(np.int64)
+        self.points = fibers.points[fibers.offsets[numbers][self.owner] + rows]
+
+    @cached_property
+    def pieces(self) -> np.ndarray:
+        """The points at which a straight piece starts; it ends at the next."""
+        return np.flatnonzero(self.owner[:-1] == self.owner[1:])
+
+    @cached_property
+    def tangents(self) -> np.ndarray:
+        steps = self.points[self.pieces + 1] - self.points[self.pieces]
+        tangents = np.zeros_like(self.points)
+        tangents[self.pieces] += steps
+        tangents[self.pieces + 1] += steps
+        tangents[~tangents.any(axis=1)] = 1
+        return tangents / np.linalg.norm(tangents, axis=1, keepdims=True)
+
+    def paint(self, colors: np.ndarray | None, shown: np.ndarray) -> np.ndarray:
+        """Return RGBA for each point, from RGB and visibility for each strand.
+
+        Without colours, red is left-right, green is front-back and blue is up-down.
+        """
+        rgba = np.empty((len(self.numbers), 4), np.uint8)
+        rgba[:, 3] = shown * 255
+        if colors is not None:
+            rgba[:, :3] = colors * self._shades
+        rgba = np.repeat(rgba, self.counts, axis=0)
+        if colors is None:
+            rgba[:, :3] = np.abs(self.tangents) * 255
+        return rgba
+
+    def nearest(self, point: np.ndarray, shown: np.ndarray) -> tuple[int, float] | None:
+        """Return the number of the shown fiber that passes nearest to a point, and how near."""
+        pieces = self.pieces[shown[self.owner[self.pieces]]]
+        if not len(pieces):
+            return None
+        start = self.points[pieces] - point.astype(np.float32)
+        step = self.points[pieces + 1] - self.points[pieces]
+        along = -np.einsum("ij,ij->i", start, step) / (np.einsum("ij,ij->i", step, step) + 1e-12)
+        gaps = np.linalg.norm(start + np.clip(along, 0, 1)[:, None] * step, axis=1)
+        best = int(np.argmin(gaps))
+        return int(self.numbers[self.owner[pieces[best]]]), float(gaps[best])
+
+    @cached_property
+    def _shades(self) -> np.ndarray:
+        """Fibers of one colour differ a little in brightness, or they would look like a wall."""
+        return 1 - 0.3 * (self.numbers[:, None] * 0.6180339887 % 1)
+
+
+def rgb(color: str) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex(color[1:7]), np.uint8)
+
+
+def bundle_colors(labels: np.ndarray, bundles: Iterable[Colored]) -> np.ndarray:
+    colors = {bundle.label: bundle.color for bundle in bundles}
+    table = [rgb(colors[label]) for label in range(len(colors))]
+    return np.array([*table, rgb(OUTLIER_COLOR)])[labels]
+
+
+def confidence_colors(confidence: np.ndarray) -> np.ndarray:
+    stops = np.array([rgb(color) for color in CONFIDENCE_COLORS])
+    channels = [np.interp(confidence, (0, 0.5, 1), stop) for stop in stops.T]
+    return np.stack(channels, axis=1).astype(np.uint8)
