@@ -21,6 +21,7 @@ _HOMES = {
     "save_fibers": "fibseg.io.tractograms",
     "mcpd": "fibseg.tracts.mcpd",
     "Segmentation": "fibseg.tracts.segmentation",
+    "track": "fibseg.workflow.tracking",
 }
 
 __all__ = [*_HOMES, "ensemble"]

@@ -69,6 +69,10 @@ def load_grid(path: PathLike) -> Grid:
 
 def load_volume(path: PathLike) -> Volume:
     """Read a 3D or 4D image. Unscaled integers keep their type; all else becomes float32."""
+    return Volume(load_values(path), load_grid(path).affine)
+
+
+def load_values(path: PathLike) -> np.ndarray:
     path = Path(path)
     header = _read_header(path)
     shape = _shape(header, path)
@@ -86,7 +90,7 @@ def load_volume(path: PathLike) -> Volume:
     else:
         native = np.float32 if data.dtype.kind == "f" else data.dtype.newbyteorder("=")
         data = data.astype(native, copy=False)
-    return Volume(data, _affine(header, path))
+    return data
 
 
 def load_mask(path: PathLike, grid: Grid | None = None) -> Volume:

@@ -1,0 +1,33 @@
+"""``fibseg track``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fibseg._base.errors import InputError
+from fibseg.cli._terminal import progress_bar
+from fibseg.cli._tracking_options import pop_tracking, scan_options, tracking_options
+
+
+@click.command("track")
+@click.argument("dwi", type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--out",
+    required=True,
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Folder for the maps and tracks.trx.",
+)
+@scan_options
+@tracking_options
+def command(dwi: Path, out: Path, **options: Any) -> None:
+    """Fit tensors to a diffusion scan, and track its fibers."""
+    with progress_bar():
+        from fibseg.workflow.tracking import track
+
+        tracking = track(dwi, out, **pop_tracking(options))
+    if not len(tracking.fibers):
+        raise InputError(f"{dwi}: no fibers, for the cause above; only the maps are in {out}")
+    click.echo(f"{len(tracking.fibers):,} fibers and {len(tracking.maps)} maps are in {out}")

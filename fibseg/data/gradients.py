@@ -1,0 +1,47 @@
+"""The diffusion weighting of each volume of a scan."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+B0_MAX = 50  # s/mm²; volumes up to this count as unweighted
+
+
+@dataclass(frozen=True, eq=False)
+class Gradients:
+    """b-values in s/mm², and unit vectors in RAS+ axes. A b0 volume has b = 0 and a zero vector."""
+
+    bvals: np.ndarray
+    vectors: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.bvals)
+
+    @property
+    def is_b0(self) -> np.ndarray:
+        return self.bvals == 0
+
+    @property
+    def shells(self) -> np.ndarray:
+        """The shell of each volume, named by its median b-value. A shell spans a tenth of its b."""
+        shells = np.zeros(len(self), int)
+        left = ~self.is_b0
+        while left.any():
+            members = left & (self.bvals <= 1.1 * self.bvals[left].min() + 20)
+            shells[members] = round(float(np.median(self.bvals[members])))
+            left &= ~members
+        return shells
+
+    @property
+    def independent_directions(self) -> int:
+        """How many of a tensor's six unknowns the vectors determine."""
+        x, y, z = self.vectors.T
+        design = np.column_stack([x * x, y * y, z * z, 2 * x * y, 2 * x * z, 2 * y * z])
+        return int(np.linalg.matrix_rank(design, rtol=0.01)) if len(self) else 0
+
+    def take(self, volumes: np.ndarray) -> "Gradients":
+        return Gradients(self.bvals[volumes], self.vectors[volumes])
+
+    def turned(self, matrices: np.ndarray) -> "Gradients":
+        """Apply one orthogonal matrix to all vectors, or one to each."""
+        return Gradients(self.bvals, (matrices @ self.vectors[..., None])[..., 0])

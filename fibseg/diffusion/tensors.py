@@ -1,0 +1,113 @@
+"""The weighted tensor fit, and the maps that follow from it (thesis 10.1, 10.2)."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from dipy.core.gradients import gradient_table
+from dipy.reconst import dti
+
+from fibseg._base.threads import spans, thread_map
+from fibseg.data.scan import Scan, is_signal
+from fibseg.data.volume import Volume
+
+_CHUNK = 4000  # voxels
+_LEAST_DIFFUSIVITY = 1e-9  # mm²/s; noise can make an eigenvalue negative
+
+
+@dataclass(frozen=True, eq=False)
+class Tensors:
+    """One tensor in RAS+ axes for each voxel that ``inside`` marks, largest eigenvalue first."""
+
+    inside: Volume
+    values: np.ndarray
+    vectors: np.ndarray
+
+    @classmethod
+    def from_image(cls, tensor: Volume, mask: Volume) -> "Tensors":
+        """Take the tensors of an image of xx, xy, yy, xz, yz, zz, within a mask."""
+        inside = mask.resampled(tensor.grid, order=0).data != 0
+        inside &= tensor.data.any(axis=-1) & np.isfinite(tensor.data).all(axis=-1)
+        values, vectors = _decompose(tensor.data[inside].astype(float))
+        return cls(Volume(inside, tensor.affine), values, vectors)
+
+    @cached_property
+    def fa(self) -> np.ndarray:
+        return np.clip(dti.fractional_anisotropy(self.values), 0, 1)
+
+    @cached_property
+    def main_direction(self) -> np.ndarray:
+        """The first eigenvector, signed so that its largest component is positive."""
+        first = self.vectors[..., 0]
+        return first * np.sign(np.take_along_axis(first, np.abs(first).argmax(1)[:, None], 1))
+
+    def image(self, values: np.ndarray) -> Volume:
+        """Lay one value or row for each tensor on the grid, with 0 elsewhere."""
+        data = np.zeros(self.inside.data.shape + values.shape[1:], np.float32)
+        data[self.inside.data] = values
+        return Volume(data, self.inside.affine)
+
+    def maps(self, *, extra: bool = False) -> dict[str, Volume]:
+        values = self.values
+        md = dti.mean_diffusivity(values)
+        matrices = (self.vectors * values[:, None]) @ self.vectors.swapaxes(1, 2)
+        maps = {
+            "fa": self.fa,
+            "md": md,
+            "ra": np.linalg.norm(values - md[:, None], axis=1) / (np.sqrt(3) * md),
+            "color_fa": np.abs(self.main_direction) * self.fa[:, None],
+            "tensor": dti.lower_triangular(matrices),
+            "v1": self.main_direction,
+        }
+        if extra:
+            maps |= {
+                "ad": dti.axial_diffusivity(values),
+                "rd": dti.radial_diffusivity(values),
+                "vr": values.prod(axis=1) / md**3,
+                "cl": dti.linearity(values),
+                "cp": dti.planarity(values),
+                "cs": dti.sphericity(values),
+            }
+        return {name: self.image(rows) for name, rows in maps.items()}
+
+
+def fit_tensors(scan: Scan, mask: Volume) -> Tensors:
+    """Fit by weighted least squares in the mask's voxels that hold enough signal."""
+    gradients = scan.gradients
+    design = dti.design_matrix(gradient_table(gradients.bvals, bvecs=gradients.vectors))
+    voxels = np.nonzero(mask.data)
+
+    def fit(span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        signal = scan.image.data[tuple(axis[span] for axis in voxels)].astype(float)
+        usable = is_signal(signal)
+        enough = usable[:, gradients.is_b0].any(1) & (usable[:, ~gradients.is_b0].sum(1) >= 6)
+        return enough, *_decompose(_fit(design, signal[enough], usable[enough], gradients.is_b0))
+
+    parts = thread_map(fit, spans(len(voxels[0]), _CHUNK) or [slice(0)], "Fitting tensors")
+    enough, values, vectors = (np.concatenate(column) for column in zip(*parts, strict=True))
+    inside = np.zeros(mask.data.shape, bool)
+    inside[voxels] = enough
+    return Tensors(Volume(inside, scan.image.affine), values, vectors)
+
+
+def _fit(design: np.ndarray, signal: np.ndarray, usable: np.ndarray, b0: np.ndarray) -> np.ndarray:
+    if not len(signal):
+        return np.empty((0, 6))
+    # A NaN or negative value takes its voxel's mean for the first pass, and then next to no weight.
+    signal = np.where(usable, signal, 0)
+    for kind in (b0, ~b0):
+        mean = signal[:, kind].sum(1, keepdims=True) / usable[:, kind].sum(1, keepdims=True)
+        signal = np.where(~usable & kind, mean, signal)
+    signal /= signal.max(axis=1, keepdims=True)
+    first, _ = dti.ols_fit_tensor(design, signal, return_lower_triangular=True)
+    weights = np.exp(2 * first @ design.T) * np.where(usable, 1, 1e-4)
+    fitted, _ = dti.wls_fit_tensor(design, signal, weights=weights, return_lower_triangular=True)
+    return fitted[:, :6]
+
+
+def _decompose(lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if not len(lower):
+        return np.empty((0, 3)), np.empty((0, 3, 3))
+    return dti.decompose_tensor(
+        dti.from_lower_triangular(lower), min_diffusivity=_LEAST_DIFFUSIVITY
+    )

@@ -1,0 +1,164 @@
+"""Line propagation both ways from random seeds (thesis 10.3), by dipy's EuDX."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+from dipy.tracking.stopping_criterion import ThresholdStoppingCriterion
+from dipy.tracking.tracker import eudx_tracking
+from nibabel import orientations
+
+from fibseg._base.errors import InputError
+from fibseg._base.progress import report
+from fibseg._base.threads import core_count, thread_map
+from fibseg.data.fibers import Fibers, offsets_of
+from fibseg.data.regions import Sphere
+from fibseg.data.volume import Volume
+from fibseg.diffusion.settings import MAX_POINTS, TrackingSettings
+from fibseg.diffusion.tensors import Tensors
+
+_BATCH = 2000  # seeds
+_PATIENCE = 25  # batches that are tried whatever they yield
+_LEAST_YIELD = 0.005  # fibers a seed, below which the search ends
+
+
+def track_fibers(
+    tensors: Tensors, settings: TrackingSettings, region: Sphere | Volume | None = None
+) -> Fibers:
+    """Return ``settings.fibers`` fibers seeded in the region, or fewer where few seeds succeed.
+
+    Each batch of seeds has its own random stream, so the threads do not change the result.
+    """
+    field = _Field(tensors, settings)
+    seeds = _Seeds(field.fa, settings, region)
+    points, counts = [np.empty((0, 3), np.float32)], [np.empty(0, np.int64)]
+    found = stored = batches = 0
+
+    def wanted() -> bool:
+        hopeful = batches < _PATIENCE or found >= _LEAST_YIELD * batches * _BATCH
+        return found < settings.fibers and hopeful and seeds.exist
+
+    while wanted():
+        report("Tracking fibers", found / settings.fibers)
+        needed = math.ceil((settings.fibers - found) * batches / found) if found else core_count()
+        numbers = range(batches, batches + min(needed, 8 * core_count()))
+        for batch in thread_map(lambda number: field.propagate(seeds.batch(number)), numbers):
+            if wanted():
+                counts.append(batch[1][: settings.fibers - found])
+                points.append(batch[0][: counts[-1].sum()])
+                found, stored = found + len(counts[-1]), stored + len(points[-1])
+                batches += 1
+        if found >= 100 and stored / found * settings.fibers > MAX_POINTS:
+            raise InputError(
+                f"{settings.fibers:,} fibers at a step of {settings.step:g} mm would pass the "
+                f"limit of {MAX_POINTS:,} points; ask for fewer fibers or a longer step"
+            )
+    offsets = offsets_of(np.concatenate(counts))
+    return Fibers.from_flat(np.concatenate(points), offsets, grid=tensors.inside.grid)
+
+
+def shortfall(tensors: Tensors, settings: TrackingSettings, region: Sphere | Volume | None) -> str:
+    """Name the likely cause of too few fibers, and the way out."""
+    if not len(tensors.fa):
+        return "no voxel of the brain mask holds signal; check the scan and the mask"
+    if not (tensors.fa > settings.fa_stop).any():
+        return (
+            f"FA is at most {tensors.fa.max():.2f}, nowhere above the stop of "
+            f"{settings.fa_stop:g}; lower the FA stop, or check that the scan is diffusion-weighted"
+        )
+    if not _Seeds(tensors.image(tensors.fa), settings, region).exist:
+        return (
+            f"no voxel of the seed region is in the brain with FA above {settings.fa_stop:g}; "
+            "move or widen the region, or lower the FA stop"
+        )
+    return (
+        f"hardly a seed gave a fiber of {settings.min_length:g} to {settings.max_length:g} mm; "
+        "lower the least length or the FA stop, and check the mask and the gradient table"
+    )
+
+
+def _stored_as_ras(volume: Volume) -> Volume:
+    """Flip and swap the storage axes towards RAS, so that fibers do not depend on them."""
+    turn = orientations.io_orientation(volume.affine)
+    affine = volume.affine @ orientations.inv_ornt_aff(turn, volume.grid.shape)
+    return Volume(np.ascontiguousarray(orientations.apply_orientation(volume.data, turn)), affine)
+
+
+class _Field:
+    """The main directions and FA as dipy's tracker takes them."""
+
+    def __init__(self, tensors: Tensors, settings: TrackingSettings) -> None:
+        self._settings = settings
+        self.fa = _stored_as_ras(tensors.image(tensors.fa))
+        numbers = np.zeros(tensors.inside.data.shape, np.int32)
+        numbers[tensors.inside.data] = np.arange(1, len(tensors.fa) + 1)
+        numbers = _stored_as_ras(Volume(numbers, tensors.inside.affine)).data
+        # dipy steps along the voxel axes. Each voxel gets its own vertex: a sphere would snap it.
+        axes = self.fa.affine[:3, :3] / self.fa.grid.voxel_size
+        vertices = np.vstack([[1, 0, 0], tensors.main_direction @ np.linalg.inv(axes).T])
+        self._peaks = SimpleNamespace(
+            peak_indices=numbers[..., None],
+            peak_values=(numbers > 0)[..., None].astype(float),
+            odf_vertices=vertices / np.linalg.norm(vertices, axis=1, keepdims=True),
+        )
+        self._stop = ThresholdStoppingCriterion(self.fa.data.astype(float), settings.fa_stop)
+
+    def propagate(self, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the points of the fibers from these seeds, and how many each has."""
+        settings, peaks = self._settings, self._peaks
+        fewest = max(2, math.ceil(settings.min_length / settings.step - 1e-9) + 1)
+        most = math.floor(settings.max_length / settings.step + 1e-9) + 1
+        voxels = np.rint(self.fa.grid.to_voxels(seeds)).astype(int)
+        lines = []
+        if len(seeds):
+            tracked = eudx_tracking(
+                seeds,
+                self._stop,
+                self.fa.affine,
+                seed_directions=peaks.odf_vertices[peaks.peak_indices[(*voxels.T, 0)]],
+                pam=peaks,
+                # dipy takes whole millimetres, and counts points in place of steps.
+                min_len=math.floor(settings.min_length),
+                max_len=math.ceil(settings.max_length + 3 * settings.step),
+                step_size=settings.step,
+                max_angle=settings.angle,
+                nbr_threads=1,
+                random_seed=1,
+            )
+            lines = [line for line in tracked if fewest <= len(line) <= most]
+        points = np.concatenate([np.empty((0, 3)), *lines], dtype=np.float32)
+        return points, np.array([len(line) for line in lines], np.int64)
+
+
+class _Seeds:
+    """Points drawn evenly from the part of a region where FA is above the stop."""
+
+    def __init__(
+        self, fa: Volume, settings: TrackingSettings, region: Sphere | Volume | None
+    ) -> None:
+        self._fa, self._settings = fa, settings
+        self._sphere = region if isinstance(region, Sphere) else None
+        white = Volume(fa.data > settings.fa_stop, fa.affine)
+        if isinstance(region, Sphere):
+            self._grid, reach = fa.grid, region.radius + np.linalg.norm(fa.grid.voxel_size) / 2
+            voxels = np.argwhere(white.data)
+            near = np.linalg.norm(fa.grid.to_world(voxels) - region.center, axis=1) <= reach
+            self._voxels = voxels[near]
+        else:
+            source = white if region is None else _stored_as_ras(region)
+            self._grid, voxels = source.grid, np.argwhere(source.data)
+            self._voxels = voxels[white.sample(source.grid.to_world(voxels)) > 0.01]
+        self.exist = len(self._voxels) > 0
+
+    def batch(self, number: int) -> np.ndarray:
+        random = np.random.default_rng([self._settings.seed, number])
+        sphere = self._sphere
+        if sphere and sphere.radius < 2 * self._grid.voxel_size.max():
+            # Most of the voxels around so small a sphere lie outside it.
+            points = sphere.center + random.uniform(-1, 1, (_BATCH, 3)) * sphere.radius
+        else:
+            voxels = self._voxels[random.integers(len(self._voxels), size=_BATCH)]
+            points = self._grid.to_world(voxels + random.uniform(-0.5, 0.5, (_BATCH, 3)))
+        if sphere:
+            points = points[np.linalg.norm(points - sphere.center, axis=1) <= sphere.radius]
+        return points[self._fa.sample(points) > self._settings.fa_stop]
