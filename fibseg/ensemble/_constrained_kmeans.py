@@ -7,14 +7,15 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
 
 MAX_SHORTCUT_OBJECTS = 5000
-MAX_SHORTCUT_LINKED = 1000
+MAX_SHORTCUT_LINKS = 2000
+_FAR = 0.9  # a quantile of the distances; the largest would follow one outlier
 _MAX_ROUNDS = 100
 _MEDOID_SEARCH = 0.4  # the share of objects tried as centres in each round: the thesis's L
 
@@ -48,7 +49,7 @@ def copgb_kmeans(
 ) -> np.ndarray:
     """Like `cop_kmeans`, with distances that carry each link to the objects around its ends.
 
-    A must-link is a shortcut of length 0, and the centres are objects.
+    A must-link is a shortcut of length 0, a cannot-link a long way, and the centres are objects.
     """
     return _best(copgb_starts, X, n_clusters, must_link, cannot_link, n_init, random_state)
 
@@ -71,7 +72,7 @@ def _best(
         results.append(start(k, rng))
     labels = min(results, key=lambda result: ((result[1] < 0).sum(), result[0]))[1]
     if (labels < 0).any():
-        warn(f"the cannot-links leave {(labels < 0).sum()} objects without a cluster; raise K")
+        raise InputError(f"found no way to keep the cannot-links with {k} clusters; raise K")
     return labels
 
 
@@ -192,17 +193,25 @@ def copgb_starts(X: np.ndarray, links: Links) -> Start:
 
 
 def shortcut_distances(X: np.ndarray, links: Links) -> np.ndarray:
-    """Return the lengths of the shortest paths between all objects, when must-links are free."""
-    ends = np.unique(links.must)
-    if len(X) > MAX_SHORTCUT_OBJECTS or len(ends) > MAX_SHORTCUT_LINKED:
+    """Return all distances as the links bend them.
+
+    First the shortest paths, when must-links are free. Then the ends of a cannot-link are set far
+    apart, and the triangle inequality pushes the objects around them apart too.
+    """
+    if len(X) > MAX_SHORTCUT_OBJECTS or len(links) > MAX_SHORTCUT_LINKS:
         raise InputError(
-            f"COPGB-KMeans takes up to {MAX_SHORTCUT_OBJECTS:,} objects, {MAX_SHORTCUT_LINKED:,} "
-            f"of them must-linked, not {len(X):,} and {len(ends):,}; use COP-KMeans"
+            f"COPGB-KMeans takes up to {MAX_SHORTCUT_OBJECTS:,} objects and "
+            f"{MAX_SHORTCUT_LINKS:,} links, not {len(X):,} and {len(links):,}; use COP-KMeans"
         )
-    distances = cdist(X, X).astype(np.float32)
+    paths = cdist(X, X).astype(np.float32)
     groups = links.groups(len(X))
-    for done, name in enumerate(names := np.unique(groups[ends])):
-        report("Spreading the links", done / len(names))
-        to_group = distances[groups == name].min(axis=0)
-        np.minimum(distances, to_group[:, None] + to_group, out=distances)
-    return distances
+    for done, name in enumerate(names := np.unique(groups[links.must])):
+        report("Spreading the must-links", done / len(names))
+        to_group = paths[groups == name].min(axis=0)
+        np.minimum(paths, to_group[:, None] + to_group, out=paths)
+    far, distances = np.quantile(paths, _FAR), paths.copy()
+    for done, (a, b) in enumerate(links.apart):
+        report("Spreading the cannot-links", done / len(links.apart))
+        np.maximum(distances, far - paths[a, :, None] - paths[b], out=distances)
+    np.fill_diagonal(distances, 0)
+    return np.maximum(distances, distances.T)
