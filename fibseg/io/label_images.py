@@ -1,0 +1,117 @@
+"""Segmentations of one image, as NIfTI or PNG files."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from fibseg._base.errors import InputError, warn
+from fibseg._base.progress import report
+from fibseg.data.volume import Grid, Volume
+from fibseg.io.atomic import staged_file
+from fibseg.io.images import is_image, load_volume, save_volume, states_sides
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class LabelImages:
+    """``grid`` is None for PNG files."""
+
+    images: list[np.ndarray]
+    names: list[str]
+    grid: Grid | None = None
+    sides_known: bool = True
+
+
+def is_label_image(path: PathLike) -> bool:
+    return is_image(path) or Path(path).suffix.lower() == ".png"
+
+
+def load_label_images(paths: Sequence[PathLike], like: LabelImages | None = None) -> LabelImages:
+    """Read segmentations onto the grid of ``like``, else of the first. A 4D file holds several."""
+    images, names = (like.images[:1], like.names[:1]) if like else ([], [])
+    grid = like.grid if like else None
+    for done, path in enumerate(map(Path, paths)):
+        report("Reading segmentations", done / len(paths))
+        if not is_label_image(path) or (images and is_image(path) != (grid is not None)):
+            raise InputError(f"{path}: segmentations must be all NIfTI or all PNG files")
+        if is_image(path):
+            volume = _whole_numbers(path, load_volume(path))
+            grid = grid or volume.grid
+            data = _on_grid(path, volume, grid)
+            found = list(np.moveaxis(data, 3, 0)) if data.ndim == 4 else [data]
+        else:
+            found = [_load_png(path)]
+            if images and found[0].shape != images[0].shape:
+                raise InputError(
+                    f"{path}: has {found[0].shape} pixels and {names[0]} has {images[0].shape}; "
+                    "give segmentations of one image"
+                )
+        images += found
+        names += [path.name + f" #{n + 1}" * (len(found) > 1) for n in range(len(found))]
+    first = int(like is not None)
+    return LabelImages(images[first:], names[first:], grid, not grid or states_sides(paths[0]))
+
+
+def save_label_image(labels: np.ndarray, like: LabelImages, path: PathLike) -> None:
+    check_output(like, path)
+    if like.grid:
+        save_volume(Volume(labels, like.grid.affine), path, sides_known=like.sides_known)
+        return
+    if labels.max() >= 2**16:
+        raise InputError(f"{path}: PNG cannot hold {labels.max():,} regions; ask for fewer")
+    with staged_file(path) as scratch:
+        depth = np.uint8 if labels.max() < 256 else np.uint16
+        Image.fromarray(labels.astype(depth)).save(scratch, "PNG")
+
+
+def check_output(like: LabelImages, path: PathLike) -> None:
+    if not is_label_image(path) or is_image(path) != (like.grid is not None):
+        suffix = ".nii.gz" if like.grid else ".png"
+        raise InputError(f"{path}: the result is an image like the inputs; name it *{suffix}")
+
+
+def _whole_numbers(path: Path, volume: Volume) -> Volume:
+    if volume.data.dtype.kind != "f":
+        return volume
+    values = np.nan_to_num(volume.data, nan=-1)
+    # Labels that a tool stored as scaled integers come back slightly off.
+    if np.abs(values).max() >= 2**31 or np.abs(values - np.rint(values)).max() > 0.01:
+        raise InputError(f"{path}: holds values that are no labels; give a segmentation")
+    return Volume(np.rint(values).astype(np.int32), volume.affine)
+
+
+def _on_grid(path: Path, volume: Volume, grid: Grid) -> np.ndarray:
+    if grid.matches(volume.grid):
+        return volume.data
+    covered = Volume(np.ones(volume.grid.shape, np.uint8), volume.affine).resampled(grid, order=0)
+    if not covered.data.any():
+        raise InputError(f"{path}: does not overlap the first segmentation; align them first")
+    moved = Volume(volume.data.astype(np.int32), volume.affine).resampled(grid, order=0).data
+    moved[covered.data == 0] = -1
+    to_source = (np.linalg.inv(volume.affine) @ grid.affine)[:3]
+    only_turned = np.allclose(to_source, np.rint(to_source), atol=1e-3) and covered.data.all()
+    if not only_turned or moved.size != volume.data.size:
+        warn(f"{path}: lies on another grid than the first segmentation, and was resampled to it")
+    return moved
+
+
+def _load_png(path: Path) -> np.ndarray:
+    try:
+        with Image.open(path, formats=["PNG"]) as image:
+            pixels = np.asarray(image).astype(np.int32)  # a palette's numbers are the labels
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path}: cannot be read as PNG ({cause}); check the file") from error
+    if pixels.ndim == 2:
+        return pixels
+    has_alpha = pixels.shape[2] in (2, 4)
+    colors = pixels[..., : pixels.shape[2] - has_alpha]
+    labels = colors @ 256 ** np.arange(colors.shape[2], dtype=np.int32)
+    if has_alpha and not pixels[..., -1].all():
+        labels = np.where(pixels[..., -1] > 0, labels + 1, 0)
+    return labels
