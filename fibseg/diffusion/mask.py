@@ -1,33 +1,51 @@
-"""The brain mask."""
+"""The brain mask: dipy's median filter and Otsu threshold, evened out for the coil's shading."""
 
 import numpy as np
-from dipy.segment.mask import median_otsu
+from dipy.segment.mask import multi_median
+from dipy.segment.threshold import otsu
 from scipy import ndimage
 
 from fibseg._base.progress import report
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
 
-_BRIDGE_MM = 4  # tissue that joins the brain by less than twice this is cut off
+_BRIDGE_MM = 6  # tissue that joins the brain by less than twice this is cut off
+_SHADING_MM = 20  # half the width over which the coil's sensitivity is taken as even
+_BRAIN_LEVEL = 0.4  # of the brain nearby; muscle and scalp lie below
 
 
 def brain_mask(scan: Scan) -> Volume:
     report("Finding the brain")
+    size = scan.image.grid.voxel_size
     # Fluid is bright in the b0 and dark in the rest, so their product is even across the brain.
-    # The roots keep tissue far from the coil on the bright side of the threshold.
-    b0, weighted = scan.b0.data, scan.mean(~scan.gradients.is_b0).data
-    even = np.sqrt(np.sqrt(b0) * np.sqrt(weighted))
-    if not even.any():
+    even = np.sqrt(scan.b0.data) * np.sqrt(scan.mean(~scan.gradients.is_b0).data)
+    smooth = multi_median(np.ascontiguousarray(even), 1, 1)
+    ceiling = np.percentile(smooth[smooth > 0], 99.5) if smooth.any() else 0
+    if smooth.min() >= _BRAIN_LEVEL * ceiling:  # no background to part the brain from
         return Volume(even > 0, scan.image.affine)
-    even = np.minimum(even, np.percentile(even[even > 0], 99.5))
-    _, bright = median_otsu(even, median_radius=1, numpass=1)
-    if not bright.any():
-        return Volume(even > 0, scan.image.affine)
-    depth = max(1, round(_BRIDGE_MM / float(np.mean(scan.image.grid.voxel_size))))
-    filled = ndimage.binary_fill_holes(bright)
+    depth = max(1, round(_BRIDGE_MM / size.mean()))
+    sure = _main_body(smooth > otsu(np.minimum(smooth, ceiling)), depth)
+    # One threshold loses what lies far from the coil, such as the pons: grow into it.
+    width = 2 * np.rint(_SHADING_MM / size).astype(int) + 1
+    share = ndimage.uniform_filter(sure.astype(np.float32), width)
+    total = ndimage.uniform_filter(smooth * sure, width)
+    bright = smooth * share > _BRAIN_LEVEL * total
+    grown = ndimage.binary_dilation(sure, iterations=2 * depth, mask=bright)
+    return Volume(_main_body(grown, 1), scan.image.affine)
+
+
+def _main_body(bright: np.ndarray, depth: int) -> np.ndarray:
+    """Keep the largest piece, without holes and without what hangs on it by a thin bridge."""
+    filled = _filled(bright)
     core = _largest(ndimage.binary_erosion(filled, iterations=depth, border_value=1))
-    brain = ndimage.binary_dilation(core, iterations=depth + 2, mask=filled)
-    return Volume(ndimage.binary_fill_holes(brain) if core.any() else filled, scan.image.affine)
+    if not core.any():
+        return filled
+    return _filled(ndimage.binary_dilation(core, iterations=depth + 2, mask=filled))
+
+
+def _filled(mask: np.ndarray) -> np.ndarray:
+    labels, _ = ndimage.label(np.pad(~mask, 1, constant_values=True))
+    return labels[1:-1, 1:-1, 1:-1] != labels[0, 0, 0]
 
 
 def _largest(mask: np.ndarray) -> np.ndarray:
