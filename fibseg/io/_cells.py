@@ -1,6 +1,7 @@
 """The cells of a partitions or data table, as labels and as numbers."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -20,6 +21,10 @@ _GROUPED = {
 
 def is_missing(cell: str) -> bool:
     return cell.casefold() in _MISSING
+
+
+def _folded(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
 def _bare(cell: str) -> str:
@@ -65,7 +70,7 @@ class Column:
         self.cells = cells
         self.is_text = np.array([value is None for value in values])[index]
         self.numbers = np.array(values, float)[index]
-        keys = [c.casefold() if v is None else v for c, v in zip(places, values, strict=True)]
+        keys = [_folded(c) if v is None else v for c, v in zip(places, values, strict=True)]
         codes: dict[str | float, int] = {}
         missing = [key != key or key == -1 for key in keys]
         self.labels = np.array(
@@ -75,7 +80,7 @@ class Column:
             ]
         )[index]
         texts = [key for key in keys if isinstance(key, str)]
-        self.mixes_case = len(set(texts)) < len(texts)
+        self.mixes_spellings = len(set(texts)) < len(texts)
 
     @property
     def mostly_text(self) -> bool:

@@ -171,7 +171,12 @@ def _from_columns(
     ]
     truth_name, classes = _take_truth(path, columns, truth)
     numbers = [column.numbers for _, column in columns if not column.mostly_text]
-    is_data = _holds_data(path, np.array(numbers), is_data)
+    told, is_data = is_data is not None, _holds_data(path, np.array(numbers), is_data)
+    if truth_name and numbers and not told and not is_data:
+        warn(
+            f"{path}: its whole numbers were read as partitions; "
+            "if they are attributes, pass --data (--partitions if they are not)"
+        )
     kept = {}
     for place, (name, column) in enumerate(columns):
         if is_data and column.mostly_text:
@@ -179,13 +184,14 @@ def _from_columns(
         elif not is_data and column.all_distinct and place == 0 and len(rows) > 10:
             warn(f"{path}: {name!r} gives each object a label of its own and was left out")
         else:
-            kept[place] = _numbers(path, name, column, rows) if is_data else column.labels
-            if column.mixes_case:
-                warn(f"{path}: in {name!r}, labels that differ only in letter case count as one")
+            kept[place] = (_numbers if is_data else _labels)(path, name, column, rows)
     if not kept:
         raise InputError(f"{path}: has no column of {'numbers' if is_data else 'labels'}")
+    values = np.column_stack(list(kept.values()))
+    if not is_data and len(bare := np.flatnonzero((values < 0).all(axis=1))):
+        warn(f"{path}: row {rows[bare[0]].line} has no label at all, but counts as an object")
     names = [columns[place][0] or f"column {place + 1}" for place in kept]
-    return ObjectTable(np.column_stack(list(kept.values())), names, is_data, classes, truth_name)
+    return ObjectTable(values, names, is_data, classes, truth_name)
 
 
 def _take_truth(
@@ -209,6 +215,20 @@ def _take_truth(
     if set(column.numbers) == {-1, 1}:
         return name, column.labels + 1
     return name, column.labels
+
+
+def _labels(path: Path, name: str, column: Column, rows: list[Row]) -> np.ndarray:
+    if column.is_text.any() and not column.mostly_text:
+        first = column.is_text.argmax()
+        warn(
+            f"{path}: row {rows[first].line}: {column.cells[first]!r} is text among the numbers "
+            f"of {name!r}, and counts as a cluster of its own"
+        )
+    if column.mixes_spellings:
+        warn(f"{path}: in {name!r}, labels that differ only in case or spacing count as one")
+    if column.labels.max() == 0:
+        warn(f"{path}: {name!r} has one label only; remove it if it is no partition")
+    return column.labels
 
 
 def _numbers(path: Path, name: str, column: Column, rows: list[Row]) -> np.ndarray:

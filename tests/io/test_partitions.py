@@ -103,6 +103,21 @@ def test_refusals_name_the_file_and_the_cause(load, text, cause):
         load(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "doubt"),
+    [
+        (CLEAN.replace("-1", "(1)"), "row 4: .* is text among the numbers"),
+        (CLEAN.replace("c\n", "c\n-,-,-\n"), "row 2 has no label at all"),
+        ("a,note\n0,ok\n1,ok\n", "'note' has one label only"),
+        ("a,b\nx y,0\nX\u00a0y,0\nz,1\n", "count as one"),
+        ("a,b,label\n1,5,0\n2,7,1\n", "pass --data"),
+    ],
+)
+def test_what_may_be_misread_is_said(load, text, doubt):
+    with pytest.warns(FibsegWarning, match=doubt):
+        load(text)
+
+
 def test_numpy_and_matlab(tmp_path):
     as_matlab = np.where(PARTITIONS < 0, np.nan, PARTITIONS + 1.0)
     np.save(tmp_path / "p.npy", PARTITIONS)
