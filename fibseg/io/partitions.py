@@ -149,8 +149,8 @@ def _from_text(
         rows = rows[1:]
         if not any(map(is_number, names)) and header is None:
             rows = [row for row in rows if row.cells != names]  # tables joined end to end
-    if not rows:
-        raise InputError(f"{path}: holds no objects; give each object a row")
+    if len(rows) < 2:
+        raise InputError(f"{path}: holds fewer than 2 objects; give each object a row")
     cells = zip(*(row.cells for row in rows), strict=True)
     columns = [(name, Column(column, decimal)) for name, column in zip(names, cells, strict=True)]
     return _from_columns(path, columns, rows, is_data, truth)
