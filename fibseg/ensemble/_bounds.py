@@ -1,0 +1,145 @@
+"""Lower bounds on the sum of distances of any consensus (thesis 5)."""
+
+from itertools import combinations
+
+import networkx as nx
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.optimize import linprog
+
+from fibseg._base.errors import InputError
+from fibseg._base.progress import report
+from fibseg._base.threads import spans
+from fibseg.ensemble._measures import check_metric
+from fibseg.ensemble._partitions import as_labels, as_partitions, as_weights
+from fibseg.ensemble._units import Units, totals_to
+
+KINDS = ("lp", "mirkin", "pairing")
+MAX_MIRKIN_ROWS = 20_000
+
+
+def lower_bound(
+    partitions: ArrayLike,
+    metric: str = "vi",
+    *,
+    weights: ArrayLike | None = None,
+    kind: str = "lp",
+    epsilon: float = 0.0,
+) -> float:
+    """Return a value that no partition's `sum_of_distances` is below.
+
+    ``kind`` is "lp" (eq. 5.4 and 5.11), "pairing" (5.9) or, for that metric, "mirkin" (5.6).
+    ``epsilon`` relaxes the triangle inequality to that of a quasi-metric (5.12).
+
+    >>> lower_bound([[0, 0], [0, 1], [1, 0], [1, 1]], metric="vi")
+    2.0
+    """
+    check_metric(metric)
+    if kind not in KINDS:
+        raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
+    if not 0 <= epsilon < np.inf:
+        raise InputError(f"epsilon must be a number from 0 up, not {epsilon!r}")
+    table = as_partitions(partitions)
+    units = Units.gather(table, as_weights(weights, table.shape[1]))[0]
+    if kind == "mirkin":
+        if metric != "mirkin" or epsilon:
+            raise InputError("the Mirkin bound holds for metric='mirkin' only, with no epsilon")
+        return _mirkin_bound(units)
+    totals, prices = pair_totals(units, metric)
+    if kind == "pairing":
+        gains = pair_gains(totals, prices)
+        return float(sum(gains[pair] for pair in best_pairing(gains))) / (1 + epsilon)
+    return _lp_bound(totals, prices, 1 + epsilon, units.complete)
+
+
+def sum_of_distances(
+    partitions: ArrayLike,
+    labels: ArrayLike,
+    *,
+    metric: str = "vi",
+    weights: ArrayLike | None = None,
+) -> float:
+    """Return the median objective (eq. 5.10): the weighted distances to all the partitions."""
+    check_metric(metric)
+    table = as_partitions(partitions)
+    units = Units.of_rows(table, as_weights(weights, table.shape[1]))
+    return units.cost(as_labels(labels, count=len(table)), metric)
+
+
+def deviation(
+    partitions: ArrayLike,
+    labels: ArrayLike,
+    *,
+    metric: str = "vi",
+    weights: ArrayLike | None = None,
+    kind: str = "lp",
+) -> float:
+    """Return the share of a result's sum of distances that lies above the bound (eq. 5.5)."""
+    table = as_partitions(partitions)
+    if ((as_labels(labels, count=len(table)) < 0) & (table >= 0).any(axis=1)).any():
+        raise InputError("the bound holds for a result that labels every object; this one has -1")
+    total = sum_of_distances(table, labels, metric=metric, weights=weights)
+    bound = lower_bound(table, metric, weights=weights, kind=kind)
+    return max(0.0, 1 - bound / total) if total else 0.0
+
+
+def pair_totals(units: Units, metric: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the partitions' distances in a form that never falls as objects are added, and what
+    one such unit of distance to each partition costs.
+
+    That keeps d(i, j) <= x(i) + x(j) true when the partitions label different objects.
+    """
+    count, rows = len(units.weights), []
+    for partition in range(count):
+        report("Comparing partitions", partition / count)
+        table = units.table_of_member(partition)
+        rows.append(totals_to(table, units.by_partition, metric)[0])
+    totals = np.array(rows)
+    return np.minimum(totals, totals.T), units.prices(metric)
+
+
+def pair_gains(totals: np.ndarray, prices: np.ndarray) -> np.ndarray:
+    """Return the least that the two partitions of each pair add to any sum of distances."""
+    return totals * np.minimum.outer(prices, prices)
+
+
+def best_pairing(gains: np.ndarray) -> list[tuple[int, int]]:
+    """Pair all the partitions, but for one if their number is odd, with the greatest sum."""
+    # networkx's matching is exact on whole numbers only.
+    whole = np.rint(gains / (gains.max() or 1) * 2.0**50).astype(np.int64).tolist()
+    graph = nx.Graph()
+    graph.add_weighted_edges_from(
+        (i, j, whole[i][j]) for i, j in combinations(range(len(gains)), 2)
+    )
+    return sorted(nx.max_weight_matching(graph, maxcardinality=True))
+
+
+def _lp_bound(totals: np.ndarray, prices: np.ndarray, slack: float, complete: bool) -> float:
+    if not totals.any():
+        return 0.0
+    i, j = np.triu_indices(len(prices), 1)
+    pick = sparse.eye_array(len(prices), format="csr")
+    apart = totals[i, j] / totals.max()
+    rows, limits = [-slack * (pick[i] + pick[j])], [-apart]
+    if complete:  # else a result can be near one of two equal partitions and far from the other
+        rows += [pick[j] - slack * pick[i], pick[i] - slack * pick[j]]
+        limits += [slack * apart] * 2
+    solved = linprog(prices / prices.max(), sparse.vstack(rows), np.concatenate(limits))
+    return float(solved.fun * totals.max() * prices.max())
+
+
+def _mirkin_bound(units: Units) -> float:
+    if len(units) > MAX_MIRKIN_ROWS:
+        raise InputError(
+            f"the Mirkin bound takes up to {MAX_MIRKIN_ROWS:,} distinct rows, not {len(units):,}; "
+            "use kind='lp'"
+        )
+    total = 0.0
+    for span in spans(len(units), max(1, 2_000_000 // len(units))):
+        report("Comparing objects", span.start / len(units))
+        some = units.only(np.arange(span.start, span.stop))
+        together = units.likeness(some)
+        judged = units.seen @ (some.seen * units.weights).T
+        total += (judged * np.minimum(together, 1 - together).clip(min=0)).sum()
+    return float(total)

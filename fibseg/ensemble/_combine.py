@@ -1,0 +1,189 @@
+"""The one door to all consensus functions: arguments are checked here, and results too."""
+
+import inspect
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from fibseg._base.errors import InputError, warn
+from fibseg.data.links import Links
+from fibseg.ensemble._consensus.task import Task
+from fibseg.ensemble._partitions import as_labels, as_partitions, as_weights, by_size
+from fibseg.ensemble._registry import Method, describe, methods
+from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
+from fibseg.ensemble._units import Units
+
+
+@dataclass(frozen=True, eq=False)
+class Consensus:
+    """The labels, and the method that made them. For "auto" that is the one that won, ``reason``
+    says why, and ``scores`` holds the sum of distances of each method tried."""
+
+    labels: np.ndarray
+    method: str
+    reason: str = ""
+    scores: dict[str, float] = field(default_factory=dict)
+
+
+def consensus(
+    partitions: ArrayLike,
+    method: str = "auto",
+    *,
+    n_clusters: int | None = None,
+    X: ArrayLike | None = None,
+    graph: Any = None,
+    must_link: Pairs = (),
+    cannot_link: Pairs = (),
+    weights: ArrayLike | None = None,
+    random_state: int | None = 0,
+    **options: Any,
+) -> np.ndarray:
+    """Combine partitions, one a column, into one. Cluster 0 is the largest.
+
+    -1 is a missing label; an object keeps it only if no partition labels it. The result has
+    ``n_clusters`` clusters and keeps every link. ``X`` is the data table, and ``graph`` a sparse
+    matrix of neighbours, for the methods that use them. `describe` lists a method's ``options``.
+
+    >>> consensus([[0, 1, 0], [0, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 1]], method="eac-al")
+    array([0, 0, 0, 1, 1])
+    """
+    return combine(
+        partitions,
+        method,
+        n_clusters=n_clusters,
+        X=X,
+        graph=graph,
+        must_link=must_link,
+        cannot_link=cannot_link,
+        weights=weights,
+        random_state=random_state,
+        **options,
+    ).labels
+
+
+def combine(
+    partitions: ArrayLike,
+    method: str = "auto",
+    *,
+    n_clusters: int | None = None,
+    X: ArrayLike | None = None,
+    graph: Any = None,
+    must_link: Pairs = (),
+    cannot_link: Pairs = (),
+    weights: ArrayLike | None = None,
+    random_state: int | None = 0,
+    **options: Any,
+) -> Consensus:
+    """Like `consensus`, and also tell which method made the labels, and why."""
+    chosen = describe(method)
+    settings = chosen._settings(options)
+    table = as_partitions(partitions)
+    links = as_links(must_link, cannot_link, len(table))
+    k = None if n_clusters is None else as_count(n_clusters, "n_clusters", 1, len(table))
+    _check_needs(chosen, k, X, links)
+    shares = as_weights(weights, table.shape[1])
+    counted = (shares > 0) & (table >= 0).any(axis=0)
+    if not counted.any():
+        raise InputError("every label in the partitions with a weight above 0 is missing")
+    table, shares = np.ascontiguousarray(table[:, counted]), shares[counted]
+    units, unit_of = Units.gather(table, shares, links)
+    data, neighbours = _as_data(X, len(table)), _as_graph(graph, len(table))
+    task = Task(table, links, units, unit_of, k, data, neighbours, _as_seed(random_state))
+
+    if callable(chosen._home):
+        return Consensus(_run_foreign(chosen, task, settings, weights is not None), method)
+    _check_size(chosen, task)
+    if unplaced := int((unit_of < 0).sum()):
+        warn(f"no partition labels {unplaced:,} of the objects; they keep the label -1")
+    if k == 1 or len(units) in (1, k):
+        forced = np.zeros(len(units), int) if k == 1 else np.arange(len(units))
+        return Consensus(by_size(task.to_objects(forced)), method, "only one result is possible")
+    if method == "auto":
+        labels, *account = chosen._function()(task, **settings)
+        return Consensus(by_size(labels), *account)
+    return Consensus(by_size(task.run(chosen._function(), settings)), method)
+
+
+def _check_needs(method: Method, k: int | None, X: ArrayLike | None, links: Links) -> None:
+    if links and not method.takes_links:
+        able = ", ".join(name for name in methods() if describe(name).takes_links)
+        raise InputError(f"{method.name} cannot take links; use one of {able}")
+    if method.needs_k and k is None:
+        raise InputError(
+            f"{method.name} needs the number of clusters; give n_clusters, or use a method that "
+            "chooses it, such as auto"
+        )
+    if method.needs_X and X is None:
+        raise InputError(f"{method.name} needs the data table X")
+    if k == 1 and len(links.cannot):
+        raise InputError("the cannot-links make n_clusters=1 impossible; raise it, or leave it out")
+
+
+def _check_size(method: Method, task: Task) -> None:
+    count = len(task.units)
+    if method.max_objects is not None and count > method.max_objects:
+        raise InputError(
+            f"{method.name} takes up to {method.max_objects:,} objects with distinct labels, "
+            f"not {count:,}; use eac-al, boem or auto"
+        )
+    if task.k is not None and task.k > count:
+        cause = "the partitions and must-links" if len(task.links.must) else "the partitions"
+        raise InputError(
+            f"n_clusters={task.k} is impossible: {cause} tell only {count} groups of objects apart"
+        )
+
+
+def _as_data(X: ArrayLike | None, count: int) -> np.ndarray | None:
+    if X is None:
+        return None
+    data = as_table(X)
+    if len(data) != count:
+        raise InputError(f"X has {len(data):,} rows, but the partitions have {count:,}")
+    return data
+
+
+def _as_graph(graph: Any, count: int) -> sparse.csr_array | None:
+    if graph is None:
+        return None
+    if not sparse.issparse(graph) or graph.shape != (count, count):
+        raise InputError(f"graph must be a scipy sparse matrix of shape ({count}, {count})")
+    return sparse.csr_array(graph != 0)
+
+
+def _as_seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral):
+        return as_count(random_state, "random_state", 0)
+    try:
+        return int(np.random.default_rng(random_state).integers(2**31))
+    except (TypeError, ValueError):
+        raise InputError(f"random_state must be a whole number, not {random_state!r}") from None
+
+
+def _run_foreign(
+    method: Method, task: Task, settings: dict[str, Any], weighted: bool
+) -> np.ndarray:
+    """Call another package's function with what its signature asks for, and check its result."""
+    function = method._function()
+    asked = inspect.signature(function).parameters
+    offered = {
+        "n_clusters": task.k,
+        "X": task.X,
+        "weights": task.units.weights,
+        "must_link": task.links.must,
+        "cannot_link": task.links.cannot,
+        "random_state": task.seed,
+    }
+    for name, given in (("weights", weighted), ("n_clusters", task.k is not None)):
+        if given and name not in asked:
+            raise InputError(f"{method.name} cannot take {name}")
+    standard = {name: value for name, value in offered.items() if name in asked}
+    result = function(task.partitions, **standard, **settings)
+    labels = as_labels(result, f"the result of {method.name}", len(task.partitions))
+    for link in task.links:
+        if (labels[link.a] == labels[link.b]) != (link.kind == "must"):
+            raise InputError(f"the result of {method.name} breaks {link}; use another method")
+    return by_size(labels)

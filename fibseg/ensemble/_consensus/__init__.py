@@ -1,0 +1,1 @@
+"""The consensus functions. Each takes a `Task` and its options, and returns a label a unit."""

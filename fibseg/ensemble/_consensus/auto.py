@@ -1,0 +1,49 @@
+"""Run the methods that suit a task, and keep the result nearest to the ensemble."""
+
+import numpy as np
+
+from fibseg._base.progress import report
+from fibseg.ensemble._consensus.search import Search
+from fibseg.ensemble._consensus.task import Task
+from fibseg.ensemble._registry import describe
+from fibseg.ensemble._units import Units
+
+_ANY_SIZE = ("eac-al", "boem", "voting", "qmi", "mixture", "mcla")
+_SMALL_ONLY = ("annealing", "random-walker")
+_SMALL = 5000  # objects
+
+
+def auto(task: Task, *, metric: str) -> tuple[np.ndarray, str, str, dict[str, float]]:
+    """Return the objects' labels, the method that won, the reason, and each method's score."""
+    objects = Units.of_rows(task.partitions, task.units.weights)
+    names, results = _suitable(task), {}
+    for done, name in enumerate(names):
+        report(f"Trying {name}", done / len(names))
+        method = describe(name)
+        given = {"metric": metric} if any(o.name == "metric" for o in method.options) else {}
+        results[name] = task.run(method._function(), method._settings(given))
+    scores = {name: objects.cost(labels, metric) for name, labels in results.items()}
+    winner = min(names, key=lambda name: float(f"{scores[name]:.12g}"))
+    reason = (
+        f"{winner} had the least sum of {metric} distances to the partitions, "
+        f"{scores[winner]:.6g}, of {', '.join(names)}"
+    )
+    by_unit = np.empty(len(task.units) + 1, np.int64)
+    by_unit[task.unit_of] = results[winner]
+    if task.k in (None, len(np.unique(by_unit[:-1]))):
+        search = Search(task.units, metric, task.k is not None).start(by_unit[:-1])
+        refined = task.to_objects(search.descend())
+        if (cost := objects.cost(refined, metric)) < scores[winner] * (1 - 1e-9):
+            return refined, winner, f"{reason}; one-element moves lowered it to {cost:.6g}", scores
+    return results[winner], winner, reason, scores
+
+
+def _suitable(task: Task) -> list[str]:
+    names = [*_ANY_SIZE, *(_SMALL_ONLY if len(task.partitions) <= _SMALL else ())]
+    if task.X is None and task.graph is None and "random-walker" in names:
+        names.remove("random-walker")
+    return [
+        method.name
+        for method in map(describe, names)
+        if (task.k or not method.needs_k) and (method.takes_links or not task.links)
+    ]

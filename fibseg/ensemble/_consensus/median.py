@@ -1,0 +1,78 @@
+"""Searches for the median partition (thesis 3.3.1, 7 and 9.2)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fibseg._base.errors import warn
+from fibseg._base.progress import report
+from fibseg.ensemble._bounds import best_pairing, pair_gains, pair_totals
+from fibseg.ensemble._consensus.repair import completed, conform
+from fibseg.ensemble._consensus.search import Search
+from fibseg.ensemble._consensus.task import Task
+from fibseg.ensemble._units import Units
+
+_STARTS = 3
+
+
+def best_of_k(task: Task, *, metric: str) -> np.ndarray:
+    ranked = ranked_members(task, metric)
+    for labels in ranked:
+        if task.k in (None, labels.max() + 1):
+            return labels
+    warn(f"no partition has {task.k} clusters; bok merged or split those of the best one")
+    return conform(task.units, ranked[0], task.k)
+
+
+def one_element_moves(task: Task, *, metric: str) -> np.ndarray:
+    return _search(task, metric).descend()
+
+
+def annealing(task: Task, *, metric: str, sweeps: int, heat: float) -> np.ndarray:
+    return _search(task, metric).anneal(sweeps, heat, task.rng())
+
+
+def sopd_moves(task: Task, *, metric: str) -> np.ndarray:
+    return one_element_moves(_paired(task, metric), metric=metric)
+
+
+def sopd_annealing(task: Task, *, metric: str, sweeps: int, heat: float) -> np.ndarray:
+    return annealing(_paired(task, metric), metric=metric, sweeps=sweeps, heat=heat)
+
+
+def ranked_members(task: Task, metric: str) -> list[np.ndarray]:
+    """Return the partitions, their gaps filled, from the least sum of distances up."""
+    if ("members", metric) not in task.shared:
+        units, scored = task.units, []
+        for partition in np.flatnonzero(units.weights):
+            report("Comparing partitions", partition / len(units.weights))
+            labels = completed(units, units.member(partition))
+            scored.append((units.cost(labels, metric), partition, labels.astype(np.int32)))
+        task.shared["members", metric] = [labels for *_, labels in sorted(scored)]
+    return task.shared["members", metric]
+
+
+def set_median(task: Task, metric: str = "mirkin") -> np.ndarray:
+    """Return the best of the leading partitions, once they keep the links and have K clusters."""
+    if ("start", metric) not in task.shared:
+        ranked = ranked_members(task, metric)
+        with_k = [labels for labels in ranked[_STARTS:] if labels.max() + 1 == task.k]
+        starts = [conform(task.units, labels, task.k) for labels in ranked[:_STARTS] + with_k[:1]]
+        task.shared["start", metric] = min(starts, key=lambda s: task.units.cost(s, metric))
+    return task.shared["start", metric].copy()
+
+
+def _search(task: Task, metric: str) -> Search:
+    return Search(task.units, metric, task.k is not None).start(set_median(task, metric))
+
+
+def _paired(task: Task, metric: str) -> Task:
+    """By the triangle inequality, the SoPD (eq. 7.4) is the paired partitions' sum of distances
+    less a constant. So only the partition that the pairing leaves out changes the search."""
+    weights = task.units.weights
+    if len(weights) % 2 == 0 or len(weights) == 1:
+        return task
+    unlinked = Units.gather(task.partitions, weights)[0]
+    paired = np.ravel(best_pairing(pair_gains(*pair_totals(unlinked, metric))))
+    kept = np.where(np.isin(np.arange(len(weights)), paired), weights, 0)
+    return replace(task, units=replace(task.units, weights=kept), shared={})

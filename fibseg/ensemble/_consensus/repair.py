@@ -1,0 +1,165 @@
+"""Bringing labels into line: every unit placed, K clusters, and no cannot-link broken."""
+
+import heapq
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import Bounds, LinearConstraint, milp
+
+from fibseg._base.errors import InputError
+from fibseg._base.progress import report
+from fibseg.ensemble._consensus.tree import Tree
+from fibseg.ensemble._units import Units, renumber
+
+_COLOURING_SECONDS = 20
+_MAX_MERGED = 5000
+
+
+def conform(units: Units, labels: np.ndarray, k: int | None) -> np.ndarray:
+    """Change the labels as little as it takes to place all units, keep the links and have K."""
+    labels = completed(units, labels)
+    if k is None:
+        return _part_enemies(units, labels)
+    if labels.max() >= k:
+        labels = _merge(units, labels, k)
+    while labels.max() + 1 < k:
+        labels = _split(units, labels)
+    if _broken(units, labels).any():
+        scores = units.affinity(labels)
+        scores[np.arange(len(units)), labels] += 1e-6
+        bound = np.unique(units.apart)
+        labels[bound] = _colour(scores[bound] * units.sizes[bound, None], units.only(bound))
+        labels = _fill_empty(labels, scores)
+    return labels
+
+
+def completed(units: Units, labels: np.ndarray) -> np.ndarray:
+    """Give each unit without a label the cluster that it is most often found with."""
+    labels = renumber(labels)
+    lost = np.flatnonzero(labels < 0)
+    if len(lost) == len(labels):
+        return np.zeros_like(labels)
+    if len(lost):
+        labels[lost] = units.only(lost).likeness(units.merged(labels)).argmax(axis=1)
+    return labels
+
+
+def winners(scores: np.ndarray) -> np.ndarray:
+    """Give each unit its best column; a column that wins none takes the unit that loses least."""
+    return _fill_empty(scores.argmax(axis=1), scores)
+
+
+def _fill_empty(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    counts = np.bincount(labels, minlength=scores.shape[1])
+    for empty in np.flatnonzero(counts == 0):
+        spare = np.flatnonzero(counts[labels] > 1)
+        moved = spare[(scores[spare, labels[spare]] - scores[spare, empty]).argmin()]
+        counts[labels[moved]] -= 1
+        labels[moved], counts[empty] = empty, 1
+    return labels
+
+
+def _broken(units: Units, labels: np.ndarray) -> np.ndarray:
+    return labels[units.apart[:, 0]] == labels[units.apart[:, 1]]
+
+
+def _merge(units: Units, labels: np.ndarray, k: int) -> np.ndarray:
+    if labels.max() >= max(k, _MAX_MERGED):
+        labels = keep_largest(units, labels, max(k, _MAX_MERGED))
+    clusters = units.merged(labels)
+    # Links are left to the colouring: one stray object must not keep two halves of a cluster apart.
+    free = Units(clusters.cells, clusters.sizes, clusters.owner, clusters.weights)
+    return Tree.grow(free).cut(k)[labels]
+
+
+def keep_largest(units: Units, labels: np.ndarray, k: int) -> np.ndarray:
+    largest = np.argsort(-np.bincount(labels, units.sizes), kind="stable")[:k]
+    return completed(units, np.where(np.isin(labels, largest), labels, -1))
+
+
+def _split(units: Units, labels: np.ndarray) -> np.ndarray:
+    """Halve the cluster on which the partitions disagree most."""
+    report("Splitting clusters")
+    clusters = units.merged(labels)
+    table, weights = units.table(labels), units.weights[units.owner]
+    cuts = weights * table * (1 - table / np.maximum(clusters.seen[:, units.owner], 1))
+    cluster = np.where(np.bincount(labels) > 1, cuts.sum(axis=1), -1).argmax()
+    inside = np.flatnonzero(labels == cluster)
+    part = units.only(inside)
+    side = (2 * part.cells[:, [cuts[cluster].argmax()]].toarray()[:, 0] > part.sizes).astype(int)
+    if side.min() == side.max():
+        side = (np.arange(len(inside)) == len(inside) - 1).astype(int)
+    for _ in range(3):
+        side = winners(part.affinity(side))
+    labels[inside[side == 1]] = labels.max() + 1
+    return labels
+
+
+def _part_enemies(units: Units, labels: np.ndarray) -> np.ndarray:
+    """Move one end of each broken link to its best open cluster, or to a new one."""
+    ends = np.unique(units.apart[_broken(units, labels)])
+    if not len(ends):
+        return labels
+    scores = units.only(ends).likeness(units.merged(labels))
+    for row in np.argsort(scores[np.arange(len(ends)), labels[ends]], kind="stable"):
+        closed = labels[_enemies_of(units, ends[row])]
+        if labels[ends[row]] in closed:
+            choices = np.zeros(labels.max() + 2)
+            choices[: scores.shape[1]] = scores[row]
+            choices[closed] = -1
+            labels[ends[row]] = choices.argmax()
+    return renumber(labels)
+
+
+def _enemies_of(units: Units, unit: int) -> np.ndarray:
+    return units.enemies.indices[units.enemies.indptr[unit] : units.enemies.indptr[unit + 1]]
+
+
+def _colour(scores: np.ndarray, units: Units) -> np.ndarray:
+    """Give each unit a column that none of its enemies has, with a high total score."""
+    left, labels = scores.copy(), np.full(len(units), -1)
+
+    def urgency(unit: int) -> tuple[float, int]:
+        ranked = np.sort(np.r_[-np.inf, left[unit]])
+        return (ranked[-2] - ranked[-1] if ranked[-2] > -np.inf else -np.inf), unit
+
+    queue = sorted(map(urgency, range(len(units))))
+    while queue:
+        _, unit = heapq.heappop(queue)
+        if labels[unit] >= 0:
+            continue
+        if left[unit].max() == -np.inf:
+            return _colour_exactly(scores, units)
+        labels[unit] = left[unit].argmax()
+        for enemy in _enemies_of(units, unit):
+            if labels[enemy] < 0:
+                left[enemy, labels[unit]] = -np.inf
+                heapq.heappush(queue, urgency(enemy))
+    return labels
+
+
+def _colour_exactly(scores: np.ndarray, units: Units) -> np.ndarray:
+    report("Satisfying the cannot-links")
+    count, k = scores.shape
+    pick = sparse.eye_array(count, format="csr")
+    edges = pick[units.apart[:, 0]] + pick[units.apart[:, 1]]
+    solved = milp(
+        (scores.max(axis=1, keepdims=True) - scores).ravel(),
+        constraints=[
+            LinearConstraint(sparse.kron(pick, np.ones((1, k))), 1, 1),
+            LinearConstraint(sparse.kron(edges, sparse.eye_array(k)), 0, 1),
+        ],
+        integrality=np.ones(count * k),
+        bounds=Bounds(0, 1),
+        options={"time_limit": _COLOURING_SECONDS, "mip_rel_gap": 0.2},
+    )
+    if solved.x is not None:
+        return solved.x.reshape(count, k).argmax(axis=1)
+    if solved.status == 2:
+        raise InputError(
+            f"the cannot-links make n_clusters={k} impossible; raise it, or leave it out"
+        )
+    raise InputError(
+        f"no way to keep the cannot-links with n_clusters={k} was found in "
+        f"{_COLOURING_SECONDS} s; raise it, or leave it out"
+    )

@@ -1,0 +1,92 @@
+"""Agglomeration of weighted units under cannot-links (thesis Algorithm 9.6)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from fibseg._base.jit import kernel
+from fibseg.ensemble._units import Units
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Merges from the most alike down. It ends early where cannot-links forbid all the rest."""
+
+    leaves: int
+    pairs: np.ndarray
+    likeness: np.ndarray
+
+    @classmethod
+    def grow(cls, units: Units, single_likeness: np.ndarray | None = None) -> "Tree":
+        """Use average linkage, or single linkage on the matrix given, which is overwritten."""
+        single = single_likeness is not None
+        matrix = units.likeness(units, np.float32) if single_likeness is None else single_likeness
+        a, b = units.apart.T
+        matrix[a, b] = matrix[b, a] = -np.inf
+        pairs, likeness = _chain(matrix, units.sizes.astype(float), single)
+        order = np.argsort(-likeness, kind="stable")
+        return cls(len(units), pairs[order], likeness[order])
+
+    @property
+    def fewest(self) -> int:
+        return self.leaves - len(self.pairs)
+
+    def cut(self, k: int) -> np.ndarray:
+        """Return k clusters, or `fewest` if that is more."""
+        a, b = self.pairs[: self.leaves - k].T
+        graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(self.leaves,) * 2)
+        return connected_components(graph, directed=False)[1].astype(np.int64)
+
+    def longest_lived(self, most: int) -> int:
+        """Return the K that holds over the widest range of likeness (Fred and Jain)."""
+        lifetimes = -np.diff(np.r_[1, self.likeness, 0])[::-1]
+        if self.fewest == 1 and len(self.pairs):
+            # Chance alone makes any two clusters somewhat alike; only a majority joins the last.
+            lifetimes[0] -= 0.5
+        return self.fewest + int(lifetimes[: max(1, most - self.fewest + 1)].argmax())
+
+
+@kernel()
+def _chain(matrix: np.ndarray, sizes: np.ndarray, single: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Follow nearest neighbours to a mutual pair, and merge it. -inf marks a forbidden pair."""
+    count = len(sizes)
+    for i in range(count):
+        matrix[i, i] = -np.inf
+        for j in range(i):
+            matrix[i, j] = matrix[j, i]  # rounding must not make a ring of nearest neighbours
+    pairs, likeness = np.empty((count, 2), np.int64), np.empty(count)
+    active, chain = np.arange(count), np.empty(count, np.int64)
+    length = merges = 0
+    while count > 1:
+        if not length:
+            chain[0], length = active[0], 1
+        a = chain[length - 1]
+        b = chain[length - 2] if length > 1 else a
+        previous, best = b, matrix[a, b]
+        for other in active[:count]:
+            if matrix[a, other] > best:
+                b, best = other, matrix[a, other]
+        if b != previous:
+            chain[length] = b
+            length += 1
+            continue
+        length -= 1
+        if b != a:
+            length -= 1
+            pairs[merges, 0], pairs[merges, 1], likeness[merges] = a, b, best
+            merges += 1
+            share = sizes[a] / (sizes[a] + sizes[b])
+            sizes[b] += sizes[a]
+            for other in active[:count]:
+                x, y = float(matrix[a, other]), float(matrix[b, other])
+                if min(x, y) == -np.inf:
+                    value = -np.inf
+                else:
+                    value = max(x, y) if single else y + share * (x - y)
+                matrix[b, other] = matrix[other, b] = value
+        count -= 1
+        for place in range(np.searchsorted(active[: count + 1], a), count):
+            active[place] = active[place + 1]
+    return pairs[:merges], likeness[:merges]
