@@ -7,6 +7,7 @@ from importlib import import_module
 from numbers import Integral
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from fibseg._base.errors import InputError, warn
 from fibseg.data.fibers import Fibers
@@ -70,17 +71,30 @@ def save_fibers(
     writer = _format(path)
     if not isinstance(fibers, Fibers):
         fibers = Fibers(fibers)
-    if not len(fibers):
+    if not len(fibers.points):
         raise InputError(f"{path}: there are no fibers to write")
     grid = _grid_of(reference) or fibers.grid
-    if writer.NEEDS_GRID:
-        if grid is None:
-            grid = enclosing_grid(fibers)
-        else:
-            check_overlap(fibers, grid)
     with staged_file(path) as scratch:
-        left_out = writer.write(fibers, scratch, grid)
-    if left_out:
+        _write(writer, fibers, scratch, grid)
+
+
+def convert(source: Path, target: Path, **options: Any) -> int:
+    """Load and save, but find a bad target before the reading. Return the number of fibers."""
+    writer = _format(target)
+    with staged_file(target) as scratch:
+        fibers = load_fibers(source, **options)
+        if target.exists() and target.samefile(source):
+            raise InputError(f"{target}: is the file being read; give another name")
+        _write(writer, fibers, scratch, fibers.grid)
+    return len(fibers)
+
+
+def _write(writer: ModuleType, fibers: Fibers, path: Path, grid: Grid | None) -> None:
+    if writer.NEEDS_GRID and grid is None:
+        grid = enclosing_grid(fibers)
+    elif writer.NEEDS_GRID and grid is not None:
+        check_overlap(fibers, grid)
+    if left_out := writer.write(fibers, path, grid):
         warn(f"{path.name}: this format cannot hold {', '.join(left_out)}; use .trx to keep all")
 
 

@@ -45,3 +45,13 @@ def check_unpacking(path: Path, packed: int, unpacked: int) -> None:
             f"{path}: claims to unpack to over {_MAX_PACKING} times its size, as no tractogram "
             "does; it is damaged, so copy or export it again"
         )
+
+
+def check_whole(path: Path, size: int) -> None:
+    """Refuse a file that must be in memory whole, even for a sample, if it would not fit."""
+    free = psutil.virtual_memory().available
+    if size > free:
+        raise InputError(
+            f"{path}: needs about {size / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free; "
+            "export it as .tck or .trx, of which a sample can be read"
+        )
