@@ -1,6 +1,6 @@
 """From a diffusion scan to its maps and fibers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
+from fibseg.diffusion.gradient_check import check_table
 from fibseg.diffusion.mask import brain_mask
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tensors import Tensors, fit_tensors
@@ -19,6 +20,8 @@ from fibseg.io.scans import load_scan
 from fibseg.io.tractograms import save_fibers
 
 TRACKS = "tracks.trx"
+
+_LIVING_BRAIN_MD = 0.00025, 0.0025  # mm²/s, with room for a high b and for wide ventricles
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +73,8 @@ def track_scan(
     with collect_warnings() as warnings:
         scan = load_scan(dwi, bval=bval, bvec=bvec)
         region = load_mask(seed_mask, scan.image.grid) if seed_mask else None
-        brain = load_mask(mask, scan.image.grid) if mask else brain_mask(scan)
-        tensors = fit_tensors(scan, brain)
+        given = load_mask(mask, scan.image.grid) if mask else None
+        scan, brain, tensors = _fit(scan, given, settings)
         maps = tensors.maps(extra=settings.extra_maps) | {"mask": brain, "b0": scan.b0}
         fibers = track_fibers(tensors, settings, region)
         fibers.sides_known = scan.sides_known
@@ -107,6 +110,57 @@ def track_more(
     if len(fibers) < settings.fibers:
         warn(_too_few(fibers, tensors, settings, region))
     return fibers
+
+
+def _fit(
+    scan: Scan, mask: Volume | None, settings: TrackingSettings
+) -> tuple[Scan, Volume, Tensors]:
+    """Return the scan after the chosen corrections, its brain mask and its tensors."""
+    raw, brain = scan, mask or brain_mask(scan)
+    tensors = fit_tensors(scan, brain)
+    if not len(tensors.fa):
+        return scan, brain, tensors
+    _check_diffusivity(scan, tensors)
+    # The table comes first: a flip and the turns of motion correction do not commute.
+    scan = _check_gradients(scan, tensors, settings.fix_gradients)
+    if settings.denoise or settings.correct_motion:
+        from fibseg.diffusion import preprocessing  # slow to import
+
+        if settings.denoise:
+            scan = preprocessing.denoise(scan, brain)
+        if settings.correct_motion:
+            scan = preprocessing.correct_motion(scan)
+            brain = mask or brain_mask(scan)
+    return scan, brain, tensors if scan is raw else fit_tensors(scan, brain)
+
+
+def _check_diffusivity(scan: Scan, tensors: Tensors) -> None:
+    low, high = _LIVING_BRAIN_MD
+    if not low < (md := np.median(tensors.values.mean(axis=1))) < high:
+        warn(
+            f"{scan.name}: the median MD is {md:.2g} mm²/s, where a living brain has about 0.0008; "
+            "check that the b-values are this scan's, in s/mm²"
+        )
+
+
+def _check_gradients(scan: Scan, tensors: Tensors, apply: bool) -> Scan:
+    fix = check_table(tensors, scan.table_axes)
+    if fix is None:
+        return scan
+    evidence = f"fibers run {fix.gain:.1f} times as far"
+    if not apply:
+        warn(
+            f"{scan.name}: the gradient table looks wrong: {evidence} with the fix '{fix}' to the "
+            "bvec file; do not trust these fibers, and track again with --fix-gradients"
+        )
+        return scan
+    # A mirrored image and a flipped table look alike to the check.
+    warn(
+        f"{scan.name}: the fix '{fix}' was applied to the gradient table, as {evidence} with it; "
+        "if it was the image that had been flipped, its sides are wrong, so check them"
+    )
+    turn = scan.table_axes @ fix.matrix @ scan.table_axes.T
+    return replace(scan, gradients=scan.gradients.turned(turn))
 
 
 def _too_few(
