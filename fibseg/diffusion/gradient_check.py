@@ -22,7 +22,7 @@ _LEAST_STANDARD_ERRORS = 5
 
 @dataclass(frozen=True, eq=False)
 class TableFix:
-    """``matrix`` takes the table's vectors to better ones; fibers then run ``gain`` times as far."""
+    """``matrix`` takes the table's vectors to ones whose fibers run ``gain`` times as far."""
 
     matrix: np.ndarray
     gain: float

@@ -4,10 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fibseg._base.errors import InputError, collect_warnings, warn
 from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Sphere
+from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
 from fibseg.diffusion.gradient_check import check_table
 from fibseg.diffusion.mask import brain_mask
