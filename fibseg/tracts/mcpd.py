@@ -12,8 +12,8 @@ from fibseg._base.jit import kernel
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.tracts._lanes import WIDTH, filled, greater, lesser, load, root, store
+from fibseg.tracts.clustering.settings import DISTANCES
 
-DISTANCES = ("mean", "min", "max")
 Curves = Fibers | np.ndarray  # an array has the shape (fibers, points, 3)
 
 # For each point, a block holds the lanes of x, y, z, the point's weight and its closest distance.

@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from fibseg._base.threads import spans, thread_map
+from fibseg.tracts._lanes import WIDTH
 from fibseg.tracts.mcpd import Curves, as_fibers, listed_distances, resample
 
-_CANDIDATES = 32
 _SLACK = 1.0  # the tree may return a fiber up to twice as far as the one it should have
 
 
@@ -20,7 +20,7 @@ def nearest(
     same = queries is targets
     queries, targets = as_fibers(queries), as_fibers(targets)
     k = min(k, len(targets))
-    candidates = min(max(_CANDIDATES, 2 * k), len(targets))
+    candidates = min((2 * k // WIDTH + 1) * WIDTH, len(targets))  # lanes cost the same, full or not
     tree = KDTree(outlines(targets), leafsize=32, balanced_tree=False)
     asked = tree if same else KDTree(outlines(queries), leafsize=256, balanced_tree=False)
     numbers = np.empty((len(queries), k), np.int32)

@@ -1,0 +1,178 @@
+"""The case file: a zip of one JSON record and numpy arrays. docs/case-file.md describes it."""
+
+import hashlib
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fibseg import __version__
+from fibseg._base.errors import InputError, warn
+from fibseg.data.fibers import Fibers
+from fibseg.data.volume import Grid
+from fibseg.io.atomic import staged_file
+
+FORMAT_VERSION = 1
+SUFFIX = ".fibseg"
+_RECORD = "case.json"
+_COLUMNS = ("per_point", "per_fiber", "groups")
+_MAX_RECORD_BYTES = 256 * 2**20
+_MAX_PACKED_BYTES = 4 * 2**30  # what the compressed members may unpack to
+
+
+class CaseFile(NamedTuple):
+    record: dict[str, Any]
+    arrays: dict[str, np.ndarray]
+    fibers: Fibers
+    images: dict[str, Path]
+
+
+def save_case(
+    case: CaseFile, path: str | os.PathLike[str], *, final_folder: Path | None = None
+) -> None:
+    fibers, folder = case.fibers, Path(path).resolve().parent
+    plain = {"points": fibers.points, "offsets": fibers.offsets}
+    for kind in _COLUMNS:
+        plain |= {f"{kind}{n}": values for n, values in enumerate(getattr(fibers, kind).values())}
+    grid = fibers.grid
+    record = {
+        "format": "fibseg case",
+        "version": FORMAT_VERSION,
+        "written_by": __version__,
+        **case.record,
+        "fibers": {
+            **{kind: list(getattr(fibers, kind)) for kind in _COLUMNS},
+            "grid": grid and {"shape": grid.shape, "affine": grid.affine},
+            "sides_known": fibers.sides_known,
+        },
+        "images": _image_records(case.images, folder, final_folder or folder),
+    }
+    text = json.dumps(record, default=_plain)
+    with staged_file(path) as scratch, zipfile.ZipFile(scratch, "w", compresslevel=1) as archive:
+        # Coordinates hardly shrink, and autosave writes them after every change.
+        for arrays, packing in ((plain, zipfile.ZIP_STORED), (case.arrays, zipfile.ZIP_DEFLATED)):
+            archive.compression = packing
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
+                    np.save(stream, array, allow_pickle=False)
+        archive.writestr(_RECORD, text)
+
+
+def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return a case's record without reading its fibers."""
+    with damaged_as_input_error(path), zipfile.ZipFile(path) as archive:
+        return _read_record(archive, path)
+
+
+def load_case(path: str | os.PathLike[str]) -> CaseFile:
+    with damaged_as_input_error(path), zipfile.ZipFile(path) as archive:
+        record = _read_record(archive, path)
+        if sum(m.file_size for m in archive.infolist()) > (
+            Path(path).stat().st_size + _MAX_PACKED_BYTES
+        ):
+            raise ValueError(f"it would unpack to over {_MAX_PACKED_BYTES >> 30} GB")
+        arrays = {}
+        for name in archive.namelist():
+            if name.endswith(".npy"):
+                with archive.open(name) as stream:
+                    arrays[name.removesuffix(".npy")] = np.lib.format.read_array(stream)
+        fibers = _fibers(record["fibers"], arrays)
+        return CaseFile(record, arrays, fibers, _found_images(record["images"], Path(path)))
+
+
+class _Refused(InputError):
+    """Already worded for the user."""
+
+
+@contextmanager
+def damaged_as_input_error(path: str | os.PathLike[str]) -> Iterator[None]:
+    faults = (ValueError, LookupError, TypeError, AttributeError, EOFError, MemoryError)
+    try:
+        yield
+    except _Refused:
+        raise
+    except OSError as error:
+        raise _Refused(f"{path}: cannot be read ({error.strerror or error})") from error
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, *faults) as error:
+        raise _Refused(
+            f"{path}: not a fibseg case, or a damaged one ({error}); open an earlier copy"
+        ) from error
+
+
+def _read_record(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict[str, Any]:
+    if archive.getinfo(_RECORD).file_size > _MAX_RECORD_BYTES:
+        raise ValueError("its record is too large")
+    record = json.loads(archive.read(_RECORD))
+    if record["version"] > FORMAT_VERSION:
+        raise _Refused(
+            f"{path}: a newer fibseg wrote this case, in format version {record['version']}; "
+            f"this one reads up to version {FORMAT_VERSION}. Update fibseg"
+        )
+    return record
+
+
+def _fibers(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fibers:
+    points, offsets, grid = arrays["points"], arrays["offsets"], record["grid"]
+    whole = points.shape == (offsets[-1], 3) and offsets.ndim == 1 and offsets[0] == 0
+    if not whole or (np.diff(offsets) < 0).any():
+        raise ValueError("its fibers do not fit their points")
+    columns = {
+        kind: {name: arrays[f"{kind}{n}"] for n, name in enumerate(record[kind])}
+        for kind in _COLUMNS
+    }
+    return Fibers.from_flat(
+        points,
+        offsets,
+        **columns,
+        grid=grid and Grid(tuple(grid["shape"]), np.array(grid["affine"], float)),
+        sides_known=bool(record["sides_known"]),
+    )
+
+
+def _image_records(images: dict[str, Path], folder: Path, final: Path) -> dict[str, dict[str, str]]:
+    records = {}
+    for role, image in images.items():
+        image = Path(image).resolve()
+        if not image.is_file():
+            warn(f"{image}: the {role} image is gone, so the case no longer refers to it")
+            continue
+        base = folder if image.is_relative_to(folder) else final.resolve()
+        # Windows has no relative path to another drive.
+        place = Path(os.path.relpath(image, base)) if image.anchor == base.anchor else image
+        records[role] = {"path": place.as_posix(), "sha256": checksum(image)}
+    return records
+
+
+def _found_images(records: dict[str, dict[str, str]], case: Path) -> dict[str, Path]:
+    images = {}
+    for role, record in records.items():
+        image = (case.resolve().parent / record["path"]).resolve()
+        if not image.is_file():
+            warn(f"{case}: its {role} image is not at {record['path']}; the case opens without it")
+        elif checksum(image) != record["sha256"]:
+            warn(f"{case}: {record['path']} has changed since it was saved, and is left out")
+        else:
+            images[role] = image
+    return images
+
+
+def checksum(path: Path) -> str:
+    status = path.stat()
+    return _checksum(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=256)
+def _checksum(path: Path, *_stamp: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _plain(value: object) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

@@ -1,0 +1,119 @@
+"""One door to the methods, which keeps what each has computed and hides the unusable fibers."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from fibseg._base.errors import InputError
+from fibseg._base.progress import report
+from fibseg.data.fibers import Fibers
+from fibseg.data.links import MUST, Links
+from fibseg.tracts.clustering.average import AverageLinkage, staying_share
+from fibseg.tracts.clustering.neighbourhood import Neighbourhood
+from fibseg.tracts.clustering.settings import Settings
+from fibseg.tracts.clustering.single import SingleLinkage
+from fibseg.tracts.mcpd import as_fibers, resample
+
+_CURVE_POINTS = 40
+
+
+class Method(Protocol):
+    @property
+    def own_threshold(self) -> float: ...
+
+    @property
+    def threshold_range(self) -> tuple[float, float]: ...
+
+    def unlinked(self, threshold: float) -> np.ndarray: ...
+
+    def clusters(self, threshold: float, links: Links) -> np.ndarray: ...
+
+
+class Engine:
+    """The methods count among the ``usable`` fibers; everything else counts as the file does."""
+
+    def __init__(self, fibers: Fibers, n_points: int | None) -> None:
+        self.fibers, self._n_points = fibers, n_points
+        self._spaces: dict[str, Neighbourhood] = {}
+        self._methods: dict[tuple[str, str, str | None], Method] = {}
+        self._curves: dict[Method, tuple[np.ndarray, list[np.ndarray]]] = {}
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        return np.flatnonzero(self.fibers.usable)
+
+    @cached_property
+    def curves(self) -> Fibers:
+        if not len(self.usable):
+            raise InputError("no fiber is a curve: each needs two different points, all finite")
+        whole = len(self.usable) == len(self.fibers)
+        if self._n_points is None:
+            return self.fibers if whole else self.fibers.take(self.usable)
+        points = resample(self.fibers, self._n_points)
+        return as_fibers(points if whole else points[self.usable])
+
+    def space(self, distance: str) -> Neighbourhood:
+        if distance not in self._spaces:
+            self._spaces[distance] = Neighbourhood(self.curves, distance)
+        return self._spaces[distance]
+
+    def method(self, settings: Settings) -> Method:
+        key = settings.method, settings.distance, settings.consensus
+        if key not in self._methods:
+            self._methods[key] = self._build(settings)
+        return self._methods[key]
+
+    def threshold(self, settings: Settings) -> float:
+        chosen = settings.threshold
+        return self.method(settings).own_threshold if chosen is None else chosen
+
+    def resolved(self, settings: Settings) -> Settings:
+        return replace(settings, threshold=self.threshold(settings))
+
+    def clusters(self, settings: Settings, links: Links) -> np.ndarray:
+        """Return a number for each fiber's cluster; -1 for an unusable fiber."""
+        inner = self.inner(links)
+        return self.outer(self.method(settings).clusters(self.threshold(settings), inner), -1)
+
+    def confidence(self, settings: Settings, clusters: np.ndarray) -> np.ndarray:
+        inner = clusters[self.usable]
+        if settings.method == "single":
+            return self.outer(staying_share(self.space(settings.distance), inner), 0)
+        method = self.method(settings)
+        assert isinstance(method, AverageLinkage)
+        return self.outer(method.confidence(self.threshold(settings), inner), 0)
+
+    def sizes_by_threshold(self, settings: Settings) -> tuple[np.ndarray, list[np.ndarray]]:
+        """Return values of T and, for each, how many clusters of each size it gives unlinked."""
+        method = self.method(settings)
+        if method not in self._curves:
+            thresholds, tallies = np.linspace(*method.threshold_range, _CURVE_POINTS), []
+            for done, threshold in enumerate(thresholds):
+                report("Trying thresholds", done / len(thresholds))
+                tallies.append(np.bincount(np.bincount(method.unlinked(threshold))))
+            self._curves[method] = thresholds, tallies
+        return self._curves[method]
+
+    def inner(self, links: Links) -> Links:
+        links.check_range(len(self.fibers), "fiber")
+        if len(self.usable) == len(self.fibers):
+            return links
+        place = self.outer(np.arange(len(self.usable)), -1)
+        for link in links:
+            if link.kind == MUST and min(place[link.a], place[link.b]) < 0:
+                bad = link.a if place[link.a] < 0 else link.b
+                raise InputError(f"{link}: fiber {bad} is not a curve, and stays an outlier")
+        moved = ((kind, place[a], place[b]) for kind, a, b in links)
+        return Links(link for link in moved if min(link[1:]) >= 0)
+
+    def outer(self, values: np.ndarray, unusable: float) -> np.ndarray:
+        result = np.full(len(self.fibers), unusable, values.dtype)
+        result[self.usable] = values
+        return result
+
+    def _build(self, settings: Settings) -> Method:
+        if settings.method == "single":
+            return SingleLinkage(self.curves, settings.distance)
+        return AverageLinkage(self.space(settings.distance))

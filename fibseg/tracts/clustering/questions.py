@@ -1,0 +1,42 @@
+"""The pairs of fibers most worth asking about."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse
+
+from fibseg.tracts.clustering.neighbourhood import Neighbourhood
+from fibseg.tracts.clustering.trees import linkage_tree
+from fibseg.tracts.mcpd import distance_matrix
+
+_SAMPLE = 300
+
+
+def typical(space: Neighbourhood, fibers: np.ndarray) -> int:
+    """Return the medoid of a sample of these fibers."""
+    sample = fibers[:: len(fibers) // _SAMPLE + 1]
+    matrix = distance_matrix(space.curves.take(sample), distance=space.distance)
+    return int(sample[matrix.sum(axis=1).argmin()])
+
+
+def halves(space: Neighbourhood, fibers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return samples of the two main parts of at least two fibers, passing over stray ones."""
+    sample = fibers[:: len(fibers) // _SAMPLE + 1]
+    matrix = distance_matrix(space.curves.take(sample), distance=space.distance)
+    tree = linkage_tree(matrix, "average")
+    for merges in range(len(sample) - 2, -1, -1):
+        parts = tree.after(merges)
+        sizes = np.bincount(parts)
+        first, second = np.argsort(-sizes, kind="stable")[:2]
+        if sizes[second] * 8 >= sizes[first]:
+            break
+    return sample[parts == first], sample[parts == second]
+
+
+def questions(space: Neighbourhood, clusters: np.ndarray, *_: object) -> Iterator[tuple[int, int]]:
+    core = np.unique(clusters[space.core], return_inverse=True)[1]
+    edges = space.graph.tocoo()
+    contact = sparse.triu(sparse.csr_array((edges.data, (core[edges.row], core[edges.col]))), 1)
+    for edge in np.argsort(-contact.data):
+        a, b = contact.row[edge], contact.col[edge]
+        yield typical(space, space.core[core == a]), typical(space, space.core[core == b])
