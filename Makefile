@@ -1,0 +1,43 @@
+# Needs Python 3.11 or later. Everything else is installed on first use, into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+# A window needs a display; without one, Xvfb lends a virtual one.
+XVFB = $(if $(shell command -v xvfb-run),xvfb-run --auto-servernum --server-args="-screen 0 1920x1200x24")
+HAS_DISPLAY = $(or $(DISPLAY),$(WAYLAND_DISPLAY),$(filter Darwin,$(shell uname)))
+
+.PHONY: demo test lint benchmarks app-packages test-packages
+
+demo: app-packages $(READY)
+ifneq ($(HAS_DISPLAY),)
+	$(BIN)/fibseg view --sample
+else
+	$(XVFB) $(BIN)/fibseg run --sample -o demo-output
+	@echo "There is no display. Open $(CURDIR)/demo-output/report.html or bundles.png beside it."
+endif
+
+test: test-packages $(READY)
+	$(XVFB) $(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: test-packages $(READY)
+	$(BIN)/python -m benchmarks
+
+app-packages:
+	@sh .ci/debian-packages app
+
+test-packages:
+	@sh .ci/debian-packages app test
+
+$(READY): pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fibseg needs Python 3.11+")'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh .ci/debian-packages venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[app,cluster,dev]'
+	touch $@
