@@ -14,6 +14,8 @@ from fibseg.render.strands import Strands
 
 FRONT_DEPTH = 0.02  # marks in front of all else are squeezed into this share of the depth range
 
+_DASH_MM = 3.0
+
 # A line has no normal, so its points carry its tangent. It is brightest across the view.
 _LIT_LINES = """
   vec3 along = normalize(normalVCVSOutput);
@@ -111,6 +113,9 @@ def cube_actor() -> vtkAnnotatedCubeActor:
 def _path_actors(mark: Path3D, scale: float) -> list[vtkProp]:
     points = np.asarray(mark.points, float)
     line = pv.lines_from_points(points)
+    if mark.dashed:
+        dashes = max(int(np.linalg.norm(points[-1] - points[0]) / _DASH_MM), 2)
+        line = pv.line_segments_from_points(np.linspace(points[0], points[-1], 2 * dashes))
     actors = [_actor(line, color=mark.color, line_width=3 * scale, lighting=False)]
     if mark.dotted_ends:
         ends = pv.PolyData(points[[0, -1]])

@@ -44,6 +44,7 @@ class Path3D:
     color: str = "#ffffff"
     label: str = ""
     dotted_ends: bool = True
+    dashed: bool = False
 
 
 Mark = Body | Path3D

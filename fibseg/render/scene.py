@@ -36,7 +36,7 @@ class Scene:
         self.camera = Camera.standard("oblique")
         self.sides_known = True
         self.tubes = False
-        self._scale = scale
+        self.scale = scale
         self._plotter = pv.Plotter(off_screen=True, window_size=list(size), lighting="none")
         self._plotter.add_light(pv.Light(light_type="headlight"))
         self._plotter.background_color = BACKGROUND
@@ -75,7 +75,7 @@ class Scene:
         self._replace("planes", list(planes))
 
     def show_marks(self, key: str, marks: Iterable[Mark]) -> None:
-        actors = [actor for mark in marks for actor in _actors.mark_actors(mark, self._scale)]
+        actors = [actor for mark in marks for actor in _actors.mark_actors(mark, self.scale)]
         self._replace(f"marks {key}", actors)
 
     def frame(self, points: np.ndarray) -> None:
@@ -86,8 +86,8 @@ class Scene:
         width, height = self.size
         if tuple(self._window.GetSize()) != self.size:
             self._window.SetSize(width, height)
-        if self._fibers and self._fibers.style != (self.tubes, self._scale):
-            self._fibers.set_style(tubes=self.tubes, scale=self._scale)
+        if self._fibers and self._fibers.style != (self.tubes, self.scale):
+            self._fibers.set_style(tubes=self.tubes, scale=self.scale)
         self._aim()
         self._window.Render()
         pixels = vtkUnsignedCharArray()
@@ -97,7 +97,7 @@ class Scene:
     def pick(self, x: float, y: float) -> Hit | None:
         """Return what the last `render` shows at a pixel, or else the nearest fiber beside it."""
         pixel_mm = 2 * self.camera.half_height / self.size[1]
-        tolerance = (3.5 if self.tubes else 1.5) * self._scale * pixel_mm + 0.05
+        tolerance = (3.5 if self.tubes else 1.5) * self.scale * pixel_mm + 0.05
         points, on_plane = self._points_around(x, y)
         if self._fibers is not None:
             for point in points[~on_plane][:8]:
@@ -116,7 +116,7 @@ class Scene:
     def _points_around(self, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
         """Return what is drawn around a pixel, the nearest first, and which lies on a plane."""
         width, height = self.size
-        reach = round(_PICK_PIXELS * self._scale)
+        reach = round(_PICK_PIXELS * self.scale)
         left, right = np.clip([int(x) - reach, int(x) + reach], 0, width - 1)
         top, bottom = np.clip([int(y) - reach, int(y) + reach], 0, height - 1)
         buffer = vtkFloatArray()
@@ -151,7 +151,7 @@ class Scene:
         self._corner.AddActor(self._cube)
         self._window.SetNumberOfLayers(max(2, self._window.GetNumberOfLayers()))
         self._window.AddRenderer(self._corner)
-        self._letters = [_actors.text_actor("", 17 * self._scale, _LETTER_COLOR) for _ in range(4)]
+        self._letters = [_actors.text_actor("", 17 * self.scale, _LETTER_COLOR) for _ in range(4)]
         self._replace("letters", list(self._letters))
 
     def _aim(self) -> None:
@@ -168,9 +168,9 @@ class Scene:
             camera.SetViewUp(*up)
             camera.SetParallelScale(half_height)
             camera.SetClippingRange(depth, 3 * depth)
-        corner = 76 * self._scale
+        corner = 76 * self.scale
         self._corner.SetViewport(0, 0, min(corner / width, 1), min(corner / height, 1))
-        gap = 20 * self._scale
+        gap = 20 * self.scale
         places = ((gap, height / 2), (width - gap, height / 2), (width / 2, height - gap))
         for letter, place, direction in zip(
             self._letters, (*places, (width / 2, gap)), (-right, right, up, -up), strict=True

@@ -4,7 +4,6 @@ napari's world is (z, y, x) in RAS+ millimetres. Every volume is shown on a grid
 since napari cannot slice an oblique one.
 """
 
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 from fibseg._base.errors import InputError
 from fibseg.data.volume import Grid, Volume
+from fibseg.render.anatomy import corners
 
 
 def swap_axes(points: Any) -> np.ndarray:
@@ -20,21 +20,23 @@ def swap_axes(points: Any) -> np.ndarray:
     return np.asarray(points, float)[..., ::-1]
 
 
+def upright_grid(grid: Grid) -> Grid:
+    """Return the grid along R, A and S that covers this one with voxels of its size."""
+    size = np.empty(3)
+    size[io_orientation(grid.affine)[:, 0].astype(int)] = grid.voxel_size
+    box = corners(grid)
+    affine = np.diag([*size, 1.0])
+    affine[:3, 3] = box.min(axis=0)
+    x, y, z = (int(steps) + 1 for steps in np.rint(np.ptp(box, axis=0) / size))
+    return Grid((x, y, z), affine)
+
+
 def upright(volume: Volume, *, order: int = 1) -> Volume:
-    """Return the volume on a grid along R, A and S; only an oblique one is interpolated."""
+    """Return the volume on its `upright_grid`; only an oblique one is interpolated."""
     turn = io_orientation(volume.affine)
     affine = volume.affine @ inv_ornt_aff(turn, volume.grid.shape)
     turned = Volume(apply_orientation(volume.data, turn), affine)
-    size = turned.grid.voxel_size
-    if np.allclose(affine[:3, :3], np.diag(size), rtol=0, atol=1e-5):
-        return turned
-    corners = turned.grid.to_world(
-        np.array(list(product(*((0, n - 1) for n in turned.grid.shape))))
-    )
-    straight = np.diag([*size, 1.0])
-    straight[:3, 3] = corners.min(axis=0)
-    x, y, z = (int(n) for n in np.rint(np.ptp(corners, axis=0) / size) + 1)
-    return turned.resampled(Grid((x, y, z), straight), order=order)
+    return turned.resampled(upright_grid(volume.grid), order=order)
 
 
 def layer_arguments(volume: Volume, *, order: int = 1) -> tuple[np.ndarray, dict[str, Any]]:

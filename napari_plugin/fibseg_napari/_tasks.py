@@ -105,10 +105,11 @@ class Tasks(QObject):
         try:
             if error is None and task.done:
                 task.done(result)
-            for message in task.warnings:
-                self.warned.emit(message)
             if error is not None:
                 self._report(task, error)
+                return
+            for message in task.warnings:
+                self.warned.emit(message)
         except InputError as refusal:
             self._report(task, refusal)
         finally:

@@ -11,6 +11,7 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from fibseg._base.errors import InputError, collect_warnings
+from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.render.marks import Mark
 from fibseg_napari._storage import Storage
@@ -18,6 +19,7 @@ from fibseg_napari._tasks import Task, Tasks
 
 if TYPE_CHECKING:
     import napari
+
     from fibseg.tracts.segmentation import Bundle, Segmentation
 
 
@@ -35,6 +37,7 @@ class Workspace(QObject):
     marks_changed = Signal(str)
     warnings_changed = Signal()
     said = Signal(str, str)  # "note" or "error", and plain text
+    scan_chosen = Signal(object)  # the files of a scan that is about to be tracked, by keyword
     closing = Signal()  # the window goes, and no guard objected
     _segmentation_changed = Signal()
 
@@ -50,6 +53,7 @@ class Workspace(QObject):
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
         self.viewer = viewer
+        self.closed = False
         self.segmentation: Segmentation | None = None
         self.source: Path | None = None  # the case file, tractogram or scan that was opened
         self.volumes: dict[str, Volume] = {}  # by role, as in `Segmentation.images`
@@ -65,9 +69,12 @@ class Workspace(QObject):
         self.warnings: list[str] = []
         self.guards: list[Callable[[], bool]] = []  # each may veto losing the open case
         self.take_picture: Callable[[], np.ndarray] | None = None  # RGB; set by the 3D view
+        self.tracking_options: dict[str, Any] = {}  # as the tracking panel has them
         self.storage = Storage()
         self.tasks = Tasks(self)
         self._point_wanted: Callable[[np.ndarray], object] | None = None
+        self._bundles: Sequence[Bundle] = ()  # as they were at the last change
+        self._fibers: Fibers | None = None
         self.tasks.warned.connect(self.warn)
         self.tasks.failed.connect(self.refuse)
         self.tasks.cancelled.connect(self.say)
@@ -83,7 +90,7 @@ class Workspace(QObject):
 
     def open_segmentation(
         self,
-        segmentation: Segmentation,
+        segmentation: Segmentation | None,
         *,
         source: Path | None = None,
         volumes: Mapping[str, Volume] | None = None,
@@ -97,18 +104,21 @@ class Workspace(QObject):
         if self.segmentation is not None:
             self.segmentation.changed.disconnect(self._relay)
         self.segmentation, self.source = segmentation, source
-        segmentation.changed.connect(self._relay)
-        self.volumes, self.image_paths = dict(volumes or {}), dict(segmentation.images)
+        self.volumes, self.image_paths, self.warnings = dict(volumes or {}), {}, []
+        self._bundles = segmentation.bundles if segmentation is not None else ()
+        if segmentation is not None:
+            self._fibers = segmentation.fibers
+            segmentation.changed.connect(self._relay)
+            self.image_paths, self.warnings = dict(segmentation.images), list(segmentation.warnings)
         self.anatomy_role = self._best_anatomy()
         self.picked, self.current, self.selection, self._point_wanted = (), (), None, None
         self.hidden = self.alone = frozenset()
-        self.warnings = list(segmentation.warnings)
         for key in list(self.marks):
             self.set_marks(key, ())
         self.opened.emit()
         for signal in (self.volumes_changed, self.changed, self.warnings_changed):
             signal.emit()
-        if volumes is None and (images := dict(segmentation.images)):
+        if volumes is None and (images := dict(self.image_paths)):
             self.run("Reading the images", lambda: load_images(images), self.add_volumes)
 
     def may_discard(self) -> bool:
@@ -122,7 +132,9 @@ class Workspace(QObject):
             self.segmentation.images = dict(self.image_paths)
 
     def close(self) -> None:
-        if self._all.pop(id(self.viewer), None) is not None:
+        if not self.closed:
+            self.closed = True
+            del self._all[id(self.viewer)]
             self.tasks.shut_down()
             self.closing.emit()
             self.storage.clear()
@@ -236,8 +248,7 @@ class Workspace(QObject):
 
     @property
     def current_bundles(self) -> list[Bundle]:
-        bundles = self.segmentation.bundles if self.segmentation is not None else ()
-        return [bundle for bundle in bundles if bundle.id in self.current]
+        return [bundle for bundle in self._bundles if bundle.id in self.current]
 
     def set_current(self, ids: Iterable[int]) -> None:
         self.current = tuple(ids)
@@ -274,4 +285,18 @@ class Workspace(QObject):
         if self.selection is not None:
             self.selection = self.selection[self.selection < count]
         self.picked = tuple(fiber for fiber in self.picked if fiber < count)
+        before, self._bundles = self._bundles, self.segmentation.bundles
+        gone = self.alone - {bundle.id for bundle in self._bundles}
+        self.alone |= {self._heir(bundle) for bundle in before if bundle.id in gone} - {None}
         self.changed.emit()
+        known, self._fibers = self._fibers, self.segmentation.fibers
+        if known is not self._fibers and not self.busy:  # or the next click would wait for it
+            self.run("Preparing the fibers", self.segmentation._prepare)
+
+    def _heir(self, gone: Bundle) -> int | None:
+        """Return the id of the bundle that took most fibers of one that is no more."""
+        assert self.segmentation is not None
+        labels = self.segmentation.labels
+        labels = labels[gone.fibers[gone.fibers < len(labels)]]
+        counts = np.bincount(labels[labels >= 0])
+        return self._bundles[int(counts.argmax())].id if len(counts) else None

@@ -1,0 +1,78 @@
+"""``fibseg view``: the app."""
+
+import os
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import click
+
+from fibseg._base.errors import InputError
+
+_QT_BACKENDS = ("PySide6", "PyQt6", "PyQt5")
+_TRY_QT = "from qtpy.QtWidgets import QApplication; QApplication([])"
+_DEBIAN_PACKAGES = (
+    "libgl1 libegl1 libgl1-mesa-dri libglib2.0-0 libfontconfig1 libdbus-1-3 libxkbcommon-x11-0 "
+    "libxcb-cursor0 libxcb-icccm4 libxcb-keysyms1 libxcb-shape0"
+)
+
+
+@click.command()
+@click.argument("files", nargs=-1, type=click.Path(path_type=Path), metavar="[FILE ...]")
+@click.option("--sample", is_flag=True, help="Open the generated sample scan.")
+@click.option(
+    "--space",
+    type=click.Choice(["ras", "lps"], case_sensitive=False),
+    help="Axes of a VTK file that does not state them; else the app asks.",
+)
+@click.option(
+    "--screenshot",
+    type=click.Path(path_type=Path),
+    metavar="PNG",
+    help="Draw the window, save it here and quit.",
+)
+def command(
+    files: tuple[Path, ...], sample: bool, space: str | None, screenshot: Path | None
+) -> None:
+    """Open the app, to see bundles and correct them by clicking.
+
+    FILE is a diffusion scan, one or more tractograms or a case, with any images and masks.
+    """
+    from importlib.metadata import entry_points
+
+    if sample and files:
+        raise click.UsageError("give either --sample or files, not both")
+    if screenshot is not None and screenshot.suffix.lower() != ".png":
+        raise InputError(f"{screenshot}: a screenshot's name ends in .png")
+    for file in files:
+        if not os.path.exists(file):  # noqa: PTH110 (never raises)
+            raise InputError(f"{file}: there is no such file; check the path")
+    _check_window()
+    launch = entry_points(group="fibseg.viewer")["napari"].load()
+    launch(files, sample=sample, space=space, screenshot=screenshot)
+
+
+def _check_window() -> None:
+    """Say what a window lacks. Qt and VTK would abort, so they are tried in other processes."""
+    if not any(map(find_spec, _QT_BACKENDS)):
+        raise InputError(
+            'the app needs Qt; install it with: pip install "PySide6-Essentials>=6.8,!=6.11.0,!=6.11.1"'
+        )
+    if sys.platform != "linux":
+        return
+    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        raise InputError(
+            "there is no display for the app; start it from a desktop or under xvfb-run, or use "
+            "`fibseg run`, which needs none"
+        )
+    from fibseg.render.pictures import opengl_works
+
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen([sys.executable, "-P", "-c", _TRY_QT], stderr=quiet) as qt:
+        draws = opengl_works()
+    if qt.returncode or not draws:
+        cause = "Qt cannot open the display" if qt.returncode else "there is no usable OpenGL"
+        raise InputError(
+            f"{cause}; check DISPLAY, and on Debian or Ubuntu install {_DEBIAN_PACKAGES}"
+        )

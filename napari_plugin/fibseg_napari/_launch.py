@@ -1,0 +1,76 @@
+"""What `fibseg view` starts."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import napari
+from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtWidgets import QApplication
+
+from fibseg._base.errors import InputError
+from fibseg.io.atomic import staged_file
+from fibseg_napari._app import App
+from fibseg_napari._opening import open_paths
+from fibseg_napari._samples import open_phantom
+
+_LARGEST_WINDOW = (1680, 1000)
+
+
+def launch(
+    files: Sequence[Path],
+    *,
+    sample: bool = False,
+    space: str | None = None,
+    screenshot: Path | None = None,
+) -> None:
+    """Open the window and run until it is closed, or until the screenshot is saved."""
+    to_terminal = warnings.showwarning
+    app = new_window()
+
+    def start() -> None:
+        warnings.showwarning = to_terminal  # the panel shows them; napari's bubbles would repeat it
+        if sample:
+            open_phantom(app.workspace)
+        open_paths(app.workspace, files, space=space, ask=screenshot is None)
+
+    if screenshot is None:
+        QTimer.singleShot(0, start)
+        napari.run()
+        return
+    try:
+        with staged_file(screenshot) as scratch:
+            _wait_for_bundles(app, start)
+            app.viewer.window.screenshot(str(scratch), flash=False)
+    finally:
+        app.viewer.close()
+
+
+def new_window() -> App:
+    viewer = napari.Viewer(title="fibseg")
+    screen = QApplication.primaryScreen().availableGeometry()
+    width, height = map(min, _LARGEST_WINDOW, (screen.width(), screen.height() - 30))
+    viewer.window.set_geometry(screen.left(), screen.top() + 30, width, height)
+    app = App.of(viewer)
+    app.show()
+    app.show_layers(False)
+    return app
+
+
+def _wait_for_bundles(app: App, start: Callable[[], None]) -> None:
+    errors: list[str] = []
+    app.workspace.said.connect(lambda kind, text: kind == "error" and errors.append(text))
+    _pause()
+    start()
+    while app.workspace.busy:
+        _pause()
+    if errors:
+        raise InputError(errors[0])
+    _pause()
+    _pause()
+
+
+def _pause() -> None:
+    loop = QEventLoop()
+    QTimer.singleShot(100, loop.quit)
+    loop.exec()

@@ -1,0 +1,94 @@
+"""Correcting by clicks: linking the picked fibers, and answering the pairs that fibseg suggests."""
+
+from collections.abc import Callable
+
+import numpy as np
+from qtpy.QtCore import QObject, Signal
+
+from fibseg.data.links import MUST
+from fibseg_napari._display import Display
+
+
+class Review(QObject):
+    asking_changed = Signal()
+
+    def __init__(self, display: Display) -> None:
+        super().__init__(display)
+        self.display, self.workspace = display, display.workspace
+        self.question: tuple[int, int] | None = None
+        self._skipped: list[tuple[int, int]] = []
+        self.workspace.opened.connect(self._start_over)
+        self.workspace.picked_changed.connect(self._leave_question)
+
+    def link(self, kind: str) -> None:
+        """Link the two picked fibers; if they were a question, ask the next."""
+        workspace, seg, asked = self.workspace, self.workspace.segmentation, self.question
+        if seg is None or len(workspace.picked) != 2:
+            workspace.refuse("Click two fibers in the 3D view first.")
+            return
+        a, b = workspace.picked
+        if not workspace.act(lambda: (seg.must_link if kind == MUST else seg.cannot_link)(a, b)):
+            return
+        outcome = "are in one bundle" if kind == MUST else "are in different bundles"
+        if seg.labels[a] == seg.labels[b] == -1:
+            outcome = "are linked, and are outliers at this cutoff"
+        if asked is None:
+            workspace.pick(())
+        else:
+            self._show_next()
+        workspace.say(f"Fibers {a} and {b} {outcome}.")
+
+    def ask(self) -> None:
+        """Show the pair whose answer would change most, skipping the one that is shown."""
+        if self.workspace.segmentation is not None:
+            if self.question is not None:
+                self._skipped.append(self.question)
+            self._show_next()
+
+    def stop(self) -> None:
+        self.workspace.ask_point(None)
+        self.workspace.pick(())
+
+    def undo(self) -> None:
+        seg = self.workspace.segmentation
+        if seg is not None and seg.can_undo:
+            self._step(seg.undo, f"Undone: {seg.history[-1]}")
+
+    def redo(self) -> None:
+        seg = self.workspace.segmentation
+        if seg is not None and seg.can_redo:
+            self._step(seg.redo, "Redone.")
+
+    def _step(self, step: Callable[[], object], note: str) -> None:
+        if self.workspace.act(step, note) and self.question is not None:
+            self._show_next()
+
+    def _show_next(self) -> None:
+        workspace, seg = self.workspace, self.workspace.segmentation
+        assert seg is not None
+        pairs: list[tuple[int, int]] = []
+        if not workspace.act(lambda: pairs.extend(seg.suggest(1, skip=self._skipped))):
+            return
+        if not pairs:
+            self._skipped.clear()
+            workspace.pick(())
+            workspace.say("There is no pair left to ask about.")
+            return
+        a, b = self.question = int(pairs[0][0]), int(pairs[0][1])
+        workspace.pick(self.question)
+        labels = [label for label in seg.labels[[a, b]] if label >= 0]
+        self.display.set_context(np.append(np.flatnonzero(np.isin(seg.labels, labels)), [a, b]))
+        self.display.look_at.emit(np.concatenate([seg.fibers[a], seg.fibers[b]]))
+        workspace.move_cursor(seg.fibers[a][len(seg.fibers[a]) // 2])
+        self.asking_changed.emit()
+
+    def _leave_question(self) -> None:
+        if self.question is not None and self.workspace.picked != self.question:
+            self.question = None
+            self.display.set_context(None)
+            self.asking_changed.emit()
+
+    def _start_over(self) -> None:
+        self.question = None
+        self._skipped.clear()
+        self.asking_changed.emit()

@@ -1,0 +1,1 @@
+"""The sections of the main panel, and the bars over the views."""

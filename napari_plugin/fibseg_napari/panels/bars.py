@@ -1,0 +1,142 @@
+"""The controls and letters that lie on the two views."""
+
+from functools import partial
+
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtWidgets import QLabel, QWidget
+
+from fibseg._base.errors import InputError
+from fibseg.io.images import states_sides
+from fibseg.render.anatomy import PLANES
+from fibseg_napari._display import COLORINGS
+from fibseg_napari._roles import is_shown, title_of
+from fibseg_napari._slices import Slices
+from fibseg_napari._view3d import View3D
+from fibseg_napari.panels.parts import button, choice, column, fill, row, text_label
+
+VIEW_KEYS = {"left": "1", "right": "2", "front": "3", "back": "4", "top": "5", "bottom": "6"}
+PLANE_KEYS = "XYZ"
+
+
+def view_with_bar(view: View3D) -> QWidget:
+    display = view.display
+    sides = [
+        button(name.capitalize(), partial(view.turn_to, name), f"Look from the {name} ({key})")
+        for name, key in VIEW_KEYS.items()
+    ]
+    fit = button("Fit", view.fit, "Fit what is shown into the view (0)")
+    coloring = choice({name: f"Colour by {name}" for name in COLORINGS}, display.set_coloring, "D")
+    tubes = button("Tubes", lambda: view.set_tubes(not view.tubes), "Lines or tubes (T)")
+    planes = [
+        button(
+            PLANES[axis].capitalize(),
+            lambda axis=axis: view.set_planes(view.planes ^ {axis}),
+            f"Show the {PLANES[axis]} slice through the cursor",
+        )
+        for axis in (2, 1, 0)
+    ]
+
+    def refresh() -> None:
+        coloring.setCurrentIndex(COLORINGS.index(display.coloring))
+        tubes.setChecked(view.tubes)
+        for axis, plane in zip((2, 1, 0), planes, strict=True):
+            plane.setChecked(axis in view.planes)
+            plane.setEnabled(view.workspace.anatomy is not None)
+
+    for toggle in (tubes, *planes):
+        toggle.setCheckable(True)
+    for signal in (view.style_changed, display.fibers_changed, view.workspace.volumes_changed):
+        signal.connect(refresh)
+    refresh()
+    whole = column(row(*sides, fit, None), view, row(coloring, tubes, None, *planes))
+    whole.layout().setStretchFactor(view, 1)
+    return whole
+
+
+class SliceOverlay(QObject):
+    """The sides, the cursor's place, and the choice of plane and image, over napari's canvas."""
+
+    def __init__(self, slices: Slices, canvas: QWidget) -> None:
+        super().__init__(canvas)
+        self.slices, self.workspace, self.canvas = slices, slices.workspace, canvas
+        self.letters = [QLabel(canvas, objectName="side") for _ in range(4)]
+        self.place = text_label(role="place")
+        self.place.setParent(canvas)
+        self.planes = {
+            axis: button(PLANES[axis].capitalize(), partial(slices.show_plane, axis), key)
+            for axis, key in reversed(list(enumerate(PLANE_KEYS)))
+        }
+        self.images = choice({}, self.workspace.show_anatomy, "The image that is shown (I)")
+        self.images.setSizeAdjustPolicy(self.images.SizeAdjustPolicy.AdjustToContents)
+        self.bar = row(*self.planes.values(), self.images)
+        self.bar.setParent(canvas)
+        self.bar.setObjectName("bar")
+        for label in (*self.letters, self.place):
+            label.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
+        for plane in self.planes.values():
+            plane.setCheckable(True)
+        self._sides_known = True
+        canvas.installEventFilter(self)
+        slices.turned.connect(self._refresh)
+        self.workspace.cursor_moved.connect(self._lay_out)
+        self._refresh()
+
+    def next_image(self) -> None:
+        if count := self.images.count():
+            self.workspace.show_anatomy(
+                self.images.itemData((self.images.currentIndex() + 1) % count)
+            )
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Resize:
+            self._lay_out()
+        return False
+
+    def _refresh(self) -> None:
+        workspace, axis = self.workspace, self.slices.axis
+        shown = {r: title_of(r) for r, volume in workspace.volumes.items() if is_shown(r, volume)}
+        fill(self.images, shown, workspace.anatomy_role)
+        self.images.setVisible(bool(shown))
+        self.bar.setVisible(bool(shown) or workspace.segmentation is not None)
+        for number, plane in self.planes.items():
+            plane.setChecked(number == axis)
+        for label in (*self.letters, self.place):
+            label.setVisible(axis is not None)
+        if axis is not None:
+            self._sides_known = self._knows_sides()
+            for label, text in zip(
+                self.letters, self.slices.letters(sides_known=self._sides_known), strict=True
+            ):
+                label.setText(text)
+        self._lay_out()
+
+    def _knows_sides(self) -> bool:
+        workspace, seg = self.workspace, self.workspace.segmentation
+        path = workspace.image_paths.get(workspace.anatomy_role or "")
+        try:
+            return (seg is None or seg.fibers.sides_known) and (path is None or states_sides(path))
+        except InputError:  # the file has gone since it was read
+            return self._sides_known
+
+    def _lay_out(self) -> None:
+        width, height = self.canvas.width(), self.canvas.height()
+        self.bar.adjustSize()
+        self.bar.move(6, 6)
+        top = self.bar.height() + 24
+        centers = (
+            (16, height / 2),
+            (width - 16, height / 2),
+            (width / 2, top),
+            (width / 2, height - 40),
+        )
+        for label, (x, y) in zip(self.letters, centers, strict=True):
+            label.adjustSize()
+            label.move(int(x - label.width() / 2), int(y - label.height() / 2))
+        cursor, anatomy = self.workspace.cursor, self.workspace.anatomy
+        text = "x {:.0f}  y {:.0f}  z {:.0f} mm".format(*(cursor.round() + 0))
+        if anatomy is not None and anatomy.data.ndim == 3 and anatomy.grid.contains(cursor):
+            value = anatomy.sample(cursor[None])[0]
+            number = f"{value:.0f}" if abs(value) >= 100 else f"{value:.2g}"
+            text += f"   {title_of(self.workspace.anatomy_role or '')} {number}"
+        self.place.setText(text)
+        self.place.setGeometry(8, height - 24, width - 16, 20)

@@ -1,0 +1,176 @@
+"""The main panel: open, click, export. The rest unfolds when wanted."""
+
+from collections.abc import Sequence
+
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import QFormLayout, QFrame, QLabel, QProgressBar, QScrollArea, QWidget
+
+from fibseg_napari import _dialogs, _samples, case
+from fibseg_napari._keys import Key
+from fibseg_napari._opening import open_paths
+from fibseg_napari._review import Review
+from fibseg_napari._slices import Slices
+from fibseg_napari._workspace import Workspace
+from fibseg_napari.panels.anatomy import AnatomyPanel
+from fibseg_napari.panels.bundles import BundlesPanel
+from fibseg_napari.panels.clustering import ClusteringPanel, ThresholdControl
+from fibseg_napari.panels.correct import CorrectPanel, LinksPanel
+from fibseg_napari.panels.parts import Section, button, column, fill_with, row, text_label
+from fibseg_napari.panels.tracking import TrackingPanel
+
+_MOUSE = {
+    "Click": "Pick a fiber; on a slice, move the cursor",
+    "Right click": "Move the cursor to a point in 3D",
+    "Shift+click": "Pick a fiber on a slice",
+    "Drag": "Turn; with Shift or the right button, move",
+    "Wheel": "Zoom; on a slice with Ctrl, step through",
+}
+
+
+class MainPanel(QWidget):
+    def __init__(self, review: Review, slices: Slices) -> None:
+        super().__init__(minimumWidth=340)
+        self.workspace = workspace = review.workspace
+        self.open = button("Open…", self.choose_files, "A scan, tractogram, case or image (Ctrl+O)")
+        self.save = button("Save", self.save_case, "Save the case, to go on later (Ctrl+S)")
+        self.export = button("Export…", self.export_results, "Bundles, measures and the report")
+        self.sample = button("Try the sample", lambda: _samples.open_phantom(workspace))
+        self.title, self.summary = text_label(role="title"), text_label(role="hint")
+        self.status = _Status(workspace)
+        self.correct, self.bundles = CorrectPanel(review), BundlesPanel(workspace)
+        self.threshold, self.clustering = ThresholdControl(workspace), ClusteringPanel(workspace)
+        self.links, self.anatomy = LinksPanel(workspace), AnatomyPanel(slices)
+        self.tracking = TrackingPanel(workspace.viewer)
+        self.warnings = text_label(role="warning")
+        self.warnings.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.key_list = QWidget()
+        contents = {
+            "Warnings": self.warnings,
+            "Correct": self.correct,
+            "Bundles": column(self.threshold, self.bundles),
+            "Clustering": self.clustering,
+            "Links": self.links,
+            "Anatomy": self.anatomy,
+            **dict(case.sections(workspace)),
+            "Tracking": self.tracking.native,
+            "Keys": self.key_list,
+        }
+        self.sections = {
+            title: Section(title, content, unfolded=title in ("Warnings", "Correct", "Bundles"))
+            for title, content in contents.items()
+        }
+        self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.scroller.setWidget(column(*self.sections.values(), None))
+        self.scroller.widget().layout().setContentsMargins(0, 0, 4, 0)
+        for section in self.sections.values():
+            section.heading.clicked.connect(lambda _=False, s=section: self._bring_into_view(s))
+        notice = text_label("Research software, not a medical device.", "hint")
+        top = row(self.open, self.save, self.export)
+        fill_with(
+            self, top, self.title, self.summary, self.sample, self.scroller, self.status, notice
+        )
+        self.layout().setContentsMargins(6, 2, 4, 2)
+        for signal in (workspace.changed, workspace.volumes_changed, workspace.case_edited):
+            signal.connect(self._refresh)
+        workspace.tasks.busy_changed.connect(self._enable)
+        workspace.warnings_changed.connect(self._show_warnings)
+        self._refresh()
+        self._show_warnings()
+
+    def choose_files(self) -> None:
+        if not self.workspace.busy:
+            open_paths(self.workspace, _dialogs.ask_files(self, self.workspace.source))
+
+    def save_case(self) -> None:
+        if self.save.isEnabled():
+            case.save_case(self.workspace)
+
+    def export_results(self) -> None:
+        case.export_results(self.workspace)
+
+    def unfold(self, title: str) -> None:
+        self.sections[title].heading.setChecked(True)
+        self._bring_into_view(self.sections[title])
+
+    def list_keys(self, keys: Sequence[Key]) -> None:
+        form = QFormLayout(self.key_list, verticalSpacing=2)
+        native = QKeySequence.SequenceFormat.NativeText
+        listed = {QKeySequence(key.keys).toString(native): key.meaning for key in keys}
+        for name, meaning in (_MOUSE | listed).items():
+            form.addRow(QLabel(name, objectName="key"), text_label(meaning))
+
+    def _bring_into_view(self, section: Section) -> None:
+        def scroll() -> None:
+            self.scroller.ensureVisible(0, section.geometry().bottom(), 0, 0)
+            self.scroller.ensureVisible(0, section.y(), 0, 0)
+
+        QTimer.singleShot(20, self, scroll)  # once it has its new size
+
+    def _refresh(self) -> None:
+        seg = self.workspace.segmentation
+        self.title.setText("No case is open" if seg is None else seg.name or "Unnamed case")
+        summary = "Open a diffusion scan, a tractogram or a case."
+        if seg is not None:
+            summary = (
+                f"{len(seg.fibers):,} fibers · {len(seg.bundles):,} bundles · "
+                f"{(seg.labels < 0).mean():.0%} outliers"
+            )
+            self.sections["Links"].heading.setText(f"Links ({len(seg.links)})")
+        self.summary.setText(summary)
+        self.sample.setVisible(seg is None)
+        for title in self.sections.keys() - {"Warnings", "Tracking", "Keys"}:
+            wanted = seg is not None or (title == "Anatomy" and bool(self.workspace.volumes))
+            self.sections[title].setVisible(wanted)
+        self._enable()
+
+    def _enable(self) -> None:
+        idle, has_case = not self.workspace.busy, self.workspace.segmentation is not None
+        for title in self.sections.keys() - {"Warnings", "Keys"}:
+            self.sections[title].content.setEnabled(idle)
+        for widget in (self.open, self.sample):
+            widget.setEnabled(idle)
+        for widget in (self.save, self.export):
+            widget.setEnabled(idle and has_case)
+
+    def _show_warnings(self) -> None:
+        messages, section = self.workspace.warnings, self.sections["Warnings"]
+        self.warnings.setText("\n\n".join(messages))
+        section.heading.setText(f"Warnings ({len(messages)})")
+        section.setVisible(bool(messages))
+        if messages:
+            self.unfold("Warnings")
+
+
+class _Status(QWidget):
+    """The last message, and the progress of the running task."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.message, self.stage = text_label(), text_label()
+        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.bar = QProgressBar(textVisible=False)
+        self.cancel = button("Cancel", workspace.tasks.cancel)
+        self.progress = column(self.stage, row(self.bar, self.cancel))
+        fill_with(self, self.message, self.progress)
+        workspace.said.connect(self._say)
+        workspace.tasks.busy_changed.connect(self._show_busy)
+        workspace.tasks.progressed.connect(self._advance)
+        self._show_busy(workspace.busy)
+        self._say("note", "")
+
+    def _say(self, kind: str, text: str) -> None:
+        self.message.setText(text)
+        self.message.setObjectName(kind)
+        self.message.style().polish(self.message)
+        self.message.setVisible(bool(text))
+
+    def _show_busy(self, busy: bool) -> None:
+        self.progress.setVisible(busy)
+        if busy:
+            self._say("note", "")
+
+    def _advance(self, stage: str, fraction: float) -> None:
+        self.stage.setText(stage)
+        self.bar.setMaximum(1000 if fraction else 0)
+        self.bar.setValue(int(1000 * fraction))

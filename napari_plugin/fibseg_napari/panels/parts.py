@@ -1,0 +1,105 @@
+"""Small widgets that the panels share."""
+
+import html
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from qtpy.QtCore import QSignalBlocker, Qt
+from qtpy.QtGui import QColor, QIcon, QPixmap
+from qtpy.QtWidgets import (
+    QComboBox,
+    QHBoxLayout,
+    QLabel,
+    QPushButton,
+    QSizePolicy,
+    QToolButton,
+    QVBoxLayout,
+    QWidget,
+)
+
+
+def text_label(text: str = "", role: str = "") -> QLabel:
+    """Return a label that wraps, and never reads its text as HTML."""
+    label = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=True, objectName=role)
+    label.setMinimumWidth(1)  # a long path must not widen the panel
+    return label
+
+
+def tip(text: str) -> str:
+    return f"<p>{html.escape(text)}</p>" if text else ""
+
+
+def button(text: str, action: Callable[[], object], hint: str = "") -> QPushButton:
+    made = QPushButton(text, toolTip=tip(hint), focusPolicy=Qt.FocusPolicy.TabFocus)
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def choice(
+    options: Mapping[Any, str], chosen: Callable[[Any], object], hint: str = ""
+) -> QComboBox:
+    """Return a combo box that calls back only for the user's own choices."""
+    box = QComboBox(toolTip=tip(hint), focusPolicy=Qt.FocusPolicy.StrongFocus)
+    box.wheelEvent = lambda event: event.ignore()  # scrolling the panel must change nothing
+    fill(box, options, None)
+    box.activated.connect(lambda row: chosen(box.itemData(row)))
+    return box
+
+
+def fill(box: QComboBox, options: Mapping[Any, str], current: object) -> None:
+    with QSignalBlocker(box):
+        box.clear()
+        for value, text in options.items():
+            box.addItem(text, value)
+        box.setCurrentIndex(max(box.findData(current), 0))
+
+
+def swatch(color: str) -> QIcon:
+    pixmap = QPixmap(12, 12)
+    pixmap.fill(QColor(color))
+    icon = QIcon(pixmap)
+    icon.addPixmap(pixmap, QIcon.Mode.Selected)
+    return icon
+
+
+def row(*widgets: QWidget | None) -> QWidget:
+    """Lay widgets side by side; None is a gap that stretches."""
+    return _laid_out(QHBoxLayout, widgets)
+
+
+def column(*widgets: QWidget | None) -> QWidget:
+    return _laid_out(QVBoxLayout, widgets)
+
+
+def fill_with(holder: QWidget, *widgets: QWidget | None) -> None:
+    _laid_out(QVBoxLayout, widgets, holder)
+
+
+def _laid_out(kind: type, widgets: tuple[QWidget | None, ...], holder: Any = None) -> QWidget:
+    holder = QWidget() if holder is None else holder
+    layout = kind(holder)
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setSpacing(4)
+    for widget in widgets:
+        layout.addStretch() if widget is None else layout.addWidget(widget)
+    return holder
+
+
+class Section(QWidget):
+    """A heading that folds its content away."""
+
+    def __init__(self, title: str, content: QWidget, *, unfolded: bool = False) -> None:
+        super().__init__()
+        self.content = content
+        self.heading = QToolButton(text=title, checkable=True, objectName="heading")
+        self.heading.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
+        self.heading.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.heading.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+        self.heading.toggled.connect(self._unfold)
+        fill_with(self, self.heading, content)
+        self.heading.setChecked(unfolded)
+        self._unfold(unfolded)
+
+    def _unfold(self, unfolded: bool) -> None:
+        self.heading.setArrowType(Qt.ArrowType.DownArrow if unfolded else Qt.ArrowType.RightArrow)
+        self.content.setVisible(unfolded)

@@ -1,0 +1,92 @@
+"""The tracking panel: choose a scan, press one button."""
+
+from dataclasses import Field, fields
+from pathlib import Path
+
+from magicgui.widgets import CheckBox, Container, FileEdit, FloatSpinBox, PushButton, SpinBox
+from napari import Viewer
+
+from fibseg.diffusion.settings import TrackingSettings
+from fibseg_napari._opening import open_scan
+from fibseg_napari._workspace import Workspace
+
+_IMAGES = "Images (*.nii *.nii.gz *.NII *.NII.GZ)"
+_FILES = {
+    "dwi": ("Scan", _IMAGES, "A diffusion scan in NIfTI"),
+    "bval": ("b-values", None, "Leave empty to find them beside the scan"),
+    "bvec": ("Vectors", None, "Leave empty to find them beside the scan"),
+    "mask": ("Brain mask", _IMAGES, "Leave empty to compute one"),
+    "seed_mask": ("Seed mask", _IMAGES, "Leave empty to seed the whole brain"),
+}
+_LABELS = {
+    "seed": "Random seed",
+    "step": "Step (mm)",
+    "fa_stop": "Stop below FA",
+    "angle": "Stop at angle (°)",
+    "min_length": "Shortest (mm)",
+    "max_length": "Longest (mm)",
+}
+_LARGEST_QT_INT = 2**31 - 1
+
+
+class TrackingPanel(Container):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        self._workspace = Workspace.of(napari_viewer)
+        self._files = {
+            name: FileEdit(name=name, label=label, filter=kinds, tooltip=hint, nullable=True)
+            for name, (label, kinds, hint) in _FILES.items()
+        }
+        self._settings = {setting.name: _control(setting) for setting in fields(TrackingSettings)}
+        track = PushButton(name="track", text="Track")
+        more = CheckBox(name="more", text="More options")
+        first = [self._files["dwi"], self._settings["fibers"]]
+        others = [*self._files.values(), *self._settings.values()]
+        others = [widget for widget in others if not any(widget is shown for shown in first)]
+        options = Container(widgets=others, visible=False)
+        basics = Container(widgets=first)
+        super().__init__(widgets=[basics, more, options, track], labels=False)
+        for container in (self, basics, options):
+            container.margins = (0, 0, 0, 0)
+        for edit in self._files.values():
+            edit.choose_btn.text = "…"
+            edit.line_edit.min_width = 60
+        more.changed.connect(lambda shown: setattr(options, "visible", shown))
+        track.clicked.connect(self._track)
+        for control in self._settings.values():
+            control.changed.connect(self._share_settings)
+        self._files["dwi"].changed.connect(self._forget_other_files)
+        self._workspace.scan_chosen.connect(self._show_files)
+
+    def _share_settings(self) -> None:
+        values = {name: control.value for name, control in self._settings.items()}
+        self._workspace.tracking_options = values
+
+    def _forget_other_files(self) -> None:
+        """Tables and masks belong to one scan; with another they would be wrong in silence."""
+        for name in _FILES.keys() - {"dwi"}:
+            self._files[name].line_edit.value = ""
+
+    def _show_files(self, files: dict[str, Path]) -> None:
+        for name, edit in self._files.items():
+            edit.line_edit.value = str(files.get(name, ""))
+
+    def _track(self) -> None:
+        from fibseg_napari._app import App
+
+        App.of(self._workspace.viewer).show()
+        texts = {name: edit.line_edit.value.strip() for name, edit in self._files.items()}
+        if texts["dwi"]:
+            self._share_settings()
+            open_scan(self._workspace, {n: Path(t).expanduser() for n, t in texts.items() if t})
+        else:
+            self._workspace.refuse("Choose a diffusion scan first.")
+
+
+def _control(setting: Field) -> CheckBox | SpinBox | FloatSpinBox:
+    label = _LABELS.get(setting.name, setting.name.replace("_", " ").capitalize())
+    common = {"name": setting.name, "value": setting.default, "tooltip": setting.metadata["help"]}
+    if setting.type is bool:
+        return CheckBox(text=label, **common)
+    low, high = setting.metadata["range"]
+    kind = SpinBox if setting.type is int else FloatSpinBox
+    return kind(label=label, min=low, max=min(high, _LARGEST_QT_INT), **common)
