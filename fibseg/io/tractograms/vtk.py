@@ -1,12 +1,12 @@
 """Legacy VTK, text or binary, in either layout of cells. The title line holds ``SPACE=``."""
 
-import mmap
 import re
 from pathlib import Path
 
+import numpy as np
 from vtkmodules.vtkIOLegacy import vtkPolyDataReader, vtkPolyDataWriter
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, warn
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
 from fibseg.io.tractograms import _polydata, _reading
@@ -17,22 +17,25 @@ NEEDS_GRID = False
 
 # The lines that make VTK set memory aside: a section with its counts, or an array of a field.
 _CLAIM = re.compile(
-    rb"\n(?:(?P<section>POINTS|LINES|POLYGONS|VERTICES|TRIANGLE_STRIPS|POINT_DATA|CELL_DATA)"
+    rb"\n(?: *(?P<section>POINTS|LINES|POLYGONS|VERTICES|TRIANGLE_STRIPS|POINT_DATA|CELL_DATA)"
     rb" +(?P<count>-?\d+)(?: +(?P<size>-?\d+))?"
     rb"|[!-~]{1,256} (?P<width>\d+) (?P<rows>\d+) [a-z_0-9]*[a-z]{3})",
     re.IGNORECASE,
 )
+_DIGITS = re.compile(rb"[\s\d]+")
 
 
 def read(request: Request) -> Fibers:
     path = request.path
     head = _head(path)
-    if not head.startswith("# vtk DataFile"):
+    version = re.match(r"# vtk DataFile Version +(\d+)\.\d", head)
+    if not version:
         raise _reading.wrong_content(path, "vtk")
     dataset = re.search(r"^DATASET\s+(\w+)", head, re.MULTILINE | re.IGNORECASE)
     if dataset and dataset[1].upper() != "POLYDATA":
         raise InputError(f"{path}: holds {dataset[1]}, not fibers; export the tracts as POLYDATA")
-    _check_claims(request)
+    binary = "".join(head.split("\n")[2:3]).strip().upper() == "BINARY"
+    _check_claims(request, old_layout=int(version[1]) < 5, binary=binary)
     reader = vtkPolyDataReader()
     for kind in ("Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields"):
         getattr(reader, f"ReadAll{kind}On")()
@@ -54,21 +57,40 @@ def _title(head: str) -> str:
     return "".join(head.split("\n")[1:2])
 
 
-def _check_claims(request: Request) -> None:
-    """Refuse counts that the file is too small for: VTK would believe them."""
-    size = request.path.stat().st_size
-    with (
-        request.path.open("rb") as stream,
-        mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content,
-    ):
-        claims = [match.groupdict(b"0") for match in _CLAIM.finditer(content)]
-    for claim in claims:
+def _check_claims(request: Request, *, old_layout: bool, binary: bool) -> None:
+    """Refuse counts that the file does not bear out: VTK would believe them, and crash."""
+    path, size = request.path, request.path.stat().st_size
+    check_whole(path, 2 * size)
+    content = path.read_bytes()
+    for match in _CLAIM.finditer(content):
+        claim = match.groupdict(b"0")
         counts = int(claim["count"]), int(claim["size"]), int(claim["width"]) * int(claim["rows"])
         if min(counts) < 0 or max(counts) > size:
-            raise _reading.damaged(request.path, "it claims more values than it has bytes")
+            raise _reading.damaged(path, "it claims more values than it has bytes")
         if claim["section"].upper() == b"LINES":
-            request.check_claim(counts[0] - 1)  # the newer layout counts offsets, not lines
-    check_whole(request.path, 2 * size)
+            request.check_claim(counts[0] - (not old_layout))
+        if old_layout and match["size"]:
+            start = content.find(b"\n", match.end()) + 1
+            if not _cells_add_up(content, start, counts[0], counts[1], binary):
+                raise _reading.damaged(path, "the lengths of its cells do not add up")
+    if not binary and not content[-1:].isspace():
+        warn(f"{path}: ends without a line break, so check that it was not cut short")
+
+
+def _cells_add_up(content: bytes, start: int, cells: int, size: int, binary: bool) -> bool:
+    """Walk the old layout, in which each cell is its length followed by its points."""
+    try:
+        if binary:
+            values = np.frombuffer(content, ">i4", size, start)
+        else:
+            text = _DIGITS.match(content, start)
+            values = np.fromstring(text[0] if text else b"", np.int64, sep=" ")
+        position = 0
+        for _ in range(cells):
+            position += 1 + int(values[position])
+    except (ValueError, IndexError):
+        return False
+    return position == size == len(values) and not (values < 0).any()
 
 
 def write(fibers: Fibers, path: Path, grid: Grid | None) -> list[str]:
