@@ -17,8 +17,7 @@ from fibseg.data.volume import Volume
 from fibseg.diffusion.settings import MAX_POINTS, TrackingSettings
 from fibseg.diffusion.tensors import Tensors
 
-_BATCH = 2000  # seeds
-_PATIENCE = 25  # batches that are tried whatever they yield
+_PATIENCE = 50_000  # seeds that are tried whatever they yield
 _LEAST_YIELD = 0.005  # fibers a seed, below which the search ends
 
 
@@ -32,22 +31,24 @@ def track_fibers(
     field = _Field(tensors, settings)
     seeds = _Seeds(field.fa, settings, region)
     points, counts = [np.empty((0, 3), np.float32)], [np.empty(0, np.int64)]
-    found = stored = batches = 0
+    found = stored = tried = batches = 0
 
     def wanted() -> bool:
-        hopeful = batches < _PATIENCE or found >= _LEAST_YIELD * batches * _BATCH
+        hopeful = tried < _PATIENCE or found >= _LEAST_YIELD * tried
         return found < settings.fibers and hopeful and seeds.exist
 
     while wanted():
         report("Tracking fibers", found / settings.fibers)
-        needed = math.ceil((settings.fibers - found) * batches / found) if found else core_count()
-        numbers = range(batches, batches + min(needed, 8 * core_count()))
+        needed = (settings.fibers - found) * (tried + 1) / (found + 1)
+        coming = np.cumsum([_batch_size(batches + n) for n in range(4 * core_count())])
+        count = 1 + int(np.searchsorted(coming[:-1], needed if tried else min(needed, 2000)))
+        numbers = range(batches, batches + count)
         for batch in thread_map(lambda number: field.propagate(seeds.batch(number)), numbers):
             if wanted():
                 counts.append(batch[1][: settings.fibers - found])
                 points.append(batch[0][: counts[-1].sum()])
                 found, stored = found + len(counts[-1]), stored + len(points[-1])
-                batches += 1
+                tried, batches = tried + _batch_size(batches), batches + 1
         if found >= 100 and stored / found * settings.fibers > MAX_POINTS:
             raise InputError(
                 f"{settings.fibers:,} fibers at a step of {settings.step:g} mm would pass the "
@@ -75,6 +76,11 @@ def shortfall(tensors: Tensors, settings: TrackingSettings, region: Sphere | Vol
         f"hardly a seed gave a fiber of {settings.min_length:g} to {settings.max_length:g} mm; "
         "lower the least length or the FA stop, and check the mask and the gradient table"
     )
+
+
+def _batch_size(number: int) -> int:
+    """Start small for a few fibers, then grow: each call of the tracker has a fixed cost."""
+    return min(1000 << number // 2, 8000)
 
 
 def _stored_as_ras(volume: Volume) -> Volume:
@@ -152,13 +158,13 @@ class _Seeds:
 
     def batch(self, number: int) -> np.ndarray:
         random = np.random.default_rng([self._settings.seed, number])
-        sphere = self._sphere
+        sphere, size = self._sphere, _batch_size(number)
         if sphere and sphere.radius < 2 * self._grid.voxel_size.max():
             # Most of the voxels around so small a sphere lie outside it.
-            points = sphere.center + random.uniform(-1, 1, (_BATCH, 3)) * sphere.radius
+            points = sphere.center + random.uniform(-1, 1, (size, 3)) * sphere.radius
         else:
-            voxels = self._voxels[random.integers(len(self._voxels), size=_BATCH)]
-            points = self._grid.to_world(voxels + random.uniform(-0.5, 0.5, (_BATCH, 3)))
+            voxels = self._voxels[random.integers(len(self._voxels), size=size)]
+            points = self._grid.to_world(voxels + random.uniform(-0.5, 0.5, (size, 3)))
         if sphere:
             points = points[np.linalg.norm(points - sphere.center, axis=1) <= sphere.radius]
         return points[self._fa.sample(points) > self._settings.fa_stop]
