@@ -5,7 +5,7 @@ import numpy as np
 from fibseg.data.links import Links
 from fibseg.tracts.clustering.neighbourhood import Neighbourhood
 from fibseg.tracts.clustering.steering import Steering
-from fibseg.tracts.clustering.trees import linkage_tree
+from fibseg.tracts.clustering.trees import average_tree
 
 
 class AverageLinkage:
@@ -14,7 +14,7 @@ class AverageLinkage:
 
     def __init__(self, space: Neighbourhood) -> None:
         self.space = space
-        self.tree = linkage_tree(space.matrix, "average")
+        self.tree = average_tree(space.matrix, space.weights)
         self._last: tuple[float, Steering] | None = None
 
     def unlinked(self, threshold: float) -> np.ndarray:

@@ -6,11 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
+from fibseg import ensemble
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import MUST, Links
 from fibseg.tracts.clustering.average import AverageLinkage, staying_share
+from fibseg.tracts.clustering.ensemble import EnsembleClustering, Members
 from fibseg.tracts.clustering.neighbourhood import Neighbourhood
 from fibseg.tracts.clustering.settings import Settings
 from fibseg.tracts.clustering.single import SingleLinkage
@@ -37,6 +39,7 @@ class Engine:
     def __init__(self, fibers: Fibers, n_points: int | None) -> None:
         self.fibers, self._n_points = fibers, n_points
         self._spaces: dict[str, Neighbourhood] = {}
+        self._members: dict[str, Members] = {}
         self._methods: dict[tuple[str, str, str | None], Method] = {}
         self._curves: dict[Method, tuple[np.ndarray, list[np.ndarray]]] = {}
 
@@ -58,6 +61,11 @@ class Engine:
         if distance not in self._spaces:
             self._spaces[distance] = Neighbourhood(self.curves, distance)
         return self._spaces[distance]
+
+    def members(self, distance: str) -> Members:
+        if distance not in self._members:
+            self._members[distance] = Members(self.space(distance))
+        return self._members[distance]
 
     def method(self, settings: Settings) -> Method:
         key = settings.method, settings.distance, settings.consensus
@@ -116,4 +124,8 @@ class Engine:
     def _build(self, settings: Settings) -> Method:
         if settings.method == "single":
             return SingleLinkage(self.curves, settings.distance)
-        return AverageLinkage(self.space(settings.distance))
+        if settings.method == "average":
+            return AverageLinkage(self.space(settings.distance))
+        assert settings.consensus is not None
+        ensemble.describe(settings.consensus)  # an unknown name is refused before the slow work
+        return EnsembleClustering(self.members(settings.distance), settings.consensus)

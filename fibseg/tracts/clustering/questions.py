@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from fibseg.tracts.clustering.neighbourhood import Neighbourhood
-from fibseg.tracts.clustering.trees import linkage_tree
+from fibseg.tracts.clustering.trees import average_tree
 from fibseg.tracts.mcpd import distance_matrix
 
 _SAMPLE = 300
@@ -23,7 +23,7 @@ def halves(space: Neighbourhood, fibers: np.ndarray) -> tuple[np.ndarray, np.nda
     """Return samples of the two main parts of at least two fibers, passing over stray ones."""
     sample = fibers[:: len(fibers) // _SAMPLE + 1]
     matrix = distance_matrix(space.curves.take(sample), distance=space.distance)
-    tree = linkage_tree(matrix, "average")
+    tree = average_tree(matrix)
     for merges in range(len(sample) - 2, -1, -1):
         parts = tree.after(merges)
         sizes = np.bincount(parts)

@@ -9,6 +9,7 @@ from fibseg._base.errors import InputError
 METHODS = ("average", "single", "ensemble")
 DISTANCES = ("mean", "min", "max")
 BEST_METHOD = "average"
+USUAL_CONSENSUS = "eac-al"
 MAX_POINTS = 500
 
 
@@ -36,6 +37,8 @@ class Settings:
             raise InputError(
                 f"min_size is a share of the fibers below 1, or a count, not {self.min_size!r}"
             )
+        if self.consensus is not None and self.method != "ensemble":
+            raise InputError(f"consensus belongs to the method 'ensemble', not {self.method!r}")
         points = self.n_points
         if points is not None and not (isinstance(points, Integral) and 2 <= points <= MAX_POINTS):
             raise InputError(f"n_points is a whole number from 2 to {MAX_POINTS}, not {points!r}")
@@ -45,6 +48,7 @@ class Settings:
             threshold=None if self.threshold is None else float(self.threshold),
             min_size=int(self.min_size) if whole else float(self.min_size),
             n_points=None if points is None else int(points),
+            consensus=self.consensus or (USUAL_CONSENSUS if self.method == "ensemble" else None),
         )
 
     def smallest_bundle(self, fibers: int) -> int:

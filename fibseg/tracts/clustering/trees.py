@@ -8,6 +8,11 @@ from scipy.spatial.distance import squareform
 
 from fibseg._base.jit import kernel
 
+# Clusters that share this part of their edges count as being at their mean distance. More contact
+# or less scales the distance by the square root of the ratio, within these bounds.
+_USUAL_CONTACT = np.float32(0.012)
+_NEAREST, _FARTHEST = np.float32(0.5), np.float32(3)
+
 
 class Tree(NamedTuple):
     """At each of the rising ``heights``, the clusters of a pair of leaves become one."""
@@ -24,16 +29,89 @@ class Tree(NamedTuple):
         return _components(self.leaves, self.pairs[:merges])
 
 
-def linkage_tree(matrix: np.ndarray, method: str) -> Tree:
-    """Return scipy's hierarchy of a square matrix of distances."""
+def single_tree(matrix: np.ndarray) -> Tree:
+    """Return the single-linkage tree of a square matrix of distances."""
     if len(matrix) < 2:
         return Tree(len(matrix), np.empty((0, 2), np.int64), np.empty(0))
-    merges = hierarchy.linkage(squareform(matrix, checks=False), method)
+    merges = hierarchy.linkage(squareform(matrix, checks=False), "single")
     children = merges[:, :2].astype(np.int64)
     leaf = list(range(len(matrix)))
     for child in children[:, 0].tolist():
         leaf.append(leaf[child])
     return Tree(len(matrix), np.array(leaf)[children], merges[:, 2].copy())
+
+
+def average_tree(
+    matrix: np.ndarray, weights: np.ndarray | None = None, contact: np.ndarray | None = None
+) -> Tree:
+    """Return the average-linkage tree of leaves that stand for ``weights`` fibers each.
+
+    ``contact`` sums a neighbour graph's edges between the leaves. With it, clusters that touch
+    count as nearer than their mean distance, and clusters with a gap between them as farther.
+    """
+    weights = np.ones(len(matrix)) if weights is None else weights
+    contact = np.zeros((0, 0)) if contact is None else contact
+    copies = (np.array(values, np.float32) for values in (matrix, weights, contact))
+    pairs, heights = _agglomerate(*copies)
+    return Tree(len(matrix), pairs, np.maximum.accumulate(heights))
+
+
+@kernel(fastmath={"arcp", "afn", "nsz"}, error_model="numpy")
+def _heights(
+    leaf: int, means: np.ndarray, contact: np.ndarray, volumes: np.ndarray, result: np.ndarray
+) -> None:
+    """Fill in the heights at which this cluster would merge with each other one."""
+    if not len(contact):
+        for other in range(len(result)):
+            result[other] = means[leaf, other]
+        return
+    for other in range(len(result)):
+        share = contact[leaf, other] / np.sqrt(volumes[leaf] * volumes[other])
+        factor = np.sqrt(_USUAL_CONTACT / (share + _USUAL_CONTACT / _FARTHEST**2))
+        result[other] = means[leaf, other] * max(factor, _NEAREST)
+
+
+@kernel()
+def _agglomerate(
+    means: np.ndarray, weights: np.ndarray, contact: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cluster remembers its best partner, and looks again when that one has changed."""
+    count = len(means)
+    volumes = contact.sum(axis=1) + np.float32(1e-9)
+    pairs, heights = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
+    partner, best = np.arange(count), np.full(count, -1, np.float32)
+    merges_seen, merges_of = np.zeros(count, np.int64), np.ones(count, np.int64)
+    alive, row, done = np.arange(count), np.empty(count, np.float32), 0
+    while done < count - 1:
+        kept = alive[0]
+        for other in alive:
+            if best[other] < best[kept]:
+                kept = other
+        gone = partner[kept]
+        if merges_seen[kept] == merges_of[gone]:
+            pairs[done], heights[done] = (kept, gone), best[kept]
+            done += 1
+            alive = alive[alive != gone]
+            share = weights[gone] / (weights[kept] + weights[gone])
+            for other in alive:
+                means[kept, other] += share * (means[gone, other] - means[kept, other])
+                means[other, kept] = means[kept, other]
+            if len(contact):
+                for other in alive:
+                    if contact[gone, other] > 0:
+                        contact[kept, other] += contact[gone, other]
+                        contact[other, kept] = contact[kept, other]
+                volumes[kept] += volumes[gone]
+            weights[kept] += weights[gone]
+            merges_of[kept] += 1
+            merges_of[gone] += 1
+        _heights(kept, means, contact, volumes, row)
+        best[kept] = np.inf
+        for other in alive:
+            if other != kept and row[other] < best[kept]:
+                best[kept], partner[kept] = row[other], other
+        merges_seen[kept] = merges_of[partner[kept]]
+    return pairs, heights
 
 
 @kernel(inline="always")
