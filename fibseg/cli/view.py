@@ -10,6 +10,7 @@ import click
 
 from fibseg._base.errors import InputError
 
+_QT = "PySide6-Essentials>=6.8,!=6.11.0,!=6.11.1"
 _QT_BACKENDS = ("PySide6", "PyQt6", "PyQt5")
 _TRY_QT = "from qtpy.QtWidgets import QApplication; QApplication([])"
 _DEBIAN_PACKAGES = (
@@ -56,9 +57,7 @@ def command(
 def _check_window() -> None:
     """Say what a window lacks. Qt and VTK would abort, so they are tried in other processes."""
     if not any(map(find_spec, _QT_BACKENDS)):
-        raise InputError(
-            'the app needs Qt; install it with: pip install "PySide6-Essentials>=6.8,!=6.11.0,!=6.11.1"'
-        )
+        raise InputError(f'the app needs Qt; install it with: pip install "{_QT}"')
     if sys.platform != "linux":
         return
     if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):

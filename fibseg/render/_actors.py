@@ -21,9 +21,9 @@ _LIT_LINES = """
   vec3 along = normalize(normalVCVSOutput);
   vec3 normalVCVSOutput = normalize(vec3(0.0, 0.0, 1.001) - along * along.z);
 """
-_IN_FRONT = f"""
+_IN_FRONT = """
   //VTK::PositionVC::Impl
-  gl_Position.z = (gl_Position.z + gl_Position.w) * {FRONT_DEPTH} - gl_Position.w;
+  gl_Position.z = (gl_Position.z + gl_Position.w + {back}) * {share} - gl_Position.w;
 """
 
 
@@ -116,13 +116,15 @@ def _path_actors(mark: Path3D, scale: float) -> list[vtkProp]:
     if mark.dashed:
         dashes = max(int(np.linalg.norm(points[-1] - points[0]) / _DASH_MM), 2)
         line = pv.line_segments_from_points(np.linspace(points[0], points[-1], 2 * dashes))
-    actors = [_actor(line, color=mark.color, line_width=3 * scale, lighting=False)]
-    if mark.dotted_ends:
-        ends = pv.PolyData(points[[0, -1]])
-        actors.append(_actor(ends, color=mark.color, point_size=8 * scale, lighting=False))
-    for actor in actors:
-        shaders = actor.GetShaderProperty()
-        shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, _IN_FRONT, False)
+    meshes = [line, pv.PolyData(points[[0, -1]])] if mark.dotted_ends else [line]
+    actors = []
+    for mesh in meshes:
+        for color, rim, back in (("black", 3, 2), (mark.color, 0, 0)):  # a rim sets it off
+            sizes = {"line_width": (3 + rim) * scale, "point_size": (8 + rim) * scale}
+            actors.append(_actor(mesh, color=color, lighting=False, **sizes))
+            code = _IN_FRONT.format(back=back / 1000, share=FRONT_DEPTH)
+            shaders = actors[-1].GetShaderProperty()
+            shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, code, False)
     if not mark.label:
         return list(actors)
     label = text_actor(f" {mark.label} ", 14 * scale, mark.color)

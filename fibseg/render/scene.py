@@ -12,7 +12,7 @@ from fibseg.data.volume import Volume
 from fibseg.render import _actors
 from fibseg.render.anatomy import window
 from fibseg.render.camera import Camera, side_letters
-from fibseg.render.marks import Mark
+from fibseg.render.marks import Mark, Path3D
 from fibseg.render.strands import Strands
 
 BACKGROUND = "#0b0d11"
@@ -33,7 +33,7 @@ class Scene:
     def __init__(self, size: tuple[int, int] = (900, 700), *, scale: float = 1.0) -> None:
         """``scale`` is the screen's pixel ratio; lines and letters grow by it."""
         self.size = size
-        self.camera = Camera.standard("oblique")
+        self.camera = Camera.standard("left")
         self.sides_known = True
         self.tubes = False
         self.scale = scale
@@ -46,6 +46,7 @@ class Scene:
         self._meshes: dict[Strands, _actors.FiberActor] = {}
         self._fibers: _actors.FiberActor | None = None
         self._groups: dict[str, list[vtkProp]] = {}
+        self._marks: dict[str, tuple[Mark, ...]] = {}
         self._anatomy: tuple[Volume, tuple[float, float]] | None = None
         self._add_orientation()
 
@@ -75,8 +76,16 @@ class Scene:
         self._replace("planes", list(planes))
 
     def show_marks(self, key: str, marks: Iterable[Mark]) -> None:
+        self._marks[key] = marks = tuple(marks)
         actors = [actor for mark in marks for actor in _actors.mark_actors(mark, self.scale)]
         self._replace(f"marks {key}", actors)
+
+    def set_scale(self, scale: float) -> None:
+        if scale != self.scale:
+            self.scale = scale
+            for key, marks in self._marks.items():
+                if any(isinstance(mark, Path3D) for mark in marks):
+                    self.show_marks(key, marks)
 
     def frame(self, points: np.ndarray) -> None:
         self.camera = self.camera.framing(points, self.size[0] / self.size[1])
@@ -151,7 +160,7 @@ class Scene:
         self._corner.AddActor(self._cube)
         self._window.SetNumberOfLayers(max(2, self._window.GetNumberOfLayers()))
         self._window.AddRenderer(self._corner)
-        self._letters = [_actors.text_actor("", 17 * self.scale, _LETTER_COLOR) for _ in range(4)]
+        self._letters = [_actors.text_actor("", 0, _LETTER_COLOR) for _ in range(4)]
         self._replace("letters", list(self._letters))
 
     def _aim(self) -> None:
@@ -177,6 +186,7 @@ class Scene:
         ):
             letter.SetInput(side_letters(direction, sides_known=self.sides_known))
             letter.SetPosition(*place)
+            letter.GetTextProperty().SetFontSize(round(17 * self.scale))
         for name, direction in zip("XYZ", np.eye(3), strict=True):
             for face, sign in (("Plus", 1), ("Minus", -1)):
                 text = side_letters(sign * direction, sides_known=self.sides_known)

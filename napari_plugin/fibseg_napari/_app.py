@@ -9,7 +9,14 @@ from typing import Any
 from napari import Viewer
 from napari.layers import Image, Vectors
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
-from qtpy.QtWidgets import QApplication, QDockWidget, QMainWindow, QOpenGLWidget, QWidget
+from qtpy.QtWidgets import (
+    QApplication,
+    QDockWidget,
+    QMainWindow,
+    QOpenGLWidget,
+    QSizePolicy,
+    QWidget,
+)
 
 from fibseg.data.links import CANNOT, MUST
 from fibseg.render.anatomy import PLANES
@@ -59,7 +66,10 @@ class App(QObject):
         self.review, self.slices = Review(self.display), Slices(self.display)
         self.view = View3D(self.display)
         self.panel = MainPanel(self.review, self.slices)
-        self.contents = {PANEL: self.panel, VIEW: view_with_bar(self.view)}
+        self.contents = {
+            PANEL: self.panel,
+            VIEW: view_with_bar(self.view, self.panel.bundles.toggle_outliers),
+        }
         self.holders: dict[str, QWidget] = {}
         self.window: QMainWindow | None = None
         self.overlay: SliceOverlay | None = None
@@ -90,7 +100,7 @@ class App(QObject):
     def share_width(self) -> None:
         assert self.window is not None
         taken = max((dock.width() for dock in self._layer_docks() if dock.isVisible()), default=0)
-        widths = [int(0.6 * (self.window.width() - taken - 360)), 360]
+        widths = [int(0.58 * (self.window.width() - taken - 360)), 360]
         self.window.resizeDocks(list(self._docks.values()), widths, Qt.Orientation.Horizontal)
 
     def show_layers(self, shown: bool) -> None:
@@ -160,6 +170,7 @@ class App(QObject):
             Key("Ctrl+Shift+Z", "Redo", review.redo),
             Key("A", "Show the chosen bundles alone", bundles.show_alone),
             Key("H", "Hide the chosen bundles", bundles.hide_chosen),
+            Key("O", "Show or hide the outliers", bundles.toggle_outliers),
             Key("S", "Show all", self.workspace.show_all),
             Key("F2", "Name the chosen bundle", bundles.rename),
             *(Key(k, f"Look from the {v}", partial(view.turn_to, v)) for v, k in VIEW_KEYS.items()),
@@ -187,6 +198,7 @@ class _Holder(QWidget):
         super().__init__()
         app = App.of(viewer)
         fill_with(self, app.contents[name])
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         app.holders[name] = self  # or closing the dock would delete its content
         QTimer.singleShot(0, self, lambda: app.workspace.closed or app.show())
 

@@ -47,7 +47,7 @@ def launch(
 
 
 def new_window() -> App:
-    viewer = napari.Viewer(title="fibseg")
+    viewer = napari.Viewer(title="fibseg", show_welcome_screen=False)
     screen = QApplication.primaryScreen().availableGeometry()
     width, height = map(min, _LARGEST_WINDOW, (screen.width(), screen.height() - 30))
     viewer.window.set_geometry(screen.left(), screen.top() + 30, width, height)
@@ -67,6 +67,8 @@ def _wait_for_bundles(app: App, start: Callable[[], None]) -> None:
     if errors:
         raise InputError(errors[0])
     _pause()
+    if app.workspace.segmentation is not None:
+        app.view.picture()
     _pause()
 
 

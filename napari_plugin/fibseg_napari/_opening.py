@@ -95,7 +95,7 @@ def track(
         paths = write_tracking(tracking, workspace.storage.new_folder()) | {"dwi": files["dwi"]}
         seg = Segmentation(tracking.fibers) if len(tracking.fibers) else None
         if seg is not None:
-            seg.name = name or _scan_name(files["dwi"])
+            seg.name = name or _case_name(files["dwi"])
             seg.details["tracking"] = asdict(settings)
         return seg, files, tracking.maps, paths
 
@@ -174,7 +174,7 @@ def _open_tractograms(
             too_large.append(error)
             raise
         seg = Segmentation(reduce(Fibers.extended, parts))
-        seg.name = ", ".join(path.name for path in paths)
+        seg.name = ", ".join(map(_case_name, paths))
         maps = _maps_beside(paths[0])
         return seg, paths[0], load_images(maps), maps
 
@@ -223,9 +223,11 @@ def _maps_beside(path: Path) -> dict[str, Path]:
     return {role: place for role, place in places.items() if place.is_file()}
 
 
-def _scan_name(path: Path) -> str:
-    stem = image_stem(path)
-    return path.resolve().parent.name if stem.lower() in ("dwi", "dti", "data") else stem
+def _case_name(path: Path) -> str:
+    """Return the file's name, or its folder's where every case's file has that name."""
+    stem = image_stem(path).removesuffix(tractograms.suffix_of(path) or "")
+    common = stem.lower() in ("dwi", "dti", "data", "tracks", "bundles", "fibers")
+    return path.resolve().parent.name if common else stem
 
 
 def _read_image(workspace: Workspace, path: Path) -> tuple[str | None, Volume]:

@@ -22,6 +22,7 @@ FIBERS, MARKS, _DENSITY, _EDGES = "Fibers", "Cursor and marks", "Fiber density",
 
 _DIMS_ORDER = {0: (2, 0, 1), 1: (1, 0, 2), 2: (0, 1, 2)}  # by the world axis that is cut
 _REACH_MM = 1.25
+_MARGIN = 1.18
 _MOST_LINES = 6000
 _CURSOR_COLOR = (232, 217, 138)
 
@@ -40,6 +41,7 @@ class Slices(QObject):
         self.radiological = self._settings.value("convention") != "neurological"
         self._images: dict[str, tuple[object, Image]] = {}  # with what each was made from
         self._lines: dict[str, Vectors] = {}
+        self._extent: np.ndarray | None = None  # two corners, in napari's world
         self._steering = False
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._draw_lines)
         self.workspace.opened.connect(self._start_over)
@@ -80,9 +82,20 @@ class Slices(QObject):
         dims.order = (*range(extra), *(extra + a for a in _DIMS_ORDER[axis]))
         mirrored = self.radiological or axis == 0  # a sagittal slice faces left
         self.viewer.scene.camera.orientation2d = ("up", "left" if mirrored else "right")
-        self.viewer.reset_view(margin=0.08)
+        self.fit()
         self._follow_cursor()
         self.turned.emit()
+
+    def fit(self) -> None:
+        """Fill the canvas with the brain, rather than with the box of air around it."""
+        if self.axis is None or self._extent is None:
+            return
+        low, high = self._extent[:, np.array(self.viewer.dims.displayed) - self.viewer.dims.ndim]
+        camera = self.viewer.scene.camera
+        camera.center = tuple((low + high) / 2)
+        camera.zoom = float(
+            np.min(np.array(self.viewer.canvas.size) / (_MARGIN * (high - low + 1)))
+        )
 
     def set_radiological(self, radiological: bool) -> None:
         self.radiological = radiological
@@ -132,6 +145,12 @@ class Slices(QObject):
             self.viewer.dims.axis_labels = (*self.viewer.dims.axis_labels[:-3], "z", "y", "x")
             points = self.display.shown_points()
             box = next(iter(self._images.values()))[1].extent.world
+            self._extent = box
+            if len(points):
+                spread = np.percentile(swap_axes(points), (0.01, 99.99), axis=0)
+                both = np.clip(spread + np.array([[-8], [8]]), *box)
+                if np.all(np.ptp(both, axis=0) > 0.4 * np.ptp(box, axis=0)):
+                    self._extent = both
             workspace.move_cursor(np.median(points, 0) if len(points) else swap_axes(box.mean(0)))
             self.show_plane(2)
         self._follow_cursor()

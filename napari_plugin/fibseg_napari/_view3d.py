@@ -26,6 +26,7 @@ from fibseg_napari._display import Display
 
 _DEGREES_A_PIXEL = 0.45
 _MOVING_FRAME_SECONDS = 0.05
+_SMOOTHED_BELOW_SECONDS = 0.08  # a quick frame is drawn again, twice as fine, once all is still
 _WELCOME = "Open a diffusion scan, a tractogram or a case,\nor drop its file here."
 
 
@@ -35,7 +36,7 @@ class View3D(QWidget):
     def __init__(self, display: Display) -> None:
         super().__init__()
         self.display, self.workspace = display, display.workspace
-        self.camera = Camera.standard("oblique")
+        self.camera = Camera.standard("left")
         self.tubes = False
         self.planes: frozenset[int] = frozenset()  # world axes
         self._scene: Scene | None = None
@@ -48,6 +49,7 @@ class View3D(QWidget):
         self._dragged = False
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._render)
         self._rest = QTimer(self, singleShot=True, interval=250, timeout=self._come_to_rest)
+        self._smooth = QTimer(self, singleShot=True, interval=300, timeout=self._smoothen)
         self.setMinimumSize(320, 320)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         display.fibers_changed.connect(lambda: self._invalidate("fibers"))
@@ -80,7 +82,7 @@ class View3D(QWidget):
     def picture(self) -> np.ndarray:
         """Return the view as it is now, in full detail, as rows of RGB."""
         self._come_to_rest()
-        return self._draw()
+        return self._draw(smooth=True)
 
     def pixel_of(self, point: np.ndarray) -> QPointF:
         x, y, _ = self.camera.to_pixels(point, (self.width(), self.height()))
@@ -117,7 +119,8 @@ class View3D(QWidget):
 
     def _click(self, position: QPointF, picks: bool) -> None:
         if self._soon.isActive() or self._moving:
-            self.picture()
+            self._come_to_rest()
+            self._draw()
         with self._own_context() as scene:
             ratio = scene.size[0] / self.width()
             hit = scene.pick(position.x() * ratio, position.y() * ratio)
@@ -200,15 +203,23 @@ class View3D(QWidget):
         elif self.isVisible() and self.workspace.take_picture is not None:
             self._draw()
 
-    def _draw(self) -> np.ndarray:
+    def _smoothen(self) -> None:
+        if self._image is not None and not (self._moving or self._soon.isActive()):
+            self._draw(smooth=True)
+
+    def _draw(self, *, smooth: bool = False) -> np.ndarray:
         self._soon.stop()
+        self._smooth.stop()
         with self._own_context() as scene:
+            scene.set_scale(max(self.devicePixelRatioF(), 2 if smooth else 1))
             self._update(scene)
             started = time.perf_counter()
             pixels = scene.render()
             seconds = time.perf_counter() - started
-        if not self._moving:
+        if not (self._moving or smooth):
             self._seconds_a_fiber = seconds / max(len(self.display.shown), 1)
+            if scene.scale < 2 and seconds < _SMOOTHED_BELOW_SECONDS:
+                self._smooth.start()
         height, width, _ = pixels.shape
         image = QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
         self._image = image.convertToFormat(QImage.Format.Format_RGB32)
@@ -243,7 +254,7 @@ class View3D(QWidget):
         if theirs:
             theirs.doneCurrent()
         if self._scene is None:
-            self._scene = Scene(scale=self.devicePixelRatioF())
+            self._scene = Scene()
         try:
             yield self._scene
         finally:
@@ -253,7 +264,7 @@ class View3D(QWidget):
                 theirs.makeCurrent(surface)
 
     def _close_scene(self) -> None:
-        self.workspace.take_picture = None
+        self.workspace.take_picture = self._image = None
         if self._scene is not None:
             with self._own_context() as scene:
                 scene.close()

@@ -267,6 +267,9 @@ class Workspace(QObject):
         self.alone = frozenset(ids)
         self.shown_changed.emit()
 
+    def is_shown(self, bundle_id: int | None) -> bool:
+        return bundle_id in self.alone if self.alone else bundle_id not in self.hidden
+
     def show_all(self) -> None:
         self.selection = None
         self.set_hidden(())

@@ -1,8 +1,9 @@
 """The controls and letters that lie on the two views."""
 
+from collections.abc import Callable
 from functools import partial
 
-from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtCore import QEvent, QObject, Qt, QTimer
 from qtpy.QtWidgets import QLabel, QWidget
 
 from fibseg._base.errors import InputError
@@ -18,15 +19,20 @@ VIEW_KEYS = {"left": "1", "right": "2", "front": "3", "back": "4", "top": "5", "
 PLANE_KEYS = "XYZ"
 
 
-def view_with_bar(view: View3D) -> QWidget:
+def view_with_bar(view: View3D, toggle_outliers: Callable[[], None]) -> QWidget:
     display = view.display
     sides = [
         button(name.capitalize(), partial(view.turn_to, name), f"Look from the {name} ({key})")
         for name, key in VIEW_KEYS.items()
     ]
     fit = button("Fit", view.fit, "Fit what is shown into the view (0)")
-    coloring = choice({name: f"Colour by {name}" for name in COLORINGS}, display.set_coloring, "D")
+    coloring = choice(
+        {name: f"By {name}" for name in COLORINGS},
+        display.set_coloring,
+        "What the colours show (D)",
+    )
     tubes = button("Tubes", lambda: view.set_tubes(not view.tubes), "Lines or tubes (T)")
+    outliers = button("Outliers", toggle_outliers, "Show the grey fibers of no bundle (O)")
     planes = [
         button(
             PLANES[axis].capitalize(),
@@ -38,17 +44,18 @@ def view_with_bar(view: View3D) -> QWidget:
 
     def refresh() -> None:
         coloring.setCurrentIndex(COLORINGS.index(display.coloring))
+        outliers.setChecked(view.workspace.is_shown(None))
         tubes.setChecked(view.tubes)
         for axis, plane in zip((2, 1, 0), planes, strict=True):
             plane.setChecked(axis in view.planes)
             plane.setEnabled(view.workspace.anatomy is not None)
 
-    for toggle in (tubes, *planes):
+    for toggle in (tubes, outliers, *planes):
         toggle.setCheckable(True)
     for signal in (view.style_changed, display.fibers_changed, view.workspace.volumes_changed):
         signal.connect(refresh)
     refresh()
-    whole = column(row(*sides, fit, None), view, row(coloring, tubes, None, *planes))
+    whole = column(row(*sides, fit, None), view, row(coloring, tubes, outliers, None, *planes))
     whole.layout().setStretchFactor(view, 1)
     return whole
 
@@ -90,6 +97,7 @@ class SliceOverlay(QObject):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:
             self._lay_out()
+            QTimer.singleShot(0, self, self.slices.fit)
         return False
 
     def _refresh(self) -> None:

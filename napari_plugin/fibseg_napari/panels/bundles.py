@@ -34,7 +34,8 @@ class BundlesPanel(QWidget):
         self.tree.setEditTriggers(QAbstractItemView.EditTrigger.NoEditTriggers)
         header = self.tree.header()
         header.setStretchLastSection(False)
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        for place, widest in ((1, "locked  "), (2, "0,000,000  ")):
+            header.resizeSection(place, self.fontMetrics().horizontalAdvance(widest) + 12)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.buttons = {
             "alone": button("Alone", self.show_alone, "Show only the chosen bundles, in full (A)"),
@@ -64,6 +65,9 @@ class BundlesPanel(QWidget):
     def hide_chosen(self) -> None:
         self._set_shown(self._chosen(), False)
         self.workspace.pick(())
+
+    def toggle_outliers(self) -> None:
+        self._set_shown([None], not self.workspace.is_shown(None))
 
     def rename(self) -> None:
         if len(chosen := self._chosen()) == 1 and chosen[0] is not None:
@@ -102,10 +106,6 @@ class BundlesPanel(QWidget):
     def _chosen(self) -> list[int | None]:
         return [id_ for id_, item in self._rows() if item.isSelected()]
 
-    def _is_shown(self, id_: int | None) -> bool:
-        alone = self.workspace.alone
-        return id_ in alone if alone else id_ not in self.workspace.hidden
-
     def _set_shown(self, ids: list[int | None], shown: bool) -> None:
         workspace = self.workspace
         if workspace.alone:
@@ -121,7 +121,7 @@ class BundlesPanel(QWidget):
     def _tick(self) -> None:
         with QSignalBlocker(self.tree):
             for id_, item in self._rows():
-                item.setCheckState(0, _TICKS[self._is_shown(id_)])
+                item.setCheckState(0, _TICKS[self.workspace.is_shown(id_)])
 
     def _choose(self) -> None:
         self.workspace.set_current(id_ for id_ in self._chosen() if id_ is not None)
@@ -155,7 +155,7 @@ class BundlesPanel(QWidget):
     def _edited(self, item: QTreeWidgetItem) -> None:
         seg, id_ = self.workspace.segmentation, self._ids[self.tree.indexOfTopLevelItem(item)]
         shown, name = item.checkState(0) == Qt.CheckState.Checked, item.text(0).strip()
-        if shown != self._is_shown(id_):
+        if shown != self.workspace.is_shown(id_):
             self._set_shown([id_], shown)
         elif seg is not None:
             bundle = next((b for b in seg.bundles if b.id == id_), None)

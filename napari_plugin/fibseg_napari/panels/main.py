@@ -118,6 +118,8 @@ class MainPanel(QWidget):
             )
             self.sections["Links"].heading.setText(f"Links ({len(seg.links)})")
         self.summary.setText(summary)
+        if self.sample.isHidden() != (seg is not None) or seg is None:  # the first screen
+            self.sections["Tracking"].heading.setChecked(seg is None)
         self.sample.setVisible(seg is None)
         for title in self.sections.keys() - {"Warnings", "Tracking", "Keys"}:
             wanted = seg is not None or (title == "Anatomy" and bool(self.workspace.volumes))
