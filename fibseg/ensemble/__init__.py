@@ -33,6 +33,10 @@ _HOMES = {
     "draw_links": "_constraints",
     "link_relevance": "_constraints",
     "link_coherence": "_constraints",
+    "generate_segmentations": "_segmenters",
+    "combine_segmentations": "_images",
+    "plot_partitions": "_plots",
+    "plot_coassociation": "_plots",
 }
 
 __all__ = [*_HOMES]

@@ -73,8 +73,15 @@ def _count(name: str, default: int, help: str, low: int = 1, high: int = 10_000)
     return Option(name, int, default, help, low=low, high=high)
 
 
-_METRIC = Option("metric", str, "vi", "The distance whose sum is minimised", ("vi", "mirkin"))
-_ANY_METRIC = Option("metric", str, "vi", _METRIC.help, ("vi", "mirkin", "van-dongen"))
+_MINIMISED = "The distance whose sum is minimised"
+_ANY_METRIC = Option("metric", str, "vi", _MINIMISED, ("vi", "mirkin", "van-dongen"))
+_METRIC = Option(
+    "metric",
+    str,
+    "auto",
+    f"{_MINIMISED}; auto is vi, or mirkin in heavy noise",
+    ("auto", "vi", "mirkin"),
+)
 _COOLING = (
     _count("sweeps", 60, "Temperatures, with one pass over the objects at each"),
     Option("heat", float, 1.0, "First temperature, in typical costs of a move", low=0, high=100),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fibseg._base.progress import report
+from fibseg.ensemble._consensus.median import settle_metric
 from fibseg.ensemble._consensus.search import Search
 from fibseg.ensemble._consensus.task import Task
 from fibseg.ensemble._registry import describe
@@ -15,6 +16,7 @@ _SMALL = 5000  # objects
 
 def auto(task: Task, *, metric: str) -> tuple[np.ndarray, str, str, dict[str, float]]:
     """Return the objects' labels, the method that won, the reason, and each method's score."""
+    asked, (task, metric) = metric, settle_metric(task, metric)
     objects = Units.of_rows(task.partitions, task.units.weights)
     names, results = _suitable(task), {}
     for done, name in enumerate(names):
@@ -28,6 +30,8 @@ def auto(task: Task, *, metric: str) -> tuple[np.ndarray, str, str, dict[str, fl
         f"{winner} had the least sum of {metric} distances to the partitions, "
         f"{scores[winner]:.6g}, of {', '.join(names)}"
     )
+    if asked == "auto" and metric != "vi":
+        reason = f"the partitions disagree too much for vi to judge; {reason}"
     by_unit = np.empty(len(task.units) + 1, np.int64)
     by_unit[task.unit_of] = results[winner]
     if task.k in (None, len(np.unique(by_unit[:-1]))):

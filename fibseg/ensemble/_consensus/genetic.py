@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from fibseg._base.progress import report
-from fibseg.ensemble._consensus.median import ranked_members, set_median
+from fibseg.ensemble._consensus.median import ranked_members, set_median, settle_metric
 from fibseg.ensemble._consensus.repair import conform
 from fibseg.ensemble._consensus.search import Search
 from fibseg.ensemble._consensus.task import Task
@@ -16,6 +16,7 @@ _IMPROVED = 0.5  # the share of a child's units that take their best label
 
 def genetic(task: Task, *, metric: str, population: int, generations: int) -> np.ndarray:
     """Breed from the ensemble itself, by tournaments; the fittest distinct partitions survive."""
+    task, metric = settle_metric(task, metric)
     units, rng = task.units, task.rng()
     search = Search(units, metric, task.k is not None)
     founders = [set_median(task, metric), *ranked_members(task, metric)[: population - 1]]

@@ -25,11 +25,14 @@ def best_of_k(task: Task, *, metric: str) -> np.ndarray:
 
 
 def one_element_moves(task: Task, *, metric: str) -> np.ndarray:
-    return _search(task, metric).descend()
+    task, metric = settle_metric(task, metric)
+    return _local_optimum(task, metric).copy()
 
 
 def annealing(task: Task, *, metric: str, sweeps: int, heat: float) -> np.ndarray:
-    return _search(task, metric).anneal(sweeps, heat, task.rng())
+    task, metric = settle_metric(task, metric)
+    search = Search(task.units, metric, task.k is not None).start(_local_optimum(task, metric))
+    return search.anneal(sweeps, heat, task.rng())
 
 
 def sopd_moves(task: Task, *, metric: str) -> np.ndarray:
@@ -54,16 +57,36 @@ def ranked_members(task: Task, metric: str) -> list[np.ndarray]:
 
 def set_median(task: Task, metric: str = "mirkin") -> np.ndarray:
     """Return the best of the leading partitions, once they keep the links and have K clusters."""
-    if ("start", metric) not in task.shared:
+    key = "start", metric, task.k
+    if key not in task.shared:
         ranked = ranked_members(task, metric)
         with_k = [labels for labels in ranked[_STARTS:] if labels.max() + 1 == task.k]
         starts = [conform(task.units, labels, task.k) for labels in ranked[:_STARTS] + with_k[:1]]
-        task.shared["start", metric] = min(starts, key=lambda s: task.units.cost(s, metric))
-    return task.shared["start", metric].copy()
+        task.shared[key] = min(starts, key=lambda s: task.units.cost(s, metric))
+    return task.shared[key].copy()
 
 
-def _search(task: Task, metric: str) -> Search:
-    return Search(task.units, metric, task.k is not None).start(set_median(task, metric))
+def settle_metric(task: Task, metric: str) -> tuple[Task, str]:
+    """Resolve the metric "auto": VI, unless the ensemble is too noisy for it.
+
+    Under heavy noise, one cluster of everything is nearer in VI than the partition that the
+    members share. Mirkin has no such fault once K is fixed, so K is then that of the members.
+    """
+    if metric != "auto":
+        return task, metric
+    units, labels = task.units, _local_optimum(task, "vi")
+    k = task.k or int(labels.max() or set_median(task, "vi").max()) + 1
+    if k == 1 or units.cost(labels, "vi") < units.cost(np.zeros_like(labels), "vi") * (1 - 1e-9):
+        return task, "vi"
+    return replace(task, k=k), "mirkin"
+
+
+def _local_optimum(task: Task, metric: str) -> np.ndarray:
+    key = "optimum", metric, task.k
+    if key not in task.shared:
+        search = Search(task.units, metric, task.k is not None)
+        task.shared[key] = search.start(set_median(task, metric)).descend()
+    return task.shared[key]
 
 
 def _paired(task: Task, metric: str) -> Task:
@@ -72,7 +95,8 @@ def _paired(task: Task, metric: str) -> Task:
     weights = task.units.weights
     if len(weights) % 2 == 0 or len(weights) == 1:
         return task
+    pairing_metric = settle_metric(task, metric)[1]
     unlinked = Units.gather(task.partitions, weights)[0]
-    paired = np.ravel(best_pairing(pair_gains(*pair_totals(unlinked, metric))))
+    paired = np.ravel(best_pairing(pair_gains(*pair_totals(unlinked, pairing_metric))))
     kept = np.where(np.isin(np.arange(len(weights)), paired), weights, 0)
     return replace(task, units=replace(task.units, weights=kept), shared={})
