@@ -16,10 +16,15 @@ _LISTED = 10
 
 def load_links(path: str | os.PathLike[str], count: int, *, noun: str = "fiber") -> Links:
     """Read links between ``count`` fibers. A refusal names the rows at fault."""
-    columns, rows = _find_columns(path, read_rows(path))
+    columns, width, rows = _find_columns(path, read_rows(path))
     lines: dict[Link, int] = {}
     beyond = []
     for row in rows:
+        if any(row.cells[width:]):  # a thousands mark would shift the numbers
+            raise InputError(
+                f"{path}: row {row.line}: has more cells than the header names; name every "
+                "column, and write whole numbers in digits only"
+            )
         link = _parse(path, row, columns, noun)
         lines.setdefault(link, row.line)
         if link.a < 0 or link.b >= count:
@@ -43,17 +48,20 @@ def save_links(links: Links, path: str | os.PathLike[str]) -> None:
     write_table(path, HEADER, links)
 
 
-def _find_columns(path: str | os.PathLike[str], rows: list[Row]) -> tuple[list[int], list[Row]]:
-    """Return where the three columns are, and the rows below the header."""
+def _find_columns(
+    path: str | os.PathLike[str], rows: list[Row]
+) -> tuple[list[int], int, list[Row]]:
+    """Return where the three columns are, how many the header names, and the rows below it."""
     for number, row in enumerate(rows):
         names = [_plain(cell) for cell in row.cells]
         if len(names) == 3 and names[0] in _KINDS and number == 0:
-            return [0, 1, 2], rows
+            return [0, 1, 2], 3, rows
         found = [[i for i, n in enumerate(names) if re.fullmatch(c, n)] for c in _COLUMNS]
         if all(len(places) == 1 for places in found):
             # Tables that were joined end to end repeat their header.
             below = [other for other in rows[number + 1 :] if other.cells != row.cells]
-            return [places[0] for places in found], below
+            width = max(place for place, cell in enumerate(row.cells) if cell) + 1
+            return [places[0] for places in found], width, below
         if _KINDS.keys() & names:
             break
     raise InputError(f"{path}: needs a header row that names once each of {','.join(HEADER)}")

@@ -1,21 +1,18 @@
-"""What vtk and vtp share: fibers as the lines of a VTK mesh, and the tag that gives its axes.
-
-VTK's own readers and writers are used without pyvista, whose readers pass on what is left of a
-damaged file.
-"""
+"""What vtk and vtp share: fibers as the lines of a VTK mesh, and the tag that gives its axes."""
 
 import errno
 import os
+import pickle
 import re
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import subprocess
+import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from vtkmodules.util import numpy_support
-from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkPoints, vtkStringOutputWindow
+from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
 from fibseg._base.errors import InputError, warn
@@ -24,40 +21,17 @@ from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.io.tractograms import _reading, _writing
 from fibseg.io.tractograms._reading import SIDES_UNKNOWN, Request
 
-_output_lock = threading.Lock()
 
-
-@contextmanager
-def complaints() -> Iterator[list[str]]:
-    """Gather what VTK would print. For a file that is cut short, that is the only sign."""
-    messages: list[str] = []
-    with _output_lock:
-        window, verbosity = vtkOutputWindow.GetInstance(), vtkLogger.GetCurrentVerbosityCutoff()
-        gathered = vtkStringOutputWindow()
-        vtkOutputWindow.SetInstance(gathered)
-        vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
-        try:
-            yield messages
-        finally:
-            vtkOutputWindow.SetInstance(window)
-            vtkLogger.SetStderrVerbosity(verbosity)
-    text = as_text(gathered.GetOutput())
-    messages += re.findall(r", line \d+\n(?:vtk\w+ \(\w+\): )?(.+)", text)
-
-
-def as_text(value: str | bytes | None) -> str:
-    """VTK hands over as bytes what is not UTF-8."""
-    return value.decode("latin1") if isinstance(value, bytes) else value or ""
-
-
-def read_mesh(reader: Any, path: Path) -> vtkPolyData:
-    report("Reading fibers")
-    with complaints() as messages:
-        reader.SetFileName(os.fsencode(path))
-        reader.Update()
-    if messages:
-        raise _reading.damaged(path, ascii(messages[0][:100])[1:-1])
-    return reader.GetOutput()
+@dataclass
+class _Mesh:
+    points: np.ndarray | None
+    offsets: np.ndarray
+    order: np.ndarray  # the points of all lines, end to end
+    vertices: int
+    faces: int
+    per_point: dict[str, np.ndarray | None]
+    per_cell: dict[str, np.ndarray | None]
+    tags: str  # the text fields, in the form of a legacy title: SPACE=RAS
 
 
 def space_in(text: str) -> str | None:
@@ -65,39 +39,41 @@ def space_in(text: str) -> str | None:
     return match[1].lower() if match else None
 
 
-def field_tags(mesh: vtkPolyData) -> str:
-    """Return the mesh's text fields in the form of a legacy header: ``SPACE=RAS``."""
-    fields = mesh.GetFieldData()
-    arrays = (fields.GetAbstractArray(index) for index in range(fields.GetNumberOfArrays()))
-    return " ".join(
-        f"{as_text(array.GetName())}={as_text(array.GetValue(0))}"
-        for array in arrays
-        if array.IsA("vtkStringArray") and array.GetNumberOfValues()
-    )
+def _read_mesh(kind: str, path: Path) -> _Mesh:
+    report("Reading fibers")
+    script = Path(__file__).with_name("_vtk_process.py")
+    # -P: the script's folder has modules named like the libraries.
+    done = subprocess.run([sys.executable, "-P", script, kind, path], capture_output=True)
+    printed = done.stderr.decode("ascii", "replace")
+    if complaint := re.search(r"(?:ERR|WARN)\| (?:vtk\w+ \(\w+\): )?([ -~]{0,100})", printed):
+        raise _reading.damaged(path, complaint[1])
+    if done.returncode:
+        raise _reading.damaged(path, f"VTK stopped on it with status {done.returncode}")
+    return _Mesh(**pickle.loads(done.stdout))
 
 
-def to_fibers(mesh: vtkPolyData, tags: str, request: Request) -> Fibers:
+def read(kind: str, title: str, request: Request) -> Fibers:
     path = request.path
-    if not mesh.GetNumberOfLines() and mesh.GetNumberOfPolys() + mesh.GetNumberOfStrips():
-        raise InputError(f"{path}: holds a surface, not fibers; export the tracts as lines")
-    if not mesh.GetNumberOfLines() or not mesh.GetNumberOfPoints():
-        raise _reading.no_fibers(path)
-    offsets = numpy_support.vtk_to_numpy(mesh.GetLines().GetOffsetsArray()).astype(np.int64)
-    order = numpy_support.vtk_to_numpy(mesh.GetLines().GetConnectivityArray())
+    mesh = _read_mesh(kind, path)
+    offsets, order = mesh.offsets.astype(np.int64), mesh.order
     counts = np.diff(offsets)
+    if not len(counts) and mesh.faces:
+        raise InputError(f"{path}: holds a surface, not fibers; export the tracts as lines")
+    if not len(counts) or mesh.points is None:
+        raise _reading.no_fibers(path)
     if offsets[0] or offsets[-1] != len(order) or (counts < 0).any():
         raise _reading.damaged(path, "the lengths of its lines do not add up")
-    if ((order < 0) | (order >= mesh.GetNumberOfPoints())).any():
+    if ((order < 0) | (order >= len(mesh.points))).any():
         raise _reading.damaged(path, "its lines use points that do not exist")
-    if others := mesh.GetNumberOfCells() - len(counts):
+    if others := mesh.vertices + mesh.faces:
         warn(f"{path}: {others:,} cells that are not lines were left out; check the export")
 
-    per_point = _columns(mesh.GetPointData(), mesh.GetNumberOfPoints(), path)
-    per_cell = _columns(mesh.GetCellData(), mesh.GetNumberOfCells(), path)
+    per_point = _columns(mesh.per_point, len(mesh.points), path)
+    per_cell = _columns(mesh.per_cell, len(counts) + others, path)
     chosen = request.choose(counts, 20 + sum(values[:1].nbytes for values in per_point.values()))
     if len(chosen) < len(counts):
         order = order[_reading.run_indices(offsets[chosen], counts[chosen])]
-    points = numpy_support.vtk_to_numpy(mesh.GetPoints().GetData())[order]
+    points, tags = mesh.points[order].astype(np.float32, copy=False), f"{title} {mesh.tags}"
     space = _space(tags, request)
     if space == "lps":
         points[:, :2] *= -1
@@ -106,7 +82,7 @@ def to_fibers(mesh: vtkPolyData, tags: str, request: Request) -> Fibers:
                 f"{path}: the points were turned from LPS to RAS, but not the values of "
                 f"{', '.join(map(repr, turned))}; if these are vectors or tensors, read them as LPS"
             )
-    cells = chosen + mesh.GetNumberOfVerts()  # VTK numbers vertex cells before lines
+    cells = chosen + mesh.vertices  # VTK numbers vertex cells before lines
     return Fibers.from_flat(
         points,
         offsets_of(counts[chosen]),
@@ -132,18 +108,13 @@ def _space(tags: str, request: Request) -> str | None:
     return stated or request.space
 
 
-def _columns(attributes: Any, rows: int, path: Path) -> dict[str, np.ndarray]:
-    columns = {}
-    for index in range(attributes.GetNumberOfArrays()):
-        array = attributes.GetAbstractArray(index)
-        name = as_text(array.GetName()) or f"values_{index}"
-        if array.GetNumberOfTuples() != rows:
-            raise _reading.damaged(path, f"{name!r} has the wrong number of values")
-        if array.IsA("vtkDataArray") and not array.IsA("vtkBitArray"):
-            columns[name] = numpy_support.vtk_to_numpy(array)
-        else:
+def _columns(arrays: dict[str, np.ndarray | None], rows: int, path: Path) -> dict[str, np.ndarray]:
+    for name, values in arrays.items():
+        if values is None:
             warn(f"{path}: {name!r} does not hold numbers and was left out")
-    return columns
+        elif len(values) != rows:
+            raise _reading.damaged(path, f"{name!r} has the wrong number of values")
+    return {name: values for name, values in arrays.items() if values is not None}
 
 
 def to_mesh(fibers: Fibers) -> tuple[vtkPolyData, list[str]]:
@@ -171,9 +142,10 @@ def to_mesh(fibers: Fibers) -> tuple[vtkPolyData, list[str]]:
 
 def write_mesh(writer: Any, mesh: vtkPolyData, path: Path) -> None:
     report("Writing fibers")
-    with complaints() as messages:
-        writer.SetInputData(mesh)
-        writer.SetFileName(os.fsencode(path))
-        written = writer.Write()
-    if messages or not written or writer.GetErrorCode():
+    errors: list[object] = []
+    for source in (writer, writer.GetExecutive()):  # an error that is observed is not printed
+        source.AddObserver("ErrorEvent", lambda _, event: errors.append(event))
+    writer.SetInputData(mesh)
+    writer.SetFileName(os.fsencode(path))
+    if not writer.Write() or errors or writer.GetErrorCode():
         raise OSError(errno.EIO, "VTK could not finish the file; the disk may be full")

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import numpy as np
-from vtkmodules.vtkIOLegacy import vtkPolyDataReader, vtkPolyDataWriter
+from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
 
 from fibseg._base.errors import InputError, warn
 from fibseg.data.fibers import Fibers
@@ -36,11 +36,7 @@ def read(request: Request) -> Fibers:
         raise InputError(f"{path}: holds {dataset[1]}, not fibers; export the tracts as POLYDATA")
     binary = "".join(head.split("\n")[2:3]).strip().upper() == "BINARY"
     _check_claims(request, old_layout=int(version[1]) < 5, binary=binary)
-    reader = vtkPolyDataReader()
-    for kind in ("Scalars", "ColorScalars", "Vectors", "Normals", "Tensors", "TCoords", "Fields"):
-        getattr(reader, f"ReadAll{kind}On")()
-    mesh = _polydata.read_mesh(reader, path)
-    return _polydata.to_fibers(mesh, f"{_title(head)} {_polydata.field_tags(mesh)}", request)
+    return _polydata.read("vtk", _title(head), request)
 
 
 def lacks_space(path: Path) -> bool:
@@ -58,7 +54,7 @@ def _title(head: str) -> str:
 
 
 def _check_claims(request: Request, *, old_layout: bool, binary: bool) -> None:
-    """Refuse counts that the file does not bear out: VTK would believe them, and crash."""
+    """Refuse counts that the file does not bear out: VTK would believe them."""
     path, size = request.path, request.path.stat().st_size
     check_whole(path, 2 * size)
     content = path.read_bytes()

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from vtkmodules.vtkCommonCore import vtkStringArray
-from vtkmodules.vtkIOXML import vtkXMLPolyDataReader, vtkXMLPolyDataWriter
+from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
@@ -23,8 +23,7 @@ def read(request: Request) -> Fibers:
     if "<VTKFile" not in head:
         raise _reading.wrong_content(request.path, "vtp")
     _check_claims(request)
-    mesh = _polydata.read_mesh(vtkXMLPolyDataReader(), request.path)
-    return _polydata.to_fibers(mesh, f"{_polydata.field_tags(mesh)} {head}", request)
+    return _polydata.read("vtp", head, request)
 
 
 def lacks_space(path: Path) -> bool:
