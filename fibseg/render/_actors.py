@@ -12,6 +12,7 @@ from fibseg.render.anatomy import cut, to_bytes
 from fibseg.render.marks import Body, Mark, Path3D
 from fibseg.render.strands import Strands
 
+BACKGROUND = "#0b0d11"
 FRONT_DEPTH = 0.02  # marks in front of all else are squeezed into this share of the depth range
 
 _DASH_MM = 3.0
@@ -93,6 +94,8 @@ def text_actor(text: str, size: float, color: str) -> vtkTextActor:
     font.SetFontSize(round(size))
     font.SetColor(pv.Color(color).float_rgb)
     font.SetBold(True)
+    font.SetBackgroundColor(pv.Color(BACKGROUND).float_rgb)
+    font.SetBackgroundOpacity(0.8)
     font.SetJustificationToCentered()
     font.SetVerticalJustificationToCentered()
     return actor
@@ -128,8 +131,6 @@ def _path_actors(mark: Path3D, scale: float) -> list[vtkProp]:
     if not mark.label:
         return list(actors)
     label = text_actor(f" {mark.label} ", 14 * scale, mark.color)
-    label.GetTextProperty().SetBackgroundColor(0, 0, 0)
-    label.GetTextProperty().SetBackgroundOpacity(0.75)
     label.GetTextProperty().SetJustificationToLeft()
     label.GetTextProperty().SetVerticalJustificationToBottom()
     label.GetPositionCoordinate().SetCoordinateSystemToWorld()

@@ -9,6 +9,8 @@ from fibseg.data.volume import Grid, Volume
 
 PLANES = ("sagittal", "coronal", "axial")  # across x, y and z
 
+_HEADROOM = 1.1  # keeps white matter off pure white, where fibers would not show on it
+
 
 def corners(grid: Grid) -> np.ndarray:
     """Return the centres of a grid's eight corner voxels."""
@@ -23,7 +25,7 @@ def window(data: np.ndarray) -> tuple[float, float]:
         return 0.0, 1.0
     low, high = np.percentile(values, (0.5, 99.7))
     low = min(low, 0.0) if high > 0 else low
-    return float(low), float(high if high > low else low + 1)
+    return float(low), float(low + _HEADROOM * (high - low or 1))
 
 
 def cut(volume: Volume, axis: int, position: float, *, order: int = 1) -> tuple[np.ndarray, ...]:

@@ -15,7 +15,7 @@ from fibseg.render.camera import Camera, side_letters
 from fibseg.render.marks import Mark, Path3D
 from fibseg.render.strands import Strands
 
-BACKGROUND = "#0b0d11"
+BACKGROUND = _actors.BACKGROUND
 
 _LETTER_COLOR = "#e8d98a"
 _PICK_PIXELS = 6

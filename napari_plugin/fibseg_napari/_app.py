@@ -19,7 +19,6 @@ from qtpy.QtWidgets import (
 )
 
 from fibseg.data.links import CANNOT, MUST
-from fibseg.render.anatomy import PLANES
 from fibseg_napari._display import COLORINGS, Display
 from fibseg_napari._keys import Key, Keys
 from fibseg_napari._opening import kind_of, open_paths
@@ -41,7 +40,7 @@ QLabel#warning, QLabel#error, QLabel#note { padding: 6px; border-radius: 3px; }
 QLabel#warning { background: #4a3a10; color: #ffe2a0; }
 QLabel#error { background: #5c1f24; color: #ffd9d9; }
 QLabel#note { background: #1f3a52; color: #dcecfb; }
-QLabel#side { background: transparent; color: #e8d98a; font-size: 17px; font-weight: bold; }
+QLabel#side { background: rgba(0, 0, 0, 170); padding: 0 3px; color: #e8d98a; font-size: 17px; font-weight: bold; }
 QLabel#place { background: transparent; color: #aab2bf; }
 QWidget#bar { background: transparent; }
 QPushButton { padding: 4px 7px; }
@@ -173,14 +172,12 @@ class App(QObject):
             Key("O", "Show or hide the outliers", bundles.toggle_outliers),
             Key("S", "Show all", self.workspace.show_all),
             Key("F2", "Name the chosen bundle", bundles.rename),
-            *(Key(k, f"Look from the {v}", partial(view.turn_to, v)) for v, k in VIEW_KEYS.items()),
+            *(Key(k, "", partial(view.turn_to, v)) for v, k in VIEW_KEYS.items()),
             Key("0", "Fit what is shown into the view", view.fit),
             Key("D", "Colour by bundle, direction or confidence", self._next_coloring),
             Key("T", "Lines or tubes", lambda: view.set_tubes(not view.tubes)),
             *(
-                Key(
-                    key, f"{PLANES[axis].capitalize()} slice", partial(self.slices.show_plane, axis)
-                )
+                Key(key, "", partial(self.slices.show_plane, axis))
                 for axis, key in enumerate(PLANE_KEYS)
             ),
             Key("I", "Next image", lambda: self.overlay and self.overlay.next_image()),

@@ -20,6 +20,7 @@ from fibseg.io.images import load_volume, save_volume
 from fibseg.io.tractograms import load_fibers, save_fibers
 from fibseg.render.strands import Strands, fair_sample
 from fibseg.tracts.segmentation import Segmentation
+from fibseg.workflow.exports import grouped_fibers
 from fibseg_napari import _samples
 from fibseg_napari._layers import layer_arguments, layer_volume, swap_axes
 from fibseg_napari._opening import kind_of, open_paths

@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QApplication, QComboBox
 
 class Key(NamedTuple):
     keys: str
-    meaning: str
+    meaning: str  # empty for a key that is listed with its group
     action: Callable[[], object]
     always: bool = False  # even while a napari tool is in hand
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Layer, Vectors
+from napari.utils import Colormap
 from platformdirs import user_config_path
 from qtpy.QtCore import QObject, QSettings, Qt, QTimer, Signal
 from qtpy.QtWidgets import QApplication
@@ -115,8 +116,8 @@ class Slices(QObject):
             brightness = np.sqrt(np.nan_to_num(b0.data.astype(np.float32)).clip(0))
             edges = ndimage.gaussian_gradient_magnitude(brightness, 1.0 / b0.grid.voxel_size)
             layer = self._add_image(_EDGES, b0, Volume(edges, b0.affine), len(self._images))
-            layer.colormap, layer.blending = "bop orange", "additive"
-            layer.contrast_limits = layer.contrast_limits[1] * np.array([0.35, 1])
+            layer.colormap = Colormap([[1, 0.45, 0, 0], [1, 0.45, 0, 1]], name="orange edges")
+            layer.contrast_limits = layer.contrast_limits[1] * np.array([0.2, 0.7])
 
     # Layers
 

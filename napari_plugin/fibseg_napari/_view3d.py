@@ -165,6 +165,8 @@ class View3D(QWidget):
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             painter.drawImage(self.rect(), self._image)
             half = QRect(10, 8, self.width() // 2 - 30, 60)
+            painter.setBackground(QColor(BACKGROUND))
+            painter.setBackgroundMode(Qt.BGMode.OpaqueMode)
             painter.drawText(half, Qt.TextFlag.TextWordWrap, self.display.caption)
             self._paint_legend(painter)
             if self.planes:

@@ -19,12 +19,14 @@ from fibseg_napari.panels.correct import CorrectPanel, LinksPanel
 from fibseg_napari.panels.parts import Section, button, column, fill_with, row, text_label
 from fibseg_napari.panels.tracking import TrackingPanel
 
-_MOUSE = {
+_GESTURES = {
     "Click": "Pick a fiber; on a slice, move the cursor",
     "Right click": "Move the cursor to a point in 3D",
     "Shift+click": "Pick a fiber on a slice",
     "Drag": "Turn; with Shift or the right button, move",
     "Wheel": "Zoom; on a slice with Ctrl, step through",
+    "1 to 6": "Look from the left, right, front, back, top, bottom",
+    "X, Y, Z": "Sagittal, coronal, axial slice",
 }
 
 
@@ -96,8 +98,10 @@ class MainPanel(QWidget):
     def list_keys(self, keys: Sequence[Key]) -> None:
         form = QFormLayout(self.key_list, verticalSpacing=2)
         native = QKeySequence.SequenceFormat.NativeText
-        listed = {QKeySequence(key.keys).toString(native): key.meaning for key in keys}
-        for name, meaning in (_MOUSE | listed).items():
+        listed = {
+            QKeySequence(key.keys).toString(native): key.meaning for key in keys if key.meaning
+        }
+        for name, meaning in (_GESTURES | listed).items():
             form.addRow(QLabel(name, objectName="key"), text_label(meaning))
 
     def _bring_into_view(self, section: Section) -> None:
