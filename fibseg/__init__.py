@@ -20,8 +20,14 @@ _HOMES = {
     "load_fibers": "fibseg.io.tractograms",
     "save_fibers": "fibseg.io.tractograms",
     "mcpd": "fibseg.tracts.mcpd",
+    "name_like": "fibseg.tracts.recognition",
     "Segmentation": "fibseg.tracts.segmentation",
     "track": "fibseg.workflow.tracking",
+    "segment": "fibseg.workflow.pipeline",
+    "run": "fibseg.workflow.pipeline",
+    "select": "fibseg.tracts.selection",
+    "measure": "fibseg.workflow.measuring",
+    "export": "fibseg.workflow.exports",
 }
 
 __all__ = [*_HOMES, "ensemble"]

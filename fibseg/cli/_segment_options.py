@@ -1,0 +1,119 @@
+"""The options of every command that segments."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from fibseg.cli._tracking_options import Command
+from fibseg.tracts.clustering.settings import BEST_METHOD, DISTANCES, METHODS
+from fibseg.workflow.kinds import BUNDLE_FILES
+
+if TYPE_CHECKING:
+    from fibseg.tracts.segmentation import Segmentation
+
+_FILE = click.Path(path_type=Path)
+
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "--method": {
+        "type": click.Choice(METHODS),
+        "help": f"How fibers are clustered.  [default: {BEST_METHOD}]",
+    },
+    "--distance": {
+        "type": click.Choice(DISTANCES),
+        "help": "How the two directions of MCPD are combined.  [default: mean; min for single]",
+    },
+    "--threshold": {
+        "type": float,
+        "metavar": "MM",
+        "help": "T: lower gives finer bundles.  [default: the method's own]",
+    },
+    "--min-size": {
+        "type": float,
+        "metavar": "N",
+        "help": "Smaller clusters are outliers. Below 1 a share, else a count.  [default: 0.005]",
+    },
+    "--n-points": {
+        "type": click.IntRange(min=0),
+        "metavar": "N",
+        "help": "Points a fiber for comparing; 0 keeps the original ones.  [default: 20]",
+    },
+    "--consensus": {"metavar": "NAME", "help": "The consensus function of --method ensemble."},
+}
+
+_CASE: dict[str, dict[str, Any]] = {
+    "--links": {"type": _FILE, "metavar": "CSV", "help": "Links: kind,fiber_a,fiber_b."},
+    "--map": {
+        "multiple": True,
+        "metavar": "[NAME=]NIFTI",
+        "help": "A scalar image to measure in each bundle. Repeatable.",
+    },
+    "--lesion": {
+        "type": _FILE,
+        "multiple": True,
+        "metavar": "NIFTI",
+        "help": "A mask to measure each bundle's distance to. Repeatable.",
+    },
+    "--name": {"help": "The case's name in the report.  [default: from the file's name]"},
+    "--export": {
+        "type": click.Choice([*BUNDLE_FILES, "links"]),
+        "multiple": True,
+        "help": "Also write a file of this kind for each bundle, or the links. Repeatable.",
+    },
+    "--no-pictures": {"is_flag": True, "help": "Draw nothing in 3D."},
+}
+
+out_option = click.option(
+    "-o", "--out", required=True, type=_FILE, metavar="DIR", help="Folder for the results."
+)
+
+
+def segment_options(command: Command) -> Command:
+    """Add an option for each setting of `Segmentation`. One that is not given arrives as None."""
+    return _with(command, _SETTINGS)
+
+
+def case_options(command: Command) -> Command:
+    """Add what belongs to one case: its links, maps, lesions, name and further exports."""
+    return _with(command, _CASE)
+
+
+def pop_segment(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the settings out; return those given, as keywords of `Segmentation`."""
+    values = {
+        name: options.pop(name) for name in (flag[2:].replace("-", "_") for flag in _SETTINGS)
+    }
+    given = {name: value for name, value in values.items() if value is not None}
+    return given | ({"n_points": None} if given.get("n_points") == 0 else {})
+
+
+def pop_case(options: dict[str, Any]) -> dict[str, Any]:
+    """Take the options of `case_options` out, as keywords of `fibseg.segment`."""
+    from fibseg.workflow.measuring import add_map
+
+    maps: dict[str, Any] = {}
+    for text in options.pop("map"):
+        named = "=" in text and not os.path.lexists(text)
+        add_map(maps, *(text.split("=", 1) if named else ("", text)))
+    renamed = {"lesions": options.pop("lesion"), "pictures": not options.pop("no_pictures")}
+    return {"maps": maps, **renamed} | {k: options.pop(k) for k in ("links", "name", "export")}
+
+
+def summary(segmentation: Segmentation, out: Path) -> str:
+    bundles, outliers = len(segmentation.bundles), int((segmentation.labels < 0).sum())
+    return (
+        f"{len(segmentation.fibers):,} fibers: {bundles:,} bundle{'s' * (bundles != 1)} and "
+        f"{outliers:,} outlier{'s' * (outliers != 1)} ({segmentation.method}, "
+        f"T = {segmentation.threshold:g} mm)\n"
+        f"Read {click.format_filename(out / 'report.html')}, or correct the bundles by opening "
+        f"{click.format_filename(out / 'case.fibseg')} with fibseg view"
+    )
+
+
+def _with(command: Command, options: dict[str, dict[str, Any]]) -> Command:
+    for flag, arguments in reversed(options.items()):
+        command = click.option(flag, **arguments)(command)
+    return command

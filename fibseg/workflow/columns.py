@@ -1,0 +1,60 @@
+"""How figures are titled and printed, alike in the report and in the app."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fibseg.tracts.lesion import Approach
+from fibseg.tracts.measures import BundleMeasures, Measures
+from fibseg.workflow.measuring import TENSOR_MAPS
+
+_DIFFUSIVITIES = ("md", "ad", "rd")
+
+
+@dataclass(frozen=True)
+class Column:
+    """``key`` names a figure, and ``map`` the map that it is the mean of, if any."""
+
+    key: str
+    title: str
+    unit: str = ""
+    scale: float = 1
+    form: str = ",.0f"
+    map: str = ""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
+    def text(self, bundle: BundleMeasures, *, spread: bool = True) -> str:
+        value = bundle.figures[self.key]
+        if np.isnan(value):
+            return "–"
+        values = [value, bundle.figures[f"{self.map}_sd"]] if self.map and spread else [value]
+        return " ± ".join(format(part * self.scale, self.form) for part in values)
+
+
+def columns_of(measures: Measures) -> list[Column]:
+    return [
+        Column("fibers", "Fibers"),
+        Column("length_mm", "Length", "mm"),
+        Column("volume_mm3", "Volume", "mL", 1e-3, ".1f"),
+        *(_map_column(measures, name) for name in measures.maps),
+    ]
+
+
+def distance_text(near: Approach | None) -> str:
+    """Round down, so that a printed margin is never wider than the measured one."""
+    return "–" if near is None else f"{np.floor(near.distance * 10 + 1e-6) / 10:.1f}"
+
+
+def asymmetry_text(asymmetry: float) -> str:
+    return "–" if np.isnan(asymmetry) else f"{asymmetry:+z.2f}".replace("-", "−")
+
+
+def _map_column(measures: Measures, name: str) -> Column:
+    key, title = f"{name}_mean", name.upper() if name in TENSOR_MAPS else name
+    largest = np.nan_to_num(np.abs([bundle.figures[key] for bundle in measures.bundles])).max()
+    if name in _DIFFUSIVITIES and 1e-5 < largest < 1e-2:  # other tools' maps may have other units
+        return Column(key, title, "10⁻³ mm²/s", 1e3, ".2f", name)
+    return Column(key, title, "", 1, ".2f" if 0.1 <= largest < 100 else ".4g", name)

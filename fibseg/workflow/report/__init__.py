@@ -1,0 +1,195 @@
+"""report.html: one printable file that holds its own pictures and fetches nothing."""
+
+import platform
+import tempfile
+from collections.abc import Sequence
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from fibseg import __version__
+from fibseg._base.errors import collect_warnings
+from fibseg._base.progress import report
+from fibseg._base.threads import spans
+from fibseg.data.regions import Region, Sphere
+from fibseg.data.volume import Volume
+from fibseg.render.marks import Path3D
+from fibseg.render.pictures import render_pictures
+from fibseg.tracts.measures import OUTLIERS, BundleMeasures, Measures, Pair
+from fibseg.tracts.segmentation import Bundle, Segmentation
+from fibseg.workflow.columns import asymmetry_text, columns_of, distance_text
+from fibseg.workflow.report.figures import photo, profile_row, slices
+
+_LIBRARIES = ("dipy", "nibabel", "numpy", "scipy", "numba", "scikit-learn", "pyvista")
+_LARGEST = 4  # bundles whose profiles are plotted when none is named
+_NEAREST = 5  # further bundles listed for a lesion
+_MOST_MARKED = 6  # distances drawn into the picture; more would cover each other
+_MOST_LISTED = 300
+
+
+def write_report(
+    segmentation: Segmentation,
+    measures: Measures,
+    folder: Path,
+    *,
+    featured: Sequence[Bundle] | None = None,
+    anatomy: Volume | None = None,
+    radiological: bool = True,
+    pictures: bool = True,
+    prefix: str = "",
+) -> None:
+    """Write report.html and bundles.png. The ``featured`` bundles, or the named ones, lead."""
+    if featured is None:
+        featured = [bundle for bundle in segmentation.bundles if bundle.name]
+    labels = {bundle.label for bundle in featured}
+    leading = [bundle for bundle in measures.bundles if bundle.label in labels]
+    leading.sort(key=lambda bundle: (not bundle.name, bundle.name.casefold()))
+    others = [b for b in measures.bundles if b.label not in labels and b.label != OUTLIERS]
+    outliers = [bundle for bundle in measures.bundles if bundle.label == OUTLIERS]
+    with collect_warnings() as troubles:
+        path = folder / f"{prefix}bundles.png"
+        drawn = _pictures(segmentation, leading, anatomy, path) if pictures else {}
+    report("Writing the report")
+    columns = columns_of(measures)
+    pairs = [pair for pair in measures.pairs if {pair.left.label, pair.right.label} <= labels]
+    paired = {bundle.label for pair in pairs for bundle in (pair.left, pair.right)}
+    alone = [[b] for b in leading or others[:_LARGEST] if b.label not in paired and b.profile]
+    plotted = [[pair.left, pair.right] for pair in pairs] + alone if measures.maps else []
+    maps = [column for column in columns if column.map]
+    rows = [maps[span] for span in spans(len(maps), 3)]
+
+    def cut_at(point: np.ndarray) -> str | None:
+        shown = labels or {bundle.label for bundle in others}
+        return anatomy and slices(segmentation, shown, anatomy, point, radiological=radiological)
+
+    environment = Environment(
+        loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
+    )
+    page = environment.get_template("report.html").render(
+        name=segmentation.name or "Unnamed case",
+        written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+        segmentation=segmentation,
+        warnings=dict.fromkeys(
+            [*_sides(segmentation), *segmentation.warnings, *measures.warnings, *troubles]
+        ),
+        pictures=drawn,
+        leading=leading,
+        others=others[:_MOST_LISTED],
+        unlisted=len(others[_MOST_LISTED:]),
+        outliers=outliers,
+        columns=columns,
+        voxel="×".join(f"{size:.3g}" for size in measures.grid.voxel_size),
+        radiological=radiological,
+        lesions=[
+            _lesion(measures, number, leading, others, outliers) | {"slices": cut_at(lesion.center)}
+            for number, lesion in enumerate(measures.lesions)
+        ],
+        slices=None if measures.lesions else cut_at(_middle(leading or others, anatomy)),
+        pairs=[(pair, _asymmetries(pair)) for pair in pairs],
+        profiles=[
+            (bundles, [(row, profile_row(bundles, row)) for row in rows]) for bundles in plotted
+        ],
+        settings=_settings(segmentation),
+        regions=[_region(region) for region in segmentation.regions],
+        history=segmentation.history,
+        versions={"fibseg": __version__, "Python": platform.python_version()}
+        | {library: version(library) for library in _LIBRARIES},
+        distance_text=distance_text,
+    )
+    (folder / f"{prefix}report.html").write_text(page, "utf-8", "backslashreplace")
+
+
+def _sides(segmentation: Segmentation) -> list[str]:
+    unknown = "the sides are unknown: left and right may be swapped throughout this report"
+    return [] if segmentation.fibers.sides_known else [unknown]
+
+
+def _pictures(
+    segmentation: Segmentation, leading: list[BundleMeasures], anatomy: Volume | None, path: Path
+) -> dict[str, str]:
+    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+        files = render_pictures(segmentation, scratch, views=["overview"], anatomy=anatomy)
+        if not files:
+            return {}
+        pictures = {"all": photo(files["overview"].replace(path))}
+        if leading:
+            nears = [near for b in leading for near in b.approaches if near and near.distance]
+            marks = [
+                Path3D(np.array([near.on_fiber, near.on_lesion]), label=f"{distance_text(near)} mm")
+                for near in sorted(nears, key=lambda near: near.distance)[:_MOST_MARKED]
+            ]
+            labels = [bundle.label for bundle in leading]
+            files = render_pictures(
+                segmentation,
+                scratch,
+                views=["overview"],
+                anatomy=anatomy,
+                bundles=labels,
+                marks=marks,
+            )
+            if files:
+                pictures["leading"] = photo(files["overview"])
+    return pictures
+
+
+def _lesion(
+    measures: Measures,
+    number: int,
+    leading: list[BundleMeasures],
+    others: list[BundleMeasures],
+    outliers: list[BundleMeasures],
+) -> dict[str, Any]:
+    def by_distance(bundles: list[BundleMeasures]) -> list[tuple[BundleMeasures, Any]]:
+        rows = [(bundle, near) for bundle in bundles if (near := bundle.approaches[number])]
+        return sorted(rows, key=lambda row: (row[1].distance, -len(row[1].through)))
+
+    rest = by_distance(others)
+    listed = max(_NEAREST, sum(len(near.through) > 0 for _, near in rest))
+    return {
+        "lesion": measures.lesions[number],
+        "leading": by_distance(leading),
+        "rest": rest[:listed] + by_distance(outliers),
+        "beyond": rest[listed:],
+    }
+
+
+def _middle(bundles: list[BundleMeasures], anatomy: Volume | None) -> np.ndarray:
+    paths = [bundle.profile.path for bundle in bundles if bundle.profile]
+    if paths or anatomy is None:
+        return np.median(np.concatenate(paths or [np.zeros((1, 3))]), axis=0)
+    return anatomy.grid.to_world(np.array(anatomy.grid.shape) / 2)
+
+
+def _asymmetries(pair: Pair) -> dict[str, str]:
+    return {key: asymmetry_text(asymmetry) for key, _, _, asymmetry in pair.figures()}
+
+
+def _settings(segmentation: Segmentation) -> dict[str, dict[str, Any]]:
+    clustering = segmentation.settings | {"threshold": segmentation.threshold}
+    clustering["n_points"] = clustering["n_points"] or "original"
+    groups = {"Clustering": clustering, "Tracking": segmentation.details.get("tracking", {})}
+    return {
+        title: {key: _plain(value) for key, value in values.items() if value is not None}
+        for title, values in groups.items()
+        if values
+    }
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return f"{value:g}" if isinstance(value, float) else value
+
+
+def _region(region: Region) -> str:
+    shape = region.shape
+    if isinstance(shape, Sphere):
+        center = ", ".join(f"{part:z.0f}" for part in shape.center)
+        where = f"sphere of radius {shape.radius:g} mm at {center}"
+    else:
+        where = f"mask of {np.count_nonzero(shape.data):,} voxels"
+    return f"{region.name or 'Region'}: {where}; {region.role.replace('-', ' ')}"
