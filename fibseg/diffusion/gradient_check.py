@@ -16,7 +16,7 @@ _LEAST_FA = 0.25
 _SEEDS, _FEWEST_SEEDS = 2000, 200
 _STEPS = 15
 _LEAST_COSINE = np.cos(np.radians(30))
-_LEAST_GAIN = 1.05
+_LEAST_GAIN = 1.1
 _LEAST_STANDARD_ERRORS = 5
 
 
@@ -47,48 +47,57 @@ def table_changes() -> list[np.ndarray]:
 
 def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableFix | None:
     """Return the change of the table that gives clearly longer fibers, if there is one."""
-    reach = reach_by_table(tensors, table_axes)
-    if reach.shape[1] < _FEWEST_SEEDS:
+    if np.count_nonzero(tensors.fa > _LEAST_FA) < _FEWEST_SEEDS:
         return None
-    best = int(reach.mean(axis=1).argmax())
-    lead = reach[best] - reach[0]
-    gain = reach[best].mean() / max(reach[0].mean(), 1e-9)
-    chance = _LEAST_STANDARD_ERRORS * lead.std() / np.sqrt(len(lead))
-    # In noise alone no table leads anywhere, and then a ratio means nothing.
-    if gain < _LEAST_GAIN or lead.mean() < chance or reach[best].mean() < 2:
+    steps, breaks = walk_each_table(tensors, table_axes)
+    rates = (breaks.sum(axis=1) + 1) / (steps.sum(axis=1) + 1)
+    best = int(rates.argmin())
+    gain = rates[0] / rates[best]
+    # Each seed's share in the error of a rate, so that the tables are compared seed by seed.
+    errors = (breaks - rates[:, None] * steps) / np.maximum(steps.sum(axis=1, keepdims=True), 1)
+    chance = _LEAST_STANDARD_ERRORS * np.linalg.norm(errors[0] - errors[best])
+    if gain < _LEAST_GAIN or rates[0] - rates[best] < chance or breaks[0].sum() < _FEWEST_SEEDS:
         return None
     return TableFix(table_changes()[best], float(gain))
 
 
-def reach_by_table(tensors: Tensors, table_axes: np.ndarray) -> np.ndarray:
-    """Return for each change of the table, and each seed, how many steps its fiber runs."""
+def walk_each_table(tensors: Tensors, table_axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return for each change of the table, and each seed, its fiber's steps and broken ends."""
     grid = tensors.inside.grid
     white = tensors.fa > _LEAST_FA
     directions = tensors.image(tensors.main_direction * white[:, None]).data
-    voxels = np.argwhere(tensors.inside.data)[white]
-    seeds = np.random.default_rng(0).permutation(voxels)[:_SEEDS]
-    # A step leaves its voxel whichever way it goes, so that no axis is favoured.
+    inside = tensors.inside.data
+    seeds = np.random.default_rng(0).permutation(np.argwhere(inside)[white])[:_SEEDS]
+    # A step is as long as a voxel's longest side, whichever way it goes.
     world_to_step = np.linalg.inv(grid.affine[:3, :3]) * grid.voxel_size.max()
-    reach = []
+    counts = []
     for number, change in enumerate(changes := table_changes()):
         report("Checking the gradient table", number / len(changes))
         to_step = world_to_step @ table_axes @ change @ table_axes.T
-        reach.append(_steps(directions, seeds, to_step) + _steps(directions, seeds, -to_step))
-    return np.array(reach)
+        counts.append(sum(_walk(directions, inside, seeds, way * to_step) for way in (1, -1)))
+    steps, breaks = np.stack(counts, axis=1)
+    return steps, breaks
 
 
-def _steps(directions: np.ndarray, seeds: np.ndarray, to_step: np.ndarray) -> np.ndarray:
-    """Walk from voxel to voxel, until the direction turns too much or the white matter ends."""
-    steps, alive = np.zeros(len(seeds)), np.arange(len(seeds))
-    places, heading = seeds.astype(float), directions[tuple(seeds.T)]
+def _walk(
+    directions: np.ndarray, inside: np.ndarray, seeds: np.ndarray, to_step: np.ndarray
+) -> np.ndarray:
+    """Go from voxel to voxel until the fiber breaks: it turns too much, or the white matter ends.
+
+    Leaving the mask is no break, or a thin slab would favour the tables that keep within it.
+    """
+    steps, breaks = counts = np.zeros((2, len(seeds)))
+    alive, places, heading = np.arange(len(seeds)), seeds.astype(float), directions[tuple(seeds.T)]
     for _ in range(_STEPS):
         places = places + heading @ to_step.T
         voxels = np.rint(places).astype(int)
-        within = voxels.clip(0, np.array(directions.shape[:3]) - 1)
+        within = voxels.clip(0, np.array(inside.shape) - 1)
+        stays = inside[tuple(within.T)] & (voxels == within).all(axis=1)
         met = directions[tuple(within.T)]
         cosine = np.einsum("ij,ij->i", met, heading)
-        goes_on = (np.abs(cosine) > _LEAST_COSINE) & (voxels == within).all(axis=1)
+        goes_on = stays & (np.abs(cosine) > _LEAST_COSINE)
+        steps[alive[stays]] += 1
+        breaks[alive[stays & ~goes_on]] += 1
         alive, places = alive[goes_on], places[goes_on]
         heading = (met * np.sign(cosine)[:, None])[goes_on]
-        steps[alive] += 1
-    return steps
+    return counts

@@ -1,0 +1,82 @@
+"""Scans for tests: a tiny one with one known tensor, the phantom, and the real ones."""
+
+from functools import cache
+
+import nibabel as nib
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from scipy.spatial.transform import Rotation
+
+from fibseg.data.volume import Volume
+from fibseg.diffusion.mask import brain_mask
+from fibseg.diffusion.tensors import fit_tensors
+from fibseg.io.scans import load_scan
+from fibseg_samples.phantom import make_phantom
+
+REAL = ["philips_32dir", "siemens_sagittal_20dir", "toshiba_oblique_12dir", "toshiba_ortho_12dir"]
+LAS = from_matvec(np.diag([-2.0, 2, 2]), [20, -18, -15])
+SHAPE = (20, 18, 16)
+
+MAIN = np.array([2, 3, 6]) / 7  # no flip or swap leaves it as it is
+EIGENVALUES = np.array([1.6e-3, 0.5e-3, 0.3e-3])
+_AXES = np.array([MAIN, np.array([3, -6, 2]) / 7, np.array([6, 2, -3]) / 7]).T
+TENSOR = _AXES @ np.diag(EIGENVALUES) @ _AXES.T
+LOWER = TENSOR[np.tril_indices(3)]
+
+
+def directions(count, seed=0):
+    return Rotation.random(count, rng=np.random.default_rng(seed)).apply([0, 0, 1])
+
+
+BVALS = np.r_[0.0, np.full(12, 1000)]
+BVECS = np.vstack([np.zeros(3), directions(12)])
+
+
+def signal(bvals=BVALS, bvecs=BVECS):
+    """An LAS image of TENSOR. There FSL's axes are the voxel axes, so its x points left."""
+    world = np.nan_to_num(bvecs) * [-1, 1, 1]
+    values = 1000 * np.exp(-bvals * np.einsum("ni,ij,nj->n", world, TENSOR, world))
+    return np.tile(values, (*SHAPE, 1)).astype(np.float32)
+
+
+def write_scan(folder, *, data=None, bvals=BVALS, bvecs=BVECS, affine=LAS, name="dwi.nii"):
+    folder.mkdir(parents=True, exist_ok=True)
+    nib.save(nib.Nifti1Image(signal(bvals, bvecs) if data is None else data, affine), folder / name)
+    stem = name.split(".")[0]
+    np.savetxt(folder / f"{stem}.bval", bvals[None], "%g")
+    np.savetxt(folder / f"{stem}.bvec", bvecs.T, "%.8f")
+    return folder / name
+
+
+def tensor_at_middle(path, **files):
+    scan = load_scan(path, **files)
+    middle = np.zeros(scan.image.grid.shape, bool)
+    middle[tuple(np.array(middle.shape) // 2)] = True
+    return fit_tensors(scan, Volume(middle, scan.image.affine)).maps()["tensor"].data[middle][0]
+
+
+def assert_true_tensor(path, **files):
+    np.testing.assert_allclose(tensor_at_middle(path, **files), LOWER, atol=3e-6)
+
+
+def rigid(degrees, shift):
+    return from_matvec(Rotation.from_rotvec(degrees, degrees=True).as_matrix(), shift)
+
+
+def mean_shift(matrix, points):
+    return np.linalg.norm(apply_affine(matrix, points) - points, axis=1).mean()
+
+
+phantom = cache(make_phantom)
+
+
+@cache
+def fitted(path=None):
+    """The scan, mask and tensors of a file, or of the phantom."""
+    scan = load_scan(path) if path else phantom().scan
+    mask = brain_mask(scan)
+    return scan, mask, fit_tensors(scan, mask)
+
+
+def real(data, name):
+    return fitted(data / "dwi" / name / "dwi.nii.gz")
