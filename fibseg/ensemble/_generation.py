@@ -51,7 +51,7 @@ def generate(
     an earlier one in less than ``min_difference`` of the objects is drawn again. With links, every
     partition keeps them.
     """
-    table = _scaled(as_table(X), scale)
+    table = scaled(as_table(X), scale)
     links = as_links(must_link, cannot_link, len(table))
     names = _algorithm_names(algorithms, links)
     count = as_count(n_partitions, "n_partitions", 1)
@@ -128,7 +128,7 @@ class _Recipe:
         return np.sort(self.rng.choice(count, size, replace=False))
 
 
-def _scaled(table: np.ndarray, scale: str) -> np.ndarray:
+def scaled(table: np.ndarray, scale: str) -> np.ndarray:
     if scale not in SCALES:
         raise InputError(f"there is no scale {scale!r}; choose from {', '.join(SCALES)}")
     varies = np.ptp(table, axis=0) > 0
@@ -139,6 +139,11 @@ def _scaled(table: np.ndarray, scale: str) -> np.ndarray:
         return table
     spread = np.ptp(table, axis=0) if scale == "range" else table.std(axis=0)
     return (table - table.mean(axis=0)) / spread
+
+
+def takes_links(algorithms: str | Sequence[str] | None) -> bool:
+    names = [algorithms] if isinstance(algorithms, str) else algorithms or ()
+    return not PLAIN.keys() & names
 
 
 def _algorithm_names(algorithms: str | Sequence[str] | None, links: Links) -> list[str]:
