@@ -8,12 +8,14 @@ from dataclasses import dataclass
 from itertools import permutations, product
 
 import numpy as np
+from scipy import ndimage
 
 from fibseg._base.progress import report
 from fibseg.diffusion.tensors import Tensors
 
 _LEAST_FA = 0.25
-_SEEDS, _FEWEST_SEEDS = 2000, 200
+_SEEDS = 2000
+_FEWEST_BREAKS = 200
 _STEPS = 15
 _LEAST_COSINE = np.cos(np.radians(30))
 _LEAST_GAIN = 1.1
@@ -47,8 +49,6 @@ def table_changes() -> list[np.ndarray]:
 
 def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableFix | None:
     """Return the change of the table that gives clearly longer fibers, if there is one."""
-    if np.count_nonzero(tensors.fa > _LEAST_FA) < _FEWEST_SEEDS:
-        return None
     steps, breaks = walk_each_table(tensors, table_axes)
     rates = (breaks.sum(axis=1) + 1) / (steps.sum(axis=1) + 1)
     best = int(rates.argmin())
@@ -56,7 +56,7 @@ def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableFix | None:
     # Each seed's share in the error of a rate, so that the tables are compared seed by seed.
     errors = (breaks - rates[:, None] * steps) / np.maximum(steps.sum(axis=1, keepdims=True), 1)
     chance = _LEAST_STANDARD_ERRORS * np.linalg.norm(errors[0] - errors[best])
-    if gain < _LEAST_GAIN or rates[0] - rates[best] < chance or breaks[0].sum() < _FEWEST_SEEDS:
+    if gain < _LEAST_GAIN or rates[0] - rates[best] < chance or breaks[0].sum() < _FEWEST_BREAKS:
         return None
     return TableFix(table_changes()[best], float(gain))
 
@@ -66,8 +66,10 @@ def walk_each_table(tensors: Tensors, table_axes: np.ndarray) -> tuple[np.ndarra
     grid = tensors.inside.grid
     white = tensors.fa > _LEAST_FA
     directions = tensors.image(tensors.main_direction * white[:, None]).data
-    inside = tensors.inside.data
-    seeds = np.random.default_rng(0).permutation(np.argwhere(inside)[white])[:_SEEDS]
+    # At the brain's rim FA comes from noise and motion, not from fibers.
+    inside = ndimage.binary_erosion(tensors.inside.data, iterations=2, border_value=1)
+    seeds = np.random.default_rng(0).permutation(np.argwhere(inside & directions.any(axis=-1)))
+    seeds = seeds[:_SEEDS]
     # A step is as long as a voxel's longest side, whichever way it goes.
     world_to_step = np.linalg.inv(grid.affine[:3, :3]) * grid.voxel_size.max()
     counts = []
