@@ -1,0 +1,167 @@
+"""Laying one tractogram on another. Fibers are (N, n, 3) arrays of evenly spaced points."""
+
+from itertools import product
+
+import numpy as np
+from dipy.align.streamlinear import StreamlineLinearRegistration
+from scipy import ndimage
+
+from fibseg._base.progress import report
+from fibseg.tracts.mcpd import as_fibers, distance_matrix, resample
+from fibseg.tracts.neighbours import nearest
+
+_STAGE = "Aligning the tractograms"
+_LANDMARKS = 200  # fibers a side in dipy's registration, whose cost is their square
+_LANDMARK_SPACING_MM = 8
+_COUNTERPART_MM = 12  # a landmark farther than this from all others has no counterpart
+_RIGID = [(-50, 50)] * 3 + [(-60, 60)] * 3  # bounds of shifts in mm, and of turns in degrees
+_AFFINE = _RIGID + [(0.6, 1.6)] * 3 + [(-0.2, 0.2)] * 3
+_WARP_FIBERS = 3000
+_WARP_WIDTHS_MM = (30, 30, 20, 20, 15, 15)
+_CELL_MM = 5
+_FIELD_MM = 130  # from the middle to the edge of the warp's field
+
+# Between healthy brains, a fiber's nearest counterpart is typically closer than this.
+USUAL_GAP_MM = 5.0
+
+
+def align(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Return the moving fibers, moved onto the fixed ones. They are never mirrored."""
+    return _warped(transformed(moving, affine_between(moving, fixed)), fixed)
+
+
+def transformed(fibers: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    return (fibers @ matrix[:3, :3].T + matrix[:3, 3]).astype(np.float32)
+
+
+def some(count: int, size: int) -> np.ndarray:
+    """Return up to ``size`` sorted numbers below ``count``, at random but always the same."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:size])
+
+
+def typical_gap(forth: np.ndarray, back: np.ndarray) -> float:
+    """Return how far counterparts lie apart, from the nearest distances in both directions."""
+    # The lower one: either tractogram may hold fibers that the other lacks.
+    return float(np.clip(min(np.median(forth), np.median(back)), 1, USUAL_GAP_MM))
+
+
+def affine_between(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Return the matrix of dipy's streamline registration: rigid from three starts, then affine.
+
+    That registration pulls every fiber toward some other, so a part that one side lacks would
+    bend the result. It is therefore given only the fibers that have a counterpart.
+    """
+    moving, fixed = _landmarks(moving), _landmarks(fixed)
+    centred = _shift(fixed.mean(axis=(0, 1)) - moving.mean(axis=(0, 1)))
+    shifts = [_shift(np.array(step)) @ centred for step in product(range(-36, 37, 12), repeat=3)]
+    starts = (
+        np.eye(4),
+        _registered(moving, fixed, centred, _RIGID),
+        min(shifts, key=lambda shift: _misfit(moving, fixed, shift)),
+    )
+    fits = []
+    for start in starts:
+        report(_STAGE, len(fits) / 6)
+        fits.append(_refined(moving, fixed, start, _RIGID))
+    matrix = min(fits, key=lambda fit: _misfit(moving, fixed, fit))
+    report(_STAGE, 1 / 2)
+    return _refined(moving, fixed, _refined(moving, fixed, matrix, _RIGID), _AFFINE)
+
+
+def _shift(by: np.ndarray) -> np.ndarray:
+    matrix = np.eye(4)
+    matrix[:3, 3] = by
+    return matrix
+
+
+def _gaps(moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray) -> list[np.ndarray]:
+    distances = distance_matrix(transformed(moving, matrix), fixed)
+    return [distances.min(axis=1), distances.min(axis=0)]
+
+
+def _misfit(moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray) -> float:
+    return sum(np.minimum(gaps, _COUNTERPART_MM).mean() for gaps in _gaps(moving, fixed, matrix))
+
+
+def _refined(moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray, bounds: list) -> np.ndarray:
+    own, others = (gaps < _COUNTERPART_MM for gaps in _gaps(moving, fixed, matrix))
+    if not own.any():
+        return matrix
+    better = _registered(moving[own], fixed[others], matrix, bounds)
+    return min(matrix, better, key=lambda fit: _misfit(moving, fixed, fit))
+
+
+def _registered(
+    moving: np.ndarray, fixed: np.ndarray, start: np.ndarray, bounds: list
+) -> np.ndarray:
+    centre = fixed.mean(axis=(0, 1))  # so that turns and scales are about the brain's middle
+    registration = StreamlineLinearRegistration(
+        x0="rigid" if bounds is _RIGID else "affine",
+        bounds=bounds,
+        options={"maxiter": 40, "ftol": 1e-4},
+        num_threads=1,
+    )
+    found = registration.optimize(
+        list((fixed - centre).astype(float)),
+        list(moving.astype(float)),
+        mat=_shift(-centre) @ start,
+    )
+    return _shift(centre) @ found.matrix
+
+
+def _landmarks(fibers: np.ndarray) -> np.ndarray:
+    """Return typical long fibers, spread over the brain whatever the bundles' sizes."""
+    fibers = fibers[some(len(fibers), 4000)]
+    lengths = np.linalg.norm(np.diff(fibers, axis=1), axis=2).sum(axis=1)
+    fibers = fibers[lengths >= min(40, np.median(lengths))]
+    distances = distance_matrix(fibers)
+    near = distances < _LANDMARK_SPACING_MM
+    crowd, free, chosen = near.sum(axis=1), np.ones(len(fibers), bool), []
+    for number in np.argsort(-crowd, kind="stable"):
+        if free[number] and len(chosen) < _LANDMARKS:
+            chosen.append(number)
+            free &= ~near[number]
+    return resample(as_fibers(fibers[chosen]), 10)
+
+
+def _warped(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
+    """Bend the moving fibers by smooth fields, ever finer, toward their nearest fixed ones."""
+    for done, width in enumerate(_WARP_WIDTHS_MM):
+        report(_STAGE, (2 + done / len(_WARP_WIDTHS_MM)) / 3)
+        own, others = moving[some(len(moving), _WARP_FIBERS)], fixed[some(len(fixed), _WARP_FIBERS)]
+        (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
+        gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
+        trust = np.repeat(np.exp(-((gaps / 2) ** 2)), moving.shape[1])
+        places = np.concatenate([own, others + back]).reshape(-1, 3)
+        pulls = np.concatenate([forth, -back]).reshape(-1, 3)
+        moving = moving + _smoothed(places, pulls, trust, width, moving)
+    return moving
+
+
+def _pulls(fibers: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the way from each point to the fiber's nearest target, and that target's distance."""
+    numbers, distances = nearest(fibers, targets, 1)
+    partners = targets[numbers[:, 0]]
+    ways = partners[:, None] - fibers[:, :, None]
+    closest = np.einsum("fpqa,fpqa->fpq", ways, ways).argmin(axis=2)
+    pulls = np.take_along_axis(partners, closest[..., None], axis=1) - fibers
+    # Only the part across the fiber counts: where a fiber ends says little about where it runs.
+    along = np.gradient(fibers, axis=1)
+    along /= np.linalg.norm(along, axis=2, keepdims=True) + 1e-6
+    return pulls - along * (pulls * along).sum(axis=2, keepdims=True), distances[:, 0]
+
+
+def _smoothed(
+    places: np.ndarray, pulls: np.ndarray, weights: np.ndarray, width: float, fibers: np.ndarray
+) -> np.ndarray:
+    """Return the Gaussian-weighted mean of the pulls at each point of the fibers."""
+    middle = np.median(places[weights >= np.median(weights)], axis=0)
+    edges = [centre + np.arange(-_FIELD_MM, _FIELD_MM + 1, _CELL_MM) for centre in middle]
+    total, *sums = (
+        ndimage.gaussian_filter(np.histogramdd(places, edges, weights=values)[0], width / _CELL_MM)
+        for values in (weights, *(weights * pulls.T))
+    )
+    total += 0.01 * total.max() + 1e-12  # far from all fibers, nothing moves
+    cells = ((fibers.reshape(-1, 3) - [edge[0] for edge in edges]) / _CELL_MM - 0.5).T
+    moves = [ndimage.map_coordinates(part / total, cells, order=1, mode="nearest") for part in sums]
+    return np.stack(moves, axis=1).reshape(fibers.shape).astype(np.float32)
