@@ -29,7 +29,7 @@ def volume_mm3(fibers: Fibers, numbers: np.ndarray, grid: Grid) -> float:
         return 0.0
     if np.prod(high - low + 1) > _MAX_VOXELS:
         return np.nan
-    crossed = np.count_nonzero(density(fibers, numbers, _window(grid, low, high)).data)
+    crossed = np.count_nonzero(density(fibers, numbers, window(grid, low, high)).data)
     return float(crossed * abs(np.linalg.det(grid.affine[:3, :3])))
 
 
@@ -41,7 +41,7 @@ def cropped(mask: Volume) -> Volume:
     used = [np.flatnonzero(inside.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     low, high = np.array([(along[0], along[-1]) for along in used]).T
     box = inside[tuple(map(slice, low, high + 1))]
-    return Volume(np.ascontiguousarray(box), _window(mask.grid, low, high).affine)
+    return Volume(np.ascontiguousarray(box), window(mask.grid, low, high).affine)
 
 
 def first_crossings(fibers: Fibers, mask: Volume) -> np.ndarray:
@@ -57,7 +57,8 @@ def first_crossings(fibers: Fibers, mask: Volume) -> np.ndarray:
     return found
 
 
-def _window(grid: Grid, low: np.ndarray, high: np.ndarray) -> Grid:
+def window(grid: Grid, low: np.ndarray, high: np.ndarray) -> Grid:
+    """Return the part of a grid from one voxel to another, which may lie past its box."""
     affine = grid.affine.astype(float)
     affine[:3, 3] = grid.to_world(low)
     x, y, z = (int(size) for size in high - low + 1)

@@ -1,0 +1,79 @@
+"""Copies of unsaved cases, which outlast a crash. Each window locks the folder of its own."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+
+from platformdirs import user_state_path
+from qtpy.QtCore import QLockFile
+
+from fibseg._base.errors import InputError
+from fibseg.io.case import read_summary
+from fibseg.tracts.case.stored import Snapshot
+
+ORIGIN = "autosave_of"  # in a copy's details: the file that Save writes to, if there is one
+
+
+def _root() -> Path:
+    return user_state_path("fibseg") / "autosave"
+
+
+class Autosave:
+    def __init__(self, folder: Path) -> None:
+        self.file = folder / "case.fibseg"
+        self._lock = QLockFile(str(folder / "lock"))
+        self._lock.setStaleLockTime(0)  # stale only once its process is gone, however old it is
+
+    @classmethod
+    def start(cls) -> Autosave:
+        _root().mkdir(parents=True, exist_ok=True)
+        autosave = cls(Path(tempfile.mkdtemp(dir=_root())))
+        autosave._lock.tryLock(0)
+        return autosave
+
+    @classmethod
+    def abandoned(cls) -> Iterator[Autosave]:
+        """Yield, locked and newest first, the copies whose windows are gone."""
+        dated = []
+        for file in _root().glob("*/case.fibseg"):
+            with suppress(FileNotFoundError):  # its window has just closed
+                dated.append((file.stat().st_mtime, file))
+        for _, file in sorted(dated, reverse=True):
+            autosave = cls(file.parent)
+            if autosave._lock.tryLock(0):
+                yield autosave
+
+    def write(self, snapshot: Snapshot, origin: Path | None) -> None:
+        details = snapshot.details | {ORIGIN: origin and str(origin)}
+        replace(snapshot, details=details).save(self.file)
+
+    def describe(self) -> tuple[str, str]:
+        """Return the case's name, and when and with which step it was left."""
+        when = f"{datetime.fromtimestamp(self.file.stat().st_mtime):%Y-%m-%d at %H:%M}"
+        try:
+            summary = read_summary(self.file)
+        except InputError:
+            return "", f"It was left on {when}."
+        last = summary["history"][summary["position"]]["description"]
+        return summary["name"], f"It was left on {when}. The last step was: {last}."
+
+    def images(self) -> list[Path]:
+        with suppress(InputError):
+            records = read_summary(self.file)["images"].values()
+            return [(self.file.parent / record["path"]).resolve() for record in records]
+        return []
+
+    def release(self) -> None:
+        """Leave the copy for a later window."""
+        self._lock.unlock()
+
+    def remove(self) -> None:
+        self.file.unlink(missing_ok=True)  # first, or another window could offer it
+        self._lock.unlock()
+        shutil.rmtree(self.file.parent, ignore_errors=True)
