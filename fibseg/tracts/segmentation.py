@@ -24,8 +24,7 @@ from fibseg.tracts.case.identity import Identities, reanchored
 from fibseg.tracts.case.state import Bundle, Decisions, State
 from fibseg.tracts.case.stored import Snapshot
 from fibseg.tracts.clustering.engine import Engine
-from fibseg.tracts.clustering.questions import halves, questions, typical
-from fibseg.tracts.clustering.settings import BEST_METHOD, Settings, usual_distance
+from fibseg.tracts.clustering.settings import BEST_METHOD, OWN_THRESHOLDS, Settings, usual_distance
 
 
 class Segmentation:
@@ -50,8 +49,7 @@ class Segmentation:
     ) -> None:
         if isinstance(fibers, str | os.PathLike):
             raise InputError(f"{fibers}: a Segmentation takes fibers; open it with load_fibers")
-        if method is None:
-            method = "ensemble" if consensus else BEST_METHOD
+        method = BEST_METHOD if method is None else method
         distance = usual_distance(method) if distance is None else distance
         settings = Settings(method, distance, threshold, min_size, n_points, consensus)
         fibers = fibers if isinstance(fibers, Fibers) else Fibers(fibers)
@@ -61,6 +59,11 @@ class Segmentation:
         self._identities = Identities()
         state = self._clustered(Decisions(fibers, settings), None)
         self._adopt(Snapshot(History.starting(state), self._identities.next_id, "", [], {}, {}))
+        if unusable := np.count_nonzero(state.ids < 0):
+            warn(
+                f"{unusable:,} of {len(fibers):,} fibers have under two different points, or "
+                "points that are not numbers; they are outliers"
+            )
 
     def __repr__(self) -> str:
         counts = f"{len(self.fibers):,} fibers, {len(self.bundles)} bundles"
@@ -93,11 +96,9 @@ class Segmentation:
         """Return up to n pairs of fibers whose link would change most, leaving out ``skip``."""
         if not isinstance(n, Integral) or n < 0:
             raise InputError(f"suggest takes a number of pairs, not {n!r}")
-        state, engine = self._state, self._engine_now
-        skipped = {frozenset(pair) for pair in skip}
-        ids = np.where(np.isin(state.ids, state.locked_ids), -1, state.ids)[engine.usable]
-        asked = questions(engine.space(self.distance), ids, engine.inner(state.links))
-        pairs = ((int(engine.usable[a]), int(engine.usable[b])) for a, b in asked)
+        state, skipped = self._state, {frozenset(pair) for pair in skip}
+        ids = np.where(np.isin(state.ids, state.locked_ids), -1, state.ids)
+        pairs = self._engine_now.questions(state.decisions.settings, ids, state.links)
         return list(islice((pair for pair in pairs if frozenset(pair) not in skipped), n))
 
     # Settings
@@ -129,7 +130,7 @@ class Segmentation:
 
     @property
     def method(self) -> str:
-        """Changing to or from "single" resets T, whose scale differs there."""
+        """A T that the user set is kept, except to or from "single", whose scale differs."""
         return self._settings.method
 
     @method.setter
@@ -137,11 +138,12 @@ class Segmentation:
         value = BEST_METHOD if value is None else value
         if value != self.method:
             usual = self.distance == usual_distance(self.method)
+            own = "single" in (value, self.method) or self.threshold == OWN_THRESHOLDS[self.method]
             self._set(
                 "the method",
                 method=value,
                 distance=usual_distance(value) if usual else self.distance,
-                threshold=None if "single" in (value, self.method) else self.threshold,
+                threshold=None if own else self.threshold,
                 consensus=None,
             )
 
@@ -233,25 +235,25 @@ class Segmentation:
             self._rerun(description, edits.locked(self._state, fibers, drop_links=True))
             return
         # Where a bundle has linked fibers, a new one would move its borders.
-        ends = [np.intersect1d(part.fibers, self.links.members) for part in parts]
-        pairs = zip(ends, parts, strict=True)
-        joined = np.concatenate([e if len(e) else [self._typical(p.fibers)] for e, p in pairs])
-        groups = sorted({self.links.group_of(fiber) for fiber in joined.tolist()})
+        ends = []
+        for part in parts:
+            linked = np.intersect1d(part.fibers, self.links.members).tolist()
+            ends += linked or [self._engine_now.typical(self._settings, part.fibers)]
+        groups = sorted({self.links.group_of(fiber) for fiber in ends})
         links = [link for link in self.links if link not in dropped]
         links += [Link.between(MUST, groups[0], other) for other in groups[1:]]
         self._rerun(description, replace(self._decisions, links=tuple(links)))
 
     def split(self, bundle: Bundle | int) -> None:
         """Divide a bundle by a cannot-link between its two main parts."""
-        bundle, engine = self._current(bundle), self._engine_now
+        bundle = self._current(bundle)
         if bundle.locked:
             raise InputError(f"{bundle.title} is locked; unlock it to split it")
         free = np.setdiff1d(bundle.fibers, self.links.members)
         if len(free) < 2:
             raise InputError(f"{bundle.title} has too few unlinked fibers to split")
-        parts = halves(engine.space(self.distance), np.searchsorted(engine.usable, free))
         with self.step(f"Split {bundle.title}"):
-            self.cannot_link(*(self._typical(engine.usable[part]) for part in parts))
+            self.cannot_link(*self._engine_now.dividing_pair(self._settings, free))
 
     def lock(self, bundle: Bundle | int) -> None:
         """Fix a bundle's fibers: it no longer changes with T, the method or later links."""
@@ -371,7 +373,6 @@ class Segmentation:
 
     def _prepare(self) -> None:
         """Do the slow work that the next click on a loaded case would otherwise wait for."""
-        self._engine_now.space(self.distance)
         self._engine_now.clusters(self._settings, self.links)
 
     def _adopt(self, snapshot: Snapshot) -> None:
@@ -456,8 +457,3 @@ class Segmentation:
             raise InputError(f"fibers are chosen by whole numbers from 0 to {count - 1}")
         chosen = np.unique(chosen).astype(np.int64)
         return chosen[self._state.ids[chosen] >= 0]
-
-    def _typical(self, fibers: np.ndarray) -> int:
-        engine = self._engine_now
-        inner = np.searchsorted(engine.usable, fibers)
-        return int(engine.usable[typical(engine.space(self.distance), inner)])

@@ -1,5 +1,6 @@
 """One door to the methods, which keeps what each has computed and hides the unusable fibers."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Protocol
@@ -14,6 +15,8 @@ from fibseg.data.links import MUST, Links
 from fibseg.tracts.clustering.average import AverageLinkage, staying_share
 from fibseg.tracts.clustering.ensemble import EnsembleClustering, Members
 from fibseg.tracts.clustering.neighbourhood import Neighbourhood
+from fibseg.tracts.clustering.parts import halves, typical
+from fibseg.tracts.clustering.questions import Asker
 from fibseg.tracts.clustering.settings import Settings
 from fibseg.tracts.clustering.single import SingleLinkage
 from fibseg.tracts.mcpd import as_fibers, resample
@@ -40,6 +43,7 @@ class Engine:
         self.fibers, self._n_points = fibers, n_points
         self._spaces: dict[str, Neighbourhood] = {}
         self._members: dict[str, Members] = {}
+        self._asker: Asker | None = None
         self._methods: dict[tuple[str, str, str | None], Method] = {}
         self._curves: dict[Method, tuple[np.ndarray, list[np.ndarray]]] = {}
 
@@ -92,6 +96,28 @@ class Engine:
         method = self.method(settings)
         assert isinstance(method, AverageLinkage)
         return self.outer(method.confidence(self.threshold(settings), inner), 0)
+
+    def questions(
+        self, settings: Settings, clusters: np.ndarray, links: Links
+    ) -> Iterator[tuple[int, int]]:
+        """Yield pairs to ask about, best first, leaving out the fibers whose cluster is -1."""
+        single = settings.method == "single"  # its T is on another scale than the members'
+        threshold = EnsembleClustering.own_threshold if single else self.threshold(settings)
+        members, asker = self.members(settings.distance), self._asker
+        if asker is None or (asker.members, asker.threshold) != (members, threshold):
+            self._asker = asker = Asker(members, threshold)
+        for a, b in asker.pairs(clusters[self.usable], self.inner(links)):
+            yield int(self.usable[a]), int(self.usable[b])
+
+    def typical(self, settings: Settings, fibers: np.ndarray) -> int:
+        inner = np.searchsorted(self.usable, fibers)
+        return int(self.usable[typical(self.space(settings.distance), inner)])
+
+    def dividing_pair(self, settings: Settings, fibers: np.ndarray) -> tuple[int, int]:
+        """Return a typical fiber of each of the two main parts of these."""
+        parts = halves(self.space(settings.distance), np.searchsorted(self.usable, fibers))
+        first, second = (self.typical(settings, self.usable[part]) for part in parts)
+        return first, second
 
     def sizes_by_threshold(self, settings: Settings) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return values of T and, for each, how many clusters of each size it gives unlinked."""

@@ -11,7 +11,8 @@ from fibseg import ensemble
 from fibseg._base.progress import listening
 from fibseg._base.threads import thread_map
 from fibseg.tracts.clustering.average import AverageLinkage
-from fibseg.tracts.clustering.neighbourhood import Neighbourhood, lottery
+from fibseg.tracts.clustering.neighbourhood import Neighbourhood
+from fibseg.tracts.clustering.settings import OWN_THRESHOLDS
 from fibseg.tracts.clustering.trees import Tree, average_tree, single_tree
 from fibseg.tracts.mcpd import distance_matrix
 from fibseg.tracts.neighbours import outlines
@@ -19,14 +20,14 @@ from fibseg.tracts.neighbours import outlines
 # Where each tree is cut, in multiples of T. End points and outlines lie farther apart than MCPD
 # for the same bundle, and single linkage joins sooner.
 _CUTS = {
-    "average linkage": (0.8, 1.0, 1.25),
-    "single linkage": (0.4,),
-    "other MCPD": (1.0, 1.3),
-    "end points": (2.3,),
-    "shape": (1.7,),
+    "average linkage": (0.8, 1.1),
+    "single linkage": (0.3,),
+    "other MCPD": (1.1,),
+    "end points": (1.9,),
+    "shape": (1.4,),
     "contact": (0.8, 1.0, 1.3),
     "close contact": (0.8, 1.0, 1.3),
-    "contact in a sample": (0.8, 1.0, 1.3),
+    "contact in a bootstrap sample": (0.8, 1.0, 1.3),
 }
 _SMOOTHING = 2
 
@@ -70,6 +71,8 @@ def usual_count(partitions: np.ndarray) -> int:
 
 
 class EnsembleClustering(AverageLinkage):
+    own_threshold = OWN_THRESHOLDS["ensemble"]
+
     def __init__(self, members: Members, consensus: str) -> None:
         self.space, self.members, self._consensus = members.space, members, consensus
         self._last = None
@@ -117,16 +120,20 @@ def _recipes(space: Neighbourhood) -> dict[str, Callable[[], Tree]]:
         shapes = outlines(curves)
         return average_tree(cdist(shapes, shapes), weights)
 
-    in_sample = sparse.diags_array((lottery(2 * size)[size:] < 0.7).astype(float))
+    # A denser core needs more neighbours to reach as far.
+    reach = max(round(size / 1000), 10)
+    draws = sparse.diags_array(np.random.default_rng(1).exponential(size=size))
     return {
         "average linkage": lambda: average_tree(matrix, weights),
         "single linkage": lambda: single_tree(matrix),
         "other MCPD": lambda: average_tree(distance_matrix(curves, distance=other), weights),
         "end points": by_ends,
         "shape": by_shape,
-        "contact": lambda: by_contact(space.graph),
-        "close contact": lambda: by_contact(space.graph_of(5)),
-        "contact in a sample": lambda: by_contact(in_sample @ space.graph_of(15) @ in_sample),
+        "contact": lambda: by_contact(space.graph_of(reach)),
+        "close contact": lambda: by_contact(space.graph_of(reach * 2 // 3)),
+        "contact in a bootstrap sample": lambda: by_contact(
+            draws @ space.graph_of(reach * 3 // 2) @ draws
+        ),
     }
 
 

@@ -4,6 +4,7 @@ Three levels keep the cost linear. The *prototypes* have a matrix of all pairs. 
 holds them, has a graph of neighbours. Every other fiber follows its nearest core fiber.
 """
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +19,7 @@ PROTOTYPES = 3_000
 CORE = 20_000
 _NEIGHBOURS = 10
 _SHORTLIST = 20
-_SCALE_RANK = 7  # the distance to this neighbour is a fiber's local scale
+_SCALE_RANK = 0.7  # a fiber's own scale is the distance that this share of its neighbours is within
 _END_WEIGHT = 0.5  # bundles that run together for most of their way still end apart
 
 
@@ -57,7 +58,7 @@ class Neighbourhood:
         self.prototype_curves = self.core_curves.take(self.prototypes)
         self.matrix = distance_matrix(self.prototype_curves, distance=distance)
         self._neighbours, self._spans = self._core_neighbours()
-        self._scale = _local_scale(self._spans)
+        self._scale = _local_scale(self._spans[:, :_NEIGHBOURS])
         self.graph = self.graph_of(_NEIGHBOURS)
 
     @cached_property
@@ -77,7 +78,8 @@ class Neighbourhood:
         """Return the core's symmetric graph, with Gaussian weights on each fiber's own scale."""
         size = len(self.core)
         columns, spans_ = self._neighbours[:, :neighbours], self._spans[:, :neighbours]
-        weights = _affinity(spans_, self._scale[:, None] * self._scale[columns])
+        scale = _local_scale(spans_)
+        weights = _affinity(spans_, scale[:, None] * scale[columns])
         starts = np.arange(size + 1) * columns.shape[1]
         graph = sparse.csr_array((weights.ravel(), columns.ravel(), starts), (size, size))
         return sparse.csr_array((graph + graph.T) / 2)
@@ -121,7 +123,7 @@ class Neighbourhood:
 
 
 def _local_scale(ranked: np.ndarray) -> np.ndarray:
-    return ranked[:, :_SCALE_RANK].max(axis=1, initial=0) + 1e-3
+    return ranked[:, : math.ceil(_SCALE_RANK * ranked.shape[1])].max(axis=1, initial=0) + 1e-3
 
 
 def _affinity(distances: np.ndarray, scales: np.ndarray) -> np.ndarray:

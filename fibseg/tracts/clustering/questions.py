@@ -1,42 +1,112 @@
-"""The pairs of fibers most worth asking about."""
+"""The pairs of fibers most worth asking about.
+
+A question is either "are these two bundles one?" or "are these two parts of a bundle one?". Its
+worth is the number of fibers that a surprising answer would move, times the chance of a surprise,
+which is read from how often the ensemble's members disagree with the present bundles.
+"""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 
-from fibseg.tracts.clustering.neighbourhood import Neighbourhood
-from fibseg.tracts.clustering.trees import average_tree
-from fibseg.tracts.mcpd import distance_matrix
+from fibseg.data.links import Links
+from fibseg.tracts.clustering.ensemble import Members
+from fibseg.tracts.clustering.trees import Tree, average_tree
 
-_SAMPLE = 300
-
-
-def typical(space: Neighbourhood, fibers: np.ndarray) -> int:
-    """Return the medoid of a sample of these fibers."""
-    sample = fibers[:: len(fibers) // _SAMPLE + 1]
-    matrix = distance_matrix(space.curves.take(sample), distance=space.distance)
-    return int(sample[matrix.sum(axis=1).argmin()])
+_COARSER = (1.0, 1.5, 2.2)  # multiples of T at which members vote on joining two bundles
+_FINER = (0.6, 1.0)  # and on dividing one
+_LARGEST = 400  # only so many clusters are asked about
+_FLOOR = 1e-3  # the chance of a surprise where all members agree
 
 
-def halves(space: Neighbourhood, fibers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return samples of the two main parts of at least two fibers, passing over stray ones."""
-    sample = fibers[:: len(fibers) // _SAMPLE + 1]
-    matrix = distance_matrix(space.curves.take(sample), distance=space.distance)
-    tree = average_tree(matrix)
-    for merges in range(len(sample) - 2, -1, -1):
-        parts = tree.after(merges)
-        sizes = np.bincount(parts)
-        first, second = np.argsort(-sizes, kind="stable")[:2]
-        if sizes[second] * 8 >= sizes[first]:
-            break
-    return sample[parts == first], sample[parts == second]
+class _Splits(NamedTuple):
+    tree: Tree
+    worth: np.ndarray  # of undoing each merge
 
 
-def questions(space: Neighbourhood, clusters: np.ndarray, *_: object) -> Iterator[tuple[int, int]]:
-    core = np.unique(clusters[space.core], return_inverse=True)[1]
-    edges = space.graph.tocoo()
-    contact = sparse.triu(sparse.csr_array((edges.data, (core[edges.row], core[edges.col]))), 1)
-    for edge in np.argsort(-contact.data):
-        a, b = contact.row[edge], contact.col[edge]
-        yield typical(space, space.core[core == a]), typical(space, space.core[core == b])
+class Asker:
+    """Works on the prototypes, and keeps what it knows of the bundles that did not change."""
+
+    def __init__(self, members: Members, threshold: float) -> None:
+        self.members, self.threshold, self._space = members, threshold, members.space
+        self._fibers = self._space.core[self._space.prototypes]
+        self._fine = np.hstack([members.partitions(scale * threshold) for scale in _FINER])
+        coarse = np.hstack([members.partitions(scale * threshold) for scale in _COARSER])
+        count, votes = coarse.shape
+        columns = (coarse + count * np.arange(votes)).ravel()
+        share = np.full(coarse.size, votes**-0.5)
+        self._votes = sparse.csr_array((share, columns, np.arange(count + 1) * votes))
+        self._known: dict[bytes, _Splits] = {}
+
+    def pairs(self, clusters: np.ndarray, links: Links) -> Iterator[tuple[int, int]]:
+        own = clusters[self._fibers]
+        sizes = np.bincount(own + 1, self._space.weights)[1:]
+        names = [name for name in np.argsort(-sizes, kind="stable")[:_LARGEST] if sizes[name]]
+        if not names:
+            return
+        parts = [np.flatnonzero(own == name) for name in names]
+        known = {key: self._known.get(key) for key in (part.tobytes() for part in parts)}
+        splits = [known[part.tobytes()] or self._splits(part) for part in parts]
+        self._known = dict(zip(known, splits, strict=True))
+        couples = np.transpose(np.triu_indices(len(parts), 1))
+        joins = self._join_worth(parts)[tuple(couples.T)]
+        worth = np.concatenate([joins, *(split.worth for split in splits)])
+        starts = np.cumsum([len(joins), *(len(split.worth) for split in splits)])
+        apart = {frozenset(clusters[pair].tolist()) for pair in links.cannot}
+        linked = links.members
+        linked_home = self._space.home[self._space.leader[linked]]
+
+        def speaker(part: np.ndarray, name: int) -> tuple[int, bool]:
+            """A linked fiber speaks for its part, so that answers add up instead of piling up."""
+            inside = (clusters[linked] == name) & np.isin(linked_home, part)
+            homes = linked_home[inside] if inside.any() else part
+            costs = (self._space.matrix[np.ix_(homes, part)] * self._space.weights[part]).sum(
+                axis=1
+            )
+            fibers = linked[inside] if inside.any() else self._fibers[part]
+            return int(fibers[costs.argmin()]), bool(inside.any())
+
+        asked = set()
+        for question in np.argsort(-worth, kind="stable"):
+            if question < len(joins):
+                if frozenset(int(names[n]) for n in couples[question]) in apart:
+                    continue
+                (a, _), (b, _) = (speaker(parts[n], names[n]) for n in couples[question])
+            else:
+                n = int(np.searchsorted(starts, question, "right")) - 1
+                merge, tree = question - starts[n], splits[n].tree
+                before = tree.after(merge)
+                sides = (parts[n][before == before[leaf]] for leaf in tree.pairs[merge])
+                (a, a_linked), (b, b_linked) = (speaker(side, names[n]) for side in sides)
+                if a_linked and b_linked:
+                    continue
+            pair = min(a, b), max(a, b)
+            if pair not in asked and links.decides(a, b) is None:
+                asked.add(pair)
+                yield pair
+
+    def _join_worth(self, parts: list[np.ndarray]) -> np.ndarray:
+        weights, members = self._space.weights, np.concatenate(parts)
+        sizes = np.array([weights[part].sum() for part in parts])
+        rows = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        shape = len(parts), len(weights)
+        votes = sparse.csr_array((weights[members] / sizes[rows], (rows, members)), shape)
+        votes = votes @ self._votes
+        return np.minimum.outer(sizes, sizes) * ((votes @ votes.T).toarray() + _FLOOR)
+
+    def _splits(self, part: np.ndarray) -> _Splits:
+        sizes, labels = self._space.weights[part], self._fine[part]
+        gaps = self._space.matrix[np.ix_(part, part)]
+        doubt = cdist(labels, labels, "hamming") + _FLOOR * gaps / (gaps.max() + 1e-9)
+        tree = average_tree(doubt, sizes)
+        moved = []
+        for kept, gone in tree.pairs.tolist():
+            moved.append(min(sizes[kept], sizes[gone]))
+            sizes[kept] += sizes[gone]
+        return _Splits(tree, np.array(moved) * tree.heights * _SPLIT)
+
+
+_SPLIT = 1.0

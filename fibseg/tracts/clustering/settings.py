@@ -8,7 +8,8 @@ from fibseg._base.errors import InputError
 
 METHODS = ("average", "single", "ensemble")
 DISTANCES = ("mean", "min", "max")
-BEST_METHOD = "average"
+BEST_METHOD = "ensemble"
+OWN_THRESHOLDS = {"average": 12.0, "ensemble": 14.0}  # mm; "single" chooses from the data
 USUAL_CONSENSUS = "eac-al"
 MAX_POINTS = 500
 

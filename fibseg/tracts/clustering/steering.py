@@ -69,6 +69,11 @@ class Steering:
         marks = np.where(np.isin(nodes, seeds), np.searchsorted(seeds, nodes), -1)
         walked = self._with_islands(walk(graph, marks)[0], graph, nodes)
         pieces = walked[np.searchsorted(inner, space.leader[fibers])]
+        if len(outer):  # such a seed leads the fibers that are nearer to it than to their leader
+            curves = space.curves
+            gaps = distance_matrix(curves.take(outer), curves.take(fibers), distance=space.distance)
+            led = gaps.min(axis=0) < space.leader_distance[fibers]
+            pieces[led] = np.searchsorted(seeds, outer)[gaps.argmin(axis=0)[led]]
         pieces[np.searchsorted(fibers, seeds)] = np.arange(len(seeds))
         belongs = np.eye(len(seeds))[walked]
         between = belongs.T @ (graph @ belongs)

@@ -1,0 +1,59 @@
+"""A segmentation's fibers as a table of partitions, for any function of `fibseg.ensemble`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fibseg.data.links import Links
+from fibseg.tracts.clustering.engine import Engine
+from fibseg.tracts.clustering.ensemble import Members, usual_count
+from fibseg.tracts.clustering.settings import OWN_THRESHOLDS
+from fibseg.tracts.segmentation import Segmentation
+
+
+@dataclass(frozen=True, eq=False)
+class FiberEnsemble:
+    """One row for each of the fibers ``prototypes``; ``links`` are between rows."""
+
+    partitions: np.ndarray
+    names: list[str]
+    prototypes: np.ndarray
+    links: Links
+    n_clusters: int
+    _engine: Engine
+    _members: Members
+    _threshold: float
+
+    def spread(self, labels: np.ndarray) -> np.ndarray:
+        """Return a label for every fiber, given one for each row; -1 for an unusable fiber."""
+        labels = np.asarray(labels)
+        own = labels[: len(self._members.space.prototypes)]
+        # Shifted, so that a missing label spreads like the others and new ones follow all rows'.
+        spread = self._members.spread(own + 1, self._threshold) - 1
+        spread[spread > own.max()] += labels.max() - own.max()
+        result = self._engine.outer(spread, -1)
+        result[self.prototypes] = labels
+        return result
+
+
+def fiber_ensemble(segmentation: Segmentation) -> FiberEnsemble:
+    """Return the members at the segmentation's T. Each linked fiber has a row of its own."""
+    engine, single = segmentation._engine_now, segmentation.method == "single"
+    threshold = OWN_THRESHOLDS["ensemble"] if single else segmentation.threshold
+    members = engine.members(segmentation.distance)
+    space, links = members.space, engine.inner(segmentation.links)
+    partitions = members.partitions(threshold)
+    prototypes = space.core[space.prototypes]
+    extra = np.setdiff1d(links.members, prototypes)
+    fibers = np.concatenate([prototypes, extra])
+    row = {fiber: place for place, fiber in enumerate(fibers.tolist())}
+    return FiberEnsemble(
+        np.vstack([partitions, partitions[space.home[space.leader[extra]]]]),
+        members.names(threshold),
+        engine.usable[fibers],
+        Links((kind, row[a], row[b]) for kind, a, b in links),
+        usual_count(partitions),
+        engine,
+        members,
+        threshold,
+    )
