@@ -25,7 +25,7 @@ SMALL, LARGE, PARTITIONS, CLUSTERS, NOISE = 50_000, 200_000, 20, 10, 0.3
 
 
 def noisy_ensemble(count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return points in the plane, their true stripes, and partitions with random labels mixed in."""
+    """Return points in the plane, their true stripes, and partitions with some labels random."""
     rng = np.random.default_rng(0)
     points = rng.random((count, 2))
     truth = (points[:, 0] * CLUSTERS).astype(int)

@@ -77,7 +77,8 @@ def deviation(
 ) -> float:
     """Return the share of a result's sum of distances that lies above the bound (eq. 5.5)."""
     table = as_partitions(partitions)
-    if ((as_labels(labels, count=len(table)) < 0) & (table >= 0).any(axis=1)).any():
+    counted = table[:, as_weights(weights, table.shape[1]) > 0]
+    if (counted[as_labels(labels, count=len(table)) < 0] >= 0).any():
         raise InputError("the bound holds for a result that labels every object; this one has -1")
     total = sum_of_distances(table, labels, metric=metric, weights=weights)
     bound = lower_bound(table, metric, weights=weights, kind=kind)

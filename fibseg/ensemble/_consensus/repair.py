@@ -8,11 +8,13 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
+from fibseg._base.threads import spans
 from fibseg.ensemble._consensus.tree import Tree
 from fibseg.ensemble._units import Units, renumber
 
 _COLOURING_SECONDS = 20
 _MAX_MERGED = 5000
+_CELLS_AT_ONCE = 10_000_000
 
 
 def conform(units: Units, labels: np.ndarray, k: int | None) -> np.ndarray:
@@ -40,7 +42,9 @@ def completed(units: Units, labels: np.ndarray) -> np.ndarray:
     if len(lost) == len(labels):
         return np.zeros_like(labels)
     if len(lost):
-        labels[lost] = units.only(lost).likeness(units.merged(labels)).argmax(axis=1)
+        clusters = units.merged(labels)
+        for span in spans(len(lost), max(1, _CELLS_AT_ONCE // len(clusters))):
+            labels[lost[span]] = units.only(lost[span]).likeness(clusters).argmax(axis=1)
     return labels
 
 
