@@ -40,7 +40,8 @@ QLabel#warning, QLabel#error, QLabel#note { padding: 6px; border-radius: 3px; }
 QLabel#warning { background: #4a3a10; color: #ffe2a0; }
 QLabel#error { background: #5c1f24; color: #ffd9d9; }
 QLabel#note { background: #1f3a52; color: #dcecfb; }
-QLabel#side { background: rgba(0, 0, 0, 170); padding: 0 3px; color: #e8d98a; font-size: 17px; font-weight: bold; }
+QLabel#side { background: rgba(0, 0, 0, 170); padding: 0 3px; color: #e8d98a;
+    font-size: 17px; font-weight: bold; }
 QLabel#place { background: transparent; color: #aab2bf; }
 QWidget#bar { background: transparent; }
 QPushButton { padding: 4px 7px; }

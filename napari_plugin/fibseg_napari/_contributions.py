@@ -60,7 +60,7 @@ def write_image(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
 def sample_phantom() -> LayerData:
     if workspace := _workspace():
         _samples.open_phantom(workspace)
-        return _NO_LAYERS
+        return _passing_layer(workspace)
     from fibseg.workflow.tracking import track_scan
     from fibseg_samples.phantom import write_phantom
 
@@ -72,7 +72,7 @@ def sample_phantom() -> LayerData:
 def sample_bundles() -> LayerData:
     if workspace := _workspace():
         _samples.open_bundles(workspace)
-        return _NO_LAYERS
+        return _passing_layer(workspace)
     from fibseg_samples.real import dipy_bundles
 
     return [_fiber_layer(dipy_bundles(), "Fibers")]
@@ -81,10 +81,22 @@ def sample_bundles() -> LayerData:
 def sample_scan() -> LayerData:
     if workspace := _workspace():
         _samples.open_real_scan(workspace)
-        return _NO_LAYERS
+        return _passing_layer(workspace)
     from fibseg_samples.real import fetch_scan
 
     return _read(fetch_scan())
+
+
+def _passing_layer(workspace: Workspace) -> LayerData:
+    """napari insists that a sample bring a layer at once, so an empty one comes and goes."""
+    layers, token = workspace.viewer.layers, object()
+
+    def remove() -> None:
+        for layer in [layer for layer in layers if layer.metadata.get("fibseg") is token]:
+            layers.remove(layer)
+
+    QTimer.singleShot(0, workspace, remove)
+    return [(np.empty((0, 2, 3)), {"name": "Sample", "metadata": {"fibseg": token}}, "vectors")]
 
 
 def _paths(path: Any) -> list[Path]:

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_state_path
 
 from fibseg.io.atomic import staged_folder
 
@@ -13,7 +13,7 @@ class Storage:
     """Folders that outlast a crash, so that a recovered case finds its maps."""
 
     def __init__(self) -> None:
-        self._root = user_cache_path("fibseg") / "images"
+        self._root = user_state_path("fibseg") / "images"
         self._made: list[Path] = []
 
     def new_folder(self) -> Path:

@@ -11,6 +11,9 @@ contributions:
     - id: fibseg.tracking
       title: Tracking
       python_name: fibseg_napari.panels.tracking:TrackingPanel
+    - id: fibseg.ensemble
+      title: Ensemble clustering
+      python_name: fibseg_napari.ensemble.panel:EnsembleDock
     - id: fibseg.get_reader
       title: Open scans, tractograms and cases
       python_name: fibseg_napari._contributions:get_reader
@@ -39,6 +42,8 @@ contributions:
       display_name: 3D view
     - command: fibseg.tracking
       display_name: Tracking
+    - command: fibseg.ensemble
+      display_name: Ensemble clustering
   readers:
     - command: fibseg.get_reader
       accepts_directories: true

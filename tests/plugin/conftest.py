@@ -10,7 +10,7 @@ import pytest
 def viewer(request, monkeypatch, tmp_path):
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         pytest.skip("no display; run the tests under xvfb-run")
-    for kind in ("CACHE", "CONFIG", "DATA", "STATE"):
+    for kind in ("CONFIG", "DATA", "STATE"):
         monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / kind.lower()))
     monkeypatch.setenv("NAPARI_CONFIG", str(tmp_path / "napari.yaml"))
     qtbot = request.getfixturevalue("qtbot")

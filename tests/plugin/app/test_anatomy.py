@@ -81,7 +81,8 @@ def test_slices_fibers_and_the_3d_view_share_one_cursor(
 ):
     user.press("5")
     step = viewer.dims.range[0].step
-    for height in (lesion_center[2], lesion_center[2] + step):
+    nearest = lesion_center[2] - (lesion_center[2] - viewer.dims.range[0].start) % step
+    for height in (nearest, nearest + step):
         viewer.dims.set_point(0, height)  # the slider
         user.settle()
         assert workspace.cursor[2] == pytest.approx(height) and viewer.dims.range[0].step == step

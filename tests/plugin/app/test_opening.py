@@ -135,7 +135,7 @@ def test_fibers_that_miss_the_anatomy_bring_a_warning(app, user, workspace, phan
 
 
 def test_napari_opens_and_saves_through_the_plugin(viewer, workspace, settle, phantom, tmp_path):
-    viewer.open(phantom / "tracks.trx")
+    viewer.open(phantom / "tracks.trx", plugin=None)
     settle()
     settle()
     seg = workspace.segmentation
