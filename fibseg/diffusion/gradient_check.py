@@ -14,12 +14,13 @@ from fibseg._base.progress import report
 from fibseg.diffusion.tensors import Tensors
 
 _LEAST_FA = 0.25
-_SEEDS = 2000
+_SEEDS, _FEWEST_SEEDS = 2000, 1000
 _FEWEST_BREAKS = 200
 _STEPS = 15
 _LEAST_COSINE = np.cos(np.radians(30))
 _LEAST_GAIN = 1.1
 _LEAST_STANDARD_ERRORS = 5
+_BROKEN_RATE = 1 / 3  # breaks a step; a sound scan has about a quarter
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,10 @@ class TableFix:
         return ", then ".join(steps)
 
 
+class Incoherent:
+    """The verdict that fibers break up under every flip and swap alike."""
+
+
 def table_changes() -> list[np.ndarray]:
     """Return all flips and swaps, no change first. Two flips equal the third, to a tensor."""
     signs = [(1, 1, 1), (-1, 1, 1), (1, -1, 1), (1, 1, -1)]
@@ -47,21 +52,25 @@ def table_changes() -> list[np.ndarray]:
     ]
 
 
-def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableFix | None:
-    """Return the change of the table that gives clearly longer fibers, if there is one."""
-    steps, breaks = walk_each_table(tensors, table_axes)
+def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableFix | Incoherent | None:
+    """Return the change of the table that gives clearly longer fibers; None if nothing is amiss."""
+    steps, breaks = _walk_each_table(tensors, table_axes)
+    if steps.shape[1] < _FEWEST_SEEDS or breaks[0].sum() < _FEWEST_BREAKS:
+        return None
     rates = (breaks.sum(axis=1) + 1) / (steps.sum(axis=1) + 1)
-    best = int(rates.argmin())
+    best, second = rates.argsort()[:2]
+    if rates[best] > _BROKEN_RATE and rates[second] < _LEAST_GAIN * rates[best]:
+        return Incoherent()
     gain = rates[0] / rates[best]
     # Each seed's share in the error of a rate, so that the tables are compared seed by seed.
     errors = (breaks - rates[:, None] * steps) / np.maximum(steps.sum(axis=1, keepdims=True), 1)
     chance = _LEAST_STANDARD_ERRORS * np.linalg.norm(errors[0] - errors[best])
-    if gain < _LEAST_GAIN or rates[0] - rates[best] < chance or breaks[0].sum() < _FEWEST_BREAKS:
+    if gain < _LEAST_GAIN or rates[0] - rates[best] < chance:
         return None
     return TableFix(table_changes()[best], float(gain))
 
 
-def walk_each_table(tensors: Tensors, table_axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _walk_each_table(tensors: Tensors, table_axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return for each change of the table, and each seed, its fiber's steps and broken ends."""
     grid = tensors.inside.grid
     white = tensors.fa > _LEAST_FA

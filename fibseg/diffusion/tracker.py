@@ -62,6 +62,12 @@ def shortfall(tensors: Tensors, settings: TrackingSettings, region: Sphere | Vol
     """Name the likely cause of too few fibers, and the way out."""
     if not len(tensors.fa):
         return "no voxel of the brain mask holds signal; check the scan and the mask"
+    grid = tensors.inside.grid
+    if (across := np.linalg.norm(grid.voxel_size * grid.shape)) < settings.min_length:
+        return (
+            f"the scan is only {across:.2g} mm across; check the voxel size in its header, or "
+            "lower the least length"
+        )
     if not (tensors.fa > settings.fa_stop).any():
         return (
             f"FA is at most {tensors.fa.max():.2f}, nowhere above the stop of "

@@ -14,6 +14,7 @@ from fibseg.io.images import PathLike, load_grid, load_shape, load_values, state
 
 _HIGHEST_SHELL = 1600  # s/mm²: 1500, and the scatter of real b-values around it
 _TISSUE_DIFFUSIVITY = 0.0007  # mm²/s
+_BLANK = -1000.0  # the level of a volume without signal: below every logarithm
 
 
 def load_scan(
@@ -30,23 +31,31 @@ def load_scan(
     bvec = Path(bvec) if bvec else find_table(path, "bvec")
     grid = load_grid(path)
     gradients = load_gradients(bval, bvec, grid.affine, shape[3])
-    if (count := gradients.independent_directions) < 6:
-        raise InputError(
-            f"{bvec}: its {shape[3]} vectors hold {count} independent directions, and a tensor "
-            "needs 6; choose a scan with more, not a trace or ADC series"
-        )
+    _need_six_directions(gradients, bvec)
     data = load_values(path)
     levels = _signal_levels(data)
     gradients, kept = _settle_undirected(gradients, levels, bvec)
-    if not gradients.is_b0.any():
+    if 0 < (blank := levels == _BLANK).sum() < len(blank):
+        warn(f"{path.name}: no signal in {name_volumes(blank)}; left out of the fit")
+        kept &= ~blank
+        _need_six_directions(gradients.take(kept), bvec)
+    if not gradients.is_b0[kept].any():
         raise InputError(
-            f"{bval}: none of the {shape[3]} volumes is a b0 (b up to {B0_MAX}; the lowest is "
-            f"{gradients.bvals.min():g}); add the scan's b0 volume"
+            f"{bval}: none of the {kept.sum()} volumes is a b0 (b up to {B0_MAX}; the lowest is "
+            f"{gradients.bvals[kept].min():g}); add the scan's b0 volume"
         )
     _check_b0_is_brightest(gradients, levels, kept, bval)
     kept &= _fitted_shells(gradients, kept, bval)
     image = Volume(data if kept.all() else _keep_in_place(data, kept), grid.affine)
     return Scan(image, gradients.take(kept), fsl_axes(grid.affine), path.name, states_sides(path))
+
+
+def _need_six_directions(gradients: Gradients, bvec: Path) -> None:
+    if (count := gradients.independent_directions) < 6:
+        raise InputError(
+            f"{bvec}: {len(gradients)} vectors hold {count} independent directions, and a tensor "
+            "needs 6; choose a scan with more, not a trace or ADC series"
+        )
 
 
 def _signal_levels(data: np.ndarray) -> np.ndarray:
@@ -55,8 +64,8 @@ def _signal_levels(data: np.ndarray) -> np.ndarray:
     sample = data[::stride, ::stride, ::stride].reshape(-1, data.shape[3]).astype(float)
     sample = np.where(is_signal(sample), sample, 0)
     typical = np.median(sample, axis=1)
-    head = sample[typical >= typical.mean()]
-    return np.log(np.maximum(np.median(head, axis=0), np.finfo(np.float32).tiny))
+    medians = np.median(sample[typical >= min(typical.mean(), typical.max())], axis=0)
+    return np.log(medians, out=np.full_like(medians, _BLANK), where=medians > 0)
 
 
 def _settle_undirected(
@@ -71,7 +80,7 @@ def _settle_undirected(
         shell = shells[directed][np.abs(shells[directed] - gradients.bvals[volume]).argmin()]
         weighted = np.median(levels[directed & (shells == shell)])
         if gradients.is_b0.any():
-            b0 = np.median(levels[gradients.is_b0])
+            b0 = levels[gradients.is_b0].max()
             true_b0[volume] = abs(levels[volume] - b0) < (b0 - weighted) / 2
         else:
             true_b0[volume] = levels[volume] - weighted > min(shell, 2000) * _TISSUE_DIFFUSIVITY / 2
@@ -88,17 +97,15 @@ def _settle_undirected(
 def _check_b0_is_brightest(
     gradients: Gradients, levels: np.ndarray, kept: np.ndarray, bval: Path
 ) -> None:
-    weighted = kept & ~gradients.is_b0
-    if levels[gradients.is_b0].min() < levels[weighted].max():
-        dark = gradients.is_b0 & (levels < levels[weighted].max())
-        brightest = np.flatnonzero(weighted)[levels[weighted].argmax()]
-        # At a low b the loss of signal is within the scanner's drift.
-        if gradients.bvals[brightest] >= 300:
-            warn(
-                f"{bval.name}: the b0 in {name_volumes(dark)} is darker than the weighted volume "
-                f"{brightest}, so the tensors may be wrong; check that the table has the scan's "
-                "order"
-            )
+    weighted = kept & (gradients.bvals >= 300)  # below, the loss of signal is within drift
+    if not weighted.any():
+        return
+    brightest = np.flatnonzero(weighted)[levels[weighted].argmax()]
+    if (dark := kept & gradients.is_b0 & (levels < levels[brightest])).any():
+        warn(
+            f"{bval.name}: the b0 in {name_volumes(dark)} is darker than the weighted volume "
+            f"{brightest}, so the tensors may be wrong; check that the table has the scan's order"
+        )
 
 
 def _fitted_shells(gradients: Gradients, kept: np.ndarray, bval: Path) -> np.ndarray:
@@ -107,7 +114,7 @@ def _fitted_shells(gradients: Gradients, kept: np.ndarray, bval: Path) -> np.nda
     present = np.unique(shells[kept & ~gradients.is_b0])
     for highest in (_HIGHEST_SHELL, *present[present > _HIGHEST_SHELL]):
         chosen = shells <= highest
-        if gradients.take(chosen).independent_directions == 6:
+        if gradients.take(chosen & kept).independent_directions == 6:
             break
     if len(present) > 1:
         fitted, left_out = (

@@ -12,7 +12,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Sphere
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
-from fibseg.diffusion.gradient_check import check_table
+from fibseg.diffusion.gradient_check import Incoherent, check_table
 from fibseg.diffusion.mask import brain_mask
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tensors import Tensors, fit_tensors
@@ -149,6 +149,12 @@ def _check_diffusivity(scan: Scan, tensors: Tensors) -> None:
 def _check_gradients(scan: Scan, tensors: Tensors, apply: bool) -> Scan:
     fix = check_table(tensors, scan.table_axes)
     if fix is None:
+        return scan
+    if isinstance(fix, Incoherent):
+        warn(
+            f"{scan.name}: the fibers hardly hang together, and no flip or swap of the gradient "
+            "table mends that; check that the table is this scan's and in its order, or denoise"
+        )
         return scan
     evidence = f"fibers run {fix.gain:.1f} times as far"
     if not apply:

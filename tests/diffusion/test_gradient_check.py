@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fibseg.diffusion.gradient_check import TableFix, check_table, table_changes
+from fibseg.diffusion.gradient_check import Incoherent, TableFix, check_table, table_changes
 from tests.scans import REAL, directions, fitted, real
 
 
@@ -17,11 +17,12 @@ def test_every_flip_and_swap_is_found_and_the_true_table_passes(data, name):
         assert abs(np.trace(fix.matrix @ fault)) == 3
 
 
-def test_noise_raises_no_alarm():
+def test_noise_is_incoherent_and_gets_no_fix():
     scan, _, tensors = fitted()
     count = len(tensors.fa)
     values, vectors = np.tile([3.0, 1, 1], (count, 1)), directions(count)[..., None]
-    assert check_table(replace(tensors, values=values, vectors=vectors), scan.table_axes) is None
+    noise = replace(tensors, values=values, vectors=vectors)
+    assert isinstance(check_table(noise, scan.table_axes), Incoherent)
 
 
 @pytest.mark.parametrize(

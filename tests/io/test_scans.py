@@ -78,6 +78,16 @@ def test_scattered_b_values_are_one_shell(tmp_path):
     assert_true_tensor(write_scan(tmp_path, bvals=np.r_[0, np.linspace(1960, 2040, 12)]))
 
 
+def test_blank_volumes_are_left_out(tmp_path):
+    order = [0, *range(13)]
+    data = signal()[..., order]
+    data[..., 0], data[..., 5] = 0, np.nan
+    path = write_scan(tmp_path, data=data, bvals=BVALS[order], bvecs=BVECS[order])
+    with pytest.warns(FibsegWarning, match="no signal in volumes 0, 5"):
+        assert len(load_scan(path).gradients) == 12
+        assert_true_tensor(path)
+
+
 def test_a_table_in_another_order_than_the_scan_is_noticed(tmp_path):
     path = write_scan(tmp_path, data=np.roll(signal(), -1, axis=3))
     with pytest.warns(FibsegWarning, match="darker than the weighted volume 12"):

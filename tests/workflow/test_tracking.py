@@ -76,6 +76,13 @@ def test_a_wrong_table_is_named_and_can_be_fixed(data, tmp_path, name, rows, sig
     np.testing.assert_allclose(fixed.maps["tensor"].data, true, atol=1e-8)
 
 
+def test_a_table_out_of_order_is_noticed_and_not_fixed(data, tmp_path):
+    path, bvec = data / "dwi" / REAL[3] / "dwi.nii.gz", tmp_path / "wrong.bvec"
+    np.savetxt(bvec, np.loadtxt(path.with_name("dwi.bvec"))[:, [0, 12, *range(1, 12)]])
+    with pytest.warns(FibsegWarning, match="hardly hang together"):
+        fibseg.track(path, bvec=bvec, fibers=10, fix_gradients=True)
+
+
 def test_b_values_of_another_scan_are_noticed(tmp_path):
     with pytest.warns(FibsegWarning, match="median MD is 8e-05"):
         fibseg.track(write_scan(tmp_path, data=signal(), bvals=BVALS * 10), fibers=1)
@@ -90,7 +97,8 @@ ISOTROPIC = np.broadcast_to(1000 * np.exp(-BVALS * 1e-3), (*SHAPE, 13))
         (ISOTROPIC, {}, "FA is at most 0.00"),
         (0 * ISOTROPIC, {"denoise": True, "correct_motion": True}, "no voxel .* holds signal"),
         (np.nan * ISOTROPIC, {}, "no voxel .* holds signal"),
-        (signal(), {"min_length": 200}, "hardly a seed gave a fiber of 200 to 250 mm"),
+        (signal(), {"min_length": 200}, "the scan is only 63 mm across"),
+        (signal(), {"min_length": 55}, "hardly a seed gave a fiber of 55 to 250 mm"),
         (signal()[:, :, :1], {}, "hardly a seed"),
     ],
 )
