@@ -21,6 +21,7 @@ _HOMES = {
     "save_fibers": "fibseg.io.tractograms",
     "mcpd": "fibseg.tracts.mcpd",
     "name_like": "fibseg.tracts.recognition",
+    "batch": "fibseg.workflow.batch.runner",
     "Segmentation": "fibseg.tracts.segmentation",
     "track": "fibseg.workflow.tracking",
     "segment": "fibseg.workflow.pipeline",

@@ -1,0 +1,87 @@
+"""A study's settings, and the TOML file that holds them."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from fibseg._base.errors import InputError
+from fibseg.diffusion.settings import TrackingSettings
+from fibseg.io.atomic import staged_file
+from fibseg.tracts.segmentation import Segmentation
+from fibseg.workflow.pipeline import SETTINGS
+
+Tables = dict[str, dict[str, Any]]
+
+_TABLES = ("tracking", "segmentation")
+
+
+def save_settings(
+    path: str | os.PathLike[str], *, tracking: Mapping[str, Any], segmentation: Mapping[str, Any]
+) -> None:
+    """Write what ``fibseg batch --settings`` reads. A value of None is left to its default."""
+    tables = {"tracking": dict(tracking), "segmentation": dict(segmentation)}
+    if segmentation.get("n_points", 0) is None:  # TOML has no None
+        tables["segmentation"]["n_points"] = 0
+    given = {
+        title: {name: value for name, value in table.items() if value is not None}
+        for title, table in tables.items()
+    }
+    with staged_file(path) as scratch:
+        scratch.write_text(tomli_w.dumps(given), "utf-8")
+
+
+def resolve_settings(path: str | os.PathLike[str] | None, options: Mapping[str, Any]) -> Tables:
+    """Return the checked settings of a file, if any, with ``options`` laid over them."""
+    tables = _load(Path(path)) if path is not None else {title: {} for title in _TABLES}
+    segmentation = tables["segmentation"]
+    if options.get("method") not in (None, segmentation.get("method")) and "method" in segmentation:
+        for name in ("distance", "threshold", "consensus"):  # they belonged to the other method
+            segmentation.pop(name, None)
+    for name, value in options.items():
+        if value is not None or name == "n_points":
+            tables["segmentation" if name in SETTINGS else "tracking"][name] = value
+    return _checked(tables)
+
+
+def _load(path: Path) -> Tables:
+    try:
+        found = tomllib.loads(path.read_text("utf-8-sig"))
+        for title, table in found.items():
+            if title not in _TABLES or not isinstance(table, dict):
+                raise InputError(f"{title!r} must stand under [tracking] or [segmentation]")
+        # People copy the names from the flags.
+        tables = {
+            title: {name.replace("-", "_"): value for name, value in found.get(title, {}).items()}
+            for title in _TABLES
+        }
+        if tables["segmentation"].get("n_points") == 0:
+            tables["segmentation"]["n_points"] = None
+        _checked(tables)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+    except (tomllib.TOMLDecodeError, UnicodeError) as error:
+        raise InputError(f"{path}: is not TOML in UTF-8 ({error}); correct it there") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return tables
+
+
+def _checked(tables: Tables) -> Tables:
+    """Return the tables with their defaults filled in, so that equal settings compare equal."""
+    given = tables["segmentation"]
+    if unknown := [name for name in given if name not in SETTINGS]:
+        raise InputError(
+            f"{unknown[0]!r} is no segmentation setting; they are {', '.join(SETTINGS)}"
+        )
+    filled = Segmentation([[(0, 0, 0), (1, 0, 0)]], **given).settings
+    if filled["method"] == "single" and "threshold" not in given:
+        filled["threshold"] = None  # each scan's own
+    return {
+        "tracking": asdict(TrackingSettings.from_mapping(tables["tracking"])),
+        "segmentation": filled,
+    }
