@@ -11,7 +11,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.links import Links
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import align, some, typical_gap
+from fibseg.tracts.registration import align, faces_backward, some, typical_gap
 from fibseg.tracts.segmentation import Segmentation
 
 FOUND_FROM = 0.5  # the confidence below which a bundle is missing
@@ -114,6 +114,12 @@ def recognise(fibers: Fibers, example: Example) -> tuple[np.ndarray, np.ndarray]
         return labels, np.zeros(count)
     curves = resample(fibers, _POINTS)[usable]
     taught = align(example.curves, curves)
+    if faces_backward(taught, curves):
+        warn(
+            "this case and the example face opposite ways, so one has its sides swapped; "
+            "open it again with the other --space, or check how it was exported"
+        )
+        return labels, np.zeros(count)
     voters, distances = nearest(curves, taught, _VOTERS)
     counterparts, gaps = (values[:, 0] for values in nearest(taught, curves, 1))
     if not _alike(distances[:, 0], gaps):
@@ -128,6 +134,7 @@ def recognise(fibers: Fibers, example: Example) -> tuple[np.ndarray, np.ndarray]
     # Seen from the example: a bundle that is absent can win stray fibers from its neighbours, but
     # its own fibers then find no close counterpart that bears their name.
     met = (voted[counterparts] == example.labels) / (1 + (gaps / (1.75 * allowed)) ** 6)
+    met *= _among_their_own(curves, voted, counterparts, allowed)
     sizes = np.bincount(example.labels + 1, minlength=count + 1)[1:]
     confidence = np.bincount(example.labels + 1, met, count + 1)[1:] / np.maximum(sizes, 1)
     labels[usable] = np.where(confidence[voted] >= FOUND_FROM, voted, -1)
@@ -136,8 +143,9 @@ def recognise(fibers: Fibers, example: Example) -> tuple[np.ndarray, np.ndarray]
 
 def _alike(forth: np.ndarray, back: np.ndarray) -> bool:
     """Tell whether enough of both tractograms coincides to trust their alignment."""
-    overlap = min((forth < _FAR_MM).mean(), (back < _FAR_MM).mean())
-    if overlap < 0.25:
+    overlap, other_way = sorted([(forth < _FAR_MM).mean(), (back < _FAR_MM).mean()])
+    alike = overlap >= 0.1 and other_way >= 0.7
+    if not alike:
         warn(
             f"only {overlap:.0%} of one tractogram has a counterpart in the other, so they cannot "
             "be aligned with any certainty; give both as whole brains, in millimetres"
@@ -147,7 +155,17 @@ def _alike(forth: np.ndarray, back: np.ndarray) -> bool:
             f"only {overlap:.0%} of one tractogram has a counterpart in the other; "
             "check the bundles found, and their sides"
         )
-    return overlap >= 0.25
+    return bool(alike)
+
+
+def _among_their_own(
+    curves: np.ndarray, labels: np.ndarray, asked: np.ndarray, reach: np.ndarray
+) -> np.ndarray:
+    """Return, for the fibers asked about, the share of their neighbours with the same label."""
+    numbers, distances = nearest(curves[asked], curves, 8)
+    close = distances <= 1.5 * reach[:, None]
+    same = labels[numbers] == labels[asked, None]
+    return (same & close).sum(axis=1) / np.maximum(close.sum(axis=1), 1)
 
 
 def _vote(labels: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -68,6 +68,15 @@ def affine_between(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     return _refined(moving, fixed, _refined(moving, fixed, matrix, _RIGID), _AFFINE)
 
 
+def faces_backward(moving: np.ndarray, fixed: np.ndarray) -> bool:
+    """Tell whether aligned fibers would fit better half turned, as when LPS is read as RAS."""
+    moving, fixed = _landmarks(moving), _landmarks(fixed)
+    turn = np.diag([-1.0, -1, 1, 1])
+    start = _shift(fixed.mean(axis=(0, 1)) - transformed(moving, turn).mean(axis=(0, 1))) @ turn
+    turned = _refined(moving, fixed, _registered(moving, fixed, start, _RIGID), _AFFINE)
+    return _misfit(moving, fixed, turned) < 0.95 * _misfit(moving, fixed, np.eye(4))
+
+
 def _shift(by: np.ndarray) -> np.ndarray:
     matrix = np.eye(4)
     matrix[:3, 3] = by

@@ -120,7 +120,7 @@ def _inputs(task: Task) -> dict[str, dict[str, str]]:
 
 
 def _change(task: Task, record: Record | None, inputs: dict[str, dict[str, str]]) -> str:
-    """Return why the record is not of this task, or nothing. A study may move: paths do not count."""
+    """Return why the record is not of this task, if so. A study may move: paths do not count."""
     if record is None:
         return "new"
     before, now = ({r: file["sha256"] for r, file in x.items()} for x in (record["inputs"], inputs))

@@ -30,7 +30,7 @@ def batch(folder: PathLike, out: PathLike, **options: Any) -> list[Outcome]:
 
     The keywords are ``subjects``, ``settings`` (a TOML file), ``like``, ``jobs``, ``scheduler``,
     ``dry_run``, ``space``, ``reference``, ``export``, ``pictures``, and the settings of `track` and
-    of `Segmentation`. A scan that fails raises nothing: it is warned of, and its status is "failed".
+    of `Segmentation`. A scan that fails raises nothing, but warns and has the status "failed".
     """
 
     def tell(outcome: Outcome, *_: int) -> None:
