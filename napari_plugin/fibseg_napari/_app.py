@@ -32,6 +32,7 @@ from fibseg_napari.panels.parts import fill_with
 
 PANEL, VIEW = "Fiber bundles", "3D view"
 
+_PANEL_WIDTH = 370
 _STYLE = """
 QLabel#title { font-size: 13pt; font-weight: bold; }
 QLabel#hint { color: #8f98a6; }
@@ -76,7 +77,7 @@ class App(QObject):
         self.keys = Keys(self.viewer, self._keys(), self)
         self.panel.list_keys(self.keys.all)
         self._docks: dict[str, QDockWidget] = {}
-        self._is_closing = False
+        self._is_closing = self._brought_layers = False
         for content in self.contents.values():
             content.setStyleSheet(_STYLE)
             content.setAcceptDrops(True)
@@ -100,7 +101,8 @@ class App(QObject):
     def share_width(self) -> None:
         assert self.window is not None
         taken = max((dock.width() for dock in self._layer_docks() if dock.isVisible()), default=0)
-        widths = [int(0.58 * (self.window.width() - taken - 360)), 360]
+        share = 0.4 if taken else 0.58  # with napari's tools out, the work is on the slices
+        widths = [int(share * (self.window.width() - taken - _PANEL_WIDTH)), _PANEL_WIDTH]
         self.window.resizeDocks(list(self._docks.values()), widths, Qt.Orientation.Horizontal)
 
     def show_layers(self, shown: bool) -> None:
@@ -133,7 +135,8 @@ class App(QObject):
         for widget in (window, *(w for w in center.findChildren(QWidget) if w.acceptDrops())):
             widget.installEventFilter(self)
         QApplication.instance().aboutToQuit.connect(self.workspace.close)
-        self.viewer.layers.events.inserted.connect(self._follow_layers)
+        for event in (self.viewer.layers.events.inserted, self.viewer.layers.events.removed):
+            event.connect(self._follow_layers)
 
     def _take_files(self, event: Any) -> bool:
         """Open dropped files at once; napari would first ask which reader is to read NIfTI."""
@@ -146,8 +149,13 @@ class App(QObject):
         return True
 
     def _follow_layers(self, event: Any) -> None:
-        if not isinstance(event.value, Image | Vectors):  # its tools are in the layer controls
-            self.show_layers(True)
+        """Bring napari's tools out for as long as there is a layer to use them on."""
+        if self.workspace.closed or isinstance(event.value, Image | Vectors):
+            return
+        wanted = any(not isinstance(layer, Image | Vectors) for layer in self.viewer.layers)
+        if wanted != self._shows_layers() and (wanted or self._brought_layers):
+            self._brought_layers = wanted
+            self.show_layers(wanted)
 
     def _layer_docks(self) -> list[QDockWidget]:
         docks = self.window.findChildren(QDockWidget) if self.window else []

@@ -260,6 +260,7 @@ def _show_image(workspace: Workspace, path: Path, result: tuple[str | None, Volu
     if role is None:
         data, place = layer_arguments(volume, order=0)
         workspace.viewer.add_labels(data, name=image_stem(path), **place)
+        workspace.say(f"{path.name} is a mask. Under Regions, Mask… makes it a lesion or a region.")
         return
     workspace.add_volumes({role: volume}, {} if role == "dwi mean" else {role: path})
     if role not in ("tensor", "v1", "mask"):

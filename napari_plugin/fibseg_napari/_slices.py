@@ -43,6 +43,7 @@ class Slices(QObject):
         self._images: dict[str, tuple[object, Image]] = {}  # with what each was made from
         self._lines: dict[str, Vectors] = {}
         self._extent: np.ndarray | None = None  # two corners, in napari's world
+        self._fitted_zoom = 0.0
         self._steering = False
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._draw_lines)
         self.workspace.opened.connect(self._start_over)
@@ -97,6 +98,12 @@ class Slices(QObject):
         camera.zoom = float(
             np.min(np.array(self.viewer.canvas.size) / (_MARGIN * (high - low + 1)))
         )
+        self._fitted_zoom = camera.zoom
+
+    def refit(self) -> None:
+        """Fit again, unless the user has zoomed since."""
+        if np.isclose(self.viewer.scene.camera.zoom, self._fitted_zoom):
+            self.fit()
 
     def set_radiological(self, radiological: bool) -> None:
         self.radiological = radiological

@@ -97,7 +97,7 @@ class SliceOverlay(QObject):
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:
             self._lay_out()
-            QTimer.singleShot(0, self, self.slices.fit)
+            QTimer.singleShot(0, self, self.slices.refit)
         return False
 
     def _refresh(self) -> None:

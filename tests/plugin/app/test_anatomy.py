@@ -58,6 +58,7 @@ def test_the_lesion_is_on_the_side_lettered_r(
     user.settle()
     viewer.layers["mask"].colormap = {None: "transparent", 1: "magenta"}
     viewer.layers["mask"].opacity = 1
+    app.slices.set_draws_fibers(False)
     canvas = app.overlay.canvas
     for radiological in (True, False):
         app.slices.set_radiological(radiological)
