@@ -59,13 +59,17 @@ def _column(
 
 
 def schemes(name: str, seed: int) -> Figures:
-    """Chapters 4 and 7: the mean over the 40 generation schemes of section 2.3."""
+    """Chapters 4 and 7: the mean over the ten recipes of section 2.3.
+
+    Each takes one of the four ensemble sizes, so four seeds in a row cover all 40 schemes.
+    """
     X, truth, k = load(name)
     found = defaultdict(list)
     for number, (share, most) in enumerate(product((0.3, 0.5, 0.7, 0.9, 1), (k, 2 * k))):
-        pool = _k_means(X, k, 40, 10 * seed + number, attributes=share, max_clusters=most)
-        for size, column in product((10, 20, 30, 40), COLUMNS):
-            labels = _column(column, pool[:, :size], X, k, random_state=seed)
+        size = 10 * (1 + (seed + number + number // 4) % 4)
+        partitions = _k_means(X, k, size, 10 * seed + number, attributes=share, max_clusters=most)
+        for column in COLUMNS:
+            labels = _column(column, partitions, X, k, random_state=seed)
             found[f"error {column}"].append(_error(labels, truth))
             found[f"vi {column}"].append(ensemble.distance(labels, truth, "vi"))
     return {key: float(np.mean(values)) for key, values in found.items()}

@@ -9,9 +9,7 @@ from fibseg.ensemble._consensus.task import Task
 from fibseg.ensemble._registry import describe
 from fibseg.ensemble._units import Units
 
-_ANY_SIZE = ("eac-al", "boem", "voting", "qmi", "mixture", "mcla")
-_SMALL_ONLY = ("annealing", "random-walker")
-_SMALL = 5000  # objects
+_MANY_OBJECTS, _MANY_CLUSTERS, _MANY_CELLS = 5000, 150, 25_000_000
 
 
 def auto(task: Task, *, metric: str) -> tuple[np.ndarray, str, str, dict[str, float]]:
@@ -43,9 +41,13 @@ def auto(task: Task, *, metric: str) -> tuple[np.ndarray, str, str, dict[str, fl
 
 
 def _suitable(task: Task) -> list[str]:
-    names = [*_ANY_SIZE, *(_SMALL_ONLY if len(task.partitions) <= _SMALL else ())]
-    if task.X is None and task.graph is None and "random-walker" in names:
-        names.remove("random-walker")
+    names, clusters = ["eac-al", "boem"], task.k or task.units.cluster_counts.max()
+    if clusters <= _MANY_CLUSTERS and clusters * len(task.units) <= _MANY_CELLS:
+        names += ["voting", "qmi", "mixture", "mcla"]
+        if len(task.partitions) <= _MANY_OBJECTS:
+            names.append("annealing")
+            if task.X is not None or task.graph is not None:
+                names.append("random-walker")
     return [
         method.name
         for method in map(describe, names)

@@ -62,13 +62,16 @@ def mixture(task: Task, *, starts: int) -> np.ndarray:
     ks = np.unique(ks.clip(max=len(units)))
     check_cells(len(units), ks[-1])
     chosen = units.sample(max(_SAMPLE, 20 * ks[-1]), rng)
-    some, median, fits = units.only(chosen), set_median(task)[chosen], []
-    for k in ks:
-        penalty = (k * (1 + (counts - 1).sum()) - 1) * np.log(some.sizes.sum()) / 2
-        for start in _starts(some, median, k, starts, rng):
-            likelihood, labels = _expect_and_maximise(some, start)
-            fits.append((penalty - likelihood, labels))
-    labels = _spread(units, chosen, min(fits, key=lambda fit: fit[0])[1])
+    some, median = units.only(chosen), set_median(task)[chosen]
+
+    def best_fit(k: int, tries: int) -> tuple[float, int, np.ndarray]:
+        fits = (_expect_and_maximise(some, s) for s in _starts(some, median, k, tries, rng))
+        likelihood, labels = max(fits, key=lambda fit: fit[0])
+        parameters = k * (1 + (counts - 1).sum()) - 1
+        return parameters * np.log(some.sizes.sum()) - 2 * likelihood, k, labels
+
+    k = min(best_fit(k, 1) for k in ks)[1] if len(ks) > 1 else ks[0]
+    labels = _spread(units, chosen, best_fit(k, starts)[2])
     return _expect_and_maximise(units, labels, keep_all=task.k is not None)[1]
 
 

@@ -24,8 +24,8 @@ def conform(units: Units, labels: np.ndarray, k: int | None) -> np.ndarray:
         return _part_enemies(units, labels)
     if labels.max() >= k:
         labels = _merge(units, labels, k)
-    while labels.max() + 1 < k:
-        labels = _split(units, labels)
+    if labels.max() + 1 < k:
+        labels = _split(units, labels, k)
     if _broken(units, labels).any():
         scores = units.affinity(labels)
         scores[np.arange(len(units)), labels] += 1e-6
@@ -81,22 +81,33 @@ def keep_largest(units: Units, labels: np.ndarray, k: int) -> np.ndarray:
     return completed(units, np.where(np.isin(labels, largest), labels, -1))
 
 
-def _split(units: Units, labels: np.ndarray) -> np.ndarray:
-    """Halve the cluster on which the partitions disagree most."""
-    report("Splitting clusters")
-    clusters = units.merged(labels)
-    table, weights = units.table(labels), units.weights[units.owner]
-    cuts = weights * table * (1 - table / np.maximum(clusters.seen[:, units.owner], 1))
-    cluster = np.where(np.bincount(labels) > 1, cuts.sum(axis=1), -1).argmax()
-    inside = np.flatnonzero(labels == cluster)
-    part = units.only(inside)
-    side = (2 * part.cells[:, [cuts[cluster].argmax()]].toarray()[:, 0] > part.sizes).astype(int)
-    if side.min() == side.max():
-        side = (np.arange(len(inside)) == len(inside) - 1).astype(int)
-    for _ in range(3):
-        side = winners(part.affinity(side))
-    labels[inside[side == 1]] = labels.max() + 1
+def _split(units: Units, labels: np.ndarray, k: int) -> np.ndarray:
+    """Halve the cluster on which the partitions disagree most, until there are K."""
+    doubts = list(_disagreement(units, labels).sum(axis=1))
+    while len(doubts) < k:
+        report("Splitting clusters", len(doubts) / k)
+        cluster = np.where(np.bincount(labels) > 1, doubts, -1).argmax()
+        inside = np.flatnonzero(labels == cluster)
+        part = units.only(inside)
+        knife = _disagreement(part, np.zeros(len(part), int)).toarray().argmax()
+        side = (2 * part.cells[:, [knife]].toarray()[:, 0] > part.sizes).astype(int)
+        if side.min() == side.max():
+            side = (np.arange(len(inside)) == len(inside) - 1).astype(int)
+        for _ in range(3):
+            side = winners(part.affinity(side))
+        labels[inside[side == 1]] = len(doubts)
+        doubts[cluster], other_half = _disagreement(part, side).sum(axis=1)
+        doubts.append(other_half)
     return labels
+
+
+def _disagreement(units: Units, labels: np.ndarray) -> sparse.coo_array:
+    """Return how evenly each cluster of the ensemble cuts each of ours, times its size."""
+    clusters = units.merged(labels)
+    cuts = clusters.cells.tocoo(copy=True)
+    owner = units.owner[cuts.col]
+    cuts.data *= units.weights[owner] * (1 - cuts.data / clusters.seen[cuts.row, owner])
+    return cuts
 
 
 def _part_enemies(units: Units, labels: np.ndarray) -> np.ndarray:
@@ -133,7 +144,7 @@ def _colour(scores: np.ndarray, units: Units) -> np.ndarray:
         if labels[unit] >= 0:
             continue
         if left[unit].max() == -np.inf:
-            return _colour_exactly(scores, units)
+            return colour_exactly(scores, units.apart)
         labels[unit] = left[unit].argmax()
         for enemy in _enemies_of(units, unit):
             if labels[enemy] < 0:
@@ -142,11 +153,12 @@ def _colour(scores: np.ndarray, units: Units) -> np.ndarray:
     return labels
 
 
-def _colour_exactly(scores: np.ndarray, units: Units) -> np.ndarray:
+def colour_exactly(scores: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """Give the two rows of each pair ``apart`` different columns, or prove that nothing can."""
     report("Satisfying the cannot-links")
     count, k = scores.shape
     pick = sparse.eye_array(count, format="csr")
-    edges = pick[units.apart[:, 0]] + pick[units.apart[:, 1]]
+    edges = pick[apart[:, 0]] + pick[apart[:, 1]]
     solved = milp(
         (scores.max(axis=1, keepdims=True) - scores).ravel(),
         constraints=[

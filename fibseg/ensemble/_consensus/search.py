@@ -27,7 +27,7 @@ class Search:
 
     def start(self, labels: np.ndarray) -> "Search":
         units, used = self.units, labels.max() + 1
-        slots = used if self.fixed else min(len(units), 2 * used + _SPARE_CLUSTERS)
+        slots = used if self.fixed else min(len(units), used + max(used // 4, _SPARE_CLUSTERS))
         self.labels = labels.astype(np.int64)
         self._members = np.bincount(labels, minlength=slots)
         self._table = np.ascontiguousarray(units.table(labels, slots).T, np.int64)
