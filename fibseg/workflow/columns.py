@@ -49,7 +49,9 @@ def distance_text(near: Approach | None) -> str:
 
 
 def asymmetry_text(asymmetry: float) -> str:
-    return "–" if np.isnan(asymmetry) else f"{asymmetry:+z.2f}".replace("-", "−")
+    if np.isnan(asymmetry):
+        return "–"
+    return f"{asymmetry:+z.2f}".replace("-", "−").replace("+0.00", "0.00")
 
 
 def _map_column(measures: Measures, name: str) -> Column:

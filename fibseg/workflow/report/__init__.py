@@ -4,7 +4,9 @@ import platform
 import tempfile
 from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from importlib.metadata import version
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -17,17 +19,18 @@ from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
-from fibseg.render.marks import Path3D
+from fibseg.render.marks import ROLE_COLORS, Path3D
 from fibseg.render.pictures import render_pictures
 from fibseg.tracts.measures import OUTLIERS, BundleMeasures, Measures, Pair
 from fibseg.tracts.segmentation import Bundle, Segmentation
 from fibseg.workflow.columns import asymmetry_text, columns_of, distance_text
-from fibseg.workflow.report.figures import photo, profile_row, slices
+from fibseg.workflow.report.figures import photos, profile_row, slices
 
 _LIBRARIES = ("dipy", "nibabel", "numpy", "scipy", "numba", "scikit-learn", "pyvista")
 _LARGEST = 4  # bundles whose profiles are plotted when none is named
 _NEAREST = 5  # further bundles listed for a lesion
-_MOST_MARKED = 6  # distances drawn into the picture; more would cover each other
+_NEAR_MM = 2  # and all that are nearer than this
+_VIEWS = ("left", "front", "top")
 _MOST_LISTED = 300
 
 
@@ -52,7 +55,7 @@ def write_report(
     outliers = [bundle for bundle in measures.bundles if bundle.label == OUTLIERS]
     with collect_warnings() as troubles:
         path = folder / f"{prefix}bundles.png"
-        drawn = _pictures(segmentation, leading, anatomy, path) if pictures else {}
+        drawn = _pictures(segmentation, measures, leading, anatomy, path) if pictures else {}
     report("Writing the report")
     columns = columns_of(measures)
     pairs = [pair for pair in measures.pairs if {pair.left.label, pair.right.label} <= labels]
@@ -95,7 +98,8 @@ def write_report(
         ],
         settings=_settings(segmentation),
         regions=[_region(region) for region in segmentation.regions],
-        history=segmentation.history,
+        history=[(step, len(list(run))) for step, run in groupby(segmentation.history)],
+        lesion_color=ROLE_COLORS["lesion"],
         versions={"fibseg": __version__, "Python": platform.python_version()}
         | {library: version(library) for library in _LIBRARIES},
         distance_text=distance_text,
@@ -109,31 +113,31 @@ def _sides(segmentation: Segmentation) -> list[str]:
 
 
 def _pictures(
-    segmentation: Segmentation, leading: list[BundleMeasures], anatomy: Volume | None, path: Path
-) -> dict[str, str]:
+    segmentation: Segmentation,
+    measures: Measures,
+    leading: list[BundleMeasures],
+    anatomy: Volume | None,
+    path: Path,
+) -> dict[str, Any]:
+    """Return the views of "all" bundles and of the "leading" ones, and what is "marked" there."""
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        files = render_pictures(segmentation, scratch, views=["overview"], anatomy=anatomy)
-        if not files:
+        draw = partial(render_pictures, segmentation, scratch, anatomy=anatomy)
+        if not (files := draw(views=["overview"])):
             return {}
-        pictures = {"all": photo(files["overview"].replace(path))}
-        if leading:
-            nears = [near for b in leading for near in b.approaches if near and near.distance]
-            marks = [
-                Path3D(np.array([near.on_fiber, near.on_lesion]), label=f"{distance_text(near)} mm")
-                for near in sorted(nears, key=lambda near: near.distance)[:_MOST_MARKED]
-            ]
-            labels = [bundle.label for bundle in leading]
-            files = render_pictures(
-                segmentation,
-                scratch,
-                views=["overview"],
-                anatomy=anatomy,
-                bundles=labels,
-                marks=marks,
-            )
-            if files:
-                pictures["leading"] = photo(files["overview"])
-    return pictures
+        whole = photos(files["overview"].replace(path), len(_VIEWS))
+        pictures: dict[str, Any] = {"all": dict(zip(_VIEWS, whole, strict=True)), "marked": None}
+        if not leading:
+            return pictures
+        nears = [(bundle, near) for bundle in leading for near in bundle.approaches if near]
+        views, marks = list(_VIEWS), []
+        if nears:
+            _, near = pictures["marked"] = min(nears, key=lambda pair: pair[1].distance)
+            ends = np.array([near.on_fiber, near.on_lesion])
+            marks.append(Path3D(ends, label=f"{distance_text(near)} mm"))
+            if near.on_lesion[0] > _middle(list(measures.bundles), anatomy)[0]:
+                views[0] = "right"
+        files = draw(views=views, bundles=[bundle.label for bundle in leading], marks=marks)
+        return pictures | {"leading": {view: photos(file, 1)[0] for view, file in files.items()}}
 
 
 def _lesion(
@@ -148,7 +152,7 @@ def _lesion(
         return sorted(rows, key=lambda row: (row[1].distance, -len(row[1].through)))
 
     rest = by_distance(others)
-    listed = max(_NEAREST, sum(len(near.through) > 0 for _, near in rest))
+    listed = max(_NEAREST, sum(near.distance < _NEAR_MM for _, near in rest))
     return {
         "lesion": measures.lesions[number],
         "leading": by_distance(leading),

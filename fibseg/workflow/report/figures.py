@@ -94,9 +94,9 @@ def slice_figure(
     lesions = [Body.of(region) for region in segmentation.regions if region.role == "lesion"]
     limits = window(anatomy.data)
     center, span = _field(anatomy, limits)
-    figure = Figure((9, 3), facecolor="black")
+    figure = Figure((9, 9 * 0.328))
     for place, axis in enumerate((2, 1, 0)):
-        axes = figure.add_axes((place / 3, 0, 1 / 3, 1))
+        axes = figure.add_axes((place * 0.336, 0, 0.328, 1), facecolor="black")
         shown = [other for other in range(3) if other != axis]
         values, points = cut(anatomy, axis, point[axis])
         pixels = np.broadcast_to(to_bytes(values, limits), (*values.shape[:2], 3)).swapaxes(0, 1)
@@ -115,22 +115,27 @@ def slice_figure(
         sign = -1 if radiological or axis == 0 else 1  # a sagittal slice faces left
         axes.set_xlim(*(center[shown[0]] + sign * span * np.array([-0.5, 0.5])))
         axes.set_ylim(*(center[shown[1]] + span * np.array([-0.5, 0.5])))
-        axes.set_axis_off()
+        axes.set(xticks=(), yticks=())
         across, up = sign * np.eye(3)[shown[0]], np.eye(3)[shown[1]]
         edges = {(0.04, 0.5): -across, (0.96, 0.5): across, (0.5, 0.96): up, (0.5, 0.04): -up}
         for (x, y), direction in edges.items():
             letter = side_letters(direction, sides_known=fibers.sides_known)
             _write(axes, x, y, letter, color="#e8d98a", size=10, weight="bold", ha="center")
-        where = f"{PLANES[axis].capitalize()}, {'xyz'[axis]} = {point[axis]:z.0f} mm"
-        _write(axes, 0.03, 0.04, where, color="#aab2bf", size=6.5)
+        where = f"{PLANES[axis].capitalize()}, {'xyz'[axis]} = {point[axis]:z.0f} mm".replace(
+            "-", "−"
+        )
+        _write(axes, 0.03, 0.04, where, color="#aab2bf", size=7.5)
     return figure
 
 
-def photo(path: Path) -> str:
-    stream = io.BytesIO()
+def photos(path: Path, parts: int) -> list[str]:
+    """Return the views that a picture holds side by side."""
     with Image.open(path) as image:
-        image.convert("RGB").save(stream, "JPEG", quality=90, subsampling=0)
-    return _uri("jpeg", stream)
+        views = np.array_split(np.asarray(image.convert("RGB")), parts, axis=1)
+    streams = [io.BytesIO() for _ in views]
+    for view, stream in zip(views, streams, strict=True):
+        Image.fromarray(view).save(stream, "JPEG", quality=90, subsampling=0)
+    return [_uri("jpeg", stream) for stream in streams]
 
 
 def _field(anatomy: Volume, limits: tuple[float, float]) -> tuple[np.ndarray, float]:

@@ -169,7 +169,9 @@ class MeasuresPanel(QWidget):
             return
         number = self.lesion.currentData()
         found = [(b, near) for b in self.measures.bundles if (near := b.approaches[number])]
-        self._listed = sorted(found, key=lambda pair: (not pair[0].name, pair[1].distance))
+        self._listed = sorted(
+            found, key=lambda pair: (not pair[0].name, pair[0].label == OUTLIERS, pair[1].distance)
+        )
         self.distances.set_rows(
             ("Bundle", "mm", "Fibers through"),
             [(b.title, distance_text(n), f"{len(n.through):,}") for b, n in self._listed],
@@ -196,5 +198,7 @@ class MeasuresPanel(QWidget):
         bundle, near = self._listed[self.distances.indexOfTopLevelItem(item)]
         self.bundle.setCurrentIndex(self.bundle.findData(bundle.label))
         self._choose(bundle.label)
+        if self.workspace.alone and bundle.label != OUTLIERS:
+            self.workspace.show_alone({*self.workspace.alone, self._ids[bundle.label]})
         self.workspace.pick([near.fiber])
         self.workspace.move_cursor(near.on_fiber)

@@ -188,12 +188,14 @@ class RegionRow(QWidget):
         self.name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.name.setStyleSheet("text-align: left; background: transparent; padding: 4px 0;")
         self.role = choice(ROLES, self._set_role)
-        self.radius = _radius_box(_RADIUS_MM)
+        self.role.setStyleSheet("QComboBox { padding: 3px 0 3px 4px; }")
+        self.role.setFixedWidth(106)
+        self.radius = _radius_box(_RADIUS_MM, suffix="", width=74)
         self.radius.valueChanged.connect(lambda radius: self._reshape("Resize", radius=radius))
         self.edit = button(
             "Edit", lambda: panel.painter.paint_on(self.region), "Paint on this mask"
         )
-        self.move_to = _small(button("⌖", self._move, "Move it to the next click"))
+        self.move_to = _small(button("✥", self._move, "Move it to the next click"))
         self.remove = _small(button("✕", self._remove, "Remove this region"))
         self.edit.setFixedWidth(self.radius.width() + self.move_to.width() + 4)
         widgets = self.name, self.role, self.radius, self.move_to, self.edit, self.remove
@@ -245,12 +247,12 @@ class RegionRow(QWidget):
         self.panel.change(self.place, None, f"Remove {self.region.name}")
 
 
-def _radius_box(radius: float) -> QDoubleSpinBox:
-    box = QDoubleSpinBox(suffix=" mm", decimals=1, keyboardTracking=False, toolTip="Radius")
+def _radius_box(radius: float, *, suffix: str = " mm", width: int = 104) -> QDoubleSpinBox:
+    box = QDoubleSpinBox(suffix=suffix, decimals=1, keyboardTracking=False, toolTip="Radius in mm")
     box.setRange(0.5, 200)
     box.setValue(radius)
     box.setStyleSheet("min-width: 0; padding: 1px 2px;")
-    box.setFixedWidth(94)
+    box.setFixedWidth(width)
     box.wheelEvent = lambda event: event.ignore()
     return box
 
