@@ -61,6 +61,10 @@ def load_table(
     return table
 
 
+def names_truth(name: str) -> bool:
+    return bool(_TRUTH.fullmatch(name))
+
+
 def load_labels(path: str | os.PathLike[str], *, header: bool | None = None) -> np.ndarray:
     """Read one partition: a table's only column, or the one called label, class or the like."""
     table = load_table(path, is_data=False, header=header)
@@ -200,7 +204,7 @@ def _take_truth(
     """Remove the column of true classes from the list, and return its name and labels."""
     names = [name for name, _ in columns]
     if truth is None:
-        places = [place for place, name in enumerate(names) if _TRUTH.fullmatch(name)]
+        places = [place for place, name in enumerate(names) if names_truth(name)]
         if len(places) != 1 or len(columns) == 1:
             return "", None
     else:

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg._base.progress import report
+from fibseg.data.links import Links
 from fibseg.ensemble._plots import new_axes
 from fibseg.io.atomic import staged_file, staged_folder
 from fibseg.io.label_images import LabelImages, check_output, is_label_image, save_label_image
-from fibseg.io.links import load_links
+from fibseg.io.links import load_links, save_links
 from fibseg.io.tables import write_table
 from fibseg.workflow.ensemble_inputs import load_problem
 from fibseg.workflow.ensemble_run import Plan, Run, run_ensemble
@@ -61,39 +63,73 @@ def combine_files(
         except InputError as error:
             cause = str(error).replace("n_clusters", "--clusters")
             raise InputError(f"{inputs[0]}: {cause}") from error
-        write_labels(run.labels, result, problem.segmentations)
+        record = Record(run, run.labels, problem.segmentations)
+        _write_labels(record, result)
         if members:
-            write_partitions(run, members)
+            _write_partitions(record, members)
         if pictures:
-            write_plots(run, pictures)
+            _write_plots(run, pictures)
     return run
 
 
-def write_labels(labels: np.ndarray, path: Path, like: LabelImages | None = None) -> None:
-    if like is None:
-        write_table(path, ("object", "label"), enumerate(labels.tolist()))
+@dataclass(frozen=True, eq=False)
+class Record:
+    """A run that is kept. ``like`` tells how an image is stored. For fibers, ``labels`` has one for
+    each, and the run's rows are the ``fibers``."""
+
+    run: Run
+    labels: np.ndarray
+    like: LabelImages | None = None
+    fibers: np.ndarray | None = None
+
+
+def export_runs(records: Sequence[Record], path: Path) -> Path:
+    """Write the table of runs, and beside it a folder of each run's files. Return the folder."""
+    rows = [
+        {"Run": number, **_settings(record.run), **record.run.measures}
+        for number, record in enumerate(records, 1)
+    ]
+    header = list(dict.fromkeys(key for row in rows for key in row))
+    folder = path.with_name(f"{path.stem}_files")
+    with staged_file(path) as table, staged_folder(folder) as files:
+        write_table(table, header, ([row.get(key) for key in header] for row in rows))
+        for number, record in enumerate(records, 1):
+            report("Exporting", (number - 1) / len(records))
+            run, like, prefix = record.run, record.like, f"run{number}_"
+            suffix = ".csv" if like is None else ".nii.gz" if like.grid else ".png"
+            _write_labels(record, files / f"{prefix}labels{suffix}")
+            _write_plots(run, files, prefix)
+            if like is None:
+                _write_partitions(record, files / f"{prefix}partitions.csv")
+            if links := run.plan.links:
+                if record.fibers is not None:
+                    links = Links((kind, *record.fibers[ends]) for kind, *ends in links)
+                save_links(links, files / f"{prefix}links.csv")
+    return folder
+
+
+def _write_labels(record: Record, path: Path) -> None:
+    if record.like is None:
+        noun = "object" if record.fibers is None else "fiber"
+        write_table(path, (noun, "label"), enumerate(record.labels.tolist()))
     else:
-        save_label_image(labels, like, path)
+        save_label_image(record.labels, record.like, path)
 
 
-def write_partitions(run: Run, path: Path) -> None:
-    header = [f"partition_{number}" for number in range(run.partitions.shape[1])]
-    write_table(path, header, run.partitions.tolist())
+def _write_partitions(record: Record, path: Path) -> None:
+    table = record.run.partitions
+    header = [f"partition_{number}" for number in range(table.shape[1])]
+    if record.fibers is not None:
+        table, header = np.c_[record.fibers, table], ["fiber", *header]
+    write_table(path, header, table.tolist())
 
 
-def write_plots(run: Run, folder: Path, prefix: str = "") -> None:
+def _write_plots(run: Run, folder: Path, prefix: str = "") -> None:
     """Write into a staged folder."""
     for plot, name in zip(run.plots or (), _PLOT_NAMES, strict=True):
         figure = plot.draw(new_axes()).get_figure(root=True)
         assert figure is not None
         figure.savefig(folder / f"{prefix}{name}", dpi=150)
-
-
-def write_runs(runs: Sequence[tuple[int, Run]], path: Path) -> None:
-    """Write one row for each numbered run, with all that it takes to repeat it."""
-    rows = [{"Run": number, **_settings(run), **run.measures} for number, run in runs]
-    header = list(dict.fromkeys(key for row in rows for key in row))
-    write_table(path, header, ([row.get(key) for key in header] for row in rows))
 
 
 def _settings(run: Run) -> dict[str, object]:

@@ -1,14 +1,17 @@
 """What an ensemble run starts from: partitions, a data table, segmentations or an image."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 
 import numpy as np
+from sklearn.decomposition import PCA
 
 from fibseg._base.errors import InputError
+from fibseg.ensemble._partitions import as_labels
+from fibseg.ensemble._units import Units
 from fibseg.io.label_images import LabelImages, is_label_image, load_label_images
 from fibseg.io.partitions import load_labels, load_table
 
@@ -103,3 +106,61 @@ def load_problem(
         truth=known,
         truth_name=truth_name,
     )
+
+
+def problem_of_columns(
+    name: str,
+    columns: Mapping[str, np.ndarray],
+    is_data: bool,
+    truth: np.ndarray | None = None,
+    truth_name: str = "",
+) -> Problem:
+    """Take named columns, such as the features of points, as attributes or as partitions."""
+    if not columns or len(next(iter(columns.values()))) < 2:
+        raise InputError(f"{name}: needs two or more objects, and a column to use")
+    for title, values in columns.items():
+        if is_data and (values.dtype.kind not in "biuf" or not np.isfinite(values).all()):
+            raise InputError(f"{name}: {title!r} is not a number for every object; leave it out")
+    table = np.column_stack(
+        [values if is_data else as_labels(values, title) for title, values in columns.items()]
+    )
+    return Problem(
+        name,
+        partitions=None if is_data else table,
+        X=table.astype(float) if is_data else None,
+        names=list(columns),
+        truth=None if truth is None else as_labels(truth, truth_name),
+        truth_name=truth_name,
+    )
+
+
+def plane_of(problem: Problem) -> np.ndarray:
+    """Return a place for each object, as (row, column) in a picture 100 wide.
+
+    Two attributes are drawn as they are; more, or partitions, by their principal components.
+    """
+    rng = np.random.default_rng(0)
+    if problem.X is None:
+        assert problem.partitions is not None
+        table = Units.of_rows(problem.partitions, np.ones(problem.partitions.shape[1])).cells
+    elif problem.X.shape[1] > 2:
+        table = problem.X / np.where(np.ptp(problem.X, axis=0) > 0, problem.X.std(axis=0), 1)
+    else:
+        table = problem.X
+    if min(table.shape) > 2 and (table.max(axis=0) != table.min(axis=0)).sum():
+        plane = PCA(2, random_state=0).fit_transform(table)
+    else:
+        plane = np.c_[
+            table if problem.X is not None else table.toarray(), np.zeros((problem.count, 1))
+        ]
+    plane = plane[:, :2] - plane[:, :2].min(axis=0)
+    spans = plane.max(axis=0)
+    like_units = spans.min() > spans.max() / 5
+    plane = (
+        100
+        * plane
+        / np.where(spans > 1e-9 * spans.max(), spans.max() if like_units else spans, np.inf)
+    )
+    if problem.X is None:  # objects with equal labels would hide each other
+        plane += rng.normal(0, 1.5, plane.shape)
+    return np.c_[plane[:, 1].max() - plane[:, 1], plane[:, 0]]

@@ -1,0 +1,1 @@
+"""The ensemble panel: the whole engine for people who do not script."""

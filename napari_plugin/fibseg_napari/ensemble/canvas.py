@@ -1,0 +1,195 @@
+"""What the panel draws in napari's canvas, and the clicks that it takes there."""
+
+from collections.abc import Generator, Sequence
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels, Layer, Points, Vectors
+from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QApplication
+
+from fibseg.data.links import MUST, Links
+from fibseg.data.volume import Volume
+from fibseg.render.strands import rgb
+from fibseg.tracts.case.state import color_of
+from fibseg_napari._layers import layer_arguments, swap_axes
+from fibseg_napari.ensemble.source import Source
+
+INPUT, LINKS, PICKED = "Ensemble input", "Ensemble links", "Ensemble picks"
+
+_MARK = "fibseg ensemble"
+_GREY, _MUST_COLOR, _CANNOT_COLOR = "#9aa3b0", "#3ddc84", "#ff5c5c"
+_REACH = 10  # screen pixels
+
+
+def is_ours(layer: Layer) -> bool:
+    return _MARK in layer.metadata
+
+
+def result_layer(source: Source, labels: np.ndarray, name: str) -> Layer:
+    if source.points is not None:
+        features = {"cluster": labels}
+        size = _point_size(source)
+        return Points(
+            source.points,
+            name=name,
+            features=features,
+            face_color=_colors(labels),
+            border_width=0,
+            size=size,
+            **source.placement,
+        )
+    if source.grid is not None:
+        labels, placement = layer_arguments(Volume(labels, source.grid.affine), order=0)
+        return Labels(labels, name=name, **placement)
+    return Labels(labels.copy(), name=name, **source.placement)
+
+
+def fiber_layer(lines: np.ndarray, labels: np.ndarray, name: str) -> Layer:
+    """Draw fibers of equal point counts, each segment in the colour of its fiber's cluster."""
+    points = swap_axes(lines)
+    vectors = np.stack([points[:, :-1], np.diff(points, axis=1)], axis=2).reshape(-1, 2, 3)
+    of_segment = np.repeat(labels, lines.shape[1] - 1)
+    return Vectors(
+        vectors,
+        name=name,
+        features={"cluster": of_segment},
+        edge_color=_colors(of_segment),
+        edge_width=0.6,
+        vector_style="line",
+        opacity=1,
+        projection_mode="fade",
+    )
+
+
+def _colors(labels: np.ndarray) -> np.ndarray:
+    palette = [*map(color_of, range(labels.max() + 1)), _GREY]
+    return np.array([rgb(color) for color in palette])[labels] / 255
+
+
+def _point_size(source: Source) -> Any:
+    assert source.points is not None
+    if isinstance(source.layer, Points) and len(source.layer.data) == len(source.points):
+        return source.layer.size.copy()
+    return float(np.clip(35 / np.sqrt(len(source.points)), 0.3, 2.5))
+
+
+class Canvas(QObject):
+    """One of the panel's input and result layers is visible at a time."""
+
+    clicked = Signal(int)
+
+    def __init__(self, viewer: Any, parent: Any) -> None:
+        super().__init__(parent)
+        self.viewer, self.source = viewer, None
+        self._panel = parent
+        self._own: dict[str, Layer] = {}
+        self._alternatives: list[Layer] = []
+        viewer.mouse_drag_callbacks.append(self._on_press)
+
+    def show_source(self, source: Source | None, *, is_new: bool) -> None:
+        self.source = source
+        if not is_new:
+            return
+        self._put(INPUT, None)
+        problem = source and source.problem
+        if source and problem and source.layer is None:
+            found = problem.segmentations
+            labels = found.images[0].clip(min=0) if found else np.full(problem.count, -1)
+            self._own[INPUT] = result_layer(source, labels, INPUT)
+        self.show_alone(self._own.get(INPUT), fit=True)
+
+    def show_alone(self, layer: Layer | None, *, fit: bool = False) -> None:
+        self._alternatives = [x for x in self._alternatives if x in self.viewer.layers]
+        if layer is not None and layer not in self._alternatives:
+            self._alternatives.append(layer)
+            self._add(layer, below=[self._own.get(name) for name in (LINKS, PICKED)])
+        for other in self._alternatives:
+            other.visible = other is layer
+        if layer is not None and fit:
+            self.viewer.fit_to_view(layers=[layer], margin=0.1)
+
+    def draw_links(self, links: Links, picked: Sequence[int]) -> None:
+        source, lines, rings = self.source, None, None
+        if source and source.problem and (links or picked):
+            corners = source.world(_far_apart(source))
+            unit = float(np.ptp(corners, axis=0).max() or 1) / 100
+            if links:
+                a, b = source.world(np.array([link[1:] for link in links]).T)
+                lines = Vectors(
+                    np.stack([a, b - a], axis=1),
+                    name=LINKS,
+                    edge_color=[_MUST_COLOR if x.kind == MUST else _CANNOT_COLOR for x in links],
+                    edge_width=0.45 * unit,
+                    vector_style="line",
+                    opacity=1,
+                )
+            if picked:
+                rings = Points(
+                    source.world(np.array(picked)),
+                    name=PICKED,
+                    size=4.5 * unit,
+                    face_color="transparent",
+                    border_color="yellow",
+                    border_width=0.15,
+                )
+        self._put(LINKS, lines)
+        self._put(PICKED, rings)
+
+    def set_marks_visible(self, visible: bool) -> None:
+        for name in self._own.keys() & {LINKS, PICKED}:
+            self._own[name].visible = visible
+
+    def _put(self, name: str, layer: Layer | None) -> None:
+        old = self._own.pop(name, None)
+        if layer is not None:  # first, or napari would reset the view of an empty viewer
+            self._own[name] = layer
+            self._add(layer)
+        if old is not None and old in self.viewer.layers:
+            self.viewer.layers.remove(old)
+        if layer is not None:
+            layer.name = name
+
+    def _add(self, layer: Layer, below: Sequence[Layer | None] = ()) -> None:
+        layers = self.viewer.layers
+        layer.metadata[_MARK] = True
+        places = [layers.index(x) for x in below if x is not None and x in layers]
+        layers.insert(min(places, default=len(layers)), layer)
+
+    def _on_press(self, viewer: Any, event: Any) -> Generator[None, None, None]:
+        active, start = viewer.layers.selection.active, np.array(event.pos)
+        if not self._panel.isVisible() or (active is not None and active.mode != "pan_zoom"):
+            return
+        position, direction = np.array(event.position), event.view_direction
+        yield
+        while event.type == "mouse_move":
+            yield
+        still = np.abs(np.array(event.pos) - start).sum() <= QApplication.startDragDistance() / 2
+        if still and (found := self._object_at(position, direction)) is not None:
+            self.clicked.emit(found)
+
+    def _object_at(self, position: np.ndarray, direction: Any) -> int | None:
+        source, dims = self.source, self.viewer.dims
+        if source is None or source.problem is None or source.axes > dims.ndim:
+            return None
+        if source.points is None:
+            return source.pixel_at(position) if source.axes == 2 or dims.ndisplay == 2 else None
+        offsets = source.world(np.arange(len(source.points))) - position[-source.axes :]
+        cut = np.isin(np.arange(dims.ndim), dims.not_displayed)[-source.axes :]
+        steps = np.array([axis.step for axis in dims.range])[-source.axes :]
+        in_slice = (np.abs(offsets[:, cut]) <= steps[cut] / 2).all(axis=1)
+        if dims.ndisplay == 3 and direction is not None and source.axes >= 3:
+            along = np.asarray(direction)[-source.axes :]
+            offsets -= np.outer(offsets @ along, along)
+        away = np.where(in_slice, np.linalg.norm(offsets[:, ~cut], axis=1), np.inf)
+        radius = np.mean(_point_size(source)) * np.abs(source.matrix[:-1, :-1]).max() / 2
+        reach = max(_REACH / self.viewer.scene.camera.zoom, radius)
+        return int(away.argmin()) if away.min() <= reach else None
+
+
+def _far_apart(source: Source) -> np.ndarray:
+    """Return objects that span the input."""
+    assert source.problem is not None
+    if source.points is None:
+        return np.array([0, source.problem.count - 1])
+    return np.r_[source.points.argmin(axis=0), source.points.argmax(axis=0)]

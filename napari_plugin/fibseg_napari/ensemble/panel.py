@@ -1,0 +1,340 @@
+"""The panel itself: it gathers the choices, runs them off the GUI thread, and keeps the runs."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from napari import Viewer
+from napari.layers import Layer
+from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtWidgets import (
+    QApplication,
+    QDockWidget,
+    QFileDialog,
+    QProgressBar,
+    QScrollArea,
+    QSizePolicy,
+    QSplitter,
+    QWidget,
+)
+
+from fibseg._base.errors import InputError
+from fibseg.data.links import Links
+from fibseg.workflow.ensemble_fibers import FiberProblem
+from fibseg.workflow.ensemble_files import Record, export_runs
+from fibseg.workflow.ensemble_run import BOUND, CLUSTERS, GAP, Plan, Run, run_ensemble
+from fibseg_napari._app import _STYLE, PANEL
+from fibseg_napari._tasks import Task, Tasks
+from fibseg_napari._workspace import Workspace
+from fibseg_napari.ensemble.canvas import Canvas, fiber_layer, is_ours, result_layer
+from fibseg_napari.ensemble.forms import Form
+from fibseg_napari.ensemble.inputs import PAGES, FibersPage, FilePage, Page
+from fibseg_napari.ensemble.links import LinkEditor
+from fibseg_napari.ensemble.results import Results
+from fibseg_napari.ensemble.settings import ConsensusSettings, GenerationSettings
+from fibseg_napari.ensemble.source import Source
+from fibseg_napari.panels.parts import Section, button, choice, column, fill_with, row, text_label
+
+_LAYER_EVENTS = ("name", "data", "features", "scale", "translate", "affine")
+
+
+class EnsemblePanel(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace, self.viewer = workspace, workspace.viewer
+        # A queue of its own: warnings about a table must not end up in a patient's case.
+        self.tasks = Tasks(self)
+        self.canvas = Canvas(self.viewer, self)
+        self.source: Source | None = None
+        self._key: object = None
+        self._case_task: Task | None = None
+        self._layers: dict[Record, tuple[object, Layer]] = {}
+        self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._follow_input)
+        self._build()
+        self._connect()
+        self._choose_page(FibersPage.title if workspace.segmentation else FilePage.title)
+        self._follow_tasks()
+
+    def _build(self) -> None:
+        self.pages = {kind.title: kind(self.workspace, self._start) for kind in PAGES}
+        self.kind = choice({title: title for title in self.pages}, self._choose_page)
+        self.about = text_label(role="hint")
+        self.generation, self.consensus = GenerationSettings(), ConsensusSettings()
+        self.links, self.results = LinkEditor(self.workspace, self.canvas), Results(self.viewer)
+        inputs = column(Form({"From": self.kind}), *self.pages.values(), self.about)
+        parts = {
+            "Input": inputs,
+            "Generation": self.generation,
+            "Consensus": self.consensus,
+            "Links": self.links,
+        }
+        self.sections = {
+            title: Section(title, part, unfolded=title != "Generation")
+            for title, part in parts.items()
+        }
+        self.scroll_area = QScrollArea(widgetResizable=True, frameShape=QScrollArea.Shape.NoFrame)
+        self.scroll_area.setWidget(column(*self.sections.values(), None))
+        self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.run_button, self.cancel = button("Run", self.run), button("Cancel", self._cancel)
+        self.export = button("Export…", self._export, "The table of runs, with labels and plots")
+        self.adopt = button(
+            "Use for the case", self._adopt, "Cluster the case with this run's consensus function"
+        )
+        self.progress = QProgressBar(maximum=100)
+        self.messages = {kind: text_label(role=kind) for kind in ("error", "warning", "note")}
+        splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        splitter.addWidget(self.scroll_area)
+        actions = row(self.run_button, self.cancel, self.adopt, self.export)
+        splitter.addWidget(column(actions, self.progress, *self.messages.values(), self.results))
+        splitter.setSizes([480, 380])
+        fill_with(self, splitter)
+        self.setStyleSheet(_STYLE)
+        self._say("note", "")
+
+    def _connect(self) -> None:
+        for page in self.pages.values():
+            page.changed.connect(self._soon.start)
+        self.links.said.connect(self._say)
+        self.results.chosen.connect(self._show_record)
+        self.tasks.busy_changed.connect(self._follow_tasks)
+        self.tasks.progressed.connect(self._show_progress)
+        self.tasks.warned.connect(self._warn)
+        self.tasks.failed.connect(partial(self._say, "error"))
+        self.tasks.cancelled.connect(partial(self._say, "note"))
+        self.workspace.tasks.progressed.connect(self._show_progress)
+        self.workspace.opened.connect(self._soon.start)
+        for ending in (self.workspace.closing, QApplication.instance().aboutToQuit):
+            ending.connect(self.tasks.shut_down)
+        self.viewer.layers.events.inserted.connect(self._follow_layer)
+        self.viewer.layers.events.removed.connect(self._follow_layer)
+        for layer in self.viewer.layers:
+            self._watch(layer)
+
+    # The input
+
+    @property
+    def page(self) -> Page:
+        return self.pages[self.kind.currentData()]
+
+    def _choose_page(self, title: str) -> None:
+        self.kind.setCurrentIndex(self.kind.findData(title))
+        for page in self.pages.values():
+            page.setVisible(page is self.page)
+        self._say("note", "")
+        self._follow_input()
+
+    def _watch(self, layer: Layer) -> None:
+        if not is_ours(layer):
+            for name in _LAYER_EVENTS:
+                if name in layer.events.emitters:
+                    layer.events[name].connect(self._follow_edit)
+
+    def _follow_layer(self, event: Any) -> None:
+        self._watch(event.value)
+        self._soon.start()
+
+    def _follow_edit(self, event: Any) -> None:
+        if (
+            event.type == "name"
+            or (self.source and self.source.layer is event.source)
+            or not self.source
+        ):
+            self._soon.start()
+
+    def _follow_input(self) -> None:
+        self._soon.stop()
+        self.page.refresh()
+        try:
+            self.source = source = self.page.source()
+            self.about.setText(_describe(source, self.workspace))
+        except InputError as error:
+            self.source = source = None
+            self.about.setText(str(error))
+        # While an input is only incomplete, its links wait.
+        key = (self.page, source.key if source else None)
+        is_new = key != self._key and (source is not None or key[0] is not self._page_of_key())
+        if is_new:
+            self._key = key
+        self.canvas.show_source(source, is_new=is_new)
+        self.links.suit(source, is_new=is_new)
+        self.generation.suit(source)
+        self.consensus.suit(source)
+
+    def _page_of_key(self) -> object:
+        return self._key[0] if isinstance(self._key, tuple) else None
+
+    # Running
+
+    @property
+    def busy(self) -> bool:
+        return self.tasks.busy or self._case_task is not None
+
+    def run(self) -> None:
+        self._say("note", "")
+        self._follow_input()
+        source, uses_links = self.source, self.links.used.isChecked()
+        try:
+            if source is None:
+                raise InputError(self.about.text())
+            links = self.links.links if uses_links else Links()
+            plan = self.consensus.plan(generation=self.generation.values(), links=links)
+        except InputError as error:
+            self._say("error", str(error))
+            return
+        if source.problem is None:
+            members = partial(FiberProblem.of, self.workspace.segmentation)
+            then = partial(self._run_on_fibers, plan, self._key)
+            self._start_on_case("Clustering the fibers in many ways", members, then)
+        else:
+            work = partial(run_ensemble, source.problem, plan)
+            self.tasks.add(Task("Combining", work, partial(self._keep, source, self._key)))
+
+    def _run_on_fibers(self, plan: Plan, key: object, fibers: FiberProblem) -> None:
+        self.generation.members.offer(dict.fromkeys(fibers.members.names, True))
+        work = partial(fibers.run, plan, self.generation.members.ticked())
+
+        def keep(record: Record) -> None:
+            self._add(record, key, partial(fiber_layer, fibers.lines, record.run.labels))
+
+        self.tasks.add(Task("Combining", work, keep))
+
+    def _keep(self, source: Source, key: object, run: Run) -> None:
+        record = Record(run, run.labels, source.file_like())
+        self._add(record, key, partial(result_layer, source, run.labels))
+
+    def _add(self, record: Record, key: object, make_layer: Callable[[str], Layer]) -> None:
+        number, measures = len(self.results.records) + 1, record.run.measures
+        self._layers[record] = key, make_layer(f"Run {number}: {record.run.plan.method}")
+        self.results.add(record)
+        gap = f", {measures[GAP]:.1f}% from the lower bound" if BOUND in measures else ""
+        self._say("note", f"Run {number}: {measures[CLUSTERS]} clusters{gap}.")
+
+    def _show_record(self, record: Record | None) -> None:
+        if record is not None:
+            key, layer = self._layers[record]
+            self.canvas.show_alone(layer, fit=key != self._key)
+            # Clicks and links concern the input, so they rest while another input's run is shown.
+            self.canvas.source = self.source if key == self._key else None
+            self.canvas.set_marks_visible(key == self._key)
+            self._follow_tasks()
+
+    def _adopt(self) -> None:
+        record, seg = self.results.current, self.workspace.segmentation
+        assert record is not None and seg is not None
+        method = record.run.plan.method
+
+        def adopt() -> None:
+            with seg.step(f"Ensemble with {method}"):
+                seg.consensus, seg.method = method, "ensemble"
+
+        note = f"The case is now clustered by an ensemble, with {method}; T sets how finely."
+        self._start_on_case("Clustering the case", adopt, lambda _: self._say("note", note))
+
+    def _export(self) -> None:
+        name = QFileDialog.getSaveFileName(self, "Export the runs", "runs.csv", "CSV (*.csv)")[0]
+        if name:
+            work = partial(export_runs, list(self.results.records), Path(name))
+            self._start("Exporting", work, lambda to: self._say("note", f"Wrote {name} and {to}."))
+
+    def _start(self, title: str, work: Callable[[], Any], done: Callable[[Any], object]) -> None:
+        self._say("note", "")
+        self.tasks.add(Task(title, work, done))
+
+    def _start_on_case(
+        self, title: str, work: Callable[[], Any], done: Callable[[Any], object]
+    ) -> None:
+        """Work that touches the open case waits in the queue that all panels share."""
+
+        def end(then: Callable[[Any], object], outcome: Any) -> None:
+            self._case_task = None
+            then(outcome)
+            self._follow_tasks()
+
+        def failed(message: str) -> None:
+            self._say("note" if task.cancelled else "error", message)
+
+        self._say("note", "")
+        task = self.workspace.run(title, work, partial(end, done), partial(end, failed))
+        self._case_task = task
+        self._follow_tasks()
+
+    def _cancel(self) -> None:
+        self.tasks.cancel()
+        if self._case_task is not None:
+            self._case_task.cancel()
+
+    # What is shown
+
+    def _follow_tasks(self) -> None:
+        busy, record = self.busy, self.results.current
+        self.run_button.setVisible(not busy)
+        self.cancel.setVisible(busy)
+        self.progress.setVisible(busy)
+        self.export.setEnabled(bool(self.results.records) and not busy)
+        of_case = (self.pages[FibersPage.title], self.workspace.segmentation)
+        self.adopt.setVisible(record is not None and self._layers[record][0] == of_case)
+        self.adopt.setEnabled(not busy)
+
+    def _show_progress(self, stage: str, fraction: float) -> None:
+        self.progress.setFormat(stage)
+        self.progress.setValue(round(100 * fraction))
+
+    def _say(self, kind: str, text: str) -> None:
+        for name, label in self.messages.items():
+            label.setText(_in_our_words(text) if name == kind else "")
+            label.setVisible(bool(label.text()))
+
+    def _warn(self, text: str) -> None:
+        label = self.messages["warning"]
+        label.setText(f"{label.text()}\n{_in_our_words(text)}".strip())
+        label.show()
+
+
+def _describe(source: Source, workspace: Workspace) -> str:
+    if source.problem is not None:
+        return f"{source.problem.name}: {source.problem}."
+    assert workspace.segmentation is not None
+    return f"{len(workspace.segmentation.fibers):,} fibers; a sample of them is combined."
+
+
+def _in_our_words(message: str) -> str:
+    """Name the panel's fields where the engine names keywords and flags."""
+    for theirs, ours in {
+        "n_clusters": "Clusters",
+        "max_clusters": "K to",
+        "pass --data (--partitions if they are not)": "set Table holds",
+        "pass --header or --no-header": "set First row",
+    }.items():
+        message = message.replace(theirs, ours)
+    return message
+
+
+class EnsembleDock(QWidget):
+    """What napari docks. The panel outlives it, so closing the dock loses no run."""
+
+    _kept: dict[Workspace, "EnsembleDock"] = {}  # noqa: RUF012
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        workspace = Workspace.of(napari_viewer)
+        earlier = self._kept.get(workspace)
+        self.panel: EnsemblePanel = earlier.panel if earlier else EnsemblePanel(workspace)
+        self._kept[workspace] = self
+        workspace.closing.connect(partial(self._kept.pop, workspace, None))
+        fill_with(self, self.panel)
+        self.setMinimumWidth(340)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        QTimer.singleShot(0, self, self._join_main_panel)
+
+    def sizeHint(self) -> QSize:
+        return QSize(420, 860)
+
+    def _join_main_panel(self) -> None:
+        """Become a tab beside the main panel: one above the other, neither would have room."""
+        dock = self.parentWidget()
+        if isinstance(dock, QDockWidget) and (window := dock.parentWidget()):
+            for other in window.findChildren(QDockWidget):
+                if other.objectName().startswith(PANEL) and other.isVisible():
+                    window.tabifyDockWidget(other, dock)
+                    dock.raise_()
