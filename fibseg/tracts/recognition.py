@@ -21,6 +21,7 @@ _EXAMPLE_FIBERS = 40_000
 _PER_BUNDLE = 200  # taken besides, so that a small bundle survives the sampling
 _VOTERS = 5
 _FAR_MM = 10.0  # no fiber farther than this is a counterpart
+_UNLIKE_MM = 6.5  # two brains' typical gap is below this; that of unrelated curves is not
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,8 @@ def recognise(fibers: Fibers, example: Example) -> tuple[np.ndarray, np.ndarray]
 
     # Seen from the example: a bundle that is absent can win stray fibers from its neighbours, but
     # its own fibers then find no close counterpart that bears their name.
-    met = (voted[counterparts] == example.labels) / (1 + (gaps / (1.75 * allowed)) ** 6)
+    closeness = 1 / (1 + (gaps / np.minimum(1.75 * allowed, 0.8 * _FAR_MM)) ** 6)
+    met = closeness * (voted[counterparts] == example.labels)
     met *= _among_their_own(curves, voted, counterparts, allowed)
     sizes = np.bincount(example.labels + 1, minlength=count + 1)[1:]
     confidence = np.bincount(example.labels + 1, met, count + 1)[1:] / np.maximum(sizes, 1)
@@ -143,12 +145,12 @@ def recognise(fibers: Fibers, example: Example) -> tuple[np.ndarray, np.ndarray]
 
 def _alike(forth: np.ndarray, back: np.ndarray) -> bool:
     """Tell whether enough of both tractograms coincides to trust their alignment."""
-    overlap, other_way = sorted([(forth < _FAR_MM).mean(), (back < _FAR_MM).mean()])
-    alike = overlap >= 0.1 and other_way >= 0.7
+    overlap = min((forth < _FAR_MM).mean(), (back < _FAR_MM).mean())
+    alike = overlap >= 0.1 and min(np.median(forth), np.median(back)) <= _UNLIKE_MM
     if not alike:
         warn(
-            f"only {overlap:.0%} of one tractogram has a counterpart in the other, so they cannot "
-            "be aligned with any certainty; give both as whole brains, in millimetres"
+            "this case and the example have too little in common to be aligned with any "
+            "certainty; give both as whole brains, in millimetres"
         )
     elif overlap < 0.6:
         warn(

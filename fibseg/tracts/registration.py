@@ -3,7 +3,6 @@
 from itertools import product
 
 import numpy as np
-from dipy.align.streamlinear import StreamlineLinearRegistration
 from scipy import ndimage
 
 from fibseg._base.progress import report
@@ -103,6 +102,8 @@ def _refined(moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray, bounds: 
 def _registered(
     moving: np.ndarray, fixed: np.ndarray, start: np.ndarray, bounds: list
 ) -> np.ndarray:
+    from dipy.align.streamlinear import StreamlineLinearRegistration  # slow to import
+
     centre = fixed.mean(axis=(0, 1))  # so that turns and scales are about the brain's middle
     registration = StreamlineLinearRegistration(
         x0="rigid" if bounds is _RIGID else "affine",

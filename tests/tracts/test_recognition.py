@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+
+from benchmarks.recognition import dice, halves, load_atlas, taught
+from fibseg import Fibers, FibsegWarning, InputError, Segmentation, name_like
+from fibseg.tracts.recognition import Example, recognise
+from fibseg_samples.phantom import true_fibers
+
+
+def found_names(fibers, example):
+    return np.array([*example.names, ""], object)[recognise(fibers, example)[0]]
+
+
+@pytest.fixture(scope="module")
+def atlas(data):
+    example, target = halves(*load_atlas(data / "bundles/hcp1065"))
+    return taught(*example), *target
+
+
+@pytest.fixture(scope="module")
+def phantom():
+    """A case with all of the phantom's bundles named, and its moved other half with its names."""
+    fibers = true_fibers()
+    names = np.empty(len(fibers), object)
+    for name, numbers in fibers.groups.items():
+        names[numbers] = name
+    (own, own_names), target = halves(fibers, names)
+    case = Segmentation(own, method="average")
+    for name in fibers.groups:
+        case.make_bundle(own_names == name, name=name)
+    return case, *target
+
+
+def test_a_moved_scaled_and_noisy_half_of_an_atlas(atlas):
+    example, fibers, truth = atlas
+    assert dice(found_names(fibers, example), truth, example.names).mean() >= 0.9
+
+
+@pytest.mark.filterwarnings("ignore:only")
+def test_an_absent_hemisphere_is_missing_and_the_other_keeps_its_side(atlas):
+    example, fibers, truth = atlas
+    left = np.array([name.endswith("L") or "L_" in name for name in truth])
+    found = found_names(fibers.take(left), example)
+    assert set(found) - {""} <= set(truth[left])
+    assert (found == truth[left]).mean() > 0.9
+
+
+def test_fibers_read_as_ras_that_were_lps_get_no_names(atlas):
+    example, fibers, _ = atlas
+    with pytest.warns(FibsegWarning, match="face opposite ways"):
+        assert set(found_names(Fibers(line * [-1, -1, 1] for line in fibers), example)) == {""}
+
+
+def test_unrelated_curves_get_no_names(atlas):
+    rng = np.random.default_rng(0)
+    steps = 2.5 * rng.normal(size=(3000, 1, 3)) + rng.normal(size=(3000, 20, 3))
+    curves = Fibers(np.cumsum(steps, axis=1) + 25 * rng.normal(size=(3000, 1, 3)))
+    with pytest.warns(FibsegWarning, match="too little in common"):
+        assert set(found_names(curves, atlas[0])) == {""}
+
+
+def test_naming_is_one_step_and_reports_what_is_missing(phantom):
+    example, fibers, truth = phantom
+    absent, kept = truth[0], truth != truth[0]
+    case = Segmentation([*fibers.take(kept), [[np.nan] * 3], [[0, 0, 0]]], method="average")
+    before = case.labels
+    with pytest.warns(FibsegWarning, match=f"not found.*{absent}"):
+        matches = name_like(case, example)
+    assert [match.name for match in matches if match.missing] == [absent]
+    assert all((match.confidence >= 0.5) != match.missing for match in matches)
+    colors = {bundle.name: bundle.color for bundle in example.bundles}
+    named = [bundle for bundle in case.bundles if bundle.name]
+    assert len(named) == len(colors) - 1
+    for bundle in named:
+        assert bundle.color == colors[bundle.name]
+        assert set(truth[kept][bundle.fibers]) == {bundle.name}
+    case.undo()
+    np.testing.assert_array_equal(case.labels, before)
+    assert not case.can_undo
+
+
+def test_what_a_person_decided_stays(phantom):
+    example, fibers, truth = phantom
+    case = Segmentation(fibers, method="average")
+    a, b, c, d = (np.flatnonzero(truth == name) for name in sorted(set(truth))[:4])
+    case.must_link(a[0], b[0])
+    case.cannot_link(c[0], c[1])
+    mine = case.make_bundle(d[:5], name=truth[d[0]])
+    fibers.sides_known = False
+    with pytest.warns(FibsegWarning, match="sides of this case are unknown"):
+        name_like(case, example)
+    fibers.sides_known = True
+    labels = case.labels
+    assert labels[a[0]] == labels[b[0]]
+    assert labels[c[0]] != labels[c[1]] or labels[c[0]] == -1
+    np.testing.assert_array_equal(case.bundles[labels[d[0]]].fibers, mine.fibers)
+    assert case.bundles[labels[a[1]]].name == truth[a[1]]
+
+
+def test_a_case_of_one_fiber_finds_itself():
+    example, case = (Segmentation([[(0, 0, 0), (9, 9, 30)]]) for _ in range(2))
+    example.rename(0, "only")
+    assert not name_like(case, example)[0].missing
+
+
+def test_an_example_without_names(tmp_path):
+    Segmentation([[(0, 0, 0), (1, 0, 0)]]).save(tmp_path / "a.fibseg")
+    with pytest.raises(InputError, match=r"a\.fibseg: has no named bundle"):
+        Example.of(tmp_path / "a.fibseg")

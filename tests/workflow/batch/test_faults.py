@@ -1,0 +1,138 @@
+"""Killed workers and Ctrl-C, here and on Dask. Only processes that a test starts are signalled."""
+
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+import fibseg
+from fibseg.workflow.batch import cluster
+from fibseg_samples.phantom import true_fibers
+
+pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
+
+FLAGS = ["--method", "average", "--no-pictures"]
+
+
+@pytest.fixture
+def study(tmp_path):
+    fibers = true_fibers()
+    for first, name in enumerate(["a.tck", "b.trk"]):
+        fibseg.save_fibers(fibseg.Fibers(list(fibers)[first::2]), tmp_path / "study" / name)
+    return tmp_path / "study"
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start a Python module in a process group of its own, which ends with the test."""
+    started = []
+
+    def run(*arguments):
+        command = [sys.executable, "-m", *map(str, arguments)]
+        with (tmp_path / f"{len(started)}.log").open("w") as log:
+            started.append(psutil.Popen(command, stdout=log, stderr=log, start_new_session=True))
+        started[-1].log = tmp_path / f"{len(started) - 1}.log"
+        return started[-1]
+
+    yield run
+    for process in started:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def until(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    return result
+
+
+def at_work(parent):
+    """Return the processes in which this one has scans worked on."""
+    with suppress(psutil.NoSuchProcess):
+        return [c for c in parent.children() if "fibseg.workflow.batch._process" in c.cmdline()]
+
+
+def stages(out):
+    return list(out.glob("sub-*/.fibseg-*"))
+
+
+def test_a_killed_worker_fails_its_scan_alone_and_a_second_run_mends_it(
+    start, cli, study, tmp_path
+):
+    out = tmp_path / "out"
+    batch = start("fibseg", "batch", study, "-o", out, "--jobs", 1, *FLAGS)
+    until(lambda: stages(out))
+    (worker,) = at_work(batch)
+    assert worker.environ()["OPENBLAS_NUM_THREADS"] == worker.environ()["FIBSEG_THREADS"]
+    worker.kill()
+    assert batch.wait(240) == 1
+    assert f"error: sub-a: {study / 'a.tck'}: its worker was killed" in batch.log.read_text()
+    assert [folder.name for folder in out.glob("sub-*")] == ["sub-b"]
+    again = cli("batch", study, "-o", out, *FLAGS)
+    assert again.status == 0
+    assert "1 done, 1 unchanged" in again.out
+
+
+@pytest.mark.parametrize("how", ["ctrl-c", "kill the command"])
+def test_a_stopped_run_leaves_no_process_and_no_half_result(start, study, tmp_path, how):
+    out = tmp_path / "out"
+    (study / "b.trk").unlink()
+    batch = start("fibseg", "batch", study, "-o", out, "--export", "density", *FLAGS)
+    until(lambda: stages(out))
+    (worker,) = at_work(batch)
+    if how == "ctrl-c":
+        os.killpg(batch.pid, signal.SIGINT)
+        assert batch.wait(240) == 130
+        assert "Traceback" not in batch.log.read_text()
+    else:
+        batch.kill()
+    until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
+    assert [file.name for file in out.rglob("*") if file.is_file()] == ["dataset_description.json"]
+    assert not stages(out)
+
+
+def test_dask_gives_the_same_results_though_a_worker_is_killed(start, cli, study, tmp_path):
+    pytest.importorskip("distributed")
+    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    contact, out = tmp_path / "scheduler.json", tmp_path / "out"
+    start("distributed.cli.dask_scheduler", *loopback, "--port", 0, "--scheduler-file", contact)
+    until(lambda: contact.exists() and contact.read_text().rstrip().endswith("}"))
+    address = json.loads(contact.read_text())["address"]
+    options = [*loopback, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
+    workers = [start("distributed.cli.dask_worker", address, *options) for _ in range(2)]
+    until(lambda: all("Registered to" in worker.log.read_text() for worker in workers))
+    (study / "c.tck").write_text("no tractogram")
+
+    batch = start("fibseg", "batch", study, "-o", out, "--scheduler", address, *FLAGS)
+    until(lambda: stages(out))
+    until(lambda: next(filter(at_work, workers), None)).kill()
+    assert batch.wait(240) == 1
+    assert "2 done, 1 failed" in batch.log.read_text()
+    assert "error: sub-c: " in batch.log.read_text()
+    assert not stages(out)
+
+    assert cli("batch", study, "-o", tmp_path / "local", *FLAGS).status == 1
+    compared = ["bundles.csv", "sub-a/dwi/sub-a_labels.csv", "sub-b/dwi/sub-b_bundles.trx"]
+    for name in compared:
+        assert (out / name).read_bytes() == (tmp_path / "local" / name).read_bytes()
+
+
+def test_a_scheduler_that_does_not_answer(cli, study, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 1)
+    with socket.socket() as own:
+        own.bind(("127.0.0.1", 0))  # held, so that nobody else listens there
+        address = f"tcp://127.0.0.1:{own.getsockname()[1]}"
+        outcome = cli("batch", study, "-o", tmp_path / "out", "--scheduler", address)
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert "no Dask scheduler answers" in outcome.err
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,43 @@
+from dataclasses import asdict
+
+import pytest
+
+from fibseg import InputError, Segmentation
+from fibseg.diffusion.settings import TrackingSettings
+from fibseg.workflow.batch.settings import resolve_settings, save_settings
+
+
+def test_what_the_app_exports_is_read_back(tmp_path):
+    tracking = asdict(TrackingSettings(fibers=7, denoise=True))
+    case = Segmentation([[(0, 0, 0), (1, 0, 0)]], method="average", threshold=9, n_points=None)
+    save_settings(tmp_path / "s.toml", tracking=tracking, segmentation=case.settings)
+    read = resolve_settings(tmp_path / "s.toml", {})
+    assert read == {"tracking": tracking, "segmentation": case.settings}
+
+
+def test_flags_win_and_another_method_brings_its_own_threshold(tmp_path):
+    text = '\ufeff[tracking]\r\nfa-stop = 0.3\r\nfibers = 5\r\n[segmentation]\r\nmethod = "average"\r\nthreshold = 9'
+    (tmp_path / "s.toml").write_bytes(text.encode())
+    read = resolve_settings(tmp_path / "s.toml", {"fibers": 6, "method": "single"})
+    assert (read["tracking"]["fa_stop"], read["tracking"]["fibers"]) == (0.3, 6)
+    assert (read["segmentation"]["distance"], read["segmentation"]["threshold"]) == ("min", None)
+
+
+def test_stating_a_default_changes_nothing():
+    assert resolve_settings(None, {"step": 1, "min_size": 0.005}) == resolve_settings(None, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("fibers = 5", "must stand under"),
+        ("[tracking]\nfibres = 5", "'fibres' is no tracking setting"),
+        ("[segmentation]\nT = 5", "'T' is no segmentation setting"),
+        ('[segmentation]\nthreshold = "5"', "threshold is a distance"),
+        ("[tracking]\nstep = 0,5", "line 2"),
+    ],
+)
+def test_refusals(tmp_path, text, cause):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(InputError, match=f"s.toml: .*{cause}"):
+        resolve_settings(tmp_path / "s.toml", {})
