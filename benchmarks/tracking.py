@@ -14,6 +14,7 @@ import fibseg
 from benchmarks._common import data_folder, print_table, seconds
 from fibseg._base.threads import core_count
 from fibseg.io.images import load_volume
+from fibseg.tracts.mcpd import distance_matrix, resample
 
 FIBERS = 100_000
 REPEATS = 3
@@ -30,11 +31,15 @@ def mrtrix_tensors(scan: Path, out: Path) -> None:
     mrtrix(scan, "dwi2tensor", "-mask", out / "mask.nii", scan / "dwi.nii.gz", out / "tensor.nii")
 
 
-def mrtrix_track(scan: Path, out: Path) -> None:
-    mrtrix_tensors(scan, out)
-    options = f"-algorithm Tensor_Det -step 1 -cutoff 0.2 -minlength 20 -select {FIBERS}".split()
+def mrtrix_fibers(scan: Path, out: Path, count: int) -> None:
+    options = f"-algorithm Tensor_Det -step 1 -cutoff 0.2 -minlength 20 -select {count}".split()
     files = ["-seed_image", out / "mask.nii", scan / "dwi.nii.gz", out / "tracks.tck"]
     mrtrix(scan, "tckgen", *options, *files)
+
+
+def mrtrix_track(scan: Path, out: Path) -> None:
+    mrtrix_tensors(scan, out)
+    mrtrix_fibers(scan, out, FIBERS)
 
 
 def fibseg_track(scan: Path, out: Path) -> None:
@@ -58,6 +63,16 @@ def agreement(scan: Path, maps: dict[str, fibseg.Volume], out: Path) -> tuple[fl
     return float(difference), float(np.mean(cosines > np.cos(np.radians(5))))
 
 
+def fiber_distance(scan: Path, fibers: fibseg.Fibers, out: Path) -> float:
+    """Return the median MCPD from a fiber to the nearest of 10,000 that MRtrix3 tracks.
+
+    Call `agreement` first, for the mask.
+    """
+    mrtrix_fibers(scan, out, 10_000)
+    theirs = fibseg.load_fibers(out / "tracks.tck")
+    return float(np.median(distance_matrix(resample(fibers, 30), resample(theirs, 30)).min(axis=1)))
+
+
 def main() -> None:
     if not shutil.which("tckgen"):
         sys.exit("this benchmark needs MRtrix3 (Debian's mrtrix3)")
@@ -66,11 +81,11 @@ def main() -> None:
         out = Path(folder)
         rows = []
         for scan in sorted(scans.iterdir()):
-            difference, share = agreement(
-                scan, fibseg.track(scan / "dwi.nii.gz", fibers=1).maps, out
-            )
-            rows.append((scan.name, f"{difference:.4f}", f"{share:.1%}"))
-        print_table(("Scan", "Median difference of FA", "Main direction within 5°"), rows)
+            tracking = fibseg.track(scan / "dwi.nii.gz", fibers=500)
+            difference, share = agreement(scan, tracking.maps, out)
+            distance = fiber_distance(scan, tracking.fibers, out)
+            rows.append((scan.name, f"{difference:.4f}", f"{share:.1%}", f"{distance:.1f}"))
+        print_table(("Scan", "Difference of FA", "Within 5°", "Nearest fiber, mm"), rows)
         runs = [partial(run, scans / "philips_32dir", out) for run in (fibseg_track, mrtrix_track)]
         times = [[seconds(run) for run in runs] for _ in range(REPEATS)]
     ours, theirs = map(statistics.median, zip(*times, strict=True))

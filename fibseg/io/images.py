@@ -126,7 +126,7 @@ def save_volume(volume: Volume, path: PathLike, *, sides_known: bool = True) -> 
     image.set_sform(volume.affine, "scanner" if sides_known else "unknown")
     image.header.set_xyzt_units("mm")
     with staged_file(path) as scratch, ImageOpener(str(scratch), "wb") as stream:
-        image.to_stream(stream)
+        image.to_stream(stream.fobj)
 
 
 @contextmanager

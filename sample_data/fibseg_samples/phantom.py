@@ -152,10 +152,10 @@ def _tissues(grid: Grid) -> np.ndarray:
 def _draw_bundles(fibers: Fibers, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return for each voxel the share that a bundle fills, its direction, and its label."""
     lines = fibers.points.reshape(len(fibers), -1, 3)
-    tangents = np.gradient(lines, axis=1).reshape(-1, 3)
+    tangents = np.reshape(np.gradient(lines, axis=1), (-1, 3))
     tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
     reach = 0.8 * grid.voxel_size.max()
-    centers = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
+    centers = grid.to_world(np.stack(np.indices(grid.shape), axis=-1))
     tree = spatial.KDTree(fibers.points, balanced_tree=False)
     distance, nearest = tree.query(centers, distance_upper_bound=reach)
     share = np.clip(1.5 * (1 - distance / reach), 0, 1)

@@ -6,10 +6,12 @@ import pytest
 from dipy.core.gradients import gradient_table
 from dipy.reconst.dti import TensorModel
 
-from benchmarks.tracking import agreement
+from benchmarks.tracking import agreement, fiber_distance
 from fibseg import Volume
 from fibseg.diffusion.mask import brain_mask
+from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tensors import fit_tensors
+from fibseg.diffusion.tracker import track_fibers
 from fibseg.io.images import load_mask
 from fibseg.io.scans import load_scan
 from tests.scans import (
@@ -86,6 +88,8 @@ def test_real_scans_agree_with_mrtrix(data, tmp_path, name):
     assert within_5_degrees > 0.8
     theirs = load_mask(tmp_path / "mask.nii", mask.grid).data
     assert 2 * (theirs & mask.data).sum() / (theirs.sum() + mask.data.sum()) > 0.95
+    fibers = track_fibers(tensors, TrackingSettings(fibers=200))
+    assert fiber_distance(data / "dwi" / name, fibers, tmp_path) < 2.5
 
 
 def test_the_mask_holds_the_brain_under_uneven_shading_and_not_the_scalp():
