@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -16,7 +17,7 @@ from psygnal import Signal
 
 from fibseg._base.errors import InputError, warn
 from fibseg.data.fibers import Fibers
-from fibseg.data.links import CANNOT, MUST, Link, Links
+from fibseg.data.links import CANNOT, MUST, Links
 from fibseg.data.regions import Region
 from fibseg.tracts.case import edits
 from fibseg.tracts.case.history import History
@@ -228,21 +229,9 @@ class Segmentation:
         parts = list({part.id: part for part in map(self._current, bundles)}.values())
         if len(parts) < 2:
             raise InputError("choose at least two bundles to merge")
-        description = f"Merge {', '.join(part.title for part in parts)}"
-        dropped = edits.links_between(self._state, parts, drop_links=drop_links)
-        if any(part.locked for part in parts):
-            fibers = np.concatenate([part.fibers for part in parts])
-            self._rerun(description, edits.locked(self._state, fibers, drop_links=True))
-            return
-        # Where a bundle has linked fibers, a new one would move its borders.
-        ends = []
-        for part in parts:
-            linked = np.intersect1d(part.fibers, self.links.members).tolist()
-            ends += linked or [self._engine_now.typical(self._settings, part.fibers)]
-        groups = sorted({self.links.group_of(fiber) for fiber in ends})
-        links = [link for link in self.links if link not in dropped]
-        links += [Link.between(MUST, groups[0], other) for other in groups[1:]]
-        self._rerun(description, replace(self._decisions, links=tuple(links)))
+        typical = partial(self._engine_now.typical, self._settings)
+        decisions = edits.merged(self._state, parts, typical, drop_links=drop_links)
+        self._rerun(f"Merge {', '.join(part.title for part in parts)}", decisions)
 
     def split(self, bundle: Bundle | int) -> None:
         """Divide a bundle by a cannot-link between its two main parts."""
@@ -269,7 +258,7 @@ class Segmentation:
 
     def make_bundle(self, fibers: ArrayLike, *, name: str = "", drop_links: bool = False) -> Bundle:
         """Make a locked bundle of the fibers with these numbers; those already locked stay."""
-        state, chosen = self._state, self._numbers(fibers)
+        state, chosen = self._state, edits.usable_numbers(self._state, fibers)
         free = chosen[~np.isin(state.ids[chosen], state.locked_ids)]
         if not len(free):
             raise InputError("the selection holds no fiber that is not in a locked bundle")
@@ -287,7 +276,7 @@ class Segmentation:
         self, fibers: ArrayLike, bundle: Bundle | int, *, drop_links: bool = False
     ) -> None:
         """Take the fibers with these numbers out of a bundle, and lock what remains."""
-        bundle, chosen = self._current(bundle), self._numbers(fibers)
+        bundle, chosen = self._current(bundle), edits.usable_numbers(self._state, fibers)
         rest = np.setdiff1d(bundle.fibers, chosen)
         if len(rest) in (0, len(bundle.fibers)):
             share = "no" if len(rest) else "every"
@@ -445,15 +434,3 @@ class Segmentation:
         if not isinstance(bundle, Integral) or not 0 <= bundle < len(self.bundles):
             raise InputError(f"there is no bundle {bundle!r}; there are {len(self.bundles)}")
         return self.bundles[bundle]
-
-    def _numbers(self, fibers: ArrayLike) -> np.ndarray:
-        """Return the usable ones of the fibers given by number or by a mask, sorted."""
-        chosen, count = np.asarray(fibers), len(self.fibers)
-        if chosen.dtype == bool and chosen.shape == (count,):
-            chosen = np.flatnonzero(chosen)
-        if chosen.size and (
-            chosen.dtype.kind not in "iu" or chosen.min() < 0 or chosen.max() >= count
-        ):
-            raise InputError(f"fibers are chosen by whole numbers from 0 to {count - 1}")
-        chosen = np.unique(chosen).astype(np.int64)
-        return chosen[self._state.ids[chosen] >= 0]

@@ -1,10 +1,11 @@
 """What each action on a bundle does to the decisions. A refusal raises, and so changes nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError, LinkConflict
 from fibseg.data.links import CANNOT, MUST, Link
@@ -74,17 +75,40 @@ def check_locks(state: State, links: Sequence[Link]) -> None:
                 raise LinkConflict(f"{link} would change {title}, which is locked", (), link)
 
 
-def links_between(state: State, bundles: Sequence[Bundle], *, drop_links: bool) -> list[Link]:
-    """Return the cannot-links that keep these bundles apart; refuse unless they may be dropped."""
-    ids = {bundle.id for bundle in bundles}
+def merged(
+    state: State,
+    bundles: Sequence[Bundle],
+    typical: Callable[[np.ndarray], int],
+    *,
+    drop_links: bool,
+) -> Decisions:
+    ids, links = {bundle.id for bundle in bundles}, state.links
     between = [
         link
-        for link in state.links
+        for link in links
         if link.kind == CANNOT and state.ids[link.a] in ids and state.ids[link.b] in ids
     ]
     if between and not drop_links:
         raise LinkConflict(f"{_listed(between)} keeps these apart; remove it first", between)
-    return between
+    if any(bundle.locked for bundle in bundles):
+        return locked(state, np.concatenate([b.fibers for b in bundles]), drop_links=True)
+    ends = []
+    for bundle in bundles:  # where it has linked fibers, a new one would move its borders
+        ends += np.intersect1d(bundle.fibers, links.members).tolist() or [typical(bundle.fibers)]
+    first, *others = sorted({links.group_of(fiber) for fiber in ends})
+    kept = (link for link in links if link not in between)
+    return replace(state.decisions, links=(*kept, *(Link(MUST, first, end) for end in others)))
+
+
+def usable_numbers(state: State, fibers: ArrayLike) -> np.ndarray:
+    """Return the usable ones of the fibers given by number or by a mask, sorted."""
+    chosen, count = np.asarray(fibers), len(state.ids)
+    if chosen.dtype == bool and chosen.shape == (count,):
+        chosen = np.flatnonzero(chosen)
+    if chosen.size and (chosen.dtype.kind not in "iu" or chosen.min() < 0 or chosen.max() >= count):
+        raise InputError(f"fibers are chosen by whole numbers from 0 to {count - 1}")
+    chosen = np.unique(chosen).astype(np.int64)
+    return chosen[state.ids[chosen] >= 0]
 
 
 def _breaks(link: Link, a_inside: bool, b_inside: bool) -> bool:

@@ -132,7 +132,9 @@ def _steps(case: CaseFile) -> tuple[Step, ...]:
     fibers, steps, start = {len(case.fibers): case.fibers}, [], 0
     for record in case.record["history"]:
         for key, decode in decoders.items():
-            lists[key] = (*lists[key][: record[key]["keep"]], *map(decode, record[key]["then"]))
+            added = [decode(item) for item in record[key]["then"]]
+            _check_numbers(added, record["fibers"])
+            lists[key] = (*lists[key][: record[key]["keep"]], *added)
         if record["fibers"] not in fibers:
             fibers[record["fibers"]] = _first(case.fibers, record["fibers"])
         decisions = Decisions(fibers[record["fibers"]], Settings(**record["settings"]), **lists)
@@ -158,6 +160,14 @@ def _first(fibers: Fibers, count: int) -> Fibers:
     )
 
 
+def _check_numbers(items: list[Any], fibers: int) -> None:
+    for item in items:
+        if not isinstance(item, Region):
+            numbers = item[1:] if isinstance(item, Link) else getattr(item, "anchors", item)
+            if np.min(numbers) < 0 or np.max(numbers) >= fibers:
+                raise ValueError("it refers to a fiber that it does not hold")
+
+
 def _check_change(change: bytes, fibers: int) -> None:
     unpacker = zlib.decompressobj()
     unpacker.decompress(change, 4 * fibers + 1)
@@ -167,7 +177,7 @@ def _check_change(change: bytes, fibers: int) -> None:
 
 def _check(state: State, labels: np.ndarray, next_id: int) -> None:
     count = len(state.decisions.fibers)
-    Links(state.decisions.links).check_range(count, "fiber")
+    Links(state.decisions.links)  # refuses a contradiction
     if state.ids.shape != (count,) or state.ids.min() < -1 or state.ids.max() >= next_id:
         raise ValueError("its labels do not fit its fibers")
     if next_id > 2**28 or not np.array_equal(state.labels, labels):

@@ -16,8 +16,9 @@ from fibseg.data.links import Links
 from fibseg.tracts.clustering.ensemble import Members
 from fibseg.tracts.clustering.trees import Tree, average_tree
 
-_COARSER = (1.0, 1.5, 2.2)  # multiples of T at which members vote on joining two bundles
+_COARSER = (1.0, 1.3)  # multiples of T at which members vote on joining two bundles
 _FINER = (0.6, 1.0)  # and on dividing one
+_SPLIT_WORTH = 2  # members rarely see a border that the consensus missed, so one vote says more
 _LARGEST = 400  # only so many clusters are asked about
 _FLOOR = 1e-3  # the chance of a surprise where all members agree
 
@@ -106,7 +107,4 @@ class Asker:
         for kept, gone in tree.pairs.tolist():
             moved.append(min(sizes[kept], sizes[gone]))
             sizes[kept] += sizes[gone]
-        return _Splits(tree, np.array(moved) * tree.heights * _SPLIT)
-
-
-_SPLIT = 1.0
+        return _Splits(tree, np.array(moved) * tree.heights * _SPLIT_WORTH)
