@@ -106,7 +106,7 @@ def slice_figure(
             pixels, origin="lower", extent=(left, right, bottom, top), interpolation="bilinear"
         )
         for (ends, inks), width, alpha in (
-            (fiber_lines(strands, rgba, axis, point[axis], _REACH_MM), 0.4, 0.7),
+            (fiber_lines(strands, rgba, axis, point[axis], _REACH_MM), 0.6, 0.8),
             (mark_lines(lesions, axis, point[axis], _REACH_MM), 1.2, 1.0),
         ):
             lines = LineCollection(list(ends[..., shown]), colors=inks / 255, linewidths=width)
