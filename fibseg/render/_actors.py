@@ -79,12 +79,12 @@ def plane_actor(
     return actor
 
 
-def mark_actors(mark: Mark, scale: float) -> list[vtkProp]:
+def mark_actors(mark: Mark, scale: float, text_scale: float) -> list[vtkProp]:
     if isinstance(mark, Body):
         surface = _surface(mark.shape)
         style = {"color": mark.color, "opacity": mark.opacity, "ambient": 0.25}
         return [_actor(surface, interpolation="gouraud", **style)] if surface.n_points else []
-    return _path_actors(mark, scale)
+    return _path_actors(mark, scale, text_scale)
 
 
 def text_actor(text: str, size: float, color: str) -> vtkTextActor:
@@ -113,7 +113,7 @@ def cube_actor() -> vtkAnnotatedCubeActor:
     return cube
 
 
-def _path_actors(mark: Path3D, scale: float) -> list[vtkProp]:
+def _path_actors(mark: Path3D, scale: float, text_scale: float) -> list[vtkProp]:
     points = np.asarray(mark.points, float)
     line = pv.lines_from_points(points)
     if mark.dashed:
@@ -130,7 +130,7 @@ def _path_actors(mark: Path3D, scale: float) -> list[vtkProp]:
             shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, code, False)
     if not mark.label:
         return list(actors)
-    label = text_actor(f" {mark.label} ", 14 * scale, mark.color)
+    label = text_actor(f" {mark.label} ", 14 * text_scale, mark.color)
     label.GetTextProperty().SetJustificationToLeft()
     label.GetTextProperty().SetVerticalJustificationToBottom()
     label.GetPositionCoordinate().SetCoordinateSystemToWorld()

@@ -15,11 +15,13 @@ from fibseg.render.scene import Scene
 
 _SIZE = (800, 700)
 _OVERSAMPLING = 2
+_TEXT_SCALE = 2.2  # a report prints three views across a page
 _OVERVIEW = ("left", "front", "top")
 
 
 def draw(order: Order) -> None:
-    scene = Scene((_SIZE[0] * _OVERSAMPLING, _SIZE[1] * _OVERSAMPLING), scale=_OVERSAMPLING)
+    size = _SIZE[0] * _OVERSAMPLING, _SIZE[1] * _OVERSAMPLING
+    scene = Scene(size, scale=_OVERSAMPLING, text_scale=_TEXT_SCALE)
     scene.sides_known = order.sides_known
     scene.show_fibers(order.strands, order.rgba)
     scene.show_marks("all", order.marks)
@@ -43,6 +45,7 @@ def _view(scene: Scene, order: Order, view: str, points: np.ndarray) -> np.ndarr
         scene.show_planes(order.anatomy, {axis: middle}, shift=behind)
         points = np.concatenate([points, _head(order, axis, middle)])
     scene.frame(points)
+    scene.camera = scene.camera.zoomed(0.95)  # room for the letters
     return scene.render()
 
 

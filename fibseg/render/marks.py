@@ -14,6 +14,7 @@ ROLE_COLORS = {
     "lesion": "#ff3355",
     "off": "#8a8f98",
 }
+LESION_SURFACE = "#f5ecd7"  # ivory, which no bundle has; on a grey slice, red shows better
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,10 +24,13 @@ class Body:
     shape: Sphere | Volume
     color: str = "#ffffff"
     opacity: float = 0.45
+    outline: str | None = None  # its colour on a slice, if that differs
 
     @classmethod
     def of(cls, region: Region) -> "Body":
-        return cls(region.shape, ROLE_COLORS[region.role], 0.85 if region.role == "lesion" else 0.4)
+        if region.role == "lesion":
+            return cls(region.shape, LESION_SURFACE, 0.9, ROLE_COLORS["lesion"])
+        return cls(region.shape, ROLE_COLORS[region.role], 0.4)
 
     @property
     def extent(self) -> np.ndarray:

@@ -30,13 +30,15 @@ class Hit(NamedTuple):
 class Scene:
     """Fibers, planes of anatomy and marks, with the sides lettered."""
 
-    def __init__(self, size: tuple[int, int] = (900, 700), *, scale: float = 1.0) -> None:
-        """``scale`` is the screen's pixel ratio; lines and letters grow by it."""
+    def __init__(
+        self, size: tuple[int, int] = (900, 700), *, scale: float = 1.0, text_scale: float = 1.0
+    ) -> None:
+        """Lines and letters grow by ``scale``, and letters by ``text_scale`` too."""
         self.size = size
         self.camera = Camera.standard("left")
         self.sides_known = True
         self.tubes = False
-        self.scale = scale
+        self.scale, self._text_scale = scale, text_scale
         self._plotter = pv.Plotter(off_screen=True, window_size=list(size), lighting="none")
         self._plotter.add_light(pv.Light(light_type="headlight"))
         self._plotter.background_color = BACKGROUND
@@ -77,7 +79,8 @@ class Scene:
 
     def show_marks(self, key: str, marks: Iterable[Mark]) -> None:
         self._marks[key] = marks = tuple(marks)
-        actors = [actor for mark in marks for actor in _actors.mark_actors(mark, self.scale)]
+        scales = self.scale, self.scale * self._text_scale
+        actors = [actor for mark in marks for actor in _actors.mark_actors(mark, *scales)]
         self._replace(f"marks {key}", actors)
 
     def set_scale(self, scale: float) -> None:
@@ -179,14 +182,15 @@ class Scene:
             camera.SetClippingRange(depth, 3 * depth)
         corner = 76 * self.scale
         self._corner.SetViewport(0, 0, min(corner / width, 1), min(corner / height, 1))
-        gap = 20 * self.scale
+        font = 17 * self.scale * self._text_scale
+        gap = 0.5 * font + 10 * self.scale
         places = ((gap, height / 2), (width - gap, height / 2), (width / 2, height - gap))
         for letter, place, direction in zip(
             self._letters, (*places, (width / 2, gap)), (-right, right, up, -up), strict=True
         ):
             letter.SetInput(side_letters(direction, sides_known=self.sides_known))
             letter.SetPosition(*place)
-            letter.GetTextProperty().SetFontSize(round(17 * self.scale))
+            letter.GetTextProperty().SetFontSize(round(font))
         for name, direction in zip("XYZ", np.eye(3), strict=True):
             for face, sign in (("Plus", 1), ("Minus", -1)):
                 text = side_letters(sign * direction, sides_known=self.sides_known)

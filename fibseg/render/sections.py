@@ -31,13 +31,16 @@ def mark_lines(marks: Iterable[Mark], axis: int, position: float, reach: float) 
     """Return the outlines of bodies in a plane, and the parts of paths near it."""
     lines, colors = [np.zeros((0, 2, 3))], [np.zeros((0, 3), np.uint8)]
     for mark in marks:
-        paths = _outlines(mark, axis, position) if isinstance(mark, Body) else [mark.points]
+        if isinstance(mark, Body):
+            paths, color = _outlines(mark, axis, position), mark.outline or mark.color
+        else:
+            paths, color = [mark.points], mark.color
         for points in paths:
             ends = np.stack([points[:-1], points[1:]], axis=1)
             height = ends[..., axis] - position
             near = (height.min(axis=1) < reach) & (height.max(axis=1) > -reach)
             lines.append(_flattened(ends[near], axis, position, reach))
-            colors.append(np.tile(rgb(mark.color), (near.sum(), 1)))
+            colors.append(np.tile(rgb(color), (near.sum(), 1)))
     return np.concatenate(lines), np.concatenate(colors)
 
 

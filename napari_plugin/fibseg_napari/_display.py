@@ -20,6 +20,7 @@ PICKED_COLORS = ("#ffffff", "#ffe14d")
 LINK_COLORS = {"must": "#3dff8b", "cannot": "#ff4d4d"}
 
 _MAX_SELECTED = 50_000
+_MOST_LINKS = 100  # the newest; a links file can hold thousands
 _LEAST_OF_A_NAMED_BUNDLE = 10
 
 
@@ -175,10 +176,13 @@ class Display(QObject):
     def _mark_links(self, wanted: np.ndarray) -> None:
         seg = self.workspace.segmentation
         assert seg is not None
-        usable = seg.fibers.usable
+        finished = np.array([*(bundle.locked for bundle in seg.bundles), False])[seg.labels]
+        drawable = seg.fibers.usable & ~finished
         links = [
-            link for link in seg.links if usable[[*link[1:]]].all() and wanted[[*link[1:]]].any()
-        ]
+            (kind, a, b)
+            for kind, a, b in seg.links
+            if drawable[a] and drawable[b] and (wanted[a] or wanted[b])
+        ][-_MOST_LINKS:]
         if self._is_new("links", links):
             self._set_marks("links", [_link_mark(seg.fibers, *link) for link in links])
 

@@ -29,14 +29,20 @@ class Review(QObject):
         a, b = workspace.picked
         if not workspace.act(lambda: (seg.must_link if kind == MUST else seg.cannot_link)(a, b)):
             return
-        outcome = "are in one bundle" if kind == MUST else "are in different bundles"
-        if seg.labels[a] == seg.labels[b] == -1:
-            outcome = "are linked, and are outliers at this cutoff"
+        homes = dict.fromkeys(self.home_of(fiber, sized=True) for fiber in (a, b))
         if asked is None:
             workspace.pick(())
         else:
             self._show_next()
-        workspace.say(f"Fibers {a} and {b} {outcome}.")
+        workspace.say(f"Fibers {a} and {b} are now {' and '.join(homes)}.")
+
+    def home_of(self, fiber: int, *, sized: bool = False) -> str:
+        seg = self.workspace.segmentation
+        assert seg is not None
+        if (label := seg.labels[fiber]) < 0:
+            return "among the outliers"
+        bundle = seg.bundles[label]
+        return f"in {bundle.title}" + f" ({len(bundle.fibers):,} fibers)" * sized
 
     def ask(self) -> None:
         """Show the pair whose answer would change most, skipping the one that is shown."""

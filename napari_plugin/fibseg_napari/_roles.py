@@ -1,12 +1,13 @@
 """The part that an image plays in a case, such as "fa" or "t1"."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from fibseg.data.volume import Volume
 from fibseg.io.images import image_stem
 
-_TITLES = {"fa": "FA", "color_fa": "Colour FA", "b0": "b0", "md": "MD", "ra": "RA", "t1": "T1"}
+_TITLES = {"fa": "FA", "color_fa": "Colour FA", "t1": "T1", "b0": "b0", "md": "MD", "ra": "RA"}
 _UNSHOWN = ("dwi", "mask", "tensor", "v1")
 
 TRACKED = ("color_fa", "fa", "b0", "md", "ra", "mask", "tensor", "v1")
@@ -16,8 +17,14 @@ def title_of(role: str) -> str:
     return _TITLES.get(role, role)
 
 
-def is_shown(role: str, volume: Volume) -> bool:
-    return role not in _UNSHOWN and volume.data.shape[3:] in ((), (3,))
+def shown_images(volumes: Mapping[str, Volume]) -> dict[str, Volume]:
+    """Return the images worth looking at, in the order in which they are offered."""
+    roles = [role for role in dict.fromkeys([*_TITLES, *volumes]) if role in volumes]
+    return {
+        role: volumes[role]
+        for role in roles
+        if role not in _UNSHOWN and volumes[role].data.shape[3:] in ((), (3,))
+    }
 
 
 def role_of(path: Path) -> str:

@@ -17,7 +17,7 @@ from fibseg.render.camera import side_letters
 from fibseg.render.sections import Lines, fiber_lines, mark_lines
 from fibseg_napari._display import Display
 from fibseg_napari._layers import layer_arguments, swap_axes
-from fibseg_napari._roles import is_shown, title_of
+from fibseg_napari._roles import shown_images, title_of
 
 FIBERS, MARKS, _DENSITY, _EDGES = "Fibers", "Cursor and marks", "Fiber density", "b0 edges"
 
@@ -135,7 +135,7 @@ class Slices(QObject):
 
     def _follow_volumes(self) -> None:
         workspace, first = self.workspace, not self._images
-        wanted: dict[str, Any] = {r: v for r, v in workspace.volumes.items() if is_shown(r, v)}
+        wanted: dict[str, Any] = shown_images(workspace.volumes)
         if not wanted and self.display.strands is not None:
             wanted = {_DENSITY: self.display.fibers}
         self._steering = True

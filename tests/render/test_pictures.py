@@ -52,7 +52,9 @@ def test_chosen_bundles_lesions_and_anatomy_agree_on_the_sides(segmentation, tmp
     left = [int(segmentation.labels[0])]
     files = render_pictures(segmentation, tmp_path, views=("back",), anatomy=anatomy, bundles=left)
     segmentation.undo()
-    lesion, bundle, blue_part = (side_of(files["back"], channel) for channel in range(3))
+    bundle, blue_part = (side_of(files["back"], channel) for channel in (1, 2))
+    pixels = np.asarray(Image.open(files["back"]).convert("RGB"))[100:-100, 100:-100]
+    lesion = 2 * np.nonzero(pixels.min(axis=-1) > 180)[1].mean() / pixels.shape[1] - 1
     assert bundle < 0 < lesion < blue_part
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 
 from qtpy.QtCore import QEvent, QObject, Qt, QTimer
-from qtpy.QtWidgets import QLabel, QWidget
+from qtpy.QtWidgets import QLabel, QMenu, QPushButton, QWidget
 
 from fibseg._base.errors import InputError
 from fibseg.io.images import states_sides
 from fibseg.render.anatomy import PLANES
 from fibseg_napari._display import COLORINGS
-from fibseg_napari._roles import is_shown, title_of
+from fibseg_napari._roles import shown_images, title_of
 from fibseg_napari._slices import Slices
 from fibseg_napari._view3d import View3D
 from fibseg_napari.panels.parts import button, choice, column, fill, row, text_label
@@ -33,29 +33,27 @@ def view_with_bar(view: View3D, toggle_outliers: Callable[[], None]) -> QWidget:
     )
     tubes = button("Tubes", lambda: view.set_tubes(not view.tubes), "Lines or tubes (T)")
     outliers = button("Outliers", toggle_outliers, "Show the grey fibers of no bundle (O)")
-    planes = [
-        button(
-            PLANES[axis].capitalize(),
-            lambda axis=axis: view.set_planes(view.planes ^ {axis}),
-            f"Show the {PLANES[axis]} slice through the cursor",
-        )
-        for axis in (2, 1, 0)
-    ]
+    planes = QPushButton("Planes  ", toolTip="Slices of the anatomy through the cursor")
+    planes.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    planes.setMenu(QMenu(planes))
+    cuts = {axis: planes.menu().addAction(PLANES[axis].capitalize()) for axis in (2, 1, 0)}
+    for axis, cut in cuts.items():
+        cut.triggered.connect(lambda _=False, axis=axis: view.set_planes(view.planes ^ {axis}))
 
     def refresh() -> None:
         coloring.setCurrentIndex(COLORINGS.index(display.coloring))
         outliers.setChecked(view.workspace.is_shown(None))
         tubes.setChecked(view.tubes)
-        for axis, plane in zip((2, 1, 0), planes, strict=True):
-            plane.setChecked(axis in view.planes)
-            plane.setEnabled(view.workspace.anatomy is not None)
+        planes.setEnabled(view.workspace.anatomy is not None)
+        for axis, cut in cuts.items():
+            cut.setChecked(axis in view.planes)
 
-    for toggle in (tubes, outliers, *planes):
+    for toggle in (tubes, outliers, *cuts.values()):
         toggle.setCheckable(True)
     for signal in (view.style_changed, display.fibers_changed, view.workspace.volumes_changed):
         signal.connect(refresh)
     refresh()
-    whole = column(row(*sides, fit, None), view, row(coloring, tubes, outliers, None, *planes))
+    whole = column(row(*sides, fit, None), view, row(coloring, tubes, outliers, planes, None))
     whole.layout().setStretchFactor(view, 1)
     return whole
 
@@ -102,7 +100,7 @@ class SliceOverlay(QObject):
 
     def _refresh(self) -> None:
         workspace, axis = self.workspace, self.slices.axis
-        shown = {r: title_of(r) for r, volume in workspace.volumes.items() if is_shown(r, volume)}
+        shown = {role: title_of(role) for role in shown_images(workspace.volumes)}
         fill(self.images, shown, workspace.anatomy_role)
         self.images.setVisible(bool(shown))
         self.bar.setVisible(bool(shown) or workspace.segmentation is not None)

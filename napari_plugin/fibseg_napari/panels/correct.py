@@ -42,7 +42,7 @@ class CorrectPanel(QWidget):
         self.undo.setEnabled(seg is not None and seg.can_undo)
         self.redo.setEnabled(seg is not None and seg.can_redo)
         lines = [
-            f"{color}: fiber {fiber}, {self._home(fiber)}"
+            f"{color}: fiber {fiber}, {self.review.home_of(fiber)}"
             for color, fiber in zip(("White", "Yellow"), picked, strict=False)
         ]
         prompts = (
@@ -51,12 +51,6 @@ class CorrectPanel(QWidget):
             "Same bundle? Esc stops the questions." if asking else "Same bundle, or different?",
         )
         self.prompt.setText("\n".join([*lines, prompts[len(picked)]]))
-
-    def _home(self, fiber: int) -> str:
-        seg = self.workspace.segmentation
-        assert seg is not None
-        label = seg.labels[fiber]
-        return "an outlier" if label < 0 else f"in {seg.bundles[label].title}"
 
 
 class LinksPanel(QWidget):
