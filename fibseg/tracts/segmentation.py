@@ -37,6 +37,10 @@ class Segmentation:
 
     changed = Signal()
 
+    _state: State
+    _history: History
+    _open_steps: int
+
     def __init__(
         self,
         fibers: Fibers | Iterable[ArrayLike],

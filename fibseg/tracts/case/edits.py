@@ -92,7 +92,7 @@ def merged(
         raise LinkConflict(f"{_listed(between)} keeps these apart; remove it first", between)
     if any(bundle.locked for bundle in bundles):
         return locked(state, np.concatenate([b.fibers for b in bundles]), drop_links=True)
-    ends = []
+    ends: list[int] = []
     for bundle in bundles:  # where it has linked fibers, a new one would move its borders
         ends += np.intersect1d(bundle.fibers, links.members).tolist() or [typical(bundle.fibers)]
     first, *others = sorted({links.group_of(fiber) for fiber in ends})

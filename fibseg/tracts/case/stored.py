@@ -129,7 +129,8 @@ def _steps(case: CaseFile) -> tuple[Step, ...]:
         "regions": region,
     }
     lists: dict[str, Any] = dict.fromkeys(_LISTS, ())
-    fibers, steps, start = {len(case.fibers): case.fibers}, [], 0
+    steps: list[Step] = []
+    fibers, start = {len(case.fibers): case.fibers}, 0
     for record in case.record["history"]:
         for key, decode in decoders.items():
             added = [decode(item) for item in record[key]["then"]]

@@ -131,7 +131,7 @@ def _bipartite_tree(matrix: np.ndarray) -> np.ndarray:
             length = matrix[min(node, other), max(node, other) - rows]
             if waiting[other] and length < reach[other]:
                 reach[other], source[other] = length, node
-        node = np.argmin(reach)
+        node = int(np.argmin(reach))
         pairs[edge] = min(node, source[node]), max(node, source[node]) - rows
     return pairs
 

@@ -1,0 +1,60 @@
+"""Accuracy against the number of links, by a simulated user on two labelled atlases."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks._common import data_folder, print_table
+
+ATLASES = ("hcp1065", "hcp842")
+TITLES = {"ensemble": "ensemble (default)", "average": "average", "single": "single (Alg. 11.9)"}
+USERS = 5  # simulated users, who differ in the fibers that they click
+PLOT = Path(__file__).resolve().parents[1] / "docs" / "images" / "accuracy.png"
+
+
+def main() -> None:
+    user = runpy.run_path(str(data_folder().parent / "checks" / "links.py"))
+    budgets = user["BUDGETS"]
+    figure = Figure((9, 3.6), dpi=110, layout="constrained")
+    corrected, asked = [], []
+    for atlas, axes in zip(ATLASES, figure.subplots(1, 2, sharey=True), strict=True):
+        for method, title in TITLES.items():
+            segmentation, truth = user["prepare"](data_folder() / "bundles" / atlas, method=method)
+            curves = []
+            for seed in range(USERS):
+                curves.append(list(user["simulate"](segmentation, truth, seed).values()))
+                while segmentation.can_undo:
+                    segmentation.undo()
+            mean = np.mean(curves, axis=0)
+            corrected.append([atlas, f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
+            axes.plot(budgets, mean[:, 0], marker="o", label=title)
+            if method == "ensemble":
+                asked.append([atlas, *_cells(_answer(segmentation, truth, user["score"]))])
+        axes.set(title=atlas, xlabel="Links per bundle", ylim=(0.2, 1))
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("Share of fibers in the right bundle")
+    figure.axes[1].legend(loc="lower right")
+    figure.savefig(PLOT)
+    print_table(["Atlas", "Method", *(f"{budget} links" for budget in budgets)], corrected)
+    print_table(["Atlas", "1 answer", "2 answers", "3 answers"], asked)
+
+
+def _answer(segmentation, truth, score) -> list[tuple[float, float]]:
+    """Answer each suggested question truly, and score after every answer a bundle."""
+    scores = []
+    for _ in range(3):
+        for _ in range(truth.max() + 1):
+            a, b = segmentation.suggest(1)[0]
+            segmentation.add_links([("must" if truth[a] == truth[b] else "cannot", a, b)])
+        scores.append(score(truth, segmentation.labels))
+    return scores
+
+
+def _cells(scores) -> list[str]:
+    return [f"{accuracy:.3f} / {dice:.2f}" for accuracy, dice in scores]
+
+
+if __name__ == "__main__":
+    main()
