@@ -11,9 +11,9 @@ from scipy.optimize import linprog
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
-from fibseg.ensemble._measures import check_metric
+from fibseg.ensemble._measures import DISTANCES, check_metric, distance
 from fibseg.ensemble._partitions import as_labels, as_partitions, as_weights
-from fibseg.ensemble._units import Units, totals_to
+from fibseg.ensemble._units import METRICS, Units, totals_to
 
 KINDS = ("lp", "mirkin", "pairing")
 MAX_MIRKIN_ROWS = 20_000
@@ -30,12 +30,13 @@ def lower_bound(
     """Return a value that no partition's `sum_of_distances` is below.
 
     ``kind`` is "lp" (eq. 5.4 and 5.11), "pairing" (5.9) or, for that metric, "mirkin" (5.6).
-    ``epsilon`` relaxes the triangle inequality to that of a quasi-metric (5.12).
+    ``epsilon`` relaxes the triangle inequality to that of a quasi-metric (5.12). With it,
+    ``metric`` can be any name that `distance` takes, if the relaxed inequality holds for it.
 
     >>> lower_bound([[0, 0], [0, 1], [1, 0], [1, 1]], metric="vi")
     2.0
     """
-    check_metric(metric)
+    check_metric(metric, DISTANCES if epsilon else METRICS)
     if kind not in KINDS:
         raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
     if not 0 <= epsilon < np.inf:
@@ -46,11 +47,14 @@ def lower_bound(
         if metric != "mirkin" or epsilon:
             raise InputError("the Mirkin bound holds for metric='mirkin' only, with no epsilon")
         return _mirkin_bound(units)
-    totals, prices = pair_totals(units, metric)
+    if metric in METRICS:
+        totals, prices = pair_totals(units, metric)
+    else:
+        totals, prices = _quasi_distances(table, metric, epsilon), units.weights
     if kind == "pairing":
         gains = pair_gains(totals, prices)
         return float(sum(gains[pair] for pair in best_pairing(gains))) / (1 + epsilon)
-    return _lp_bound(totals, prices, 1 + epsilon, units.complete)
+    return _lp_bound(totals, prices, 1 + epsilon, metric in METRICS)
 
 
 def sum_of_distances(
@@ -61,10 +65,12 @@ def sum_of_distances(
     weights: ArrayLike | None = None,
 ) -> float:
     """Return the median objective (eq. 5.10): the weighted distances to all the partitions."""
-    check_metric(metric)
+    check_metric(metric, DISTANCES)
     table = as_partitions(partitions)
-    units = Units.of_rows(table, as_weights(weights, table.shape[1]))
-    return units.cost(as_labels(labels, count=len(table)), metric)
+    shares, ours = as_weights(weights, table.shape[1]), as_labels(labels, count=len(table))
+    if metric in METRICS:
+        return Units.of_rows(table, shares).cost(ours, metric)
+    return float((shares * [distance(ours, theirs, metric) for theirs in table.T]).sum())
 
 
 def deviation(
@@ -74,6 +80,7 @@ def deviation(
     metric: str = "vi",
     weights: ArrayLike | None = None,
     kind: str = "lp",
+    epsilon: float = 0.0,
 ) -> float:
     """Return the share of a result's sum of distances that lies above the bound (eq. 5.5)."""
     table = as_partitions(partitions)
@@ -81,7 +88,7 @@ def deviation(
     if (counted[as_labels(labels, count=len(table)) < 0] >= 0).any():
         raise InputError("the bound holds for a result that labels every object; this one has -1")
     total = sum_of_distances(table, labels, metric=metric, weights=weights)
-    bound = lower_bound(table, metric, weights=weights, kind=kind)
+    bound = lower_bound(table, metric, weights=weights, kind=kind, epsilon=epsilon)
     return max(0.0, 1 - bound / total) if total else 0.0
 
 
@@ -116,14 +123,30 @@ def best_pairing(gains: np.ndarray) -> list[tuple[int, int]]:
     return sorted(nx.max_weight_matching(graph, maxcardinality=True))
 
 
-def _lp_bound(totals: np.ndarray, prices: np.ndarray, slack: float, complete: bool) -> float:
+def _quasi_distances(table: np.ndarray, metric: str, epsilon: float) -> np.ndarray:
+    if (table < 0).any():
+        raise InputError(f"with missing labels, metric must be one of {', '.join(METRICS)}")
+    between = np.zeros((table.shape[1],) * 2)
+    for i, j in combinations(range(len(between)), 2):
+        report("Comparing partitions", i / len(between))
+        between[i, j] = between[j, i] = distance(table[:, i], table[:, j], metric)
+    for via in between:
+        if (between > (1 + epsilon) * np.add.outer(via, via) + 1e-12).any():
+            raise InputError(
+                f"{metric} breaks the triangle inequality on these partitions by more than "
+                f"epsilon={epsilon:g}; raise it"
+            )
+    return between
+
+
+def _lp_bound(totals: np.ndarray, prices: np.ndarray, slack: float, is_metric: bool) -> float:
     if not totals.any():
         return 0.0
     i, j = np.triu_indices(len(prices), 1)
     pick = sparse.eye_array(len(prices), format="csr")
     apart = totals[i, j] / totals.max()
     rows, limits = [-slack * (pick[i] + pick[j])], [-apart]
-    if complete:  # else a result can be near one of two equal partitions and far from the other
+    if not is_metric:  # for a metric these hold at the optimum by themselves
         rows += [pick[j] - slack * pick[i], pick[i] - slack * pick[j]]
         limits += [slack * apart] * 2
     solved = linprog(prices / prices.max(), sparse.vstack(rows), np.concatenate(limits))

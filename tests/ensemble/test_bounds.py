@@ -46,6 +46,21 @@ def test_the_lp_bound_equals_its_dual_an_assignment(planted, metric):
     assert ensemble.lower_bound(partitions, metric, epsilon=0.25) == pytest.approx(dual / 1.25)
 
 
+def test_the_quasi_metric_bound_holds_where_the_plain_one_would_not(every_partition):
+    # 1 - F is Dice's distance between sets of pairs, whose epsilon is 1/2.
+    partitions = np.array([[0, 0, 1, 2], [0, 1, 2, 2]]).T
+    least = min(
+        ensemble.sum_of_distances(partitions, labels, metric="f-measure")
+        for labels in every_partition(4)
+    )
+    assert least < ensemble.distance(*partitions.T, metric="f-measure")
+    for kind in ("lp", "pairing"):
+        bound = ensemble.lower_bound(partitions, "f-measure", epsilon=0.5, kind=kind)
+        assert bound == pytest.approx(least)
+    with pytest.raises(InputError, match="breaks the triangle inequality"):
+        ensemble.lower_bound(np.c_[partitions, [0, 0, 1, 1]], "f-measure", epsilon=0.1)
+
+
 def test_a_whole_weight_repeats_its_partition(planted):
     partitions, weights = planted(noise=0.4, partitions=4)[0], [1, 3, 2, 0]
     repeated = np.repeat(partitions, weights, axis=1)
