@@ -1,6 +1,7 @@
 """A diffusion scan that is ready for the tensor fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class Scan:
             count += usable
         return Volume(total / np.maximum(count, 1), self.image.affine)
 
-    @property
+    @cached_property
     def b0(self) -> Volume:
         return self.mean(self.gradients.is_b0)
 

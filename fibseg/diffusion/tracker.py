@@ -37,13 +37,19 @@ def track_fibers(
         hopeful = tried < _PATIENCE or found >= _LEAST_YIELD * tried
         return found < settings.fibers and hopeful and seeds.exist
 
+    def run(number: int) -> tuple[np.ndarray, np.ndarray]:
+        random = np.random.default_rng([settings.seed, number])
+        lines = field.propagate(seeds.draw(random, _batch_size(number)))
+        random.shuffle(lines)  # seeds come sorted, and any first part must be a fair sample
+        sizes = np.array([len(line) for line in lines], np.int64)
+        return np.concatenate([np.empty((0, 3)), *lines], dtype=np.float32), sizes
+
     while wanted():
         report("Tracking fibers", found / settings.fibers)
         needed = (settings.fibers - found) * (tried + 1) / (found + 1)
         coming = np.cumsum([_batch_size(batches + n) for n in range(4 * core_count())])
         count = 1 + int(np.searchsorted(coming[:-1], needed if tried else min(needed, 2000)))
-        numbers = range(batches, batches + count)
-        for batch in thread_map(lambda number: field.propagate(seeds.batch(number)), numbers):
+        for batch in thread_map(run, range(batches, batches + count)):
             if wanted():
                 counts.append(batch[1][: settings.fibers - found])
                 points.append(batch[0][: counts[-1].sum()])
@@ -115,31 +121,29 @@ class _Field:
         )
         self._stop = ThresholdStoppingCriterion(self.fa.data.astype(float), settings.fa_stop)
 
-    def propagate(self, seeds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the points of the fibers from these seeds, and how many each has."""
+    def propagate(self, seeds: np.ndarray) -> list[np.ndarray]:
+        """Return the fibers from these seeds that are within the length limits."""
+        if not len(seeds):
+            return []
         settings, peaks = self._settings, self._peaks
+        voxels = np.rint(self.fa.grid.to_voxels(seeds)).astype(int)
+        lines = eudx_tracking(
+            seeds,
+            self._stop,
+            self.fa.affine,
+            seed_directions=peaks.odf_vertices[peaks.peak_indices[(*voxels.T, 0)]],
+            pam=peaks,
+            # dipy takes whole millimetres, and counts points in place of steps.
+            min_len=math.floor(settings.min_length),
+            max_len=math.ceil(settings.max_length + 3 * settings.step),
+            step_size=settings.step,
+            max_angle=settings.angle,
+            nbr_threads=1,
+            random_seed=1,
+        )
         fewest = max(2, math.ceil(settings.min_length / settings.step - 1e-9) + 1)
         most = math.floor(settings.max_length / settings.step + 1e-9) + 1
-        voxels = np.rint(self.fa.grid.to_voxels(seeds)).astype(int)
-        lines = []
-        if len(seeds):
-            tracked = eudx_tracking(
-                seeds,
-                self._stop,
-                self.fa.affine,
-                seed_directions=peaks.odf_vertices[peaks.peak_indices[(*voxels.T, 0)]],
-                pam=peaks,
-                # dipy takes whole millimetres, and counts points in place of steps.
-                min_len=math.floor(settings.min_length),
-                max_len=math.ceil(settings.max_length + 3 * settings.step),
-                step_size=settings.step,
-                max_angle=settings.angle,
-                nbr_threads=1,
-                random_seed=1,
-            )
-            lines = [line for line in tracked if fewest <= len(line) <= most]
-        points = np.concatenate([np.empty((0, 3)), *lines], dtype=np.float32)
-        return points, np.array([len(line) for line in lines], np.int64)
+        return [line for line in lines if fewest <= len(line) <= most]
 
 
 class _Seeds:
@@ -162,14 +166,14 @@ class _Seeds:
             self._voxels = voxels[white.sample(source.grid.to_world(voxels)) > 0.01]
         self.exist = len(self._voxels) > 0
 
-    def batch(self, number: int) -> np.ndarray:
-        random = np.random.default_rng([self._settings.seed, number])
-        sphere, size = self._sphere, _batch_size(number)
+    def draw(self, random: np.random.Generator, size: int) -> np.ndarray:
+        """Return up to ``size`` seeds, sorted by place so that their fibers share the cache."""
+        sphere = self._sphere
         if sphere and sphere.radius < 2 * self._grid.voxel_size.max():
             # Most of the voxels around so small a sphere lie outside it.
             points = sphere.center + random.uniform(-1, 1, (size, 3)) * sphere.radius
         else:
-            voxels = self._voxels[random.integers(len(self._voxels), size=size)]
+            voxels = self._voxels[np.sort(random.integers(len(self._voxels), size=size))]
             points = self._grid.to_world(voxels + random.uniform(-0.5, 0.5, (size, 3)))
         if sphere:
             points = points[np.linalg.norm(points - sphere.center, axis=1) <= sphere.radius]

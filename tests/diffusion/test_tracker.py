@@ -29,6 +29,11 @@ def test_the_phantom_s_bundles_are_tracked_from_end_to_end():
         assert np.median(distances) < 1.5
 
 
+def test_a_few_fibers_are_a_fair_sample():
+    on_the_left = [line[:, 0].mean() < 0 for line in track(fibers=100)]
+    assert 35 < sum(on_the_left) < 75
+
+
 SHEAR = np.eye(4) + 0.2 * np.eye(4, k=1)
 
 

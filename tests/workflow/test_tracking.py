@@ -1,3 +1,4 @@
+import warnings
 from itertools import permutations, product
 
 import nibabel as nib
@@ -128,6 +129,25 @@ def test_denoising_is_applied_before_the_fit(tmp_path):
     path = write_scan(tmp_path, data=signal() + noise)
     plain, denoised = (fibseg.track(path, fibers=1, denoise=on).maps["fa"] for on in (False, True))
     assert denoised.data.std() < plain.data.std() / 2
+
+
+def test_motion_is_corrected_before_the_fit(tmp_path):
+    scan = phantom().scan
+    still = scan.image.data[::2, ::2, ::2, ::3]
+    moved = still.copy()
+    moved[..., 4] = np.roll(still[..., 4], 1, axis=1)
+    table = {
+        "bvals": scan.gradients.bvals[::3],
+        "bvecs": scan.gradients.vectors[::3] * [-1, 1, 1],
+        "affine": scan.image.affine @ np.diag([2, 2, 2, 1]),
+    }
+    with warnings.catch_warnings(action="ignore"):  # the moved scan's fibers are incoherent
+        true, before, after = (
+            fibseg.track(write_scan(tmp_path, data=values, **table), fibers=1, correct_motion=on)
+            for values, on in ((still, False), (moved, False), (moved, True))
+        )
+    errors = [np.abs(t.maps["fa"].data - true.maps["fa"].data).mean() for t in (before, after)]
+    assert errors[1] < errors[0] / 2
 
 
 def test_more_fibers_come_from_a_region_at_a_lower_fa():
