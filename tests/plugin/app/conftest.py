@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from qtpy.QtCore import QPoint, QPointF, Qt, QTimer
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QApplication
+from qtpy.QtWidgets import QApplication, QLineEdit
 
 import fibseg
 from fibseg.io.images import load_volume
@@ -77,6 +77,19 @@ class User:
         timer = QTimer(self.app, interval=20, timeout=answer)
         timer.start()
         return asked
+
+    def will_choose_file(self, path):
+        """Type this path into the next file dialog."""
+
+        def answer():
+            if (dialog := QApplication.activeModalWidget()) is not None:
+                timer.stop()
+                field = dialog.findChild(QLineEdit, "fileNameEdit")
+                field.setText(str(path))
+                QTest.keyClick(field, Qt.Key.Key_Return)
+
+        timer = QTimer(self.app, interval=20, timeout=answer)
+        timer.start()
 
 
 @pytest.fixture
