@@ -42,7 +42,7 @@ def finished(tmp_path_factory):
     for number, name in enumerate(phantom.names):
         if "arcuate" in name.lower():
             example.make_bundle(truth == number, name=NAME)
-        elif "corticospinal" in name.lower() or "cst" in name.lower():
+        elif "corticospinal" in name.lower():
             example.make_bundle(truth == number, name=name)
     example.save(root / "example.fibseg")
     with pytest.MonkeyPatch.context() as patch, pytest.warns(fibseg.FibsegWarning, match="sub-0"):

@@ -16,7 +16,8 @@ def test_what_the_app_exports_is_read_back(tmp_path):
 
 
 def test_flags_win_and_another_method_brings_its_own_threshold(tmp_path):
-    text = '\ufeff[tracking]\r\nfa-stop = 0.3\r\nfibers = 5\r\n[segmentation]\r\nmethod = "average"\r\nthreshold = 9'
+    lines = ["[tracking]", "fa-stop = 0.3", "fibers = 5", "[segmentation]", 'method = "average"']
+    text = "\ufeff" + "\r\n".join([*lines, "threshold = 9"])
     (tmp_path / "s.toml").write_bytes(text.encode())
     read = resolve_settings(tmp_path / "s.toml", {"fibers": 6, "method": "single"})
     assert (read["tracking"]["fa_stop"], read["tracking"]["fibers"]) == (0.3, 6)
