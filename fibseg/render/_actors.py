@@ -1,15 +1,17 @@
 """VTK's actors for fibers, planes and marks."""
 
+from collections.abc import Iterable, Sequence
+
 import numpy as np
 import pyvista as pv
 from skimage.measure import marching_cubes
 from vtkmodules.vtkRenderingAnnotation import vtkAnnotatedCubeActor
-from vtkmodules.vtkRenderingCore import vtkProp, vtkTextActor
+from vtkmodules.vtkRenderingCore import vtkCoordinate, vtkProp, vtkTextActor
 
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
 from fibseg.render.anatomy import cut, to_bytes
-from fibseg.render.marks import Body, Mark, Path3D
+from fibseg.render.marks import Body, Path3D
 from fibseg.render.strands import Strands
 
 BACKGROUND = "#0b0d11"
@@ -79,12 +81,32 @@ def plane_actor(
     return actor
 
 
-def mark_actors(mark: Mark, scale: float, text_scale: float) -> list[vtkProp]:
-    if isinstance(mark, Body):
-        surface = _surface(mark.shape)
-        style = {"color": mark.color, "opacity": mark.opacity, "ambient": 0.25}
-        return [_actor(surface, interpolation="gouraud", **style)] if surface.n_points else []
-    return _path_actors(mark, scale, text_scale)
+def body_actors(bodies: Iterable[Body]) -> list[vtkProp]:
+    return [
+        _actor(surface, color=body.color, opacity=body.opacity, ambient=0.25)
+        for body in bodies
+        if (surface := _surface(body.shape)).n_points
+    ]
+
+
+def path_actors(paths: Sequence[Path3D], scale: float, text_scale: float) -> list[vtkProp]:
+    """Return one mesh for each colour, since an actor for each of many links would be slow."""
+    actors: list[vtkProp] = []
+    for color in dict.fromkeys(path.color for path in paths):
+        alike = [path for path in paths if path.color == color]
+        mesh = pv.line_segments_from_points(np.concatenate([_piece_ends(path) for path in alike]))
+        if dots := [path.points[[0, -1]] for path in alike if path.dotted_ends]:
+            first = mesh.n_points
+            mesh.points = np.concatenate([mesh.points, *dots])
+            mesh.verts = pv.CellArray.from_regular_cells(np.arange(first, mesh.n_points)[:, None])
+        for shade, rim, back in (("black", 3, 0.002), (color, 0, 0.0)):  # a rim sets it off
+            sizes = {"line_width": (3 + rim) * scale, "point_size": (8 + rim) * scale}
+            actor = _actor(mesh, color=shade, lighting=False, **sizes)
+            code = _IN_FRONT.format(back=back, share=FRONT_DEPTH)
+            shaders = actor.GetShaderProperty()
+            shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, code, False)
+            actors.append(actor)
+    return actors + [_label(path, text_scale) for path in paths if path.label]
 
 
 def text_actor(text: str, size: float, color: str) -> vtkTextActor:
@@ -113,29 +135,25 @@ def cube_actor() -> vtkAnnotatedCubeActor:
     return cube
 
 
-def _path_actors(mark: Path3D, scale: float, text_scale: float) -> list[vtkProp]:
-    points = np.asarray(mark.points, float)
-    line = pv.lines_from_points(points)
-    if mark.dashed:
-        dashes = max(int(np.linalg.norm(points[-1] - points[0]) / _DASH_MM), 2)
-        line = pv.line_segments_from_points(np.linspace(points[0], points[-1], 2 * dashes))
-    meshes = [line, pv.PolyData(points[[0, -1]])] if mark.dotted_ends else [line]
-    actors = []
-    for mesh in meshes:
-        for color, rim, back in (("black", 3, 2), (mark.color, 0, 0)):  # a rim sets it off
-            sizes = {"line_width": (3 + rim) * scale, "point_size": (8 + rim) * scale}
-            actors.append(_actor(mesh, color=color, lighting=False, **sizes))
-            code = _IN_FRONT.format(back=back / 1000, share=FRONT_DEPTH)
-            shaders = actors[-1].GetShaderProperty()
-            shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, code, False)
-    if not mark.label:
-        return list(actors)
-    label = text_actor(f" {mark.label} ", 14 * text_scale, mark.color)
+def _piece_ends(path: Path3D) -> np.ndarray:
+    points = np.asarray(path.points, float)
+    if not path.dashed:
+        return np.repeat(points, 2, axis=0)[1:-1]
+    dashes = np.clip(np.linalg.norm(points[-1] - points[0]) / _DASH_MM, 2, 100)
+    return np.linspace(points[0], points[-1], 2 * int(dashes))
+
+
+def _label(path: Path3D, scale: float) -> vtkTextActor:
+    label = text_actor(f" {path.label} ", 14 * scale, path.color)
     label.GetTextProperty().SetJustificationToLeft()
     label.GetTextProperty().SetVerticalJustificationToBottom()
-    label.GetPositionCoordinate().SetCoordinateSystemToWorld()
-    label.GetPositionCoordinate().SetValue(*points[(len(points) - 1) // 2])
-    return [*actors, label]
+    place = label.GetPositionCoordinate()
+    place.SetCoordinateSystemToDisplay()
+    place.SetValue(8 * scale, 6 * scale)  # beside the path, so as not to cover it
+    place.SetReferenceCoordinate(anchor := vtkCoordinate())
+    anchor.SetCoordinateSystemToWorld()
+    anchor.SetValue(*path.points[(len(path.points) - 1) // 2])
+    return label
 
 
 def _surface(shape: Sphere | Volume) -> pv.PolyData:

@@ -12,7 +12,7 @@ from fibseg.data.volume import Volume
 from fibseg.render import _actors
 from fibseg.render.anatomy import window
 from fibseg.render.camera import Camera, side_letters
-from fibseg.render.marks import Mark, Path3D
+from fibseg.render.marks import Body, Mark, Path3D
 from fibseg.render.strands import Strands
 
 BACKGROUND = _actors.BACKGROUND
@@ -48,7 +48,7 @@ class Scene:
         self._meshes: dict[Strands, _actors.FiberActor] = {}
         self._fibers: _actors.FiberActor | None = None
         self._groups: dict[str, list[vtkProp]] = {}
-        self._marks: dict[str, tuple[Mark, ...]] = {}
+        self._paths: dict[str, list[Path3D]] = {}
         self._anatomy: tuple[Volume, tuple[float, float]] | None = None
         self._add_orientation()
 
@@ -78,17 +78,16 @@ class Scene:
         self._replace("planes", list(planes))
 
     def show_marks(self, key: str, marks: Iterable[Mark]) -> None:
-        self._marks[key] = marks = tuple(marks)
-        scales = self.scale, self.scale * self._text_scale
-        actors = [actor for mark in marks for actor in _actors.mark_actors(mark, *scales)]
-        self._replace(f"marks {key}", actors)
+        marks = tuple(marks)
+        self._paths[key] = [mark for mark in marks if isinstance(mark, Path3D)]
+        self._replace(f"bodies {key}", _actors.body_actors(m for m in marks if isinstance(m, Body)))
+        self._show_paths(key)
 
     def set_scale(self, scale: float) -> None:
         if scale != self.scale:
             self.scale = scale
-            for key, marks in self._marks.items():
-                if any(isinstance(mark, Path3D) for mark in marks):
-                    self.show_marks(key, marks)
+            for key in self._paths:
+                self._show_paths(key)
 
     def frame(self, points: np.ndarray) -> None:
         self.camera = self.camera.framing(points, self.size[0] / self.size[1])
@@ -124,6 +123,10 @@ class Scene:
 
     def close(self) -> None:
         self._plotter.close()
+
+    def _show_paths(self, key: str) -> None:
+        scales = self.scale, self.scale * self._text_scale
+        self._replace(f"paths {key}", _actors.path_actors(self._paths[key], *scales))
 
     def _points_around(self, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
         """Return what is drawn around a pixel, the nearest first, and which lies on a plane."""

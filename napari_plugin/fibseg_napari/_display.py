@@ -20,7 +20,7 @@ PICKED_COLORS = ("#ffffff", "#ffe14d")
 LINK_COLORS = {"must": "#3dff8b", "cannot": "#ff4d4d"}
 
 _MAX_SELECTED = 50_000
-_MOST_LINKS = 100  # the newest; a links file can hold thousands
+_MOST_LINKS = 500  # the newest; a links file can hold thousands
 _LEAST_OF_A_NAMED_BUNDLE = 10
 
 

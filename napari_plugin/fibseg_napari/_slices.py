@@ -45,7 +45,7 @@ class Slices(QObject):
         self._extent: np.ndarray | None = None  # two corners, in napari's world
         self._fitted_zoom = 0.0
         self._steering = False
-        self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._draw_lines)
+        self._soon = QTimer(self, singleShot=True, interval=10, timeout=self._draw_lines)
         self.workspace.opened.connect(self._start_over)
         self.workspace.volumes_changed.connect(self._follow_volumes)
         self.workspace.cursor_moved.connect(self._follow_cursor)
@@ -288,7 +288,9 @@ class Slices(QObject):
                 metadata={"fibseg": self.workspace} if name == FIBERS else {},
             )
             self._insert(layer, len(self.viewer.layers))
-        layer.data = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1) / layer.scale
+        vectors = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1) / layer.scale
+        if not np.array_equal(vectors, layer.data):  # slow, and most clicks change only colours
+            layer.data = vectors
         if len(ends):
             layer.edge_color = np.column_stack([colors, np.ones(len(ends))])
         self._steering = False

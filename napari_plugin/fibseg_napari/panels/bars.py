@@ -144,5 +144,7 @@ class SliceOverlay(QObject):
             value = anatomy.sample(cursor[None])[0]
             number = f"{value:.0f}" if abs(value) >= 100 else f"{value:.2g}"
             text += f"   {title_of(self.workspace.anatomy_role or '')} {number}"
+        elif anatomy is None:
+            text += "   (fiber density; no anatomy is open)"
         self.place.setText(text)
         self.place.setGeometry(8, height - 24, width - 16, 20)

@@ -10,18 +10,31 @@ from qtpy.QtCore import QSignalBlocker, Qt, QTimer
 from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QLabel, QSlider, QWidget
 
 from fibseg import ensemble
+from fibseg.tracts.segmentation import Segmentation
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.parts import choice, fill, fill_with, row, tip
 
 _METHODS = {"average": "Average linkage", "single": "Single linkage", "ensemble": "Ensemble"}
 _DISTANCES = {"mean": "Mean of both ways", "min": "Smaller of both", "max": "Larger of both"}
+_INSTANT_CONSENSUS = (None, "eac-al")  # the others may take seconds for each T
 _STEPS_A_MM = 10
+_REPLOT_MS = 100
 _INK = "#b8bfca"
 
 
 def _set(workspace: Workspace, setting: str, value: object) -> bool:
     seg = workspace.segmentation
-    return seg is not None and workspace.act(lambda: setattr(seg, setting, value))
+    if seg is None:
+        return False
+    if setting == "threshold" and seg.consensus not in _INSTANT_CONSENSUS and not workspace.busy:
+        workspace.run("Clustering", lambda: setattr(seg, setting, value))
+        return False  # so far
+    return workspace.act(lambda: setattr(seg, setting, value))
+
+
+def _basis_of(seg: Segmentation) -> tuple[object, ...]:
+    """Return all that the curve of clusters against T depends on, but for the cutoff."""
+    return seg.fibers, seg.method, seg.distance, seg.consensus
 
 
 class ThresholdControl(QWidget):
@@ -79,14 +92,15 @@ class ClusteringPanel(QWidget):
         self.plot.setFixedHeight(170)
         self.plot.setToolTip(tip("Click to set T"))
         self.plot.wheelEvent = lambda event: event.ignore()
-        self.axes = self.plot.figure.add_subplot()
+        self.axes = self.plot.figure.add_subplot(visible=False)
         self.form = QFormLayout(self)
         self.form.setContentsMargins(0, 0, 0, 0)
         self.form.addRow(self.plot)
         self.form.addRow("Outlier cutoff", row(self.cutoff, self.cutoff_count))
         for name, box in self.choices.items():
             self.form.addRow(name.capitalize(), box)
-        self._replot = QTimer(self, singleShot=True, interval=100, timeout=self._draw)
+        self._prepared: tuple[object, ...] = ()
+        self._replot = QTimer(self, singleShot=True, timeout=self._draw)
         self.cutoff.valueChanged.connect(self._set_cutoff)
         self.plot.mpl_connect("button_press_event", self._set_threshold)
         workspace.changed.connect(self._refresh)
@@ -123,12 +137,23 @@ class ClusteringPanel(QWidget):
         self.form.setRowVisible(self.choices["consensus"], seg.method == "ensemble")
         if seg.method == "ensemble":
             fill(self.choices["consensus"], {m: m for m in ensemble.methods()}, seg.consensus)
-        self._replot.start()
+        self._replot.start(_REPLOT_MS)
+
+    def _ready(self, basis: tuple[object, ...]) -> None:
+        self._prepared = basis
+        self._replot.start(0)
 
     def _draw(self) -> None:
         seg, axes = self.workspace.segmentation, self.axes
         if self.workspace.busy:
-            self._replot.start()
+            self._replot.start(_REPLOT_MS)
+        elif seg is not None and (basis := _basis_of(seg)) != self._prepared:
+            # The first curve of a method tries every T, which takes seconds on a whole brain.
+            axes.set_visible(False)
+            self.plot.draw()
+            self.workspace.run(
+                "Trying thresholds", seg.threshold_curve, lambda _: self._ready(basis)
+            )
         elif seg is not None:
             thresholds, found, accepted = seg.threshold_curve()
             axes.clear()
@@ -136,7 +161,7 @@ class ClusteringPanel(QWidget):
             axes.plot(thresholds, accepted, color="#4cc9f0", label="accepted")
             axes.axvline(seg.threshold, color="#ffe14d", linewidth=1)
             axes.set_yscale("symlog", linthresh=1, linscale=0.3)
-            axes.set(facecolor="none", ylim=(0, None), xmargin=0)
+            axes.set(visible=True, facecolor="none", ylim=(0, None), xmargin=0)
             axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
             axes.set_xlabel("T (mm)", color=_INK, fontsize=8, labelpad=1)
             axes.set_ylabel("clusters", color=_INK, fontsize=8, labelpad=1)

@@ -98,7 +98,7 @@ def test_the_list_hides_isolates_names_merges_splits_and_locks(app, user, combs)
     assert len(set(combs.labels[:12])) == 2 and len(shown(app)) == 31
 
 
-def test_threshold_cutoff_and_method_follow_their_controls(app, user, combs):
+def test_threshold_cutoff_and_method_follow_their_controls(app, user, combs, qtbot):
     slider, clustering = app.panel.threshold.slider, app.panel.clustering
     share = (slider.value() - slider.minimum()) / (slider.maximum() - slider.minimum())
     user.drag(
@@ -106,7 +106,7 @@ def test_threshold_cutoff_and_method_follow_their_controls(app, user, combs):
     )
     assert combs.threshold == combs.threshold_range[1] and len(combs.history) == 1
     user.unfold("Clustering")
-    user.app.panel.clustering._draw()
+    qtbot.waitUntil(clustering.axes.get_visible, timeout=60_000)
     assert np.array_equal(clustering.axes.lines[1].get_ydata(), combs.threshold_curve()[2])
     x, y = clustering.axes.transData.transform((15, 2))
     user.click(clustering.plot, QPoint(round(x), round(clustering.plot.height() - y)))

@@ -1,0 +1,167 @@
+"""Saving, autosave, recovery, and the question before closing."""
+
+import subprocess
+import sys
+import threading
+
+import pytest
+from qtpy.QtWidgets import QApplication
+
+import fibseg
+from fibseg.tracts.case.stored import Snapshot
+from fibseg_napari._workspace import Workspace
+from fibseg_napari.case.autosave import Autosave
+from fibseg_napari.case.saving import Keeper
+
+# A window's worth of work, which stops for ever in the middle of writing a case.
+DOOMED = """
+import sys, threading
+from pathlib import Path
+import numpy as np
+from qtpy.QtCore import QCoreApplication
+import fibseg
+from fibseg_napari._workspace import Workspace
+from fibseg_napari.case.saving import Keeper
+
+application, workspace, path = QCoreApplication([]), Workspace(None), Path(sys.argv[1])
+keeper, seg = Keeper.of(workspace), fibseg.Segmentation.load(path)
+workspace.open_segmentation(seg, source=path)
+seg.rename(0, "Autosaved")
+while keeper.writer.busy:
+    application.processEvents()
+
+def half(stream, array, **_):
+    stream.write(array.tobytes()[:100])
+    print("writing", flush=True)
+    threading.Event().wait()
+
+np.save = half
+seg.rename(0, "Too late")
+seg.save(path)
+"""
+
+
+@pytest.fixture
+def keeper(app, workspace):
+    keeper = Keeper.of(workspace)
+    workspace.guards.append(keeper._may_lose)
+    return keeper
+
+
+def copied(keeper, qtbot):
+    qtbot.waitUntil(lambda: not keeper.writer.busy, timeout=60_000)
+    return keeper.autosave and fibseg.Segmentation.load(keeper.autosave.file)
+
+
+def abandoned():
+    found = list(Autosave.abandoned())
+    for autosave in found:
+        autosave.release()
+    return found
+
+
+def test_save_asks_for_a_name_once_and_takes_the_apps_maps_along(
+    app, keeper, user, workspace, phantom, tmp_path, qtbot
+):
+    workspace.tracking_options["fibers"] = 300
+    workspace.open_path(phantom / "phantom.nii.gz")
+    user.settle()
+    user.will_choose_file(tmp_path / "visit.2")
+    user.click(app.panel.save)
+    workspace.segmentation.rename(0, "Second")
+    assert keeper.unsaved
+    app.window.activateWindow()
+    qtbot.waitUntil(app.window.isActiveWindow)
+    user.press("Ctrl+S")
+    assert not keeper.unsaved and copied(keeper, qtbot) is None
+    workspace.storage.clear()
+    case = fibseg.Segmentation.load(tmp_path / "visit.2.fibseg")
+    assert case.bundles[0].name == "Second"
+    assert case.images["fa"].parent == tmp_path / "visit.2_images"
+
+
+def test_clicks_go_on_while_autosave_writes(keeper, combs, user, qtbot, monkeypatch):
+    disk, save = threading.Event(), Snapshot.save
+    monkeypatch.setattr(Snapshot, "save", lambda *a: disk.wait(60) and save(*a))
+    for a, b in ((0, 15), (25, 30)):
+        user.click_fiber(a)
+        user.click_fiber(b)
+        user.press("M")
+    assert len(combs.links) == 2 and keeper.writer.busy
+    disk.set()
+    assert copied(keeper, qtbot).links == combs.links
+    assert not abandoned()  # its window lives
+    user.press("Ctrl+Z", "Ctrl+Z")
+    assert not keeper.unsaved and copied(keeper, qtbot) is None
+
+
+def test_a_failing_autosave_is_said(keeper, combs, qtbot, errors, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setattr("fibseg_napari.case.autosave._root", lambda: tmp_path / "file/below")
+    combs.must_link(0, 15)
+    qtbot.waitUntil(lambda: bool(errors))
+    assert errors[0].startswith("Autosave failed, so save the case yourself")
+
+
+def test_closing_asks_about_unsaved_work(app, keeper, combs, user, workspace, tmp_path, errors):
+    assert workspace.may_discard()
+    combs.must_link(0, 15)
+    asked = user.will_answer("Cancel")
+    app.window.close()
+    assert asked and app.window.isVisible() and not workspace.closed
+
+    keeper.path = tmp_path / "file/case.fibseg"
+    (tmp_path / "file").touch()
+    user.will_answer("Save")
+    app.window.close()
+    assert app.window.isVisible() and "cannot write there" in errors[0]
+
+    keeper.path = tmp_path / "case.fibseg"
+    user.will_answer("Save")
+    assert workspace.may_discard() and fibseg.Segmentation.load(keeper.path).links == combs.links
+
+
+@pytest.mark.parametrize("discarded", [True, False])
+def test_work_waits_for_the_next_window_unless_it_was_given_up(
+    keeper, combs, user, workspace, discarded
+):
+    combs.must_link(0, 15)
+    if discarded:
+        user.will_answer("Discard")
+        assert workspace.may_discard()
+    workspace.close()
+    left = [fibseg.Segmentation.load(found.file).links for found in abandoned()]
+    assert left == ([] if discarded else [combs.links])
+
+
+def test_a_kill_in_the_middle_of_a_save_loses_nothing_that_was_written(
+    app, keeper, combs, user, workspace, tmp_path, qtbot
+):
+    path = tmp_path / "case.fibseg"
+    combs.name = "Patient <7>"
+    combs.save(path)
+    saved = path.read_bytes()
+    with subprocess.Popen([sys.executable, "-c", DOOMED, path], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline().startswith(b"writing")
+            assert not abandoned()
+        finally:
+            process.kill()
+    assert path.read_bytes() == saved
+
+    workspace.open_segmentation(None)
+    new_window = Workspace(None)
+    for answer, offer in (
+        ("Later", lambda: Keeper(new_window)),
+        ("Recover", keeper.offer_recovery),
+    ):
+        asked = user.will_answer(answer)
+        offer()
+        qtbot.waitUntil(lambda asked=asked: bool(asked) and not QApplication.activeModalWidget())
+        assert "Patient <7>" in asked[0]
+    user.settle()
+    assert workspace.segmentation.bundles[0].name == "Autosaved"
+    assert keeper.unsaved and keeper.path == path
+    user.click(app.panel.save)
+    assert fibseg.Segmentation.load(path).history == ["Rename Bundle 0 to 'Autosaved'"]
+    assert copied(keeper, qtbot) is None and not abandoned()
