@@ -59,6 +59,9 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         }
         recipe = {"n_partitions": self.n_partitions, "algorithms": self.algorithms}
         self.partitions_ = generate(table, **{**both, **recipe, **(self.generation or {})})
+        if self.n_clusters is None and self.method == "auto":
+            # A median is as fine as its members, whose K was only drawn; the tree finds the gaps.
+            both["n_clusters"] = int(combine(self.partitions_, "eac-al", **both).labels.max()) + 1
         result = combine(self.partitions_, self.method, X=table, **both, **(self.options or {}))
         self.labels_, self.method_, self.reason_ = result.labels, result.method, result.reason
         self.n_clusters_ = int(result.labels.max()) + 1

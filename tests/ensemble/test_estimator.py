@@ -16,6 +16,11 @@ def test_scikit_learn_accepts_it():
     assert sum(result["status"] == "passed" for result in results) > 35
 
 
+def test_it_finds_the_number_of_clusters():
+    X, truth = make_blobs(300, centers=[[0, 0], [8, 0], [0, 8]], random_state=0)
+    assert adjusted_rand_score(truth, ConsensusClustering(n_partitions=20).fit_predict(X)) == 1
+
+
 def test_in_a_pipeline_with_links():
     X, truth = make_blobs(90, centers=[[0, 0], [9, 0], [0, 9]], shuffle=False, random_state=0)
     model = ConsensusClustering(3, n_partitions=10, generation={"max_clusters": 4})

@@ -17,17 +17,19 @@ class Tree:
     leaves: int
     pairs: np.ndarray
     likeness: np.ndarray
+    cohesion: float  # the mean likeness within the leaves
 
     @classmethod
     def grow(cls, units: Units, single_likeness: np.ndarray | None = None) -> "Tree":
         """Use average linkage, or single linkage on the matrix given, which is overwritten."""
         single = single_likeness is not None
         matrix = units.likeness(units, np.float32) if single_likeness is None else single_likeness
+        cohesion = float(np.average(matrix.diagonal(), weights=units.sizes))
         a, b = units.apart.T
         matrix[a, b] = matrix[b, a] = -np.inf
         pairs, likeness = _chain(matrix, units.sizes.astype(float), single)
         order = np.argsort(-likeness, kind="stable")
-        return cls(len(units), pairs[order], likeness[order])
+        return cls(len(units), pairs[order], likeness[order], cohesion)
 
     @property
     def fewest(self) -> int:
@@ -41,7 +43,7 @@ class Tree:
 
     def longest_lived(self, most: int) -> int:
         """Return the K that holds over the widest range of likeness (Fred and Jain)."""
-        lifetimes = -np.diff(np.r_[1, self.likeness, 0])[::-1]
+        lifetimes = -np.diff(np.r_[self.cohesion, self.likeness, 0])[::-1]
         if self.fewest == 1 and len(self.pairs):
             # Chance alone makes any two clusters somewhat alike; only a majority joins the last.
             lifetimes[0] -= 0.5

@@ -34,7 +34,8 @@ def random_walker(task: Task, *, neighbors: int, beta: float) -> np.ndarray:
     regions = replace(objects, apart=apart).merged(region_of)
     chosen = regions.sample(max(_MAX_REGIONS, 2 * (task.k or 0)), task.rng())
     grouped = np.full(len(regions) + 1, -1)
-    grouped[chosen] = _group(regions.only(chosen), task.k)
+    some = regions.only(chosen)
+    grouped[chosen] = cut(Tree.grow(some), some, task.k)  # eq. 4.1 is average linkage
     seeds = grouped[region_of]
     unseeded_links = task.links.members[seeds[task.links.members] < 0]
     if len(unseeded_links):
@@ -128,14 +129,3 @@ def _regions(task: Task, a: np.ndarray, b: np.ndarray, agreement: np.ndarray) ->
     seeded = region >= 0
     kinds = min(len(np.unique(region[seeded])), len(np.unique(task.unit_of[seeded])))
     return renumber(region) if kinds >= (task.k or 2) else task.unit_of
-
-
-def _group(regions: Units, k: int | None) -> np.ndarray:
-    """Merge the regions by eq. 4.1; without K, down to where they are nearest to the ensemble."""
-    tree = Tree.grow(regions)
-    if k is not None:
-        return cut(tree, regions, k)
-    fewest = max(tree.fewest, min(2, int(np.median(regions.cluster_counts))))
-    most = max(fewest, min(len(regions), regions.cluster_counts.max()))
-    tried = np.unique(np.geomspace(fewest, most, 100).round().astype(int))
-    return min(map(tree.cut, tried), key=lambda labels: regions.cost(labels, "van-dongen"))
