@@ -11,6 +11,7 @@ from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg._base.progress import report
 from fibseg.data.links import Links
+from fibseg.ensemble._consensus.repair import colour_exactly
 from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
 
 MAX_SHORTCUT_OBJECTS = 5000
@@ -70,10 +71,7 @@ def _best(
     for run in range(as_count(n_init, "n_init", 1)):
         report("Clustering with links", run / n_init)
         results.append(start(k, rng))
-    labels = min(results, key=lambda result: ((result[1] < 0).sum(), result[0]))[1]
-    if (labels < 0).any():
-        raise InputError(f"found no way to keep the cannot-links with {k} clusters; raise K")
-    return labels
+    return min(results, key=lambda result: result[0])[1]
 
 
 class _Assigner:
@@ -84,18 +82,23 @@ class _Assigner:
         self._sum = sparse.csr_array((np.ones(count), (self.group, np.arange(count))))
         apart = np.searchsorted(names, np.array(sorted(links.apart), np.int64).reshape(-1, 2))
         self._bound, ends = np.unique(apart, return_inverse=True)
-        a, b = ends.reshape(-1, 2).T
+        self._apart = ends.reshape(-1, 2)
+        a, b = self._apart.T
         self._enemies = sparse.csr_array(
             (np.ones(2 * len(a)), (np.r_[a, b], np.r_[b, a])), shape=(len(self._bound),) * 2
         )
 
-    def __call__(self, cost: np.ndarray) -> np.ndarray:
+    def __call__(self, cost: np.ndarray, *, insist: bool) -> np.ndarray:
+        """A dead end leaves -1. To ``insist`` is to search on then, or refuse an impossible K."""
         summed = self._sum @ cost
         labels = summed.argmin(axis=1)
         if len(self._bound):
             labels[self._bound] = _assign_bound(
                 summed[self._bound], self._enemies.indptr, self._enemies.indices
             )
+        if insist and labels.min() < 0:
+            bound = summed[self._bound]
+            labels[self._bound] = colour_exactly(-bound / (bound.max() or 1), self._apart)
         return labels[self.group]
 
 
@@ -146,17 +149,18 @@ def _alternate(
         chances = nearest / nearest.sum() if nearest.any() else None
         cost[:, cluster] = cost_to(np.asarray(rng.choice(count, p=chances)))
         nearest = np.minimum(nearest, cost[:, cluster]) if cluster else cost[:, 0]
-    best, labels = (count + 1, np.inf), np.full(count, -1)
-    for _ in range(_MAX_ROUNDS):
-        proposed = assign(cost)
-        for cluster in np.unique(proposed[proposed >= 0]):
+    best, labels = np.inf, np.zeros(count, np.int64)
+    for done in range(_MAX_ROUNDS):
+        proposed = assign(cost, insist=not done)
+        if proposed.min() < 0:
+            break
+        for cluster in np.unique(proposed):
             cost[:, cluster] = recentre(proposed == cluster, cluster)
-        placed = np.flatnonzero(proposed >= 0)
-        score = (count - len(placed), float(cost[placed, proposed[placed]].sum()))
+        score = float(cost[np.arange(count), proposed].sum())
         if score >= best:
             break
         best, labels = score, proposed
-    return best[1], labels
+    return best, labels
 
 
 def cop_starts(X: np.ndarray, links: Links) -> Start:

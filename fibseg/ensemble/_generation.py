@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
 
+import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -62,6 +63,8 @@ def generate(
         raise InputError(f"min_difference is a share from 0 to below 1, not {min_difference!r}")
     rng = np.random.default_rng(random_state)
     k_range = _k_range(n_clusters, max_clusters, len(table))
+    if n_clusters is None and max_clusters is None:
+        k_range = _room_for(links, k_range)
     recipe = _Recipe(table, links, k_range, attributes, objects, rng)
     compared = rng.permutation(len(table))[:_COMPARED_OBJECTS]
 
@@ -174,6 +177,13 @@ def _k_range(low: int | None, high: int | None, count: int) -> tuple[int, int]:
     if high is not None:
         return fewest, as_count(high, "max_clusters", fewest, count)
     return fewest, min(count, 2 * fewest if low else int(np.clip(np.sqrt(count), 4, 20)))
+
+
+def _room_for(links: Links, k_range: tuple[int, int]) -> tuple[int, int]:
+    """Raise a range of K that nobody chose to where the cannot-links can surely be kept."""
+    colours = nx.greedy_color(nx.Graph(sorted(links.apart)), "DSATUR")
+    needed = max(colours.values(), default=0) + 1
+    return max(k_range[0], needed), max(k_range[1], needed)
 
 
 def _difference(a: np.ndarray, b: np.ndarray) -> float:

@@ -40,8 +40,9 @@ def combine_segmentations(
 
     Its regions count from 1, the largest first, and 0 is the one that the inputs mostly call 0.
     Super-pixels below ``min_size`` pixels join the neighbour most alike in ``image``, or else in
-    their labels. A method that needs ``n_clusters`` is by default given the inputs' mean. Links
-    join pixels, numbered as by `numpy.ravel_multi_index`. The rest is as for `combine`.
+    their labels. A method that needs ``n_clusters`` is by default given the inputs' mean, and so is
+    "auto" if they all have the same. Links join pixels, numbered as by `numpy.ravel_multi_index`.
+    The rest is as for `combine`.
     """
     chosen = describe(method)
     images = _as_images(segmentations)
@@ -53,8 +54,12 @@ def combine_segmentations(
     unit_of = pieces.units(most, as_count(min_size, "min_size", 1), between.members)
     example = np.unique(unit_of, return_index=True)[1][int(unit_of.min() < 0) :]
     unit_of = pieces.filled(unit_of, borders)
-    if n_clusters is None and chosen.needs_k:
-        n_clusters = min(round(float(np.mean(pieces.rows.max(axis=0) + 1))) or 1, len(example))
+    counts = pieces.rows.max(axis=0) + 1
+    # The median of masks, which all have two regions, may well have a third along the border.
+    agreed = method == "auto" and counts.min() == counts.max() and not len(links.cannot)
+    if n_clusters is None and (chosen.needs_k or agreed):
+        separable = distinct_rows(pieces.rows[example]).max() + 1 - len(links.must)
+        n_clusters = int(max(1, min(round(counts.mean()), separable)))
 
     areas = np.bincount(unit_of + 1, pieces.sizes)[1:]
     copies = np.ceil(areas * min(1, _ROWS / areas.sum())).astype(int)

@@ -33,6 +33,13 @@ def as_count(value: object, name: str, low: int, high: int | None = None) -> int
 
 
 def as_links(must_link: Pairs, cannot_link: Pairs, count: int) -> Links:
-    links = Links.from_pairs(must_link, cannot_link)
+    try:
+        must, cannot = (
+            [(a, b) for a, b in (() if pairs is None else pairs)]
+            for pairs in (must_link, cannot_link)
+        )
+    except (TypeError, ValueError):
+        raise InputError("must_link and cannot_link are lists of pairs, such as [(0, 5)]") from None
+    links = Links.from_pairs(must, cannot)
     links.check_range(count)
     return links

@@ -45,6 +45,14 @@ def test_a_k_that_the_links_make_impossible_is_refused():
         cop_kmeans(np.eye(5), n_clusters=2, cannot_link=[(0, 1), (1, 2), (0, 2)])
 
 
+def test_a_dead_end_of_the_greedy_order_is_escaped():
+    for seed in range(12):  # three-colourable graphs near the density where that is hardest
+        rng = np.random.default_rng(seed)
+        cannot = true_links(np.arange(60) % 3, 210, seed)["cannot_link"]
+        labels = cop_kmeans(rng.normal(size=(60, 2)), n_clusters=3, n_init=1, cannot_link=cannot)
+        assert set(labels) == {0, 1, 2} and all(labels[a] != labels[b] for a, b in cannot)
+
+
 def test_must_links_are_shortcuts():
     X = np.random.default_rng(0).normal(size=(25, 2))
     must = [(0, 1), (1, 2), (5, 9), (7, 20)]

@@ -103,12 +103,18 @@ def test_every_partition_keeps_the_links(algorithms):
         ({"algorithms": "dbscan"}, "choose from"),
         ({"algorithms": "spectral", "must_link": MUST}, "cannot take links"),
         ({"algorithms": "metric-learning", "must_link": MUST}, "needs both"),
+        ({"must_link": (0, 1)}, "lists of pairs"),
         ({"must_link": [(0, 90)]}, "no object 90"),
     ],
 )
 def test_refusals(options, cause):
     with pytest.raises(InputError, match=cause):
         generate(**{"X": X, **options})
+
+
+def test_an_open_k_makes_room_for_the_cannot_links():
+    partitions = generate(X, n_partitions=12, cannot_link=list(combinations(range(4), 2)))
+    assert all(len(set(labels[:4])) == 4 for labels in partitions.T)
 
 
 def test_it_can_be_cancelled():
