@@ -140,7 +140,7 @@ class Units:
         """
         check_cells(len(self), len(others), MAX_CELLS * 8 // np.dtype(dtype).itemsize)
         weighted = (others.cells * self.weights[self.owner]).tocsr()
-        result = np.empty((len(self), len(others)), dtype)
+        result: np.ndarray = np.empty((len(self), len(others)), dtype)
         for span in spans(len(others), max(1, _BLOCK_CELLS // max(self.cells.shape))):
             if span.start:
                 report("Comparing objects", span.start / len(others))
@@ -191,6 +191,19 @@ def totals_to(
 def mass(counts: np.ndarray, metric: str) -> np.ndarray:
     """Mirkin, and VI times n, are the masses of both margins less twice those of the cells."""
     return xlogy(counts, counts) / np.log(2) if metric == "vi" else np.square(counts, dtype=float)
+
+
+def pair_agreement(
+    partitions: np.ndarray, weights: np.ndarray, a: np.ndarray, b: np.ndarray
+) -> np.ndarray:
+    """Return the co-association of the pairs (a, b); 0 for one that no partition labels."""
+    together, judged = np.zeros((2, len(a)))
+    for labels, weight in zip(np.ascontiguousarray(partitions.T), weights, strict=True):
+        ours, theirs = labels[a], labels[b]
+        both = weight * ((ours >= 0) & (theirs >= 0))
+        judged += both
+        together += both * (ours == theirs)
+    return np.divide(together, judged, out=together, where=judged > 0)
 
 
 def indicator(labels: np.ndarray, count: int | None = None) -> sparse.csr_array:

@@ -47,7 +47,7 @@ def ranked_members(task: Task, metric: str) -> list[np.ndarray]:
     """Return the partitions, their gaps filled, from the least sum of distances up."""
     if ("members", metric) not in task.shared:
         units, scored = task.units, []
-        for partition in np.flatnonzero(units.weights):
+        for partition in np.flatnonzero(units.weights).tolist():
             report("Comparing partitions", partition / len(units.weights))
             labels = completed(units, units.member(partition))
             scored.append((units.cost(labels, metric), partition, labels.astype(np.int32)))

@@ -14,7 +14,7 @@ from fibseg.ensemble._consensus.linkage import cut
 from fibseg.ensemble._consensus.repair import completed
 from fibseg.ensemble._consensus.task import Task, labels_objects
 from fibseg.ensemble._consensus.tree import Tree
-from fibseg.ensemble._units import Units, check_cells, renumber
+from fibseg.ensemble._units import Units, check_cells, pair_agreement, renumber
 from fibseg.ensemble._walker import walk
 
 MAX_OBJECTS_WITHOUT_GRAPH = 20_000
@@ -45,19 +45,6 @@ def random_walker(task: Task, *, neighbors: int, beta: float) -> np.ndarray:
     graph = sparse.coo_array((np.exp(-beta * (1 - agreement)), (a, b)), shape=(len(seeds),) * 2)
     labels = completed(objects, walk(graph + graph.T, seeds)[0])
     return np.where(task.unit_of < 0, -1, labels)
-
-
-def pair_agreement(
-    partitions: np.ndarray, weights: np.ndarray, a: np.ndarray, b: np.ndarray
-) -> np.ndarray:
-    """Return the co-association of the pairs (a, b); 0 for one that no partition labels."""
-    together, judged = np.zeros((2, len(a)))
-    for labels, weight in zip(np.ascontiguousarray(partitions.T), weights, strict=True):
-        ours, theirs = labels[a], labels[b]
-        both = weight * ((ours >= 0) & (theirs >= 0))
-        judged += both
-        together += both * (ours == theirs)
-    return np.divide(together, judged, out=together, where=judged > 0)
 
 
 def _edges(task: Task, objects: Units, neighbors: int) -> tuple[np.ndarray, np.ndarray]:
