@@ -49,7 +49,8 @@ class Camera:
         if not len(points):
             return self
         seen = points @ self.axes.T
-        low, high = seen.min(axis=0), seen.max(axis=0)
+        strays = len(seen) // 20_000  # so that a point far astray does not shrink the brain
+        low, high = np.partition(seen, (strays, -1 - strays), axis=0)[[strays, -1 - strays]]
         width, height, _ = (high - low) / 2 * _MARGIN
         half_height = max(height, width / aspect, at_least)
         return Camera((low + high) / 2 @ self.axes, self.axes, float(half_height))

@@ -1,6 +1,6 @@
 """Aligning an anatomical image to the scan, together with the masks drawn on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,9 +18,13 @@ from fibseg_napari._workspace import Workspace
 
 
 def align(
-    workspace: Workspace, role: str, layers: Sequence[Labels], regions: Sequence[Region]
+    workspace: Workspace,
+    layers: Sequence[Labels],
+    regions: Sequence[Region],
+    then: Callable[[], object],
 ) -> None:
-    """Move an image rigidly onto the b0, and these layers and mask regions with it."""
+    """Move the shown image rigidly onto the b0, and these layers and mask regions with it."""
+    role = workspace.anatomy_role or ""
     seg, image, b0 = workspace.segmentation, workspace.volumes[role], workspace.volumes["b0"]
     assert seg is not None
 
@@ -45,6 +49,7 @@ def align(
             layer.scale, layer.translate = place["scale"], place["translate"]
         _remember(seg.details, image.grid, matrix)
         workspace.add_volumes({role: _moved(image, matrix)}, {role: path})
+        then()
         center = image.grid.to_world(np.array(image.grid.shape) / 2)
         shift = np.linalg.norm(matrix[:3, :3] @ center + matrix[:3, 3] - center)
         turn = np.degrees(np.arccos(np.clip((np.trace(matrix[:3, :3]) - 1) / 2, -1, 1)))

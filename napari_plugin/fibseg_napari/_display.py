@@ -29,7 +29,7 @@ class Display(QObject):
 
     fibers_changed = Signal()
     marks_changed = Signal(str)
-    look_at = Signal(object)  # points that the views should turn to
+    look_at = Signal(object)  # points that the 3D view should turn to; None turns it back
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)

@@ -14,6 +14,8 @@ from fibseg._base.errors import InputError
 from fibseg.data.volume import Grid, Volume
 from fibseg.render.anatomy import corners
 
+MASK_OF_CASE = "fibseg mask"  # in the metadata of a layer that was opened from a mask file
+
 
 def swap_axes(points: Any) -> np.ndarray:
     """Turn RAS+ points into napari's world coordinates, or back."""

@@ -20,7 +20,7 @@ from fibseg.io.tractograms.box import check_overlap
 from fibseg.tracts.segmentation import Segmentation
 from fibseg_napari import _dialogs
 from fibseg_napari._alignment import placed
-from fibseg_napari._layers import layer_arguments
+from fibseg_napari._layers import MASK_OF_CASE, layer_arguments
 from fibseg_napari._roles import TRACKED, role_of, title_of
 from fibseg_napari._workspace import Workspace
 
@@ -173,7 +173,10 @@ def _open_tractograms(
         except tractograms.TooLarge as error:
             too_large.append(error)
             raise
-        seg = Segmentation(reduce(Fibers.extended, parts))
+        try:
+            seg = Segmentation(reduce(Fibers.extended, parts))
+        except InputError as error:
+            raise InputError(f"{paths[0]}: {error}") from error
         seg.name = ", ".join(map(_case_name, paths))
         maps = _maps_beside(paths[0])
         return seg, paths[0], load_images(maps), maps
@@ -259,7 +262,9 @@ def _show_image(workspace: Workspace, path: Path, result: tuple[str | None, Volu
     role, volume = result
     if role is None:
         data, place = layer_arguments(volume, order=0)
-        workspace.viewer.add_labels(data, name=image_stem(path), **place)
+        workspace.viewer.add_labels(
+            data, name=image_stem(path), metadata={MASK_OF_CASE: True}, **place
+        )
         workspace.say(f"{path.name} is a mask. Under Regions, Mask… makes it a lesion or a region.")
         return
     workspace.add_volumes({role: volume}, {} if role == "dwi mean" else {role: path})

@@ -92,9 +92,11 @@ class Review(QObject):
         if self.question is not None and self.workspace.picked != self.question:
             self.question = None
             self.display.set_context(None)
+            self.display.look_at.emit(None)
             self.asking_changed.emit()
 
     def _start_over(self) -> None:
         self.question = None
         self._skipped.clear()
+        self.display.look_at.emit(None)
         self.asking_changed.emit()

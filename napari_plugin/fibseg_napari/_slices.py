@@ -16,7 +16,7 @@ from fibseg.render.anatomy import window
 from fibseg.render.camera import side_letters
 from fibseg.render.sections import Lines, fiber_lines, mark_lines
 from fibseg_napari._display import Display
-from fibseg_napari._layers import layer_arguments, swap_axes
+from fibseg_napari._layers import MASK_OF_CASE, layer_arguments, swap_axes
 from fibseg_napari._roles import shown_images, title_of
 
 FIBERS, MARKS, _DENSITY, _EDGES = "Fibers", "Cursor and marks", "Fiber density", "b0 edges"
@@ -44,6 +44,7 @@ class Slices(QObject):
         self._lines: dict[str, Vectors] = {}
         self._extent: np.ndarray | None = None  # two corners, in napari's world
         self._fitted_zoom = 0.0
+        self._source = self.workspace.source
         self._steering = False
         self._soon = QTimer(self, singleShot=True, interval=10, timeout=self._draw_lines)
         self.workspace.opened.connect(self._start_over)
@@ -132,6 +133,10 @@ class Slices(QObject):
         for layer in (*self._lines.values(), *(layer for _, layer in self._images.values())):
             self._remove(layer)
         self._images, self._lines = {}, {}
+        earlier, self._source = self._source, self.workspace.source
+        if earlier not in (None, self._source):  # a lesion must not show on the next patient
+            for layer in self.viewer.layers:
+                layer.visible &= not layer.metadata.get(MASK_OF_CASE)
 
     def _follow_volumes(self) -> None:
         workspace, first = self.workspace, not self._images

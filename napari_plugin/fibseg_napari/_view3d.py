@@ -39,6 +39,7 @@ class View3D(QWidget):
         self.camera = Camera.standard("left")
         self.tubes = False
         self.planes: frozenset[int] = frozenset()  # world axes
+        self._own_camera: Camera | None = None  # the user's, while a question has taken over
         self._scene: Scene | None = None
         self._image: QImage | None = None
         self._stale = {"fibers", "planes", "frame"}
@@ -137,10 +138,14 @@ class View3D(QWidget):
             self._moving = False
             self._invalidate("fibers")
 
-    def _look_at(self, points: np.ndarray) -> None:
-        aspect = self.width() / self.height()
-        self.camera = self.camera.facing(points).framing(points, aspect, at_least=35).zoomed(0.8)
-        self._stale.discard("frame")
+    def _look_at(self, points: np.ndarray | None) -> None:
+        if points is None:
+            self.camera, self._own_camera = self._own_camera or self.camera, None
+        else:
+            aspect, self._own_camera = self.width() / self.height(), self._own_camera or self.camera
+            self.camera = self._own_camera.facing(points).framing(points, aspect, at_least=35)
+            self.camera = self.camera.zoomed(0.8)
+            self._stale.discard("frame")
         self._invalidate()
 
     # Drawing

@@ -23,7 +23,6 @@ class AnatomyPanel(QWidget):
         super().__init__()
         self.slices, self.workspace = slices, slices.workspace
         self._masks: list[Labels | Region] = []
-        self._aligning = False
         self.convention = choice(_CONVENTIONS, slices.set_radiological)
         self.convention.setCurrentIndex(self.convention.findData(slices.radiological))
         self.convention.setMinimumWidth(100)
@@ -39,7 +38,7 @@ class AnatomyPanel(QWidget):
         self.fibers.toggled.connect(slices.set_draws_fibers)
         self.edges.toggled.connect(slices.show_edges)
         self.workspace.opened.connect(lambda: self.edges.setChecked(False))
-        self.workspace.volumes_changed.connect(self._follow_volumes)
+        self.workspace.volumes_changed.connect(self._refresh)
         self.workspace.changed.connect(self._refresh)
         layers = self.workspace.viewer.layers.events
         for event in (layers.inserted, layers.removed):
@@ -52,12 +51,6 @@ class AnatomyPanel(QWidget):
     def _follow_layers(self, event: object) -> None:
         if isinstance(getattr(event, "value", None), Labels):
             self._refresh()
-
-    def _follow_volumes(self) -> None:
-        self._refresh()
-        if self._aligning and not self.workspace.busy:
-            self._aligning = False
-            self.edges.setChecked(True)
 
     def _refresh(self) -> None:
         workspace, seg = self.workspace, self.workspace.segmentation
@@ -94,5 +87,4 @@ class AnatomyPanel(QWidget):
         ]
         layers = [mask for mask in ticked if isinstance(mask, Labels)]
         regions = [mask for mask in ticked if isinstance(mask, Region)]
-        self._aligning = True
-        align(self.workspace, self.workspace.anatomy_role or "", layers, regions)
+        align(self.workspace, layers, regions, then=lambda: self.edges.setChecked(True))

@@ -10,13 +10,14 @@ from qtpy.QtCore import QSignalBlocker, Qt, QTimer
 from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QLabel, QSlider, QWidget
 
 from fibseg import ensemble
+from fibseg.tracts.clustering.settings import USUAL_CONSENSUS
 from fibseg.tracts.segmentation import Segmentation
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.parts import choice, fill, fill_with, row, tip
 
 _METHODS = {"average": "Average linkage", "single": "Single linkage", "ensemble": "Ensemble"}
 _DISTANCES = {"mean": "Mean of both ways", "min": "Smaller of both", "max": "Larger of both"}
-_INSTANT_CONSENSUS = (None, "eac-al")  # the others may take seconds for each T
+_INSTANT_CONSENSUS = (None, USUAL_CONSENSUS)  # the others may take seconds for each T
 _STEPS_A_MM = 10
 _REPLOT_MS = 100
 _INK = "#b8bfca"

@@ -118,13 +118,15 @@ def test_too_many_fibers_bring_the_offer_of_a_sample(user, workspace, phantom, m
 
 
 def test_dropped_files_make_one_case_and_leave_with_it(app, user, viewer, workspace, phantom, data):
-    drop(app.view, phantom / "t1.nii.gz", phantom / "tracks.trx")
+    drop(app.view, phantom / "t1.nii.gz", phantom / "lesion.nii.gz", phantom / "tracks.trx")
     user.settle()
+    assert viewer.layers["lesion"].visible
     assert workspace.anatomy_role == "t1" and "fa" in workspace.segmentation.images
     drop(app.overlay.canvas, data / "formats/tract.IFOF_R.trk", data / "formats/tract.SLF1_R.tck")
     user.settle()
     assert len(workspace.segmentation.fibers) == 14 + 13
     assert not workspace.volumes and "T1" not in viewer.layers
+    assert not viewer.layers["lesion"].visible
 
 
 def test_fibers_that_miss_the_anatomy_bring_a_warning(app, user, workspace, phantom, tmp_path):
