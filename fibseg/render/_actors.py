@@ -99,7 +99,7 @@ def path_actors(paths: Sequence[Path3D], scale: float, text_scale: float) -> lis
             first = mesh.n_points
             mesh.points = np.concatenate([mesh.points, *dots])
             mesh.verts = pv.CellArray.from_regular_cells(np.arange(first, mesh.n_points)[:, None])
-        for shade, rim, back in (("black", 3, 0.002), (color, 0, 0.0)):  # a rim sets it off
+        for shade, rim, back in (("black", 3, 0.02), (color, 0, 0.0)):  # a rim sets it off
             sizes = {"line_width": (3 + rim) * scale, "point_size": (8 + rim) * scale}
             actor = _actor(mesh, color=shade, lighting=False, **sizes)
             code = _IN_FRONT.format(back=back, share=FRONT_DEPTH)

@@ -19,6 +19,7 @@ BACKGROUND = _actors.BACKGROUND
 
 _LETTER_COLOR = "#e8d98a"
 _PICK_PIXELS = 6
+_PICK_TRIES = 24
 _DEPTH_MM = 500.0  # drawn on either side of the focus
 
 
@@ -111,7 +112,7 @@ class Scene:
         tolerance = (3.5 if self.tubes else 1.5) * self.scale * pixel_mm + 0.05
         points, on_plane = self._points_around(x, y)
         if self._fibers is not None:
-            for point in points[~on_plane][:8]:
+            for point in points[~on_plane][:_PICK_TRIES]:
                 near = self._fibers.strands.nearest(point, self._fibers.shown)
                 if near is not None and near[1] <= tolerance:
                     return Hit(point, near[0])

@@ -77,7 +77,7 @@ class App(QObject):
         self.keys = Keys(self.viewer, self._keys(), self)
         self.panel.list_keys(self.keys.all)
         self._docks: dict[str, QDockWidget] = {}
-        self._is_closing = self._brought_layers = False
+        self._is_asked = self._is_closing = self._brought_layers = False
         for content in self.contents.values():
             content.setStyleSheet(_STYLE)
             content.setAcceptDrops(True)
@@ -117,14 +117,24 @@ class App(QObject):
         if kind in (QEvent.Type.DragEnter, QEvent.Type.Drop):
             return self._take_files(event)
         if kind == QEvent.Type.Close and watched is self.window:
-            self._is_closing = self.workspace.closed or self.workspace.may_discard()
-            event.setAccepted(self._is_closing)
-            return not self._is_closing
+            return self._hold_close(event)
         gone = kind == QEvent.Type.Hide and self._is_closing and not event.spontaneous()
         # A script's viewer.close() closes the canvas first, and cannot be refused.
         if (gone and watched is self.window) or kind == QEvent.Type.Close:
             self.workspace.close()
         return False
+
+    def _hold_close(self, event: QEvent) -> bool:
+        """Ask about unsaved work, and return whether napari is to be kept from closing."""
+        asked, self._is_asked = self._is_asked, False
+        self._is_closing = asked or self.workspace.closed or self.workspace.may_discard()
+        held = not self._is_closing
+        # napari would ask once more, but not when the closing comes from code.
+        if self._is_closing and event.spontaneous() and self.slices.owns_all_layers():
+            self._is_asked = held = True
+            QTimer.singleShot(0, self, lambda: self.window and self.window.close())
+        event.setAccepted(not held)
+        return held
 
     def _attach(self, window: QMainWindow) -> None:
         self.window, center = window, window.centralWidget()

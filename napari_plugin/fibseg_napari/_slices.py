@@ -129,8 +129,14 @@ class Slices(QObject):
 
     # Layers
 
+    def owns_all_layers(self) -> bool:
+        return set(self.viewer.layers) <= set(self._own_layers())
+
+    def _own_layers(self) -> list[Layer]:
+        return [*self._lines.values(), *(layer for _, layer in self._images.values())]
+
     def _start_over(self) -> None:
-        for layer in (*self._lines.values(), *(layer for _, layer in self._images.values())):
+        for layer in self._own_layers():
             self._remove(layer)
         self._images, self._lines = {}, {}
         earlier, self._source = self._source, self.workspace.source

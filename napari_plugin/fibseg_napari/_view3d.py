@@ -48,6 +48,7 @@ class View3D(QWidget):
         self._seconds_a_fiber = 0.0
         self._pressed = self._last = QPointF()
         self._dragged = False
+        self._stage = ""
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._render)
         self._rest = QTimer(self, singleShot=True, interval=250, timeout=self._come_to_rest)
         self._smooth = QTimer(self, singleShot=True, interval=300, timeout=self._smoothen)
@@ -60,6 +61,8 @@ class View3D(QWidget):
         self.workspace.volumes_changed.connect(lambda: self._invalidate("planes"))
         self.workspace.cursor_moved.connect(lambda: self.planes and self._invalidate("planes"))
         self.workspace.cursor_moved.connect(self.update)
+        self.workspace.tasks.progressed.connect(self._show_stage)
+        self.workspace.tasks.busy_changed.connect(lambda: self.update())
         self.workspace.closing.connect(self._close_scene)
         self.workspace.take_picture = self.picture
 
@@ -165,7 +168,8 @@ class View3D(QWidget):
             painter.fillRect(self.rect(), QColor(BACKGROUND))
             painter.setPen(QColor("#aab2bf"))
             if self._image is None:
-                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, _WELCOME)
+                text = f"{self._stage}…" if self.workspace.busy else _WELCOME
+                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, text)
                 return
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             painter.drawImage(self.rect(), self._image)
@@ -194,6 +198,11 @@ class View3D(QWidget):
             for row, (text, color) in enumerate(lines.items()):
                 painter.setPen(QColor(color))
                 painter.drawText(box.translated(0, 17 * row), Qt.AlignmentFlag.AlignRight, text)
+
+    def _show_stage(self, stage: str) -> None:
+        self._stage = stage
+        if self._image is None:
+            self.update()
 
     def _invalidate(self, *parts: str) -> None:
         self._stale.update(parts)
