@@ -76,7 +76,7 @@ def make_plan(task: Task) -> Plan:
         reason = _change(task, record, inputs) or _loss(task, record)
         return Plan("run" if reason else "keep", reason, inputs)
     try:
-        outdated = _change(task, record, _inputs(task)) if record else ""
+        outdated = _change(task, record, _inputs(task)) if record and record["inputs"] else ""
     except InputError:
         outdated = "its input cannot be read"
     current = known and not _loss(task, record)

@@ -89,7 +89,8 @@ def run_study(
             outcomes[outcome.name] = outcome
             listener(outcome, len(outcomes), len(tasks))
     if not dry_run:
-        summary.write_summary(study, list(everyone.values()), outcomes, chosen, warnings)
+        named = {"example": os.fspath(like)} if isinstance(like, str | os.PathLike) else {}
+        summary.write_summary(study, list(everyone.values()), outcomes, chosen | named, warnings)
     return [outcomes[task.entry.name] for task in tasks]
 
 

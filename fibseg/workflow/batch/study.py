@@ -11,12 +11,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
+from fibseg.io.dicom import is_dicom
 from fibseg.io.images import image_stem, is_dwi, is_image, load_shape
 from fibseg.io.tractograms import suffix_of
 
 DESCRIPTION = "dataset_description.json"
 
 _ENTITIES = re.compile(r"sub-[a-zA-Z0-9+]+(_[a-z]+-[a-zA-Z0-9+]+)*")
+_OTHER_IMAGES = (".mif", ".mif.gz", ".nrrd", ".nhdr", ".hdr", ".par")
 _TELL_NOTHING = ("dwi", "dti", "data", "diffusion", "tracks", "fibers", "tractogram")
 
 
@@ -133,6 +135,12 @@ def _plain_files(folder: Path, out: Path, above: tuple[Path, ...] = ()) -> Itera
         return
     paths = [path for path in _listed(folder) if not path.name.startswith(".")]
     names = {path.name.lower() for path in paths}
+    files = [path for path in paths if path.is_file()]
+    if any(map(is_dicom, files[:3])) and not any(map(is_image, files)):
+        warn(f"{folder}: DICOM files are left out; convert them with dcm2niix")
+    for file in files:
+        if file.name.lower().endswith(_OTHER_IMAGES):
+            warn(f"{file}: is left out; if it is a scan, convert it to NIfTI")
     for path in paths:
         if suffix_of(path):
             if not (path.name == "bundles.trx" and "case.fibseg" in names):  # tracks.trx again

@@ -26,6 +26,7 @@ from fibseg.workflow.kinds import CASE
 
 PAGE = "index.html"
 
+_NO_RESULTS = "without results"
 _THUMBNAIL = (560, 280)
 _LEADING = ("scan", "subject", "session", "corrected", "bundle", "name", "confidence")
 
@@ -56,12 +57,11 @@ def write_summary(
     settings: Mapping[str, Any],
     warnings: Sequence[str],
 ) -> None:
-    """Summarise this run's scans, and the study's others that have results from earlier runs."""
+    """Summarise this run's scans, and the study's others as earlier runs left them."""
     report("Summarising the study")
-    scans = [(task, outcomes.get(task.entry.name) or _earlier(task)) for task in tasks]
-    listed = [(task, outcome) for task, outcome in scans if outcome is not None]
+    listed = [(task, outcomes.get(task.entry.name) or _earlier(task)) for task in tasks]
     # Records are read anew for each use, so that memory does not hold all scans' rows.
-    good = [task for task, outcome in listed if outcome.status != "failed"]
+    good = [task for task, outcome in listed if outcome.status not in ("failed", _NO_RESULTS)]
     columns, overall, figures, inputs = dict.fromkeys(_LEADING), {}, {}, {}
     for task, record in _records(good):
         name = task.entry.name
@@ -101,10 +101,10 @@ def write_summary(
         page.dump(str(scratch / PAGE), "utf-8", "backslashreplace")
 
 
-def _earlier(task: Task) -> Outcome | None:
+def _earlier(task: Task) -> Outcome:
     record, case = read_record(task), task.path(CASE)
     if record is None or not case.is_file():
-        return None
+        return Outcome.of(task, _NO_RESULTS)
     notes = []
     if record["settings"] != task.settings:
         notes.append("it was not part of this run, and was made with other settings")

@@ -18,14 +18,13 @@ from fibseg.workflow.batch.records import Outcome, Plan, Task, make_plan, read_r
 
 Watcher = Callable[[str, float], bool]  # is told the progress, and answers whether to go on
 
-_THREAD_LIMITS = (
-    "FIBSEG_THREADS",
+# fibseg's own threads get the job's cores. Libraries' pools would multiply with them.
+_OWN_THREADS = ("FIBSEG_THREADS", "LP_NUM_THREADS")  # the second is software OpenGL's
+_ONE_THREAD = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "LP_NUM_THREADS",  # software OpenGL
 )
 _GRACE_SECONDS = 5
 _LAST_WORDS_BYTES = 4096
@@ -75,6 +74,7 @@ def _run_process(
     # Beside the final folder, so that the case's relative path to the scan holds for both.
     name = f".fibseg-{task.entry.name}.{secrets.token_hex(4)}"
     stage = (task.out / task.entry.folder).with_name(name)
+    limits = dict.fromkeys(_OWN_THREADS, str(threads)) | dict.fromkeys(_ONE_THREAD, "1")
     sweep(task)
     with tempfile.TemporaryFile() as order, tempfile.TemporaryFile() as log:
         pickle.dump((task, plan, stage, example), order)
@@ -84,7 +84,7 @@ def _run_process(
             stdin=order,
             stdout=subprocess.PIPE,
             stderr=log,
-            env=os.environ | dict.fromkeys(_THREAD_LIMITS, str(threads)) | {"PYTHONUTF8": "1"},
+            env=os.environ | limits | {"PYTHONIOENCODING": "utf-8"},
         )
         try:
             _watch(process, watcher)

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 import fibseg
+from fibseg._base.threads import core_count
 from fibseg.workflow.batch import cluster
 from fibseg_samples.phantom import true_fibers
 
@@ -72,7 +73,8 @@ def test_a_killed_worker_fails_its_scan_alone_and_a_second_run_mends_it(
     batch = start("fibseg", "batch", study, "-o", out, "--jobs", 1, *FLAGS)
     until(lambda: stages(out))
     (worker,) = at_work(batch)
-    assert worker.environ()["OPENBLAS_NUM_THREADS"] == worker.environ()["FIBSEG_THREADS"]
+    limits = worker.environ()
+    assert (limits["OPENBLAS_NUM_THREADS"], limits["FIBSEG_THREADS"]) == ("1", str(core_count()))
     worker.kill()
     assert batch.wait(240) == 1
     assert f"error: sub-a: {study / 'a.tck'}: its worker was killed" in batch.log.read_text()

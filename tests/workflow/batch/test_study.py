@@ -95,6 +95,14 @@ def test_a_plain_folder(tmp_path):
     assert found(tmp_path) == scans | {"sub-broken": "broken.nii.gz"}
 
 
+def test_scans_in_other_formats_are_named(tmp_path):
+    fill(tmp_path, "a.tck", "b/0001.dcm", "c.mif")
+    with pytest.warns(FibsegWarning) as caught:
+        assert list(found(tmp_path)) == ["sub-a"]
+    assert "c.mif" in str(caught[0].message)
+    assert "dcm2niix" in str(caught[1].message)
+
+
 def test_names_that_clash_are_told_apart_for_good(tmp_path):
     fill(tmp_path, "a_1.tck", "A-1.tck", "患者.tck")
     before = found(tmp_path)
