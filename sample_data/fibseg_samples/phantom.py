@@ -155,7 +155,7 @@ def _draw_bundles(fibers: Fibers, grid: Grid) -> tuple[np.ndarray, np.ndarray, n
     tangents = np.reshape(np.gradient(lines, axis=1), (-1, 3))
     tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
     reach = 0.8 * grid.voxel_size.max()
-    centers = grid.to_world(np.stack(np.indices(grid.shape), axis=-1))
+    centers = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
     tree = spatial.KDTree(fibers.points, balanced_tree=False)
     distance, nearest = tree.query(centers, distance_upper_bound=reach)
     share = np.clip(1.5 * (1 - distance / reach), 0, 1)
