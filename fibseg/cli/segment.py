@@ -18,7 +18,7 @@ from fibseg.cli._terminal import progress_bar
     "--reference",
     type=click.Path(path_type=Path),
     metavar="NIFTI",
-    help="The image that FIBERS belongs to. Volumes, masks and densities use its grid.",
+    help="The image that FIBERS belongs to. Masks and density maps lie on its grid.",
 )
 @click.option(
     "--space",

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 OUTLIERS = -1
 
 _MIDLINE_MM = 5  # a bundle's centre must be this far on the wrong side to be called out
+_STRAY_MM = 60  # a lesion this far from every fiber is likely in another space
 _MISSED_SHARE = 0.01
 
 
@@ -134,12 +135,13 @@ def _lesion_warnings(
     lesions: tuple[Lesion, ...], fa: Volume | None, bundles: list[BundleMeasures]
 ) -> Iterator[str]:
     for number, lesion in enumerate(lesions):
-        if fa is not None and not fa.grid.contains(lesion.center):
-            nearest = [near for bundle in bundles if (near := bundle.approaches[number])]
+        nears = [near for bundle in bundles if (near := bundle.approaches[number])]
+        gap = min((near.distance for near in nears), default=0.0)
+        outside = fa is not None and not fa.grid.contains(lesion.center)
+        if outside or gap > _STRAY_MM:
             yield (
-                f"the lesion {lesion.name!r} lies outside the scan, "
-                f"{min((near.distance for near in nearest), default=np.nan):.0f} mm from the "
-                "nearest fiber; align it to the scan before trusting any distance"
+                f"the lesion {lesion.name!r} lies {'outside the scan, ' * outside}{gap:.0f} mm "
+                "from the nearest fiber; check that it is aligned to the scan"
             )
 
 

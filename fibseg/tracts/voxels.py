@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
@@ -42,6 +43,13 @@ def cropped(mask: Volume) -> Volume:
     low, high = np.array([(along[0], along[-1]) for along in used]).T
     box = inside[tuple(map(slice, low, high + 1))]
     return Volume(np.ascontiguousarray(box), window(mask.grid, low, high).affine)
+
+
+def refuse_outside(mask: Volume, scan: Grid, source: object) -> None:
+    if not scan.contains(mask.grid.to_world(np.argwhere(mask.data))).any():
+        raise InputError(
+            f"{source}: the mask does not overlap the scan; align it to the scan first"
+        )
 
 
 def first_crossings(fibers: Fibers, mask: Volume) -> np.ndarray:

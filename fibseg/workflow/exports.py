@@ -45,8 +45,8 @@ def export(
     if reference is not None:
         grid = reference.grid if isinstance(reference, Volume) else load_grid(reference)
     with staged_folder(folder) as scratch:
-        write_exports(segmentation, scratch, what, chosen, maps=maps, grid=grid)
-        warn_of_leftovers(scratch, Path(folder))
+        measures = write_exports(segmentation, scratch, what, chosen, maps=maps, grid=grid)
+        warn_of_results(measures, scratch, Path(folder))
 
 
 def checked_kinds(what: Iterable[str]) -> list[str]:
@@ -123,8 +123,12 @@ def file_names(bundles: Sequence[Bundle]) -> dict[int, str]:
     return names
 
 
-def warn_of_leftovers(scratch: Path, folder: Path, prefix: str = "") -> None:
-    """Files of an earlier export, such as of a bundle since renamed, would pass for current."""
+def warn_of_results(
+    measures: Measures | None, scratch: Path, folder: Path, prefix: str = ""
+) -> None:
+    """Pass on what the measures found, and name earlier files that would pass for current."""
+    for message in measures.warnings if measures else ():
+        warn(message)
     place = folder / f"{prefix}bundles"
     earlier = sorted(place.iterdir()) if place.is_dir() else []
     if left := [file.name for file in earlier if not (scratch / place.name / file.name).exists()]:

@@ -41,7 +41,7 @@ def measured_roles(segmentation: Segmentation, roles: Iterable[str]) -> list[str
 def named_maps(maps: Maps) -> dict[str, PathLike | Volume]:
     """Name each file by its stem, or by the end of it in a name such as ``sub-01_FA``."""
     if isinstance(maps, Mapping):
-        return dict(maps)
+        return {_map_name(name): source for name, source in maps.items()}
     named: dict[str, PathLike | Volume] = {}
     for path in [maps] if isinstance(maps, str | Path) else maps:  # type: ignore[union-attr]
         add_map(named, "", path)
@@ -51,10 +51,15 @@ def named_maps(maps: Maps) -> dict[str, PathLike | Volume]:
 def add_map(named: dict[str, PathLike | Volume], name: str, path: PathLike) -> None:
     stem = image_stem(path)
     last = re.split(r"[\W_]", stem)[-1].lower()
-    name = name or (last if last in TENSOR_MAPS else stem)
+    name = _map_name(name or (last if last in TENSOR_MAPS else stem))
     if name in named:
         raise InputError(f"{path}: another map is also called {name!r}; name one, as NAME=FILE")
     named[name] = path
+
+
+def _map_name(name: str) -> str:
+    """A map must not take the place of an image that further tracking reads."""
+    return f"{name}_map" if name in ("dwi", "mask", "tensor") else name
 
 
 def read_maps(named: Mapping[str, PathLike | Volume]) -> dict[str, Volume]:

@@ -1,6 +1,7 @@
 """From a tractogram or a scan to a folder of results."""
 
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -12,17 +13,17 @@ from fibseg._base.errors import InputError, collect_warnings, warn
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Links
 from fibseg.data.regions import Region
-from fibseg.data.volume import Volume
+from fibseg.data.volume import Grid, Volume
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.atomic import staged_folder
 from fibseg.io.case import SUFFIX, read_summary
-from fibseg.io.images import PathLike, image_stem, load_mask
+from fibseg.io.images import PathLike, image_stem, load_grid, load_mask
 from fibseg.io.links import load_links
 from fibseg.io.tables import read_rows
 from fibseg.io.tractograms import load_fibers, save_fibers, suffix_of
 from fibseg.tracts.segmentation import Segmentation
-from fibseg.tracts.voxels import cropped
-from fibseg.workflow.exports import checked_kinds, grouped_fibers, warn_of_leftovers, write_exports
+from fibseg.tracts.voxels import cropped, refuse_outside
+from fibseg.workflow.exports import checked_kinds, grouped_fibers, warn_of_results, write_exports
 from fibseg.workflow.kinds import CASE
 from fibseg.workflow.measuring import Maps, case_maps, named_maps, read_maps
 
@@ -94,9 +95,12 @@ def run_tractogram(
         work = _Work(job, scratch, Path(out), warnings)
         if path is not None and is_case:
             return work.finish(work.reopen(path), continues=path)
-        fibers = load_fibers(path, **loading) if path is not None else source
-        name = path.name[: -len(suffix_of(path) or "")] if path is not None else ""
-        return work.finish(work.start(fibers, _telling_name(path, name) if path else ""))
+        if path is None:
+            return work.finish(work.start(source, ""))
+        fibers = load_fibers(path, **loading)
+        work.grid = fibers.grid if "reference" in loading else None
+        stem = re.sub(f"(?i){re.escape(suffix_of(path) or '')}$", "", path.name)
+        return work.finish(work.start(fibers, _telling_name(path, stem)))
 
 
 def run_scan(
@@ -111,6 +115,8 @@ def run_scan(
     with staged_folder(out) as scratch, collect_warnings() as warnings:
         work = _Work(job, scratch, Path(out), warnings)
         scan = work.write_sample() if dwi is None else Path(dwi)
+        if work.lesion_files:
+            work.check_lesions(load_grid(scan))
         tracked = track_scan(scan, **files, settings=settings)
         images = write_tracking(tracked, scratch, prefix=job.prefix) | {"dwi": scan}
         if len(tracked.fibers):
@@ -152,7 +158,16 @@ class _Work:
         self.map_sources = named_maps(job.maps)
         self.maps = read_maps(self.map_sources)
         lesions = [job.lesions] if isinstance(job.lesions, str | os.PathLike) else job.lesions
-        self.lesions = [_lesion(path) for path in lesions]
+        self.lesion_files = list(lesions)
+        self.lesions = [_lesion(path) for path in self.lesion_files]
+        self.grid: Grid | None = None  # of masks and density maps, if the user chose one
+        if "fa" in self.maps:
+            self.check_lesions(self.maps["fa"].grid)
+
+    def check_lesions(self, scan: Grid) -> None:
+        for path, lesion in zip(self.lesion_files, self.lesions, strict=False):
+            assert isinstance(lesion.shape, Volume)
+            refuse_outside(lesion.shape, scan, path)
 
     def write_sample(self) -> Path:
         from fibseg_samples.phantom import write_phantom
@@ -189,11 +204,15 @@ class _Work:
         save_fibers(grouped_fibers(segmentation), self.scratch / f"{prefix}bundles.trx")
         what = ["tables", "report", *self.extras]
         measures = write_exports(
-            segmentation, self.scratch, what, maps=maps, pictures=job.pictures, prefix=prefix
+            segmentation,
+            self.scratch,
+            what,
+            maps=maps,
+            grid=self.grid,
+            pictures=job.pictures,
+            prefix=prefix,
         )
-        for message in measures.warnings if measures else ():
-            warn(message)
-        warn_of_leftovers(self.scratch, self.out, prefix)
+        warn_of_results(measures, self.scratch, self.out, prefix)
         if continues is None:
             segmentation.details[_AS_WRITTEN] = segmentation.history
         self._keep_corrected_case(continues)

@@ -9,7 +9,7 @@ from trx import trx_file_memmap
 import fibseg
 from fibseg import Segmentation, Volume
 from fibseg._base.progress import Cancelled, listening
-from fibseg.io.images import save_volume
+from fibseg.io.images import load_volume, save_volume
 from fibseg_samples.phantom import LESION_CENTER, LESION_RADIUS
 
 QUICK = ("--no-pictures", "--method", "average", "--min-size", 2)
@@ -87,6 +87,7 @@ def test_links_and_settings_reach_the_labels(cli, here):
         (["my fibers.tck", "--map", "4d.nii"], "4d.nii: a map is one 3D volume"),
         (["my fibers.tck", "--map", "ramp.nii.gz", "--map", "ramp.nii.gz"], "also called 'ramp'"),
         (["my fibers.tck", "--lesion", "empty.nii"], "empty.nii: the mask is empty"),
+        (["my fibers.tck", "--lesion", "away.nii", "--map", "fa=ramp.nii.gz"], "does not overlap"),
         (["my fibers.tck", "--threshold", "-1"], "threshold"),
         (["my fibers.tck", "--method", "ensemble", "--consensus", "nope"], "nope"),
         (["far.fibseg"], "far.fibseg"),
@@ -98,6 +99,7 @@ def test_bad_input_gets_one_line_and_writes_nothing(cli, here, arguments, cause)
     shutil.copy("far.csv", "far.fibseg")
     save_volume(Volume(np.ones((2, 2, 2, 3)), np.eye(4)), "4d.nii")
     save_volume(Volume(np.zeros((2, 2, 2)), np.eye(4)), "empty.nii")
+    save_volume(Volume(np.ones((2, 2, 2)), np.eye(4) + 99 * np.eye(4, k=3)), "away.nii")
     outcome = cli("segment", *arguments, "-o", "out")
     assert outcome.status == 2 and outcome.err.count("\n") == 1 and cause in outcome.err
     assert not (here / "out").exists()
@@ -129,11 +131,20 @@ def test_a_corrected_case_is_never_lost_and_can_be_written_again(cli, here):
     assert Segmentation.load("out/case-earlier-1.fibseg").bundles[0].name == "Mine"
 
 
+def test_further_exports_lie_on_the_reference(cli, here):
+    save_volume(Volume(np.ones((9, 9, 9)), np.diag([5.0, 5, 5, 1])), "fa.nii")
+    exports = ("--export", "mask", "--export", "trk", "--reference", "ramp.nii.gz")
+    cli("segment", "my fibers.tck", "-o", "out", *QUICK, *exports, "--map", "fa.nii")
+    assert load_volume("out/bundles/bundle_1_mask.nii.gz").data.sum() == 3 * 31
+    assert len(fibseg.load_fibers("out/bundles/bundle_0.trk")) == 5
+
+
 def test_one_fiber_and_broken_fibers(tmp_path):
     good, nan = [(0, 0, 0), (0, 0, 9)], [(0, 0, 0), (np.nan, 0, 0)]
     fibseg.segment(fibseg.Fibers([good]), tmp_path / "one", pictures=False)
     assert labels_in(tmp_path / "one") == [0]
-    fibseg.segment(fibseg.Fibers([nan, good, [(1, 1, 1)]]), tmp_path / "some", pictures=False)
+    with pytest.warns(fibseg.FibsegWarning, match="2 of 3 fibers"):
+        fibseg.segment(fibseg.Fibers([nan, good, [(1, 1, 1)]]), tmp_path / "some", pictures=False)
     assert labels_in(tmp_path / "some") == [-1, 0, -1]
     assert table(tmp_path / "some/bundles.csv")[-1]["length_mm"] == ""
 

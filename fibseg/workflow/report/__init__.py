@@ -19,7 +19,7 @@ from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
-from fibseg.render.marks import ROLE_COLORS, Path3D
+from fibseg.render.marks import Path3D
 from fibseg.render.pictures import render_pictures
 from fibseg.tracts.measures import OUTLIERS, BundleMeasures, Measures, Pair
 from fibseg.tracts.segmentation import Bundle, Segmentation
@@ -99,7 +99,6 @@ def write_report(
         settings=_settings(segmentation),
         regions=[_region(region) for region in segmentation.regions],
         history=[(step, len(list(run))) for step, run in groupby(segmentation.history)],
-        lesion_color=ROLE_COLORS["lesion"],
         versions={"fibseg": __version__, "Python": platform.python_version()}
         | {library: version(library) for library in _LIBRARIES},
         distance_text=distance_text,

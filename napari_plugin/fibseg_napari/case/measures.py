@@ -169,9 +169,7 @@ class MeasuresPanel(QWidget):
             return
         number = self.lesion.currentData()
         found = [(b, near) for b in self.measures.bundles if (near := b.approaches[number])]
-        self._listed = sorted(
-            found, key=lambda pair: (not pair[0].name, pair[0].label == OUTLIERS, pair[1].distance)
-        )
+        self._listed = sorted(found, key=lambda pair: (not _is_named(pair[0]), pair[1].distance))
         self.distances.set_rows(
             ("Bundle", "mm", "Fibers through"),
             [(b.title, distance_text(n), f"{len(n.through):,}") for b, n in self._listed],
@@ -202,3 +200,7 @@ class MeasuresPanel(QWidget):
             self.workspace.show_alone({*self.workspace.alone, self._ids[bundle.label]})
         self.workspace.pick([near.fiber])
         self.workspace.move_cursor(near.on_fiber)
+
+
+def _is_named(bundle: BundleMeasures) -> bool:
+    return bool(bundle.name) and bundle.label != OUTLIERS

@@ -34,7 +34,7 @@ class CasePanel(QWidget):
             self.like,
             self.matches,
         )
-        self.name.editingFinished.connect(self._rename)
+        self.name.textEdited.connect(self._rename)
         keeper.changed.connect(self._refresh)
         self.workspace.changed.connect(self.matches.hide)
         self.matches.hide()
@@ -42,8 +42,8 @@ class CasePanel(QWidget):
 
     def _refresh(self) -> None:
         seg, path = self.workspace.segmentation, self.keeper.path
-        if not self.name.isModified():
-            self.name.setText(seg.name if seg else "")
+        if seg and seg.name != self.name.text().strip():
+            self.name.setText(seg.name)
         if self.keeper.unsaved:
             self.state.setText(
                 f"Changed since it was saved as {path.name}" if path else "Not saved"
@@ -52,8 +52,7 @@ class CasePanel(QWidget):
             self.state.setText(f"Saved as {path.name}" if path else "Not saved; nothing changed")
 
     def _rename(self) -> None:
-        if (seg := self.workspace.segmentation) and self.name.isModified():
-            self.name.setModified(False)
+        if seg := self.workspace.segmentation:
             seg.name = self.name.text().strip()
             self.workspace.case_edited.emit()
 

@@ -17,7 +17,7 @@ from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
 from fibseg.io.images import image_stem, load_mask
 from fibseg.render.marks import ROLE_COLORS
-from fibseg.tracts.voxels import cropped
+from fibseg.tracts.voxels import cropped, refuse_outside
 from fibseg_napari._alignment import placed
 from fibseg_napari._layers import layer_volume
 from fibseg_napari._workspace import Workspace
@@ -163,8 +163,8 @@ class RegionsPanel(QWidget):
 
     def _read_mask(self, path: Path) -> Volume:
         mask, anatomy = cropped(placed(self.workspace, load_mask(path))), self.workspace.anatomy
-        if anatomy and not anatomy.grid.contains(mask.grid.to_world(np.argwhere(mask.data))).any():
-            raise InputError(f"{path}: the mask does not overlap the scan; align it to the scan")
+        if anatomy is not None:
+            refuse_outside(mask, anatomy.grid, path)
         return mask
 
     def _refresh(self) -> None:

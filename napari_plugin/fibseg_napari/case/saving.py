@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import shutil
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -163,9 +164,12 @@ class Keeper(QObject):
         if seg is None or self._stamp() in (self._saved, self._given_up):
             self._drop_copy()
             self._remove_cached(self._inherited)
-        elif self.autosave is not None:
+            return
+        with suppress(InputError, OSError):  # there is no window left to say it in
+            self.autosave = self.autosave or Autosave.start()
             self.workspace.keep_images(self.autosave.file.parent / "images")
             self.autosave.write(seg._snapshot(), self.path)
+        if self.autosave is not None:
             self.autosave.release()
 
     # Recovery

@@ -128,9 +128,10 @@ def test_a_painted_lesion_is_measured_marked_and_undone(
 
     measures = unfolded("Measures")
     qtbot.waitUntil(lambda: measures.measures is not None, timeout=60_000)
-    title, distance, _ = measures.distances.texts()[0]
     table = measures.distances
-    user.click(table.viewport(), table.visualItemRect(table.topLevelItem(0)).center())
+    place = int(table.texts()[0][0] == "Outliers")
+    title, distance, _ = table.texts()[place]
+    user.click(table.viewport(), table.visualItemRect(table.topLevelItem(place)).center())
     (bundle,) = workspace.current_bundles
     gaps = np.linalg.norm(tracked.fibers.take(bundle.fibers).points[:, None] - painted, axis=2)
     assert bundle.title == title and gaps.min() - 2.5 < float(distance) <= gaps.min()
