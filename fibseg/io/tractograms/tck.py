@@ -89,7 +89,7 @@ def write(fibers: Fibers, path: Path, grid: Grid | None) -> list[str]:
             ends = fibers.offsets[span.start + 1 : span.stop + 1] - rows.start
             if not np.isfinite(points).all():  # they would read back as ends of fibers
                 finite = np.isfinite(points).all(axis=1)
-                dropped += np.count_nonzero(~finite)
+                dropped += int((~finite).sum())
                 points, ends = points[finite], offsets_of(finite)[ends]
             stream.write(np.insert(points, ends, np.nan, axis=0).astype("<f4", copy=False).data)
         stream.write(np.full(3, np.inf, "<f4").data)

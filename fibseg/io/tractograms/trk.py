@@ -74,7 +74,7 @@ def _read_header(stream: IO[bytes], path: Path) -> tuple[Header, str]:
     order = {struct.pack(order + "i", _HEADER_BYTES): order for order in "<>"}.get(block[996:])
     if order is None:
         raise _reading.damaged(path, "its header is not whole")
-    record = np.frombuffer(block, layout.header_2_dtype.newbyteorder(order))[0]
+    record = np.frombuffer(block, layout.header_2_dtype.newbyteorder(cast(Any, order)))[0]
     header = {name: record[name] for name in record.dtype.names}
     counts = ("nb_scalars_per_point", "nb_properties_per_streamline", "nb_streamlines")
     sizes = header["voxel_sizes"]
@@ -235,7 +235,8 @@ def write(fibers: Fibers, path: Path, grid: Grid) -> list[str]:
 
 def _storable(columns: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], list[bytes]]:
     """Return the columns that fit, and their header fields: ten, with short Latin-1 names."""
-    kept, fields = {}, []
+    kept: dict[str, np.ndarray] = {}
+    fields = []
     for name, values in _writing.numeric_tables(columns).items():
         exact = values.dtype.kind == "f" or np.abs(values.astype(float)).max() <= 2**24
         try:

@@ -33,7 +33,7 @@ _MEMBER = re.compile(
 )
 _MAX_HEADER_BYTES = 2**24
 
-Members = dict[str, tuple[int, Callable[[], IO[bytes]]]]  # name -> size, and how to open it
+Members = dict[str, tuple[int, Callable[[], IO[Any]]]]  # name -> size, and how to open it
 
 
 @dataclass(frozen=True)
@@ -202,7 +202,7 @@ def write(fibers: Fibers, path: Path, grid: Grid) -> list[str]:
             width = f".{values.shape[1]}" if values.shape[1] > 1 else ""
             member = f"{name}{width}.{values.dtype.name.replace('bool', 'bit')}"
             with archive.open(_info(member, values.nbytes), "w") as stream:
-                stream.write(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).ravel())
+                stream.write(values.astype(values.dtype.newbyteorder("<"), copy=False).ravel().data)
     return _writing.left_out(fibers, per_point, per_fiber, groups_kept=True)
 
 

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -39,7 +39,7 @@ def connected(address: str) -> Iterator[Any]:
 
 def run_on_cluster(
     tasks: Sequence[Task], example: Example | None, client: Any
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """Yield the outcomes as they come. Closing the iterator stops the work."""
     from distributed import Event
 

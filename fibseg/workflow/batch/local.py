@@ -1,7 +1,7 @@
 """Scans side by side on this machine."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 
 import psutil
@@ -17,7 +17,7 @@ _BYTES_A_JOB = 2 * 2**30
 
 def run_locally(
     tasks: Sequence[Task], example: Example | None, jobs: int | None
-) -> Iterator[Outcome]:
+) -> Generator[Outcome, None, None]:
     """Yield the outcomes as they come. Closing the iterator stops the work."""
     if jobs is None:
         jobs = min(core_count(), max(1, psutil.virtual_memory().available // _BYTES_A_JOB))

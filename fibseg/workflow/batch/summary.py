@@ -129,8 +129,8 @@ def _rows(task: Task, record: Record) -> Iterator[dict[str, Any]]:
     for row in record["rows"]:
         match = matches.pop(row["name"], None) if row["bundle"] >= 0 else None
         # The confidence is of the bundle as it was found.
-        as_found = match and match["fibers"] == row["fibers"]
-        yield scan | row | {"confidence": match["confidence"] if as_found else None}
+        confidence = match["confidence"] if match and match["fibers"] == row["fibers"] else None
+        yield scan | row | {"confidence": confidence}
     for name, match in matches.items():
         if not match["fibers"]:
             yield scan | {"name": name, "confidence": match["confidence"], "fibers": 0}
