@@ -13,6 +13,7 @@ from fibseg.tracts.sampling import Sampler, mean_and_sd
 POSITIONS = 100
 
 _ENDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
+_ROUNDS = 20
 _GUIDES = 500  # fibers that decide which way the bundle runs
 
 
@@ -77,14 +78,18 @@ def _guide(fibers: Fibers) -> np.ndarray:
     """Return a mean fiber, starting from a long one that is not the odd longest."""
     curves = resample(fibers, POSITIONS)
     guide = curves[np.argsort(fibers.lengths, kind="stable")[3 * len(fibers) // 4]]
-    for _ in range(3):
-        guide = _oriented(curves, guide).mean(axis=0)
+    for _ in range(_ROUNDS):
+        before, guide = guide, _oriented(curves, guide).mean(axis=0)
+        if np.array_equal(before, guide):
+            break
     return guide
 
 
 def _runs_backwards(curves: np.ndarray, guide: np.ndarray) -> np.ndarray:
-    """Tell whether a curve is nearer the guide, in summed squares, when it is reversed."""
-    return np.einsum("npk,pk->n", curves, guide - guide[::-1]) < 0
+    """Tell whether a curve is nearer the guide when it is reversed, at 12 even positions."""
+    few, guide = curves[:, ::9], guide[::9]
+    along, against = (np.linalg.norm(few - g, axis=2).sum(axis=1) for g in (guide, guide[::-1]))
+    return against < along
 
 
 def _oriented(curves: np.ndarray, guide: np.ndarray) -> np.ndarray:

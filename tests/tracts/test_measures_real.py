@@ -1,4 +1,4 @@
-"""Measures and selections of an oblique real scan, against dipy, MRtrix3 and scipy."""
+"""Measures and selections of real scans, against dipy, MRtrix3 and scipy."""
 
 import shutil
 import subprocess
@@ -42,9 +42,9 @@ class Case:
         subprocess.run(command, cwd=self.folder, check=True)
 
 
-@pytest.fixture(scope="module")
-def case(data, tmp_path_factory):
-    return Case(data / "dwi/toshiba_oblique_12dir/dwi.nii.gz", tmp_path_factory.mktemp("case"))
+@pytest.fixture(scope="module", params=["toshiba_oblique_12dir", "philips_32dir"])
+def case(request, data, tmp_path_factory):
+    return Case(data / "dwi" / request.param / "dwi.nii.gz", tmp_path_factory.mktemp("case"))
 
 
 def test_length_equals_dipys(case):
@@ -57,9 +57,9 @@ def test_profile_equals_dipys(case):
     wider = np.pad(case.fa.data.astype(float), 1, mode="edge")
     affine = case.fa.affine @ from_matvec(np.eye(3), (-1, -1, -1))
     for measured, fibers in case.bundles(4):
-        lines = orient_by_streamline(Streamlines(fibers), measured.profile.path, n_points=100)
+        lines = orient_by_streamline(Streamlines(fibers), measured.profile.path)
         expected = afq_profile(wider, lines, affine)
-        np.testing.assert_allclose(measured.profile.mean["fa"], expected, atol=0.01)
+        np.testing.assert_allclose(measured.profile.mean["fa"], expected, atol=1e-4)
 
 
 def test_volume_and_density_equal_dipys_on_finely_cut_fibers(case):

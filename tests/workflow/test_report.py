@@ -105,6 +105,6 @@ def test_slices_show_image_fibers_and_letter_on_the_same_side(seg, stored, radio
             5:-5, int(axes.bbox.x0) + 5 : int(axes.bbox.x1) - 5
         ]
         red, green = pixels[..., 0].astype(int), pixels[..., 1].astype(int)
-        for found in ((red > 240) & (green > 240), green - red > 10):
+        for found in ((pixels[..., :3] > 200).all(axis=2), green - red > 10):
             assert found.any()
             assert (np.nonzero(found)[1].mean() < pixels.shape[1] / 2) == radiological

@@ -8,7 +8,6 @@ from pathlib import Path
 from PIL import Image
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
-    QApplication,
     QCheckBox,
     QDialog,
     QDialogButtonBox,
@@ -41,7 +40,7 @@ _USUAL = ("report", "tables", "case", "picture", "trx")
 
 class ExportDialog(QDialog):
     def __init__(self, keeper: Keeper) -> None:
-        super().__init__(QApplication.activeWindow(), windowTitle="Export", minimumWidth=500)
+        super().__init__(questions.window(), windowTitle="Export", minimumWidth=500)
         self.workspace = workspace = keeper.workspace
         seg = workspace.segmentation
         assert seg is not None

@@ -4,14 +4,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox
+from qtpy.QtWidgets import QApplication, QFileDialog, QMainWindow, QMessageBox, QWidget
 
 Role = QMessageBox.ButtonRole
 
 
+def window() -> QWidget | None:
+    """Return the parent for a dialog. At the start, the window may not be active yet."""
+    shown = (
+        w for w in QApplication.topLevelWidgets() if isinstance(w, QMainWindow) and w.isVisible()
+    )
+    return QApplication.activeWindow() or next(shown, None)
+
+
 def question(text: str, more: str, answers: Mapping[str, Role]) -> QMessageBox:
     """Return a box whose first answer is the default. Escape gives the one that rejects."""
-    box = QMessageBox(QMessageBox.Icon.Question, "fibseg", text, parent=QApplication.activeWindow())
+    box = QMessageBox(QMessageBox.Icon.Question, "fibseg", text, parent=window())
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setInformativeText(more)
     buttons = [box.addButton(label, role) for label, role in answers.items()]
@@ -32,16 +40,14 @@ def ask(text: str, more: str, answers: Mapping[str, Role]) -> Role:
 
 
 def file_to_open(title: str, start: Path, kinds: str) -> Path | None:
-    name, _ = QFileDialog.getOpenFileName(QApplication.activeWindow(), title, str(start), kinds)
+    name, _ = QFileDialog.getOpenFileName(window(), title, str(start), kinds)
     return Path(name) if name else None
 
 
 def file_to_save(title: str, proposal: Path, kind: str) -> Path | None:
     """Ask for a name with the proposal's suffix; the dialog asks before replacing a file."""
     suffix = proposal.suffix
-    dialog = QFileDialog(
-        QApplication.activeWindow(), title, str(proposal.parent), f"{kind} (*{suffix})"
-    )
+    dialog = QFileDialog(window(), title, str(proposal.parent), f"{kind} (*{suffix})")
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setDefaultSuffix(suffix[1:])
     dialog.selectFile(proposal.name)
@@ -57,5 +63,5 @@ def file_to_save(title: str, proposal: Path, kind: str) -> Path | None:
 
 
 def folder(title: str, start: Path) -> Path | None:
-    name = QFileDialog.getExistingDirectory(QApplication.activeWindow(), title, str(start))
+    name = QFileDialog.getExistingDirectory(window(), title, str(start))
     return Path(name) if name else None
