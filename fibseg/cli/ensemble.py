@@ -36,9 +36,7 @@ def _list_methods(context: click.Context, _: click.Parameter, asked: bool) -> No
 @click.option(
     "--metric",
     type=click.Choice(["vi", "mirkin", "van-dongen"]),
-    default="vi",
-    show_default=True,
-    help="The distance of the measures and the bound.",
+    help="The distance of the measures and the bound [vi; for images, mirkin].",
 )
 @click.option("--truth", metavar="COLUMN|FILE", help="True classes to compare the result with.")
 @click.option("--plots", type=_PATH, metavar="DIR", help="Save the MDS map and the co-association.")
@@ -82,14 +80,14 @@ def command(**given: Any) -> None:
         options=_method_options(given["method"], given["options"]),
         generation={key: given[key] for key in _GENERATION if given[key]},
         weights=_weights(given["weights"]),
-        metric=given["metric"],
+        metric=given["metric"] or "",
         seed=given["seed"],
     )
     files = ("links", "truth", "plots", "save_partitions", "is_data", "header")
     with progress_bar():
         run = combine_files(given["inputs"], given["out"], plan, **{k: given[k] for k in files})
     click.echo(f"{run.problem.name}: {run.problem}")
-    click.echo("; ".join([f"Method: {plan.method}", f"distances: {plan.metric}", *run.notes]))
+    click.echo("; ".join([f"Method: {plan.method}", f"distances: {run.plan.metric}", *run.notes]))
     for name, value in run.measures.items():
         click.echo(f"  {name:36}{format_measure(value)}")
 

@@ -19,6 +19,8 @@ from fibseg.ensemble._registry import describe
 from fibseg.ensemble._table import Pairs, as_count, as_links
 from fibseg.ensemble._units import distinct_rows, renumber
 
+METRIC = "mirkin"  # the median by VI shrinks a small object to what all the inputs agree on
+
 _MOST_KINDS = 3000  # of super-pixels that differ in their labels
 _ROWS = 10_000  # shared among the super-pixels by area, so that a consensus function weighs them
 
@@ -42,9 +44,11 @@ def combine_segmentations(
     Super-pixels below ``min_size`` pixels join the neighbour most alike in ``image``, or else in
     their labels. A method that needs ``n_clusters`` is by default given the inputs' mean, and so is
     "auto" if they all have the same. Links join pixels, numbered as by `numpy.ravel_multi_index`.
-    The rest is as for `combine`.
+    The rest is as for `combine`, but that a ``metric`` is by default "mirkin".
     """
     chosen = describe(method)
+    if any(option.name == "metric" and METRIC in option.choices for option in chosen.options):
+        options.setdefault("metric", METRIC)
     images = _as_images(segmentations)
     links = as_links(must_link, cannot_link, images[0].size)
     pieces = _Pieces.of(images, image)

@@ -13,7 +13,7 @@ contributions:
       python_name: fibseg_napari.panels.tracking:TrackingPanel
     - id: fibseg.ensemble
       title: Ensemble clustering
-      python_name: fibseg_napari.ensemble.panel:EnsembleDock
+      python_name: fibseg_napari.ensemble.dock:EnsembleDock
     - id: fibseg.get_reader
       title: Open scans, tractograms and cases
       python_name: fibseg_napari._contributions:get_reader

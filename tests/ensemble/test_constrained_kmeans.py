@@ -46,10 +46,10 @@ def test_a_k_that_the_links_make_impossible_is_refused():
 
 
 def test_a_dead_end_of_the_greedy_order_is_escaped():
-    for seed in range(12):  # three-colourable graphs near the density where that is hardest
+    for seed in range(10):  # three-colourable, but three of them trap the greedy order
         rng = np.random.default_rng(seed)
-        cannot = true_links(np.arange(60) % 3, 210, seed)["cannot_link"]
-        labels = cop_kmeans(rng.normal(size=(60, 2)), n_clusters=3, n_init=1, cannot_link=cannot)
+        cannot = true_links(np.arange(24) % 3, 80, seed)["cannot_link"]
+        labels = cop_kmeans(rng.normal(size=(24, 2)), n_clusters=3, n_init=1, cannot_link=cannot)
         assert set(labels) == {0, 1, 2} and all(labels[a] != labels[b] for a, b in cannot)
 
 

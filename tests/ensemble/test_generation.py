@@ -46,6 +46,7 @@ def test_each_algorithm_survives_tiny_and_repetitive_tables(algorithm):
         assert partitions.shape == (len(table), 2) and partitions.min() == 0
 
 
+@pytest.mark.filterwarnings("ignore:Graph is not fully connected")
 def test_spectral_members_follow_rings_and_samples_reach_every_object():
     rings, classes = make_toy("two-rings")
     sampled = Algorithm(PLAIN["spectral"].cluster, sample=280)

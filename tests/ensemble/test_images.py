@@ -54,11 +54,21 @@ def test_the_consensus_mends_every_input_and_keeps_the_background_0(axes):
     assert np.array_equal(ensemble.combine_segmentations(spoilt(truth)).labels, truth)
 
 
+def test_small_masks_come_out_as_their_majority():
+    mask = np.zeros((8, 12, 16), bool)
+    mask[2:6, 2:8, 1:6] = True
+    masks = [np.roll(mask, 1, axis) for axis in range(3)]
+    assert np.array_equal(ensemble.combine_segmentations(masks).labels, sum(masks) >= 2)
+
+
 def test_super_pixels_count_by_their_area():
     images = ensemble.generate_segmentations(np.random.default_rng(0).random((40, 40)), low=5)
     by_pixel = np.column_stack([image.ravel() for image in images])
     labels = ensemble.combine_segmentations(images, "bok").labels
-    assert adjusted_rand_score(labels.ravel(), ensemble.consensus(by_pixel, "bok")) == 1
+    assert (
+        adjusted_rand_score(labels.ravel(), ensemble.consensus(by_pixel, "bok", metric="mirkin"))
+        == 1
+    )
 
 
 @pytest.mark.parametrize(("shade", "like"), [(0.1, 0), (0.9, 9)])

@@ -13,12 +13,14 @@ from fibseg.data.volume import Volume
 from fibseg.render.strands import rgb
 from fibseg.tracts.case.state import color_of
 from fibseg_napari._layers import layer_arguments, swap_axes
+from fibseg_napari._slices import FIBERS
+from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.source import Source
 
 INPUT, LINKS, PICKED = "Ensemble input", "Ensemble links", "Ensemble picks"
 
 _MARK = "fibseg ensemble"
-_GREY, _MUST_COLOR, _CANNOT_COLOR = "#9aa3b0", "#3ddc84", "#ff5c5c"
+_GREY, _MUST_COLOR, _CANNOT_COLOR = "#9aa3b0", "#3ddc84", "#ffffff"
 _REACH = 10  # screen pixels
 
 
@@ -45,23 +47,6 @@ def result_layer(source: Source, labels: np.ndarray, name: str) -> Layer:
     return Labels(labels.copy(), name=name, **source.placement)
 
 
-def fiber_layer(lines: np.ndarray, labels: np.ndarray, name: str) -> Layer:
-    """Draw fibers of equal point counts, each segment in the colour of its fiber's cluster."""
-    points = swap_axes(lines)
-    vectors = np.stack([points[:, :-1], np.diff(points, axis=1)], axis=2).reshape(-1, 2, 3)
-    of_segment = np.repeat(labels, lines.shape[1] - 1)
-    return Vectors(
-        vectors,
-        name=name,
-        features={"cluster": of_segment},
-        edge_color=_colors(of_segment),
-        edge_width=0.6,
-        vector_style="line",
-        opacity=1,
-        projection_mode="fade",
-    )
-
-
 def _colors(labels: np.ndarray) -> np.ndarray:
     palette = [*map(color_of, range(labels.max() + 1)), _GREY]
     return np.array([rgb(color) for color in palette])[labels] / 255
@@ -79,13 +64,16 @@ class Canvas(QObject):
 
     clicked = Signal(int)
 
-    def __init__(self, viewer: Any, parent: Any) -> None:
+    def __init__(self, workspace: Workspace, parent: QObject) -> None:
         super().__init__(parent)
-        self.viewer, self.source = viewer, None
-        self._panel = parent
+        self.viewer = workspace.viewer
+        self.source: Source | None = None
+        self._shown: Layer | None = None
+        self._in_front, self._covers = True, False
         self._own: dict[str, Layer] = {}
         self._alternatives: list[Layer] = []
-        viewer.mouse_drag_callbacks.append(self._on_press)
+        self.viewer.mouse_drag_callbacks.append(self._on_press)
+        workspace.opened.connect(self._forget_case)
 
     def show_source(self, source: Source | None, *, is_new: bool) -> None:
         self.source = source
@@ -106,6 +94,8 @@ class Canvas(QObject):
             self._add(layer, below=[self._own.get(name) for name in (LINKS, PICKED)])
         for other in self._alternatives:
             other.visible = other is layer
+        self._shown = layer
+        self._cover_fibers()
         if layer is not None and fit:
             self.viewer.fit_to_view(layers=[layer], margin=0.1)
 
@@ -113,12 +103,15 @@ class Canvas(QObject):
         source, lines, rings = self.source, None, None
         if source and source.problem and (links or picked):
             corners = source.world(_far_apart(source))
-            unit = float(np.ptp(corners, axis=0).max() or 1) / 100
+            step = self._coarsest_step()
+            unit = float(np.ptp(corners, axis=0).max() or 1) / 100 / step
+            scale = (step,) * source.axes
             if links:
-                a, b = source.world(np.array([link[1:] for link in links]).T)
+                a, b = source.world(np.array([link[1:] for link in links]).T) / step
                 lines = Vectors(
                     np.stack([a, b - a], axis=1),
                     name=LINKS,
+                    scale=scale,
                     edge_color=[_MUST_COLOR if x.kind == MUST else _CANNOT_COLOR for x in links],
                     edge_width=0.45 * unit,
                     vector_style="line",
@@ -126,7 +119,8 @@ class Canvas(QObject):
                 )
             if picked:
                 rings = Points(
-                    source.world(np.array(picked)),
+                    source.world(np.array(picked)) / step,
+                    scale=scale,
                     name=PICKED,
                     size=4.5 * unit,
                     face_color="transparent",
@@ -135,6 +129,45 @@ class Canvas(QObject):
                 )
         self._put(LINKS, lines)
         self._put(PICKED, rings)
+
+    def fiber_layer(self, lines: np.ndarray, labels: np.ndarray, name: str) -> Layer:
+        """Draw fibers of equal point counts, each in the colour of its cluster."""
+        step = self._coarsest_step()
+        points = swap_axes(lines) / step
+        vectors = np.stack([points[:, :-1], np.diff(points, axis=1)], axis=2).reshape(-1, 2, 3)
+        of_segment = np.repeat(labels, lines.shape[1] - 1)
+        return Vectors(
+            vectors,
+            name=name,
+            features={"cluster": of_segment},
+            edge_color=_colors(of_segment),
+            edge_width=0.8 / step,
+            vector_style="line",
+            opacity=1,
+            projection_mode="fade",
+            scale=(step,) * 3,
+        )
+
+    def set_in_front(self, in_front: bool) -> None:
+        """Behind another panel, this one takes no clicks, and the case shows its own colours."""
+        self._in_front = in_front
+        if isinstance(self._shown, Vectors):
+            self._shown.visible = in_front
+        self._cover_fibers()
+
+    def _cover_fibers(self) -> None:
+        covers = self._in_front and isinstance(self._shown, Vectors)
+        if covers != self._covers and FIBERS in self.viewer.layers:
+            self.viewer.layers[FIBERS].visible = not covers
+        self._covers = covers
+
+    def _forget_case(self) -> None:
+        if isinstance(self._shown, Vectors):
+            self.show_alone(None)
+
+    def _coarsest_step(self) -> float:
+        """napari's sliders step by the finest scale of any layer, so ours must not be finer."""
+        return max((axis.step for axis in self.viewer.dims.range), default=1)
 
     def set_marks_visible(self, visible: bool) -> None:
         for name in self._own.keys() & {LINKS, PICKED}:
@@ -158,7 +191,7 @@ class Canvas(QObject):
 
     def _on_press(self, viewer: Any, event: Any) -> Generator[None, None, None]:
         active, start = viewer.layers.selection.active, np.array(event.pos)
-        if not self._panel.isVisible() or (active is not None and active.mode != "pan_zoom"):
+        if not self._in_front or (active is not None and active.mode != "pan_zoom"):
             return
         position, direction = np.array(event.position), event.view_direction
         yield

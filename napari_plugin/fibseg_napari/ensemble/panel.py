@@ -5,16 +5,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from napari import Viewer
 from napari.layers import Layer
-from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QApplication,
-    QDockWidget,
     QFileDialog,
     QProgressBar,
     QScrollArea,
-    QSizePolicy,
     QSplitter,
     QWidget,
 )
@@ -24,19 +21,16 @@ from fibseg.data.links import Links
 from fibseg.workflow.ensemble_fibers import FiberProblem
 from fibseg.workflow.ensemble_files import Record, export_runs
 from fibseg.workflow.ensemble_run import BOUND, CLUSTERS, GAP, Plan, Run, run_ensemble
-from fibseg_napari._app import _STYLE, PANEL
+from fibseg_napari._app import _STYLE
 from fibseg_napari._tasks import Task, Tasks
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.ensemble.canvas import Canvas, fiber_layer, is_ours, result_layer
-from fibseg_napari.ensemble.forms import Form
-from fibseg_napari.ensemble.inputs import PAGES, FibersPage, FilePage, Page
+from fibseg_napari.ensemble.canvas import Canvas, result_layer
+from fibseg_napari.ensemble.chooser import InputChooser
 from fibseg_napari.ensemble.links import LinkEditor
 from fibseg_napari.ensemble.results import Results
 from fibseg_napari.ensemble.settings import ConsensusSettings, GenerationSettings
 from fibseg_napari.ensemble.source import Source
-from fibseg_napari.panels.parts import Section, button, choice, column, fill_with, row, text_label
-
-_LAYER_EVENTS = ("name", "data", "features", "scale", "translate", "affine")
+from fibseg_napari.panels.parts import Section, button, column, fill_with, row, text_label
 
 
 class EnsemblePanel(QWidget):
@@ -45,26 +39,19 @@ class EnsemblePanel(QWidget):
         self.workspace, self.viewer = workspace, workspace.viewer
         # A queue of its own: warnings about a table must not end up in a patient's case.
         self.tasks = Tasks(self)
-        self.canvas = Canvas(self.viewer, self)
-        self.source: Source | None = None
-        self._key: object = None
+        self.canvas = Canvas(workspace, self)
         self._case_task: Task | None = None
         self._layers: dict[Record, tuple[object, Layer]] = {}
-        self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._follow_input)
         self._build()
         self._connect()
-        self._choose_page(FibersPage.title if workspace.segmentation else FilePage.title)
         self._follow_tasks()
 
     def _build(self) -> None:
-        self.pages = {kind.title: kind(self.workspace, self._start) for kind in PAGES}
-        self.kind = choice({title: title for title in self.pages}, self._choose_page)
-        self.about = text_label(role="hint")
+        self.inputs = InputChooser(self.workspace, self._start)
         self.generation, self.consensus = GenerationSettings(), ConsensusSettings()
         self.links, self.results = LinkEditor(self.workspace, self.canvas), Results(self.viewer)
-        inputs = column(Form({"From": self.kind}), *self.pages.values(), self.about)
         parts = {
-            "Input": inputs,
+            "Input": self.inputs,
             "Generation": self.generation,
             "Consensus": self.consensus,
             "Links": self.links,
@@ -93,8 +80,8 @@ class EnsemblePanel(QWidget):
         self._say("note", "")
 
     def _connect(self) -> None:
-        for page in self.pages.values():
-            page.changed.connect(self._soon.start)
+        self.inputs.changed.connect(self._follow_input)
+        self.inputs.kind.activated.connect(lambda: self._say("note", ""))
         self.links.said.connect(self._say)
         self.results.chosen.connect(self._show_record)
         self.tasks.busy_changed.connect(self._follow_tasks)
@@ -103,66 +90,15 @@ class EnsemblePanel(QWidget):
         self.tasks.failed.connect(partial(self._say, "error"))
         self.tasks.cancelled.connect(partial(self._say, "note"))
         self.workspace.tasks.progressed.connect(self._show_progress)
-        self.workspace.opened.connect(self._soon.start)
         for ending in (self.workspace.closing, QApplication.instance().aboutToQuit):
             ending.connect(self.tasks.shut_down)
-        self.viewer.layers.events.inserted.connect(self._follow_layer)
-        self.viewer.layers.events.removed.connect(self._follow_layer)
-        for layer in self.viewer.layers:
-            self._watch(layer)
 
-    # The input
-
-    @property
-    def page(self) -> Page:
-        return self.pages[self.kind.currentData()]
-
-    def _choose_page(self, title: str) -> None:
-        self.kind.setCurrentIndex(self.kind.findData(title))
-        for page in self.pages.values():
-            page.setVisible(page is self.page)
-        self._say("note", "")
-        self._follow_input()
-
-    def _watch(self, layer: Layer) -> None:
-        if not is_ours(layer):
-            for name in _LAYER_EVENTS:
-                if name in layer.events.emitters:
-                    layer.events[name].connect(self._follow_edit)
-
-    def _follow_layer(self, event: Any) -> None:
-        self._watch(event.value)
-        self._soon.start()
-
-    def _follow_edit(self, event: Any) -> None:
-        if (
-            event.type == "name"
-            or (self.source and self.source.layer is event.source)
-            or not self.source
-        ):
-            self._soon.start()
-
-    def _follow_input(self) -> None:
-        self._soon.stop()
-        self.page.refresh()
-        try:
-            self.source = source = self.page.source()
-            self.about.setText(_describe(source, self.workspace))
-        except InputError as error:
-            self.source = source = None
-            self.about.setText(str(error))
-        # While an input is only incomplete, its links wait.
-        key = (self.page, source.key if source else None)
-        is_new = key != self._key and (source is not None or key[0] is not self._page_of_key())
-        if is_new:
-            self._key = key
+    def _follow_input(self, source: Source | None, is_new: bool) -> None:
         self.canvas.show_source(source, is_new=is_new)
         self.links.suit(source, is_new=is_new)
         self.generation.suit(source)
         self.consensus.suit(source)
-
-    def _page_of_key(self) -> object:
-        return self._key[0] if isinstance(self._key, tuple) else None
+        self._follow_tasks()
 
     # Running
 
@@ -172,11 +108,11 @@ class EnsemblePanel(QWidget):
 
     def run(self) -> None:
         self._say("note", "")
-        self._follow_input()
-        source, uses_links = self.source, self.links.used.isChecked()
+        self.inputs.refresh()
+        source, uses_links = self.inputs.source, self.links.used.isChecked()
         try:
             if source is None:
-                raise InputError(self.about.text())
+                raise InputError(self.inputs.about.text())
             links = self.links.links if uses_links else Links()
             plan = self.consensus.plan(generation=self.generation.values(), links=links)
         except InputError as error:
@@ -184,18 +120,20 @@ class EnsemblePanel(QWidget):
             return
         if source.problem is None:
             members = partial(FiberProblem.of, self.workspace.segmentation)
-            then = partial(self._run_on_fibers, plan, self._key)
+            then = partial(self._run_on_fibers, plan, self.inputs.key)
             self._start_on_case("Clustering the fibers in many ways", members, then)
         else:
             work = partial(run_ensemble, source.problem, plan)
-            self.tasks.add(Task("Combining", work, partial(self._keep, source, self._key)))
+            self.tasks.add(Task("Combining", work, partial(self._keep, source, self.inputs.key)))
 
     def _run_on_fibers(self, plan: Plan, key: object, fibers: FiberProblem) -> None:
         self.generation.members.offer(dict.fromkeys(fibers.members.names, True))
         work = partial(fibers.run, plan, self.generation.members.ticked())
 
         def keep(record: Record) -> None:
-            self._add(record, key, partial(fiber_layer, fibers.lines, record.run.labels))
+            self._add(
+                record, key, partial(self.canvas.fiber_layer, fibers.lines, record.run.labels)
+            )
 
         self.tasks.add(Task("Combining", work, keep))
 
@@ -213,10 +151,10 @@ class EnsemblePanel(QWidget):
     def _show_record(self, record: Record | None) -> None:
         if record is not None:
             key, layer = self._layers[record]
-            self.canvas.show_alone(layer, fit=key != self._key)
+            self.canvas.show_alone(layer, fit=key != self.inputs.key and record.fibers is None)
             # Clicks and links concern the input, so they rest while another input's run is shown.
-            self.canvas.source = self.source if key == self._key else None
-            self.canvas.set_marks_visible(key == self._key)
+            self.canvas.source = self.inputs.source if key == self.inputs.key else None
+            self.canvas.set_marks_visible(key == self.inputs.key)
             self._follow_tasks()
 
     def _adopt(self) -> None:
@@ -272,8 +210,8 @@ class EnsemblePanel(QWidget):
         self.cancel.setVisible(busy)
         self.progress.setVisible(busy)
         self.export.setEnabled(bool(self.results.records) and not busy)
-        of_case = (self.pages[FibersPage.title], self.workspace.segmentation)
-        self.adopt.setVisible(record is not None and self._layers[record][0] == of_case)
+        seg = self.workspace.segmentation
+        self.adopt.setVisible(record is not None and self._layers[record][0] is seg is not None)
         self.adopt.setEnabled(not busy)
 
     def _show_progress(self, stage: str, fraction: float) -> None:
@@ -291,13 +229,6 @@ class EnsemblePanel(QWidget):
         label.show()
 
 
-def _describe(source: Source, workspace: Workspace) -> str:
-    if source.problem is not None:
-        return f"{source.problem.name}: {source.problem}."
-    assert workspace.segmentation is not None
-    return f"{len(workspace.segmentation.fibers):,} fibers; a sample of them is combined."
-
-
 def _in_our_words(message: str) -> str:
     """Name the panel's fields where the engine names keywords and flags."""
     for theirs, ours in {
@@ -308,33 +239,3 @@ def _in_our_words(message: str) -> str:
     }.items():
         message = message.replace(theirs, ours)
     return message
-
-
-class EnsembleDock(QWidget):
-    """What napari docks. The panel outlives it, so closing the dock loses no run."""
-
-    _kept: dict[Workspace, "EnsembleDock"] = {}  # noqa: RUF012
-
-    def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__()
-        workspace = Workspace.of(napari_viewer)
-        earlier = self._kept.get(workspace)
-        self.panel: EnsemblePanel = earlier.panel if earlier else EnsemblePanel(workspace)
-        self._kept[workspace] = self
-        workspace.closing.connect(partial(self._kept.pop, workspace, None))
-        fill_with(self, self.panel)
-        self.setMinimumWidth(340)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        QTimer.singleShot(0, self, self._join_main_panel)
-
-    def sizeHint(self) -> QSize:
-        return QSize(420, 860)
-
-    def _join_main_panel(self) -> None:
-        """Become a tab beside the main panel: one above the other, neither would have room."""
-        dock = self.parentWidget()
-        if isinstance(dock, QDockWidget) and (window := dock.parentWidget()):
-            for other in window.findChildren(QDockWidget):
-                if other.objectName().startswith(PANEL) and other.isVisible():
-                    window.tabifyDockWidget(other, dock)
-                    dock.raise_()

@@ -14,7 +14,7 @@ from fibseg.workflow.ensemble_files import Record
 from fibseg.workflow.ensemble_run import BOUND, CLUSTERS, ERROR, GAP, SUM, format_measure
 from fibseg_napari.panels.parts import column, text_label, tip
 
-_COMPARED = {"K": CLUSTERS, "Sum": SUM, "Bound": BOUND, "Gap %": GAP, "Error %": ERROR}
+_COMPARED = {"K": CLUSTERS, "Gap %": GAP, "Error %": ERROR, "Sum": SUM, "Bound": BOUND}
 _COLUMNS = ("Run", "Function", *_COMPARED, "ANMI", "Links", "Metric", "Input", "Seconds")
 
 

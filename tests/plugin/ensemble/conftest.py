@@ -1,0 +1,112 @@
+"""The ensemble panel in a window, and a person whose clicks enter through that window."""
+
+import numpy as np
+import pytest
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtTest import QTest
+from qtpy.QtWidgets import QFileDialog, QMenu, QOpenGLWidget
+
+LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+
+
+class Person:
+    def __init__(self, panel, qtbot, monkeypatch):
+        self.panel, self.qtbot, self.monkeypatch = panel, qtbot, monkeypatch
+        self.window = panel.window()
+
+    def wait(self):
+        self.qtbot.wait(20)
+        self.qtbot.waitUntil(lambda: not self.panel.busy, timeout=300_000)
+        self.qtbot.wait(20)
+
+    def click(self, widget, point=None, *, wait=True):
+        self.qtbot.wait(10)
+        if self.panel.scroll_area.isAncestorOf(widget):
+            self.panel.scroll_area.ensureWidgetVisible(widget)
+        assert widget.isVisible() and widget.isEnabled()
+        place = widget.mapTo(self.window, widget.rect().center() if point is None else point)
+        QTest.mouseClick(self.window.windowHandle(), LEFT, PLAIN, place)
+        if wait:
+            self.wait()
+
+    def choose(self, box, text):
+        self.click(box)
+        view, row = box.view(), box.findText(text)
+        assert view.isVisible() and row >= 0
+        for key in [Qt.Key.Key_Home, *[Qt.Key.Key_Down] * row, Qt.Key.Key_Return]:
+            QTest.keyClick(view, key)
+        self.wait()
+        assert box.currentText() == text
+
+    def type(self, field, text):
+        self.click(field)
+        field.selectAll()
+        QTest.keyClicks(field, f"{text}\r")
+        self.wait()
+
+    def tick(self, checklist, name):
+        (item,) = checklist.findItems(name, Qt.MatchFlag.MatchExactly)
+        checklist.scrollToItem(item)
+        self.click(checklist.viewport(), QPoint(12, checklist.visualItemRect(item).center().y()))
+
+    def unfold(self, title):
+        self.click(self.panel.sections[title].heading)
+
+    def tab(self, number):
+        bar = self.panel.results.tabBar()
+        self.click(bar, bar.tabRect(number).center())
+
+    def click_world(self, position):
+        """Click in napari's 2D canvas, which shows the last two axes."""
+        canvas = self.window.centralWidget().findChild(QOpenGLWidget)
+        camera = self.panel.viewer.scene.camera
+        down, right = (np.array(position)[-2:] - camera.center[-2:]) * camera.zoom
+        self.click(canvas, canvas.rect().center() + QPoint(round(right), round(down)))
+
+    def give(self, button, *paths):
+        """Press a button that asks for files, and answer the system's dialog."""
+        names = list(map(str, paths))
+        self.monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_: (names, ""))
+        for dialog in ("getOpenFileName", "getSaveFileName"):
+            self.monkeypatch.setattr(QFileDialog, dialog, lambda *_: (names[0], ""))
+        self.click(button)
+
+    def run(self):
+        before = len(self.panel.results.records)
+        self.click(self.panel.run_button)
+        assert len(self.panel.results.records) == before + 1, self.reads("error")
+        return self.panel.results.records[-1]
+
+    def reads(self, kind):
+        label = self.panel.messages[kind]
+        return label.text() if label.isVisible() else ""
+
+
+@pytest.fixture
+def open_panel(viewer, qtbot, monkeypatch):
+    def open_from_the_menu():
+        from qtpy.QtWidgets import QApplication
+
+        from fibseg_napari.ensemble.panel import EnsemblePanel
+
+        menu = viewer.window.plugins_menu
+        menu.aboutToShow.emit()
+        actions = [action for sub in menu.findChildren(QMenu) for action in sub.actions()]
+        next(action for action in actions if action.text() == "Ensemble clustering").trigger()
+        qtbot.wait(100)
+        widgets = QApplication.allWidgets()
+        (panel,) = (w for w in widgets if isinstance(w, EnsemblePanel) and w.isVisible())
+        qtbot.waitExposed(panel.window())
+        return Person(panel, qtbot, monkeypatch)
+
+    return open_from_the_menu
+
+
+@pytest.fixture
+def person(open_panel):
+    return open_panel()
+
+
+@pytest.fixture
+def panel(person):
+    return person.panel
