@@ -87,7 +87,7 @@ def _guide(fibers: Fibers) -> np.ndarray:
 
 def _runs_backwards(curves: np.ndarray, guide: np.ndarray) -> np.ndarray:
     """Tell whether a curve is nearer the guide when it is reversed, at 12 even positions."""
-    few, guide = curves[:, ::9], guide[::9]
+    few, guide = curves[:, ::9], resample(Fibers([guide]), 12)[0]
     along, against = (np.linalg.norm(few - g, axis=2).sum(axis=1) for g in (guide, guide[::-1]))
     return against < along
 
