@@ -36,7 +36,9 @@ def _list_methods(context: click.Context, _: click.Parameter, asked: bool) -> No
 @click.option(
     "--metric",
     type=click.Choice(["vi", "mirkin", "van-dongen"]),
-    help="The distance of the measures and the bound [vi; for images, mirkin].",
+    default="vi",
+    show_default=True,
+    help="The distance of the measures and the bound.",
 )
 @click.option("--truth", metavar="COLUMN|FILE", help="True classes to compare the result with.")
 @click.option("--plots", type=_PATH, metavar="DIR", help="Save the MDS map and the co-association.")
@@ -80,7 +82,7 @@ def command(**given: Any) -> None:
         options=_method_options(given["method"], given["options"]),
         generation={key: given[key] for key in _GENERATION if given[key]},
         weights=_weights(given["weights"]),
-        metric=given["metric"] or "",
+        metric=given["metric"],
         seed=given["seed"],
     )
     files = ("links", "truth", "plots", "save_partitions", "is_data", "header")

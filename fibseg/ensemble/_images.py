@@ -19,8 +19,6 @@ from fibseg.ensemble._registry import describe
 from fibseg.ensemble._table import Pairs, as_count, as_links
 from fibseg.ensemble._units import distinct_rows, renumber
 
-METRIC = "mirkin"  # the median by VI shrinks a small object to what all the inputs agree on
-
 _MOST_KINDS = 3000  # of super-pixels that differ in their labels
 _ROWS = 10_000  # shared among the super-pixels by area, so that a consensus function weighs them
 
@@ -44,11 +42,9 @@ def combine_segmentations(
     Super-pixels below ``min_size`` pixels join the neighbour most alike in ``image``, or else in
     their labels. A method that needs ``n_clusters`` is by default given the inputs' mean, and so is
     "auto" if they all have the same. Links join pixels, numbered as by `numpy.ravel_multi_index`.
-    The rest is as for `combine`, but that a ``metric`` is by default "mirkin".
+    The rest is as for `combine`.
     """
     chosen = describe(method)
-    if any(option.name == "metric" and METRIC in option.choices for option in chosen.options):
-        options.setdefault("metric", METRIC)
     images = _as_images(segmentations)
     links = as_links(must_link, cannot_link, images[0].size)
     pieces = _Pieces.of(images, image)
@@ -61,6 +57,8 @@ def combine_segmentations(
     counts = pieces.rows.max(axis=0) + 1
     # The median of masks, which all have two regions, may well have a third along the border.
     agreed = method == "auto" and counts.min() == counts.max() and not len(links.cannot)
+    if agreed and options.get("metric", "auto") == "auto":
+        options["metric"] = "mirkin"  # by VI, a small object shrinks to what all inputs agree on
     if n_clusters is None and (chosen.needs_k or agreed):
         separable = distinct_rows(pieces.rows[example]).max() + 1 - len(links.must)
         n_clusters = int(max(1, min(round(counts.mean()), separable)))

@@ -17,6 +17,7 @@ from fibseg.ensemble._partitions import as_labels, as_partitions
 
 MAX_SHOWN_OBJECTS = 600
 
+_MOST_OUTLINES = 30  # more would cover the blocks that they frame
 _MARKERS = {
     "Partitions": {"marker": "x", "color": "#3b8fd9"},
     "Truth": {"marker": "o", "s": 110, "facecolors": "none", "edgecolors": "#e5484d"},
@@ -128,7 +129,7 @@ class CoassociationPlot:
     def draw(self, ax: Axes) -> Axes:
         count = len(self.objects)
         picture = ax.imshow(self.matrix, vmin=0, vmax=1, cmap="viridis")
-        if len(self.borders):
+        if 0 < len(self.borders) < _MOST_OUTLINES:
             for start, stop in zip([0, *self.borders], [*self.borders, count], strict=True):
                 square = np.array(
                     [[start, start, stop, stop, start], [start, stop, stop, start, start]]

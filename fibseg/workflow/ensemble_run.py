@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble._combine import Consensus
 from fibseg.ensemble._generation import scaled, takes_links
-from fibseg.ensemble._images import METRIC as IMAGE_METRIC
 from fibseg.ensemble._plots import CoassociationPlot, PartitionMap
 from fibseg.workflow.ensemble_inputs import Problem
 
@@ -40,8 +39,7 @@ _AGAINST_TRUTH = {
 @dataclass(frozen=True)
 class Plan:
     """``generation`` holds keywords of `generate` or `generate_segmentations`, ``options`` those
-    of the method. ``metric`` judges the result, and steers a method that takes a metric;
-    by default it is the `usual_metric`."""
+    of the method. ``metric`` judges the result."""
 
     method: str = "auto"
     n_clusters: int | None = None
@@ -49,7 +47,7 @@ class Plan:
     generation: Mapping[str, Any] = field(default_factory=dict)
     links: Links = field(default_factory=Links)
     weights: Sequence[float] | None = None
-    metric: str = ""
+    metric: str = "vi"
     seed: int = 0
 
 
@@ -76,12 +74,7 @@ class Run:
         return notes
 
 
-def usual_metric(problem: Problem | None) -> str:
-    return IMAGE_METRIC if problem is not None and problem.is_image else "vi"
-
-
 def run_ensemble(problem: Problem, plan: Plan, *, plots: bool = True) -> Run:
-    plan = replace(plan, metric=plan.metric or usual_metric(problem))
     start = time.perf_counter()
     if problem.is_image:
         images, result = _combine_images(problem, plan)
@@ -105,17 +98,13 @@ def run_ensemble(problem: Problem, plan: Plan, *, plots: bool = True) -> Run:
 
 
 def _keywords(plan: Plan) -> dict[str, Any]:
-    options = dict(plan.options)
-    for option in ensemble.describe(plan.method).options:
-        if option.name == "metric" and plan.metric in option.choices:
-            options.setdefault("metric", plan.metric)
     return {
         "n_clusters": plan.n_clusters,
         "must_link": plan.links.must,
         "cannot_link": plan.links.cannot,
         "weights": plan.weights,
         "random_state": plan.seed,
-        **options,
+        **plan.options,
     }
 
 

@@ -65,10 +65,7 @@ def test_super_pixels_count_by_their_area():
     images = ensemble.generate_segmentations(np.random.default_rng(0).random((40, 40)), low=5)
     by_pixel = np.column_stack([image.ravel() for image in images])
     labels = ensemble.combine_segmentations(images, "bok").labels
-    assert (
-        adjusted_rand_score(labels.ravel(), ensemble.consensus(by_pixel, "bok", metric="mirkin"))
-        == 1
-    )
+    assert adjusted_rand_score(labels.ravel(), ensemble.consensus(by_pixel, "bok")) == 1
 
 
 @pytest.mark.parametrize(("shade", "like"), [(0.1, 0), (0.9, 9)])

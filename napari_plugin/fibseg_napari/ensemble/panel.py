@@ -164,7 +164,8 @@ class EnsemblePanel(QWidget):
 
         def adopt() -> None:
             with seg.step(f"Ensemble with {method}"):
-                seg.consensus, seg.method = method, "ensemble"
+                seg.method = "ensemble"
+                seg.consensus = method
 
         note = f"The case is now clustered by an ensemble, with {method}; T sets how finely."
         self._start_on_case("Clustering the case", adopt, lambda _: self._say("note", note))

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from qtpy.QtWidgets import QComboBox, QLineEdit, QWidget
+from qtpy.QtWidgets import QLineEdit, QWidget
 
 from fibseg import ensemble
 from fibseg._base.errors import InputError
@@ -11,7 +11,7 @@ from fibseg.ensemble._generation import ALGORITHMS, SCALES, generate
 from fibseg.ensemble._registry import Option
 from fibseg.ensemble._segmenters import SEGMENTERS, generate_segmentations, segmenters_for
 from fibseg.ensemble._units import METRICS
-from fibseg.workflow.ensemble_run import Plan, usual_metric
+from fibseg.workflow.ensemble_run import Plan
 from fibseg_napari.ensemble.forms import Checklist, Form, OptionForm, keyword_option, number_field
 from fibseg_napari.ensemble.source import Source
 from fibseg_napari.panels.parts import choice, fill, fill_with, text_label, tip
@@ -99,7 +99,6 @@ class ConsensusSettings(QWidget):
         self.method = choice({name: name for name in ensemble.methods()}, self._offer_options)
         self.method.setMaxVisibleItems(25)
         self.method.setCurrentIndex(self.method.findData("auto"))
-        self._usual_metric = usual_metric(None)
         self.summary = text_label(role="hint")
         self.clusters = number_field(0, 0, 100_000)
         self.options = OptionForm()
@@ -123,10 +122,6 @@ class ConsensusSettings(QWidget):
     def suit(self, source: Source | None) -> None:
         fibers = source is not None and source.generation == "fibers"
         self.clusters.setSpecialValueText("as T gives" if fibers else "choose for me")
-        if source and (metric := usual_metric(source.problem)) != self._usual_metric:
-            self._usual_metric = metric
-            self._preset_metric(self.metric)
-            self._preset_metric(self.options.fields.get("metric"))
 
     def plan(self, **rest: Any) -> Plan:
         return Plan(
@@ -157,8 +152,3 @@ class ConsensusSettings(QWidget):
         ]
         self.summary.setText(". ".join(traits) + ".")
         self.options.offer(method.options)
-        self._preset_metric(self.options.fields.get("metric"))
-
-    def _preset_metric(self, field: QWidget | None) -> None:
-        if isinstance(field, QComboBox) and (row := field.findData(self._usual_metric)) >= 0:
-            field.setCurrentIndex(row)
