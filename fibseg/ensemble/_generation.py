@@ -25,6 +25,7 @@ CONSTRAINED: dict[str, Callable[[np.ndarray, Links], Start]] = {
 ALGORITHMS = (*PLAIN, *CONSTRAINED)
 SCALES = ("standard", "range", "none")
 
+_QUICK_OBJECTS, _QUICK_LINKS, _QUICK_COLUMNS = 2000, 200, 100
 _REDRAWS = 5
 _COMPARED_OBJECTS = 2000
 
@@ -54,7 +55,7 @@ def generate(
     """
     table = scaled(as_table(X), scale)
     links = as_links(must_link, cannot_link, len(table))
-    names = _algorithm_names(algorithms, links)
+    names = _algorithm_names(algorithms, links, table.shape)
     count = as_count(n_partitions, "n_partitions", 1)
     for name, share in (("attributes", attributes), ("objects", objects)):
         if not 0 < share <= 1:
@@ -149,16 +150,21 @@ def takes_links(algorithms: str | Sequence[str] | None) -> bool:
     return not PLAIN.keys() & names
 
 
-def _algorithm_names(algorithms: str | Sequence[str] | None, links: Links) -> list[str]:
-    if algorithms is None:
-        # K-means is steady but finds only round clusters of like size; mixtures make up for that.
-        return ["cop-kmeans"] if links else ["k-means", "mixture"]
+def _algorithm_names(
+    algorithms: str | Sequence[str] | None, links: Links, shape: tuple[int, ...]
+) -> list[str]:
     if isinstance(algorithms, str):
         algorithms = [algorithms]
-    if list(algorithms) == ["mixed"]:
-        both_kinds = len(links.must) and len(links.cannot)
-        suited = [name for name in CONSTRAINED if both_kinds or name != "metric-learning"]
-        return suited if links else list(PLAIN)
+    if algorithms is None or list(algorithms) == ["mixed"]:
+        if not links:
+            # K-means is steady but finds only round clusters of like size; mixtures make up for it.
+            return ["k-means", "mixture"] if algorithms is None else list(PLAIN)
+        suits = {
+            "cop-kmeans": True,
+            "copgb-kmeans": shape[0] <= _QUICK_OBJECTS and len(links) <= _QUICK_LINKS,
+            "metric-learning": len(links.must) and len(links.cannot) and shape[1] <= _QUICK_COLUMNS,
+        }
+        return [name for name in suits if suits[name]]
     for name in list(algorithms) or [""]:
         if name not in ALGORITHMS:
             raise InputError(

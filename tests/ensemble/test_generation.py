@@ -82,7 +82,7 @@ def test_near_duplicates_are_drawn_again():
         generate(X, n_partitions=8, n_clusters=3, max_clusters=3, attributes=1, scale="none")
 
 
-@pytest.mark.parametrize("algorithms", [None, "mixed", *CONSTRAINED])
+@pytest.mark.parametrize("algorithms", [None, *CONSTRAINED])
 def test_every_partition_keeps_the_links(algorithms):
     partitions = generate(
         X, n_partitions=4, algorithms=algorithms, objects=0.5, must_link=MUST, cannot_link=CANNOT

@@ -31,7 +31,7 @@ class GenerationSettings(QWidget):
     def __init__(self) -> None:
         super().__init__()
         algorithms = {None: "default", "mixed": "all in turn"} | {name: name for name in ALGORITHMS}
-        hint = "By default k-means and mixtures in turn, or COP-KMeans if there are links"
+        hint = "By default k-means and mixtures in turn, or with links the constrained ones"
         self.algorithm = choice(algorithms, lambda _: None, hint)
         self.fewest = number_field(0, 0, 10_000, unset="as the consensus")
         self.most = number_field(0, 0, 10_000, unset="twice as many")
