@@ -28,28 +28,11 @@ from fibseg_napari._view3d import View3D
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.bars import PLANE_KEYS, VIEW_KEYS, SliceOverlay, view_with_bar
 from fibseg_napari.panels.main import MainPanel
-from fibseg_napari.panels.parts import fill_with
+from fibseg_napari.panels.parts import STYLE, fill_with
 
 PANEL, VIEW = "Fiber bundles", "3D view"
 
 _PANEL_WIDTH = 370
-_STYLE = """
-QLabel#title { font-size: 13pt; font-weight: bold; }
-QLabel#hint { color: #8f98a6; }
-QLabel#key { font-weight: bold; }
-QLabel#warning, QLabel#error, QLabel#note { padding: 6px; border-radius: 3px; }
-QLabel#warning { background: #4a3a10; color: #ffe2a0; }
-QLabel#error { background: #5c1f24; color: #ffd9d9; }
-QLabel#note { background: #1f3a52; color: #dcecfb; }
-QLabel#side { background: rgba(0, 0, 0, 170); padding: 0 3px; color: #e8d98a;
-    font-size: 17px; font-weight: bold; }
-QLabel#place { background: transparent; color: #aab2bf; }
-QWidget#bar { background: transparent; }
-QPushButton { padding: 4px 7px; }
-QPushButton:checked { background: #2f6fb0; color: white; }
-QToolButton#heading { border: none; border-top: 1px solid #414851; border-radius: 0;
-    background: transparent; font-weight: bold; padding: 5px 0 3px 0; }
-"""
 
 
 class App(QObject):
@@ -77,9 +60,9 @@ class App(QObject):
         self.keys = Keys(self.viewer, self._keys(), self)
         self.panel.list_keys(self.keys.all)
         self._docks: dict[str, QDockWidget] = {}
-        self._is_asked = self._is_closing = self._brought_layers = False
+        self._is_asking = self._is_asked = self._is_closing = self._brought_layers = False
         for content in self.contents.values():
-            content.setStyleSheet(_STYLE)
+            content.setStyleSheet(STYLE)
             content.setAcceptDrops(True)
             content.installEventFilter(self)
 
@@ -126,8 +109,14 @@ class App(QObject):
 
     def _hold_close(self, event: QEvent) -> bool:
         """Ask about unsaved work, and return whether napari is to be kept from closing."""
-        asked, self._is_asked = self._is_asked, False
-        self._is_closing = asked or self.workspace.closed or self.workspace.may_discard()
+        if self._is_asking:  # a second click on the close button
+            event.ignore()
+            return True
+        asked, self._is_asked, self._is_asking = self._is_asked, False, True
+        try:
+            self._is_closing = asked or self.workspace.closed or self.workspace.may_discard()
+        finally:
+            self._is_asking = False
         held = not self._is_closing
         # napari would ask once more, but not when the closing comes from code.
         if self._is_closing and event.spontaneous() and self.slices.owns_all_layers():
@@ -140,7 +129,7 @@ class App(QObject):
         self.window, center = window, window.centralWidget()
         self.overlay = SliceOverlay(self.slices, center.findChild(QOpenGLWidget))
         for part in (self.overlay.bar, self.overlay.place, *self.overlay.letters):
-            part.setStyleSheet(_STYLE)
+            part.setStyleSheet(STYLE)
         window.installEventFilter(self.keys)
         for widget in (window, *(w for w in center.findChildren(QWidget) if w.acceptDrops())):
             widget.installEventFilter(self)

@@ -299,9 +299,11 @@ class Slices(QObject):
                 metadata={"fibseg": self.workspace} if name == FIBERS else {},
             )
             self._insert(layer, len(self.viewer.layers))
+            layer.events.visible.connect(self._redraw)
         vectors = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], axis=1) / layer.scale
-        if not np.array_equal(vectors, layer.data):  # slow, and most clicks change only colours
-            layer.data = vectors
-        if len(ends):
-            layer.edge_color = np.column_stack([colors, np.ones(len(ends))])
+        if layer.visible:  # napari does not slice a hidden layer, and then fails to colour it
+            if not np.array_equal(vectors, layer.data):  # slow; most clicks change only colours
+                layer.data = vectors
+            if len(ends):
+                layer.edge_color = np.column_stack([colors, np.ones(len(ends))])
         self._steering = False

@@ -17,6 +17,24 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
+STYLE = """
+QLabel#title { font-size: 13pt; font-weight: bold; }
+QLabel#hint { color: #8f98a6; }
+QLabel#key { font-weight: bold; }
+QLabel#warning, QLabel#error, QLabel#note { padding: 6px; border-radius: 3px; }
+QLabel#warning { background: #4a3a10; color: #ffe2a0; }
+QLabel#error { background: #5c1f24; color: #ffd9d9; }
+QLabel#note { background: #1f3a52; color: #dcecfb; }
+QLabel#side { background: rgba(0, 0, 0, 170); padding: 0 3px; color: #e8d98a;
+    font-size: 17px; font-weight: bold; }
+QLabel#place { background: transparent; color: #aab2bf; }
+QWidget#bar { background: transparent; }
+QPushButton { padding: 4px 7px; }
+QPushButton:checked { background: #2f6fb0; color: white; }
+QToolButton#heading { border: none; border-top: 1px solid #414851; border-radius: 0;
+    background: transparent; font-weight: bold; padding: 5px 0 3px 0; }
+"""
+
 
 def text_label(text: str = "", role: str = "") -> QLabel:
     """Return a label that wraps, and never reads its text as HTML."""

@@ -92,7 +92,12 @@ def test_slices_fibers_and_the_3d_view_share_one_cursor(
         assert np.allclose(drawn[:, 2], height)
         assert drawn[:, 0].min() < -40 < drawn[:, 0].max() < 40  # the arcuate
         assert np.median(workspace.volumes["fa"].sample(drawn)) > 0.4
+    layer.visible = False
     workspace.set_hidden([None, *(bundle.id for bundle in workspace.segmentation.bundles)])
+    user.settle()
+    layer.visible = True
+    user.settle()
+    assert not len(layer.data)
     workspace.open_path(workspace.source.with_name("t1.nii.gz"))
     app.view.set_planes(frozenset({2}))
     user.settle()

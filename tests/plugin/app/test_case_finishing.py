@@ -146,9 +146,9 @@ def test_mask_files_and_labels_layers_become_regions(
 ):
     panel = unfolded("Regions")
     user.will_choose_file(phantom / "lesion.nii.gz")
-    user.click(panel.mask)
+    user.click(panel.from_mask)
     workspace.open_path(phantom / "lesion.nii.gz")
-    user.click(panel.mask)
+    user.click(panel.from_mask)
     menu = QApplication.activePopupWidget()
     QTest.mouseClick(menu, LEFT, pos=menu.actionGeometry(menu.actions()[0]).center())
     assert [region.name for region in tracked.regions] == ["lesion", "lesion 2"] and not errors
