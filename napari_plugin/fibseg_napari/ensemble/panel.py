@@ -21,7 +21,6 @@ from fibseg.data.links import Links
 from fibseg.workflow.ensemble_fibers import FiberProblem
 from fibseg.workflow.ensemble_files import Record, export_runs
 from fibseg.workflow.ensemble_run import BOUND, CLUSTERS, GAP, Plan, Run, run_ensemble
-from fibseg_napari._app import _STYLE
 from fibseg_napari._tasks import Task, Tasks
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import Canvas, result_layer
@@ -30,7 +29,7 @@ from fibseg_napari.ensemble.links import LinkEditor
 from fibseg_napari.ensemble.results import Results
 from fibseg_napari.ensemble.settings import ConsensusSettings, GenerationSettings
 from fibseg_napari.ensemble.source import Source
-from fibseg_napari.panels.parts import Section, button, column, fill_with, row, text_label
+from fibseg_napari.panels.parts import STYLE, Section, button, column, fill_with, row, text_label
 
 
 class EnsemblePanel(QWidget):
@@ -76,7 +75,7 @@ class EnsemblePanel(QWidget):
         splitter.addWidget(column(actions, self.progress, *self.messages.values(), self.results))
         splitter.setSizes([480, 380])
         fill_with(self, splitter)
-        self.setStyleSheet(_STYLE)
+        self.setStyleSheet(STYLE)
         self._say("note", "")
 
     def _connect(self) -> None:
