@@ -16,7 +16,7 @@ from fibseg.data.links import Links
 from fibseg.tracts.clustering.neighbourhood import PROTOTYPES, drawn, lottery
 from fibseg.tracts.clustering.trees import Tree, find, numbered
 from fibseg.tracts.mcpd import distance_matrix
-from fibseg.tracts.neighbours import nearest
+from fibseg.tracts.neighbours import nearest, passing_near
 
 EXACT_TREE = 20_000  # fibers; up to here every pair is measured
 _TILE = 1_000
@@ -91,7 +91,9 @@ def _edges(curves: Fibers, distance: str) -> Edges:
     parts = [_listed(*nearest(curves, curves, _NEIGHBOURS, distance=distance))]
     if len(curves) <= EXACT_TREE:
         parts += _tile_trees(curves, everyone, distance)
-    else:  # a sample holds the neighbour graph's islands together
+    else:
+        parts.append(_listed(*passing_near(curves, _NEIGHBOURS, distance=distance)))
+        # A sample holds the neighbour graph's islands together.
         sample = drawn(lottery(len(curves)), PROTOTYPES)
         found, lengths = nearest(curves, curves.take(sample), 1, distance=distance)
         parts += [_listed(sample[found], lengths), *_tile_trees(curves, sample, distance)]
