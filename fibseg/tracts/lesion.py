@@ -13,6 +13,7 @@ from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region, Sphere
+from fibseg.data.volume import Volume
 from fibseg.tracts.selection import closest_on_step, satisfies
 from fibseg.tracts.voxels import cropped, first_crossings
 
@@ -36,6 +37,7 @@ class Lesion:
     def __init__(self, fibers: Fibers, region: Region) -> None:
         self.name = region.name
         self._fibers = fibers
+        self._mask: Volume | None = None
         if isinstance(region.shape, Sphere):
             self._prepare_sphere(region.shape)
         else:
@@ -61,7 +63,7 @@ class Lesion:
 
     def _prepare_sphere(self, sphere: Sphere) -> None:
         """Treat the centre as one voxel without size, and take the radius off afterwards."""
-        self._mask, self._radius = None, float(sphere.radius)
+        self._radius = float(sphere.radius)
         self.center = np.array(sphere.center, float)
         self.volume_mm3 = 4 / 3 * np.pi * self._radius**3
         self._entry = np.where(satisfies(self._fibers, Region(sphere)), 0, -1)
@@ -78,7 +80,7 @@ class Lesion:
         self.volume_mm3 = float(mask.data.sum() * abs(np.linalg.det(axes)))
         self._entry = first_crossings(self._fibers, mask)
         voxels = np.argwhere(mask.data & ~ndimage.binary_erosion(mask.data))
-        blocks = np.ravel_multi_index(tuple((voxels // _BLOCK).T), mask.grid.shape)
+        blocks = np.unique(voxels // _BLOCK, axis=0, return_inverse=True)[1].ravel()
         self._surface = _in_blocks(mask.grid.to_world(voxels), blocks, axes)
 
 

@@ -26,7 +26,8 @@ def select(fibers: Fibers, regions: Iterable[Region]) -> np.ndarray:
 def satisfies(fibers: Fibers, region: Region) -> np.ndarray:
     """Tell for each fiber whether it does what a selecting region asks."""
     if region.role == "ends-in":
-        return _touches(_ends(fibers), region.shape).reshape(-1, 2).any(axis=1)
+        ends = _touches(_ends(fibers), region.shape)
+        return ends[::2] | ends[1::2]
     return _touches(fibers, region.shape) != (region.role == "not-through")
 
 

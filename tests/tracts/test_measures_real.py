@@ -124,3 +124,6 @@ def test_selection_equals_mrtrixs_on_finely_cut_fibers(case, kind, role, flags):
     ours = fibers.take(fibseg.select(fibers, [Region(shape, role=role)]))
     assert 0 < len(ours) < len(fibers)
     np.testing.assert_allclose([f[0] for f in ours], [f[0] for f in theirs], atol=1e-4)
+    if (kind, role) == ("mask", "through"):
+        through = np.concatenate([b.approaches[0].through for b in case.measures.bundles])
+        assert (through < len(fibers)).sum() == len(theirs)

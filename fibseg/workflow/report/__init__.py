@@ -67,7 +67,9 @@ def write_report(
 
     def cut_at(point: np.ndarray) -> str | None:
         shown = labels or {bundle.label for bundle in others}
-        return anatomy and slices(segmentation, shown, anatomy, point, radiological=radiological)
+        if anatomy is None:
+            return None
+        return slices(segmentation, shown, anatomy, point, radiological=radiological)
 
     environment = Environment(
         loader=PackageLoader(__name__, "."), autoescape=True, undefined=StrictUndefined
@@ -172,7 +174,8 @@ def _asymmetries(pair: Pair) -> dict[str, str]:
 
 
 def _settings(segmentation: Segmentation) -> dict[str, dict[str, Any]]:
-    clustering = segmentation.settings | {"threshold": segmentation.threshold}
+    clustering = segmentation.settings
+    clustering["threshold"] = f"{segmentation.threshold:g} mm"
     clustering["n_points"] = clustering["n_points"] or "original"
     groups = {"Clustering": clustering, "Tracking": segmentation.details.get("tracking", {})}
     return {

@@ -40,7 +40,9 @@ _USUAL = ("report", "tables", "case", "picture", "trx")
 
 class ExportDialog(QDialog):
     def __init__(self, keeper: Keeper) -> None:
-        super().__init__(questions.window(), windowTitle="Export", minimumWidth=500)
+        super().__init__(questions.window())
+        self.setWindowTitle("Export")
+        self.setMinimumWidth(500)
         self.workspace = workspace = keeper.workspace
         seg = workspace.segmentation
         assert seg is not None
@@ -59,9 +61,9 @@ class ExportDialog(QDialog):
         self.place = QLineEdit(str(keeper.folder))
         self.scope = choice(scopes, lambda _: None, "These get files, and lead the report")
         titles = _FOR_THE_CASE | _FOR_EACH_BUNDLE | {suffix: f".{suffix}" for suffix in FORMATS}
-        self.kinds = {
-            kind: QCheckBox(text, checked=kind in _USUAL) for kind, text in titles.items()
-        }
+        self.kinds = {kind: QCheckBox(text) for kind, text in titles.items()}
+        for kind in _USUAL:
+            self.kinds[kind].setChecked(True)
         if workspace.take_picture is None:
             self.kinds["picture"].setChecked(False)
             self.kinds["picture"].setEnabled(False)
@@ -147,7 +149,7 @@ class ExportDialog(QDialog):
                     what,
                     bundles,
                     maps=maps,
-                    grid=anatomy and anatomy.grid,
+                    grid=anatomy.grid if anatomy else None,
                     anatomy=anatomy,
                     radiological=radiological,
                 )

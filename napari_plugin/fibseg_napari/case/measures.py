@@ -52,7 +52,8 @@ class MeasuresPanel(QWidget):
         self.results = column(self.warnings, self.near, self.bundle, self.figures, self.profile)
         fill_with(self, self.state, self.results)
         self.results.hide()
-        self._soon = QTimer(self, singleShot=True, interval=150, timeout=self._measure)
+        self._soon = QTimer(self, singleShot=True, interval=150)
+        self._soon.timeout.connect(self._measure)
         self.distances.itemClicked.connect(self._go_to)
         workspace.opened.connect(self.results.hide)
         workspace.changed.connect(self._outdate)
@@ -91,17 +92,16 @@ class MeasuresPanel(QWidget):
                 self._ids = {OUTLIERS: None} | {b.label: b.id for b in frozen.bundles}
                 self._show(measures)
 
+        def failed(message: str) -> None:
+            if not task.cancelled:
+                self.results.hide()
+                self.state.setText(message)
+                self.state.show()
+
         self.state.setText("Measuring…")
         self.state.setVisible(self.results.isHidden())
         self.tasks.cancel()
-        task = self.tasks.add(
-            Task("Measuring", work, done, lambda m: task.cancelled or self._fail(m))
-        )
-
-    def _fail(self, message: str) -> None:
-        self.results.hide()
-        self.state.setText(message)
-        self.state.show()
+        task = self.tasks.add(Task("Measuring", work, done, failed))
 
     def _show(self, measures: Measures) -> None:
         self.measures = measures
@@ -175,9 +175,9 @@ class MeasuresPanel(QWidget):
             [(b.title, distance_text(n), f"{len(n.through):,}") for b, n in self._listed],
             [bundle.color for bundle, _ in self._listed],
         )
-        for place, (_, near) in enumerate(self._listed):
+        for item, (_, near) in zip(self.distances.rows, self._listed, strict=True):
             for cell in (1, 2) if len(near.through) else ():
-                self.distances.topLevelItem(place).setForeground(cell, QColor(_THROUGH))
+                item.setForeground(cell, QColor(_THROUGH))
         self._mark(self._chosen()[0])
 
     def _mark(self, bundles: list[BundleMeasures]) -> None:

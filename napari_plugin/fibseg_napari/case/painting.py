@@ -32,7 +32,8 @@ class Painter(QObject):
         self.layer: Labels | None = None
         self._region: Region | None = None  # as last stored; not in the case while it is empty
         self._stored = np.zeros(0, bool)
-        self._soon = QTimer(self, singleShot=True, interval=_AFTER_MS, timeout=self._store_if_free)
+        self._soon = QTimer(self, singleShot=True, interval=_AFTER_MS)
+        self._soon.timeout.connect(self._store_if_free)
         workspace.changed.connect(self._follow_case)
         workspace.opened.connect(self._stop)
         workspace.closing.connect(self._soon.stop)

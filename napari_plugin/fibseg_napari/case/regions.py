@@ -10,7 +10,15 @@ from typing import Any
 import numpy as np
 from napari.layers import Labels
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QDoubleSpinBox, QLabel, QMenu, QPushButton, QSizePolicy, QWidget
+from qtpy.QtWidgets import (
+    QDoubleSpinBox,
+    QLabel,
+    QMenu,
+    QPushButton,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
 from fibseg._base.errors import InputError
 from fibseg.data.regions import Region, Sphere
@@ -28,7 +36,6 @@ from fibseg_napari.case.selecting import SelectionPanel
 from fibseg_napari.panels.parts import (
     button,
     choice,
-    column,
     fill_with,
     row,
     swatch,
@@ -56,16 +63,19 @@ class RegionsPanel(QWidget):
         self.radius = _radius_box(_RADIUS_MM)
         self.sphere = button("Sphere", self._place_sphere, "Then click on a slice or a fiber")
         self.paint = button("Paint", self._toggle_painting, "Paint on the slices")
-        self.mask = button("Mask…", self._offer_masks, "A mask file, or a Labels layer")
+        self.from_mask = button("Mask…", self._offer_masks, "A mask file, or a Labels layer")
         self.hint = text_label("Regions select fibers, or mark a lesion to measure to.", "hint")
-        self.list, self.selection = column(), SelectionPanel(workspace)
+        listing, self.selection = QWidget(), SelectionPanel(workspace)
+        self._list = QVBoxLayout(listing)
+        self._list.setContentsMargins(0, 0, 0, 0)
+        self._list.setSpacing(4)
         self.rows: list[RegionRow] = []
         fill_with(
             self,
             self.hint,
             row(QLabel("Add as"), self.role, None, QLabel("Radius"), self.radius),
-            row(self.sphere, self.paint, self.mask),
-            self.list,
+            row(self.sphere, self.paint, self.from_mask),
+            listing,
             self.selection,
         )
         self.paint.setCheckable(True)
@@ -142,7 +152,7 @@ class RegionsPanel(QWidget):
         for layer in layers:
             menu.addAction(f"Layer {_literal(layer.name)}", partial(self._take_layer, layer))
         menu.addAction("A file…", self._open_mask)
-        menu.popup(self.mask.mapToGlobal(self.mask.rect().bottomLeft()))
+        menu.popup(self.from_mask.mapToGlobal(self.from_mask.rect().bottomLeft()))
 
     def _take_layer(self, layer: Labels) -> None:
         try:
@@ -174,7 +184,7 @@ class RegionsPanel(QWidget):
             self.rows.pop().deleteLater()
         while len(self.rows) < len(regions):
             self.rows.append(RegionRow(self, len(self.rows)))
-            self.list.layout().addWidget(self.rows[-1])
+            self._list.addWidget(self.rows[-1])
         for listed, region in zip(self.rows, regions, strict=True):
             listed.show_region(region)
         self.hint.setVisible(not regions)
@@ -199,8 +209,7 @@ class RegionRow(QWidget):
         self.remove = _small(button("✕", self._remove, "Remove this region"))
         self.edit.setFixedWidth(self.radius.width() + self.move_to.width() + 4)
         widgets = self.name, self.role, self.radius, self.move_to, self.edit, self.remove
-        fill_with(self, line := row(*widgets))
-        line.layout().setStretch(0, 1)
+        fill_with(self, row(*widgets))
 
     @property
     def region(self) -> Region:
@@ -248,12 +257,14 @@ class RegionRow(QWidget):
 
 
 def _radius_box(radius: float, *, suffix: str = " mm", width: int = 104) -> QDoubleSpinBox:
-    box = QDoubleSpinBox(suffix=suffix, decimals=1, keyboardTracking=False, toolTip="Radius in mm")
+    box = QDoubleSpinBox(suffix=suffix, decimals=1)
+    box.setKeyboardTracking(False)
+    box.setToolTip("Radius in mm")
     box.setRange(0.5, 200)
     box.setValue(radius)
     box.setStyleSheet("min-width: 0; padding: 1px 2px;")
     box.setFixedWidth(width)
-    box.wheelEvent = lambda event: event.ignore()
+    box.wheelEvent = lambda event: event.ignore()  # type: ignore[method-assign]
     return box
 
 

@@ -233,7 +233,7 @@ class Keeper(QObject):
     def _new_writer(self) -> Tasks:
         """Return a queue beside the workspace's own, so that nothing waits for an autosave."""
         writer = Tasks(self)
-        writer.busy_changed.connect(lambda busy: busy or self._follow())
+        writer.busy_changed.connect(lambda busy: None if busy else self._follow())
         return writer
 
     def _remove_cached(self, images: Iterable[Path]) -> None:

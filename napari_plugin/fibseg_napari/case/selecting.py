@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
+from qtpy.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QWidget
 
 from fibseg._base.errors import InputError, LinkConflict
 from fibseg.data.fibers import Fibers
@@ -33,8 +33,8 @@ class SelectionPanel(QWidget):
         )
         self.add = button("Add to", self._add, "Add the selected fibers, and lock the bundle")
         self.remove = button("Remove from", self._remove, "Take them out, and lock the rest")
+        self.target.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         changing = row(self.add, self.remove, self.target)
-        changing.layout().setStretch(2, 1)
         fill_with(self, row(self.count, self.alone), row(self.name, self.make), changing)
         self.alone.clicked.connect(lambda on: workspace.set_selection(self.numbers if on else None))
         self.name.returnPressed.connect(self.make.click)
@@ -94,14 +94,8 @@ class SelectionPanel(QWidget):
             anchor, more = target.fibers[0], np.setdiff1d(numbers, target.fibers)
             if not len(more):
                 raise InputError(f"{target.title} already holds every selected fiber")
-            if target.locked:
-                seg.unlock(target)
-            if target.name and (heirs := [b for b in seg.bundles if b.name == target.name]):
-                seg.rename(heirs[0], "")
-            whole = np.union1d(target.fibers, more)
-            seg.recolor(
-                seg.make_bundle(whole, name=target.name, drop_links=drop_links), target.color
-            )
+            seg.lock(target)
+            seg.merge(target, seg.make_bundle(more, drop_links=drop_links), drop_links=drop_links)
             return anchor
 
         self._use(f"Add the selection to {self.target.currentText()}", add)

@@ -15,7 +15,10 @@ class Table(QTreeWidget):
     """As tall as its rows, up to ``most``. The first column takes the width that is left."""
 
     def __init__(self, most: int = 12) -> None:
-        super().__init__(rootIsDecorated=False, uniformRowHeights=True)
+        super().__init__()
+        self.setRootIsDecorated(False)
+        self.setUniformRowHeights(True)
+        self.rows: list[QTreeWidgetItem] = []
         self._most = most
         self.setSelectionMode(QAbstractItemView.SelectionMode.NoSelection)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -33,17 +36,17 @@ class Table(QTreeWidget):
         self.clear()
         self.setColumnCount(len(header))
         self.setHeaderItem(_item(header))
-        self.addTopLevelItems([_item(cells) for cells in rows])
-        for number, color in enumerate(colors):
-            self.topLevelItem(number).setIcon(0, swatch(color))
+        self.rows = [_item(cells) for cells in rows]
+        self.addTopLevelItems(self.rows)
+        for item, color in zip(self.rows, colors, strict=False):
+            item.setIcon(0, swatch(color))
         self.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         body = max(self.sizeHintForRow(0), _ROW_HEIGHT) * min(len(rows), self._most)
         self.setFixedHeight(self.header().sizeHint().height() + body + 2 * self.frameWidth() + 2)
 
     def texts(self) -> list[list[str]]:
-        items = map(self.topLevelItem, range(self.topLevelItemCount()))
-        return [[item.text(column) for column in range(self.columnCount())] for item in items]
+        return [[item.text(column) for column in range(self.columnCount())] for item in self.rows]
 
 
 def _item(cells: Sequence[str]) -> QTreeWidgetItem:

@@ -24,7 +24,7 @@ class TrackMorePanel(QWidget):
         self.fa_stop = QDoubleSpinBox(minimum=0.01, maximum=1, singleStep=0.01, value=0.12)
         self.fibers = QSpinBox(minimum=1, maximum=200_000, singleStep=500, value=1000)
         for box in (self.fa_stop, self.fibers):
-            box.wheelEvent = lambda event: event.ignore()
+            box.wheelEvent = lambda event: event.ignore()  # type: ignore[method-assign]
         self.track = button("Track into this case", self._track, "Links and names are kept")
         form = QFormLayout(self, verticalSpacing=4)
         form.setContentsMargins(0, 0, 0, 0)
