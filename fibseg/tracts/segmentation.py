@@ -427,7 +427,7 @@ class Segmentation:
         clusters = engine.clusters(decisions.settings, Links(decisions.links))
         for number, lock in enumerate(decisions.locks, clusters.max() + 1):
             clusters[lock] = number
-        return State(decisions, self._identities.assign(clusters, before))
+        return State(decisions, self._identities.assign(clusters, before, engine.landmarks))
 
     def _current(self, bundle: Bundle | int) -> Bundle:
         if isinstance(bundle, Bundle):

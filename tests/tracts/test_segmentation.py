@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.colors import rgb_to_hsv, to_rgb
 
 import fibseg
 from fibseg import InputError, LinkConflict, Region, Segmentation, Sphere
@@ -79,6 +80,15 @@ def test_ids_and_colours_outlast_reruns(case):
     after = {b.fibers[0]: (b.id, b.color) for b in case.bundles}
     assert after.pop(84)[0] not in [id_ for id_, _ in before.values()]
     assert after == before
+
+
+def test_neighbouring_bundles_differ_in_hue():
+    order = np.random.default_rng(0).permutation(40)
+    fibers, truth = bundles_at(20 * np.arange(40), order + 2, spread=0.3)
+    case = Segmentation(fibers, method="average", min_size=1)
+    in_a_row = sorted(case.bundles, key=lambda bundle: truth[bundle.fibers[0]])
+    hues = rgb_to_hsv([to_rgb(bundle.color) for bundle in in_a_row])[:, 0]
+    assert len(hues) == 40 and np.abs((np.diff(hues) + 0.5) % 1 - 0.5).min() > 0.08
 
 
 def test_a_name_follows_its_bundle_and_ignores_the_cutoff(case):

@@ -3,10 +3,14 @@
 import numpy as np
 from scipy import sparse
 
-from fibseg.tracts.case.state import State, Tag, hue_of, lowest_members
+from fibseg.tracts.case.palette import distinct_id
+from fibseg.tracts.case.state import State, Tag, lowest_members
 
 _ANCHORS = 64
-_FEW = 20
+_CHOSEN_COLOURS = 120  # only the largest new clusters are worth the search
+_NEIGHBOURS = 8
+
+Landmarks = tuple[np.ndarray, np.ndarray]  # the numbers of some fibers, and their outlines
 
 
 class Identities:
@@ -14,7 +18,9 @@ class Identities:
         self.next_id = next_id
         self._retired = np.empty(0, np.int64)  # by its lowest fiber, the id of a vanished cluster
 
-    def assign(self, clusters: np.ndarray, before: State | None) -> np.ndarray:
+    def assign(
+        self, clusters: np.ndarray, before: State | None, landmarks: Landmarks
+    ) -> np.ndarray:
         """Return an id for each fiber: that of the old cluster most like its own, or a new one."""
         sizes, lowest = np.bincount(clusters + 1)[1:], lowest_members(clusters)
         id_of, parent = np.full(len(sizes) + 1, -1), np.full(len(sizes), -1)
@@ -23,13 +29,16 @@ class Identities:
             self._revive(id_of, lowest, before.ids, len(clusters))
         new = np.flatnonzero((id_of[:-1] < 0) & (sizes > 0))
         new = new[np.lexsort((lowest[new], -sizes[new]))]
-        for cluster in new[:_FEW]:
-            # A piece that is cut off must not look like the bundle it came from.
-            while parent[cluster] >= 0 and _alike(self.next_id, parent[cluster]):
-                self.next_id += 1
-            id_of[cluster], self.next_id = self.next_id, self.next_id + 1
-        id_of[new[_FEW:]] = self.next_id + np.arange(len(new[_FEW:]))
-        self.next_id += len(new[_FEW:])
+        placed, places = _mean_outlines(clusters, landmarks)
+        for cluster in new[np.isin(new, placed)][:_CHOSEN_COLOURS]:
+            gaps = np.linalg.norm(places - places[np.searchsorted(placed, cluster)], axis=1)
+            # A piece that is cut off must above all not look like the bundle it came from.
+            near = np.append(parent[cluster], id_of[placed[np.argsort(gaps, kind="stable")]])
+            id_of[cluster] = distinct_id(self.next_id, near[near >= 0][:_NEIGHBOURS])
+            self.next_id = int(id_of[cluster]) + 1
+        rest = new[id_of[new] < 0]
+        id_of[rest] = self.next_id + np.arange(len(rest))
+        self.next_id += len(rest)
         return id_of[clusters].astype(np.int32)
 
     def _inherit(
@@ -78,5 +87,9 @@ def reanchored(state: State) -> tuple[Tag, ...]:
     return tuple(moved[tag] for tag in state.decisions.tags)
 
 
-def _alike(a: int, b: int) -> bool:
-    return abs((hue_of(a) - hue_of(b) + 0.5) % 1 - 0.5) < 0.2
+def _mean_outlines(clusters: np.ndarray, landmarks: Landmarks) -> tuple[np.ndarray, np.ndarray]:
+    """Return the clusters that hold a landmark fiber, and the mean outline of each."""
+    numbers, outlines = landmarks
+    placed, rows, counts = np.unique(clusters[numbers], return_inverse=True, return_counts=True)
+    sums = np.stack([np.bincount(rows, column) for column in outlines.T], axis=1)
+    return placed, sums / counts[:, None]

@@ -1,6 +1,5 @@
 """One moment of a segmentation. Nothing here changes once it is made."""
 
-import colorsys
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,10 +9,8 @@ import numpy as np
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Link, Links
 from fibseg.data.regions import Region
+from fibseg.tracts.case.palette import color_of
 from fibseg.tracts.clustering.settings import Settings
-
-_GOLDEN = 0.6180339887
-_SHADES = ((0.85, 1.0), (0.6, 0.95), (0.95, 0.8))  # saturation and value
 
 
 class Tag(NamedTuple):
@@ -50,15 +47,6 @@ class Bundle:
     @property
     def title(self) -> str:
         return self.name or f"Bundle {self.label}"
-
-
-def hue_of(bundle_id: int) -> float:
-    return bundle_id * _GOLDEN % 1
-
-
-def color_of(bundle_id: int) -> str:
-    channels = colorsys.hsv_to_rgb(hue_of(bundle_id), *_SHADES[bundle_id // 8 % len(_SHADES)])
-    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 
 def lowest_members(groups: np.ndarray) -> np.ndarray:

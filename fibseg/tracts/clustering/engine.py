@@ -14,12 +14,13 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.links import MUST, Links
 from fibseg.tracts.clustering.average import AverageLinkage, staying_share
 from fibseg.tracts.clustering.ensemble import EnsembleClustering, Members
-from fibseg.tracts.clustering.neighbourhood import Neighbourhood
+from fibseg.tracts.clustering.neighbourhood import PROTOTYPES, Neighbourhood, drawn, lottery
 from fibseg.tracts.clustering.parts import halves, typical
 from fibseg.tracts.clustering.questions import Asker
 from fibseg.tracts.clustering.settings import Settings
 from fibseg.tracts.clustering.single import SingleLinkage
 from fibseg.tracts.mcpd import as_fibers, resample
+from fibseg.tracts.neighbours import outlines
 
 _CURVE_POINTS = 40
 
@@ -60,6 +61,12 @@ class Engine:
             return self.fibers if whole else self.fibers.take(self.usable)
         points = resample(self.fibers, self._n_points)
         return as_fibers(points if whole else points[self.usable])
+
+    @cached_property
+    def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
+        """A sample of the fibers and their outlines: enough to tell which bundles lie together."""
+        sample = drawn(lottery(len(self.usable)), PROTOTYPES)
+        return self.usable[sample], outlines(self.curves.take(sample))
 
     def space(self, distance: str) -> Neighbourhood:
         if distance not in self._spaces:

@@ -47,6 +47,15 @@ def test_single_stays_exact_when_it_works_tile_by_tile(monkeypatch):
     assert same_partition(labels, fcluster(tree, 3, "distance"))
 
 
+def test_single_past_its_exact_limit_still_finds_a_short_fiber_on_a_long_one(monkeypatch):
+    long = bundles_at(5 * np.arange(60), 1, spread=0)[0]
+    fibers = Fibers([*long, *(line[:2] for line in long), *(line[-2:] for line in long)])
+    for limit in ("PROTOTYPES", "EXACT_TREE", "_NEIGHBOURS"):
+        monkeypatch.setattr(single, limit, 2)
+    labels = Segmentation(fibers, method="single", threshold=2, min_size=1).labels
+    assert same_partition(labels, np.arange(180) % 60)
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_single_with_links_is_kruskal_by_the_book(seed):
     fibers, rng = tangle(60, seed, box=12), np.random.default_rng(seed)
