@@ -104,7 +104,7 @@ def test_a_name_follows_its_bundle_and_ignores_the_cutoff(case):
     case.threshold = 0.1
     case.threshold = 12
     assert named(case, "Faisceau arqué").fibers.tolist() == members(1)
-    assert named(case, "Faisceau arqué").color == "#ff0000"
+    assert named(case, "Faisceau arqué").colour == "#ff0000"
     with pytest.raises(InputError, match="another bundle is named 'CST'"):
         case.rename(1, "CST")
     case.rename(named(case, "Small"), "")

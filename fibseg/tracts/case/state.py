@@ -45,6 +45,10 @@ class Bundle:
     locked: bool
 
     @property
+    def colour(self) -> str:
+        return self.color
+
+    @property
     def title(self) -> str:
         return self.name or f"Bundle {self.label}"
 
