@@ -1,7 +1,7 @@
 """The 3D scene: drawn off screen, for the app's view and for pictures alike."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyvista as pv
@@ -42,8 +42,8 @@ class Scene:
         self.scale, self._text_scale = scale, text_scale
         self._plotter = pv.Plotter(off_screen=True, window_size=list(size), lighting="none")
         self._plotter.add_light(pv.Light(light_type="headlight"))
-        self._plotter.background_color = BACKGROUND
-        self._window = self._plotter.render_window
+        self._plotter.background_color = pv.Color(BACKGROUND)
+        self._window: Any = self._plotter.render_window
         self._window.SetMultiSamples(0)  # else the depth of a pixel is not that of one fiber
         self._renderer = self._plotter.renderer
         self._meshes: dict[Strands, _actors.FiberActor] = {}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from magicgui.widgets import CheckBox, Container, FileEdit, FloatSpinBox, PushButton, SpinBox
 from napari import Viewer
+from qtpy.QtWidgets import QLabel
 
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg_napari._opening import open_scan
@@ -47,6 +48,10 @@ class TrackingPanel(Container):
         super().__init__(widgets=[basics, more, options, track], labels=False)
         for container in (self, basics, options):
             container.margins = (0, 0, 0, 0)
+        labels = self.native.findChildren(QLabel)
+        widest = max(label.sizeHint().width() for label in labels)
+        for label in labels:
+            label.setMinimumWidth(round(1.2 * widest))  # napari's font is larger than Qt's
         for edit in self._files.values():
             edit.choose_btn.text = "…"
             edit.line_edit.min_width = 60
