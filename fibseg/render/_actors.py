@@ -39,7 +39,8 @@ class FiberActor:
         self.style: tuple[bool, float] | None = None
         self.mesh = pv.PolyData()
         self.mesh.points = strands.points
-        cells = pv.CellArray.from_arrays(strands.offsets, np.arange(len(strands.points)), deep=True)
+        order: np.ndarray = np.arange(len(strands.points))
+        cells = pv.CellArray.from_arrays(strands.offsets, order, deep=True)
         self.mesh.SetLines(cells)
         self.mesh.point_data.active_normals = strands.tangents
         self.mesh.point_data["rgba"] = np.zeros((len(strands.points), 4), np.uint8)
@@ -49,7 +50,8 @@ class FiberActor:
         self.actor.ForceOpaqueOn()
 
     def paint(self, rgba: np.ndarray) -> None:
-        self.mesh.point_data["rgba"][:] = rgba
+        colors: np.ndarray = self.mesh.point_data["rgba"]
+        colors[:] = rgba
         self.shown = rgba[self.strands.offsets[:-1], 3] > 0
 
     def set_style(self, *, tubes: bool, scale: float) -> None:
@@ -98,7 +100,7 @@ def path_actors(paths: Sequence[Path3D], scale: float, text_scale: float) -> lis
         if dots := [path.points[[0, -1]] for path in alike if path.dotted_ends]:
             first = mesh.n_points
             mesh.points = np.concatenate([mesh.points, *dots])
-            mesh.verts = pv.CellArray.from_regular_cells(np.arange(first, mesh.n_points)[:, None])
+            mesh.verts = pv.CellArray.from_regular_cells([[n] for n in range(first, mesh.n_points)])
         for shade, rim, back in (("black", 3, 0.02), (color, 0, 0.0)):  # a rim sets it off
             sizes = {"line_width": (3 + rim) * scale, "point_size": (8 + rim) * scale}
             actor = _actor(mesh, color=shade, lighting=False, **sizes)

@@ -188,7 +188,7 @@ class App(QObject):
                 Key(key, "", partial(self.slices.show_plane, axis))
                 for axis, key in enumerate(PLANE_KEYS)
             ),
-            Key("I", "Next image", lambda: self.overlay and self.overlay.next_image()),
+            Key("I", "Next image", lambda: self.overlay.next_image() if self.overlay else None),
             Key("L", "napari's layer list", lambda: self.show_layers(not self._shows_layers())),
             Key("Ctrl+O", "Open", self.panel.choose_files, always=True),
             Key("Ctrl+S", "Save the case", self.panel.save_case, always=True),
@@ -205,7 +205,7 @@ class _Holder(QWidget):
         fill_with(self, app.contents[name])
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         app.holders[name] = self  # or closing the dock would delete its content
-        QTimer.singleShot(0, self, lambda: app.workspace.closed or app.show())
+        QTimer.singleShot(0, self, lambda: None if app.workspace.closed else app.show())
 
 
 class PanelDock(_Holder):

@@ -59,7 +59,7 @@ def new_window() -> App:
 
 def _wait_for_bundles(app: App, start: Callable[[], None]) -> None:
     errors: list[str] = []
-    app.workspace.said.connect(lambda kind, text: kind == "error" and errors.append(text))
+    app.workspace.said.connect(lambda kind, text: errors.append(text) if kind == "error" else None)
     _pause()
     start()
     while app.workspace.busy:

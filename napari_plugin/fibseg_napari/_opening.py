@@ -53,7 +53,7 @@ def open_paths(
     cases, scans, tracts, images = (
         found.get(kind, []) for kind in ("fibseg", "scan", "tractogram", "image")
     )
-    tables = {kind: found[kind][0] for kind in ("bval", "bvec") if kind in found}
+    tables: dict[str, Path] = {kind: found[kind][0] for kind in ("bval", "bvec") if kind in found}
     if len(cases) + bool(tracts) > 1 or len(scans) > 1:
         names = ", ".join(path.name for path in (*cases, *scans, *tracts))
         workspace.refuse(f"{names}: a window holds one case; open one of them")

@@ -59,8 +59,7 @@ class View3D(QWidget):
         display.look_at.connect(self._look_at)
         self.workspace.opened.connect(lambda: self._invalidate("frame"))
         self.workspace.volumes_changed.connect(lambda: self._invalidate("planes"))
-        self.workspace.cursor_moved.connect(lambda: self.planes and self._invalidate("planes"))
-        self.workspace.cursor_moved.connect(self.update)
+        self.workspace.cursor_moved.connect(self._follow_cursor)
         self.workspace.tasks.progressed.connect(self._show_stage)
         self.workspace.tasks.busy_changed.connect(lambda: self.update())
         self.workspace.closing.connect(self._close_scene)
@@ -198,6 +197,10 @@ class View3D(QWidget):
             for row, (text, color) in enumerate(lines.items()):
                 painter.setPen(QColor(color))
                 painter.drawText(box.translated(0, 17 * row), Qt.AlignmentFlag.AlignRight, text)
+
+    def _follow_cursor(self) -> None:
+        if self.planes:
+            self._invalidate("planes")
 
     def _show_stage(self, stage: str) -> None:
         self._stage = stage

@@ -1,5 +1,6 @@
 """T, the outlier cutoff and the method, with the plot of clusters against T."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -86,13 +87,13 @@ class ClusteringPanel(QWidget):
         self.cutoff.setToolTip(tip("A cluster below this share of all fibers is outliers"))
         self.cutoff_count = QLabel()
         self.choices = {
-            name: choice(options, lambda value, name=name: self._recluster(name, value))
+            name: choice(options, partial(self._recluster, name))
             for name, options in (("method", _METHODS), ("distance", _DISTANCES), ("consensus", {}))
         }
         self.plot = FigureCanvasQTAgg(Figure(layout="constrained", facecolor="#1b1e24"))
         self.plot.setFixedHeight(170)
         self.plot.setToolTip(tip("Click to set T"))
-        self.plot.wheelEvent = lambda event: event.ignore()
+        self.plot.wheelEvent = lambda event: event.ignore()  # type: ignore[method-assign]
         self.axes = self.plot.figure.add_subplot(visible=False)
         self.form = QFormLayout(self)
         self.form.setContentsMargins(0, 0, 0, 0)
