@@ -94,7 +94,7 @@ def _defaults(run: Runner, uci: list[str]) -> None:
 
 
 def _schemes(run: Runner, uci: list[str]) -> None:
-    results, names = run(runs.schemes, [*uci, *TOYS], 1), list(runs.COLUMNS)
+    results, names = run(runs.schemes, [*uci, *TOYS], 4), list(runs.COLUMNS)
     for table, sets, columns, measure in (
         ("4.5", "UCI", names[:-1], "vi"),
         ("4.6", "UCI", names[:-1], "error"),

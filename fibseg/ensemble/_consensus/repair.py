@@ -7,12 +7,14 @@ from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, milp
 
 from fibseg._base.errors import InputError
+from fibseg._base.jit import kernel
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.ensemble._consensus.tree import Tree
 from fibseg.ensemble._units import Units, renumber
 
 _COLOURING_SECONDS = 20
+_TABU_STEPS, _TABU_WORK = 200, 500_000_000  # for each row, and steps times rows
 _MAX_MERGED = 5000
 _CELLS_AT_ONCE = 10_000_000
 
@@ -157,6 +159,16 @@ def colour_exactly(scores: np.ndarray, apart: np.ndarray) -> np.ndarray:
     """Give the two rows of each pair ``apart`` different columns, or prove that nothing can."""
     report("Satisfying the cannot-links")
     count, k = scores.shape
+    enemies = sparse.csr_array(
+        (np.ones(apart.size), (apart.ravel(), apart[:, ::-1].ravel())), shape=(count, count)
+    )
+    tenures = np.random.default_rng(0).integers(
+        10, size=min(_TABU_STEPS * count, _TABU_WORK // count)
+    )
+    labels, liking = scores.argmax(axis=1), scores / (4 * np.abs(scores).max() or 1)
+    if _tabu(labels, liking, enemies.indptr.astype(int), enemies.indices.astype(int), tenures):
+        return labels
+    report("Satisfying the cannot-links", 0.5)
     pick = sparse.eye_array(count, format="csr")
     edges = pick[apart[:, 0]] + pick[apart[:, 1]]
     solved = milp(
@@ -179,3 +191,38 @@ def colour_exactly(scores: np.ndarray, apart: np.ndarray) -> np.ndarray:
         f"no way to keep the cannot-links with n_clusters={k} was found in "
         f"{_COLOURING_SECONDS} s; raise it, or leave it out"
     )
+
+
+@kernel()
+def _tabu(
+    labels: np.ndarray,
+    liking: np.ndarray,
+    starts: np.ndarray,
+    enemies: np.ndarray,
+    tenures: np.ndarray,
+) -> bool:
+    """Make the move that mends most links, and forbid undoing it for a while. Tell if all hold."""
+    clashes, barred_until = np.zeros(liking.shape, np.int64), np.zeros(liking.shape, np.int64)
+    for row in range(len(labels)):
+        for enemy in enemies[starts[row] : starts[row + 1]]:
+            clashes[enemy, labels[row]] += 1
+    for step, tenure in enumerate(tenures):
+        best, mover, target, troubled = -np.inf, -1, -1, 0
+        for row, old in enumerate(labels):
+            if clashes[row, old]:
+                troubled += 1
+                for new in range(liking.shape[1]):
+                    gain = (
+                        clashes[row, old] - clashes[row, new] + liking[row, new] - liking[row, old]
+                    )
+                    if gain > best and new != old and barred_until[row, new] <= step:
+                        best, mover, target = gain, row, new
+        if not troubled:
+            return True
+        if mover >= 0:
+            barred_until[mover, labels[mover]] = step + 2 + tenure + troubled
+            for enemy in enemies[starts[mover] : starts[mover + 1]]:
+                clashes[enemy, labels[mover]] -= 1
+                clashes[enemy, target] += 1
+            labels[mover] = target
+    return False
