@@ -30,6 +30,9 @@ class Review(QObject):
         if not workspace.act(lambda: (seg.must_link if kind == MUST else seg.cannot_link)(a, b)):
             return
         homes = dict.fromkeys(self.home_of(fiber, sized=True) for fiber in (a, b))
+        if workspace.alone and asked is None:  # either part may be the one that the user wants
+            parts = {seg.bundles[label].id for label in seg.labels[[a, b]] if label >= 0}
+            workspace.show_alone(workspace.alone | parts)
         if asked is None:
             workspace.pick(())
         else:

@@ -59,6 +59,14 @@ def test_a_contradiction_is_refused_and_a_link_can_be_removed(app, user, combs, 
     assert not len(combs.links) and combs.labels[1] == combs.labels[10]
 
 
+def test_both_parts_of_a_bundle_shown_alone_stay_in_view(app, user, combs):
+    user.click_fiber(1)
+    user.press("A")
+    user.click_fiber(10)
+    user.press("C")
+    assert combs.labels[1] != combs.labels[10] and shown(app) == set(range(12))
+
+
 def test_a_drag_turns_the_view_and_picks_nothing(app, user, combs):
     user.drag(app.view, app.view.pixel_of(combs.fibers[15][15]), (200, 0))
     assert not app.workspace.picked
