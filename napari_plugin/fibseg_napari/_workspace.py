@@ -255,8 +255,10 @@ class Workspace(QObject):
         self.current_changed.emit()
 
     def set_selection(self, numbers: np.ndarray | None) -> None:
-        """Show only these fibers, such as those that the regions select; None shows all again."""
-        self.selection, self.alone = numbers, frozenset()
+        """Show only these fibers, such as those that the regions select; None ends that."""
+        self.selection = numbers
+        if numbers is not None:
+            self.alone = frozenset()
         self.shown_changed.emit()
 
     def set_hidden(self, ids: Iterable[int | None]) -> None:
