@@ -20,7 +20,7 @@ from fibseg.ensemble._table import Pairs, as_count, as_links
 from fibseg.ensemble._units import distinct_rows, renumber
 
 _MOST_KINDS = 3000  # of super-pixels that differ in their labels
-_ROWS = 10_000  # shared among the super-pixels by area, so that a consensus function weighs them
+_ROWS = 50_000  # shared among the super-pixels by area, so that a consensus function weighs them
 
 
 def combine_segmentations(
@@ -83,7 +83,8 @@ def combine_segmentations(
         **options,
     )
     labels = np.append(result.labels[first], -1)[unit_of]
-    return replace(result, labels=pieces.numbered(labels)[pieces.of_pixel])
+    reason = result.reason and f"on the super-pixels, {result.reason}"
+    return replace(result, reason=reason, labels=pieces.numbered(labels)[pieces.of_pixel])
 
 
 def super_pixels(images: Sequence[np.ndarray]) -> np.ndarray:

@@ -14,6 +14,8 @@ from fibseg.ensemble._table import as_count
 
 MAX_PIXELS = 20_000_000
 
+_CALM_SHARE = {2: 0.65, 3: 0.3}  # with a third axis, patches run into each other far sooner
+
 
 class Segmenter(NamedTuple):
     """``segment`` takes an image from 0 to 1, channels last, and a value of the parameter."""
@@ -42,9 +44,10 @@ def _watershed(image: np.ndarray, smoothing: float) -> np.ndarray:
         for channel in np.moveaxis(image, -1, 0)
     )
     # The largest calm patches are the markers, so noise starts no basins of its own.
-    patches = ndimage.label(edges <= np.quantile(edges, 0.65))[0]
+    textured = edges[edges > 0] if edges.any() else edges  # a masked background sets no level
+    patches = ndimage.label(edges <= np.quantile(textured, _CALM_SHARE[edges.ndim]))[0]
     sizes = np.bincount(patches.ravel())
-    smallest = min(edges.size / 2000, sizes[1:].max())
+    smallest = min(edges.size**0.5 / 6, sizes[1:].max())
     return segmentation.watershed(edges, np.where(sizes[patches] >= smallest, patches, 0))
 
 

@@ -86,7 +86,9 @@ def run_ensemble(problem: Problem, plan: Plan, *, plots: bool = True) -> Run:
     seconds = time.perf_counter() - start
     labels = result.labels.flat[judged]
     truth = None if problem.truth is None else problem.truth.flat[judged]
-    measures = {CLUSTERS: np.count_nonzero(np.bincount(result.labels[result.labels >= 0]))}
+    measures: dict[str, float] = {
+        CLUSTERS: int(np.count_nonzero(np.bincount(result.labels[result.labels >= 0])))
+    }
     measures |= _measure(partitions, labels, truth, plan)
     drawings = None
     if plots:
