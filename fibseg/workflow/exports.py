@@ -176,7 +176,10 @@ def _write_bundles(
         name, own = names[bundle.label], fibers.take(bundle.fibers)
         own.groups = {}
         for suffix in (kind for kind in kinds if kind in FORMATS):
-            save_fibers(own, folder / f"{name}.{suffix}", reference=grid)
+            # tck holds no data, and one warning of that is enough.
+            bare = Fibers.from_flat(own.points, own.offsets, sides_known=own.sides_known)
+            written = bare if suffix == "tck" and done else own
+            save_fibers(written, folder / f"{name}.{suffix}", reference=grid)
         if images := [kind for kind in kinds if kind not in FORMATS]:
             check_overlap(own, grid, f"the grid of {name}'s images")
             counts = density(fibers, bundle.fibers, grid)

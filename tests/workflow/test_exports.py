@@ -66,6 +66,14 @@ def test_the_exported_case_opens_elsewhere_with_its_images_and_links(seg, tmp_pa
     assert load_links(moved / "links.csv", 6) == case.links == seg.links
 
 
+def test_data_that_tck_cannot_hold_gives_one_warning_for_all_bundles(seg, tmp_path):
+    seg.fibers.per_fiber["weight"] = np.arange(6.0)
+    with pytest.warns(FibsegWarning, match="weight") as caught:
+        fibseg.export(seg, tmp_path, what=["tck", "trx"])
+    assert len(caught) == 1
+    assert fibseg.load_fibers(tmp_path / "bundles/bundle_1.trx").per_fiber["weight"].sum() == 9
+
+
 def test_files_of_a_bundle_since_renamed_are_called_out(seg, tmp_path):
     fibseg.export(seg, tmp_path, what="tck")
     seg.rename(0, "Arcuate left")
