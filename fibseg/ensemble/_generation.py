@@ -105,7 +105,8 @@ class _Recipe:
         seen = self.table[np.ix_(rows, self._columns())]
         labels = np.full(len(self.table), -1)
         if algorithm in CONSTRAINED:
-            links = Links((kind, *np.searchsorted(rows, ends)) for kind, *ends in self.links)
+            pairs = (np.searchsorted(rows, ends) for ends in (self.links.must, self.links.cannot))
+            links = Links.from_pairs(*pairs)
             labels[rows] = CONSTRAINED[algorithm](seen, links)(k, self.rng)[1]
         elif np.ptp(seen, axis=0).any():
             with warnings.catch_warnings():

@@ -131,7 +131,8 @@ class _Pieces:
         return cls(of_pixel, as_partitions(rows), sizes, colors, (rows == 0).mean(axis=1))
 
     def links(self, of_pixels: Links) -> Links:
-        ends = [(link, *self.of_pixel.flat[[link.a, link.b]].tolist()) for link in of_pixels]
+        piece = self.of_pixel.flat
+        ends = [(link, int(piece[link.a]), int(piece[link.b])) for link in of_pixels]
         groups = Links((link.kind, a, b) for link, a, b in ends if link.kind == "must")
         for link, a, b in ends:
             if link.kind == "cannot" and groups.decides(a, b):

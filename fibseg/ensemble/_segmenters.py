@@ -39,10 +39,8 @@ def _slic(image: np.ndarray, regions: float) -> np.ndarray:
 
 
 def _watershed(image: np.ndarray, smoothing: float) -> np.ndarray:
-    edges = sum(
-        ndimage.gaussian_gradient_magnitude(channel, smoothing)
-        for channel in np.moveaxis(image, -1, 0)
-    )
+    channels = np.moveaxis(image, -1, 0)
+    edges = np.sum([ndimage.gaussian_gradient_magnitude(one, smoothing) for one in channels], 0)
     # The largest calm patches are the markers, so noise starts no basins of its own.
     textured = edges[edges > 0] if edges.any() else edges  # a masked background sets no level
     patches = ndimage.label(edges <= np.quantile(textured, _CALM_SHARE[edges.ndim]))[0]

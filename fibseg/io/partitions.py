@@ -5,6 +5,7 @@ import re
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -76,6 +77,7 @@ def load_labels(path: str | os.PathLike[str], *, header: bool | None = None) -> 
 
 
 def _load_array(path: Path) -> np.ndarray:
+    array: Any
     try:
         if path.suffix.lower() == ".npy":
             array = np.lib.format.open_memmap(path, "r")

@@ -103,7 +103,7 @@ def export_runs(records: Sequence[Record], path: Path) -> Path:
                 _write_partitions(record, files / f"{prefix}partitions.csv")
             if links := run.plan.links:
                 if record.fibers is not None:
-                    links = Links((kind, *record.fibers[ends]) for kind, *ends in links)
+                    links = Links.from_pairs(record.fibers[links.must], record.fibers[links.cannot])
                 save_links(links, files / f"{prefix}links.csv")
     return folder
 
@@ -126,7 +126,7 @@ def _write_partitions(record: Record, path: Path) -> None:
 
 def _write_plots(run: Run, folder: Path, prefix: str = "") -> None:
     """Write into a staged folder."""
-    for plot, name in zip(run.plots or (), _PLOT_NAMES, strict=True):
+    for plot, name in zip(run.plots, _PLOT_NAMES, strict=True):
         figure = plot.draw(new_axes()).get_figure(root=True)
         assert figure is not None
         figure.savefig(folder / f"{prefix}{name}", dpi=150)

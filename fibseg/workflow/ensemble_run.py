@@ -62,7 +62,7 @@ class Run:
     reason: str
     measures: dict[str, float]
     seconds: float
-    plots: tuple[PartitionMap, CoassociationPlot] | None
+    plots: list[PartitionMap | CoassociationPlot]
 
     @property
     def notes(self) -> list[str]:
@@ -90,12 +90,12 @@ def run_ensemble(problem: Problem, plan: Plan, *, plots: bool = True) -> Run:
         CLUSTERS: int(np.count_nonzero(np.bincount(result.labels[result.labels >= 0])))
     }
     measures |= _measure(partitions, labels, truth, plan)
-    drawings = None
+    drawings: list[PartitionMap | CoassociationPlot] = []
     if plots:
-        drawings = (
+        drawings = [
             PartitionMap.of(partitions, labels, truth, plan.metric),
             CoassociationPlot.of(partitions, labels, plan.weights),
-        )
+        ]
     return Run(problem, plan, result.labels, partitions, result.reason, measures, seconds, drawings)
 
 

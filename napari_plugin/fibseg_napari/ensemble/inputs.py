@@ -99,7 +99,9 @@ class FilePage(Page):
         self.holds = choice(holds, self._load)
         self.header = choice({None: "find out", True: "names", False: "an object"}, self._load)
         self.truth = QLineEdit(placeholderText="a column called label or class")
-        self.truth.editingFinished.connect(lambda: self.truth.isModified() and self._load())
+        self.truth.editingFinished.connect(
+            lambda: self._load() if self.truth.isModified() else None
+        )
         rows = {"File": self.choose, "Table holds": self.holds, "First row": self.header}
         return [Form({**rows, "Truth": self.truth})]
 

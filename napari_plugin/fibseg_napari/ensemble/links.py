@@ -70,7 +70,8 @@ class LinkEditor(QWidget):
         self._redraw()
 
     def _link(self, kind: str) -> None:
-        if self._add(lambda: Links([(kind, *self.picked)])):
+        a, b = self.picked
+        if self._add(lambda: Links([(kind, a, b)])):
             self._picked = ()
             self.workspace.pick(()) if self._on_fibers else self._redraw()
 

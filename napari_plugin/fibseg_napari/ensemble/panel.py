@@ -118,6 +118,7 @@ class EnsemblePanel(QWidget):
             self._say("error", str(error))
             return
         if source.problem is None:
+            assert self.workspace.segmentation is not None
             members = partial(FiberProblem.of, self.workspace.segmentation)
             then = partial(self._run_on_fibers, plan, self.inputs.key)
             self._start_on_case("Clustering the fibers in many ways", members, then)

@@ -21,7 +21,7 @@ _COLUMNS = ("Run", "Function", *_COMPARED, "ANMI", "Links", "Metric", "Input", "
 class _Cell(QTableWidgetItem):
     """Sorts numbers by their value."""
 
-    def __init__(self, value: float | str | None) -> None:
+    def __init__(self, value: Any) -> None:
         is_text = isinstance(value, str)
         super().__init__("" if value is None else value if is_text else format_measure(value))
         self.order = (value is None, value or ("" if is_text else 0))
@@ -115,6 +115,6 @@ class Results(QTabWidget):
         for row, cells in enumerate(run.measures.items()):
             for place, value in enumerate(cells):
                 self.measures.setItem(row, place, _Cell(value))
-        for canvas, plot in zip(self.plots, run.plots or (), strict=True):
+        for canvas, plot in zip(self.plots, run.plots, strict=True):
             canvas.show_plot(plot, self.viewer.theme)
         self.chosen.emit(record)

@@ -42,7 +42,7 @@ class GenerationSettings(QWidget):
         self.members = Checklist()
         self._note = text_label(role="hint")
         table = Form({"Algorithm": self.algorithm, "K from": self.fewest, "K to": self.most})
-        self._parts = {
+        self._parts: dict[str, tuple[QWidget, ...]] = {
             "table": (table, self.table_options),
             "image": (Form({"Algorithm": self.segmenter}), self.image_options),
             "fibers": (self.members,),
