@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QFileDialog, QMainWindow, QMessageBox, QWidget
 
-Role = QMessageBox.ButtonRole
+Role: TypeAlias = QMessageBox.ButtonRole
 
 
 def window() -> QWidget | None:
