@@ -1,6 +1,7 @@
 """Teach once: how well named bundles are found in another tractogram, beside RecoBundles."""
 
 import logging
+import sys
 import warnings
 
 import numpy as np
@@ -146,14 +147,14 @@ def comparisons():
     }
 
 
-def main():
+def main(*, local=False):
     logging.getLogger("dipy").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
     rows = []
     for title, (known, (fibers, truth)) in comparisons().items():
         example = taught(*known)
         scores = dice(ours(example, fibers), truth, example.names)
-        peer = recobundles(example, fibers, truth, local=False)
+        peer = recobundles(example, fibers, truth, local=local)
         best = max(peer, key=peer.get)
         wrong = invented(example, fibers, truth)
         figures = f"{scores.mean():.3f}", f"{peer[best]:.3f} ({best} mm)", (scores == 0).sum()
@@ -163,4 +164,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(local="--local-slr" in sys.argv)

@@ -15,6 +15,7 @@ from fibseg.tracts.registration import align, faces_backward, some, typical_gap
 from fibseg.tracts.segmentation import Segmentation
 
 FOUND_FROM = 0.5  # the confidence below which a bundle is missing
+SURE_FROM = 0.7  # and below which a person is asked to look
 
 _POINTS = 20
 _EXAMPLE_FIBERS = 40_000
@@ -104,6 +105,9 @@ def name_like(
             matches.append(Match(name, round(float(confidence[number]), 3), size))
     if missing := [match.name for match in matches if match.missing]:
         warn(f"not found, and so left unnamed: {_listed(missing)}")
+    doubtful = [m.name for m in matches if m.fibers and m.confidence < SURE_FROM]
+    if doubtful := [name for name in doubtful if name not in present]:
+        warn(f"found with low confidence, so check against the anatomy: {_listed(doubtful)}")
     return matches
 
 

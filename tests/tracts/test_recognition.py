@@ -97,6 +97,16 @@ def test_what_a_person_decided_stays(phantom):
     assert case.bundles[labels[a[1]]].name == truth[a[1]]
 
 
+def test_a_doubtful_bundle_is_named_with_a_warning():
+    lines = [[(x, 0, 0), (x, 5, 50)] for x in range(0, 200, 5)]
+    example, case = Segmentation(lines, min_size=1), Segmentation(lines[:25], min_size=1)
+    example.make_bundle(range(len(lines)), name="partly there")
+    with pytest.warns(FibsegWarning) as caught:
+        (match,) = name_like(case, example)
+    assert 0.5 <= match.confidence < 0.7
+    assert "low confidence" in str(caught[-1].message)
+
+
 def test_a_case_of_one_fiber_finds_itself():
     example, case = (Segmentation([[(0, 0, 0), (9, 9, 30)]]) for _ in range(2))
     example.rename(0, "only")
