@@ -32,8 +32,9 @@ def cut(volume: Volume, axis: int, position: float, *, order: int = 1) -> tuple[
     """Sample the plane across a world axis. Return its values, and the point of each."""
     box = corners(volume.grid)
     step = volume.grid.voxel_size.min()
+    rim = step * np.ceil(volume.grid.voxel_size.max() / step - 1e-6)  # so that outlines close
     ticks = [
-        np.array([position]) if a == axis else np.arange(low - step, high + 1.5 * step, step)
+        np.array([position]) if a == axis else np.arange(low - rim, high + rim + step, step)
         for a, (low, high) in enumerate(zip(box.min(axis=0), box.max(axis=0), strict=True))
     ]
     points = np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1).squeeze(axis)

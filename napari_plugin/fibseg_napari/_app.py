@@ -128,6 +128,7 @@ class App(QObject):
     def _attach(self, window: QMainWindow) -> None:
         self.window, center = window, window.centralWidget()
         self.overlay = SliceOverlay(self.slices, center.findChild(QOpenGLWidget))
+        self.viewer.layers.events.removing.connect(self._enter_canvas_context)
         for part in (self.overlay.bar, self.overlay.place, *self.overlay.letters):
             part.setStyleSheet(STYLE)
         window.installEventFilter(self.keys)
@@ -136,6 +137,14 @@ class App(QObject):
         QApplication.instance().aboutToQuit.connect(self.workspace.close)
         for event in (self.viewer.layers.events.inserted, self.viewer.layers.events.removed):
             event.connect(self._follow_layers)
+
+    def _enter_canvas_context(self) -> None:
+        """On losing a layer, napari runs its queued OpenGL commands in whatever context is current.
+
+        In any but the canvas's own they go astray, and the next drawing can crash.
+        """
+        if self.overlay is not None and isinstance(self.overlay.canvas, QOpenGLWidget):
+            self.overlay.canvas.makeCurrent()
 
     def _take_files(self, event: Any) -> bool:
         """Open dropped files at once; napari would first ask which reader is to read NIfTI."""

@@ -78,3 +78,10 @@ def test_a_sphere_and_its_mask_have_the_same_outline(axis):
         assert np.allclose(np.linalg.norm(ends - center, axis=-1), 10, atol=0.6)
     values, points = cut(mask, axis, center[axis])
     assert np.allclose(points[values[..., 0] > 0.5].mean(axis=0), center, atol=0.01)
+
+
+def test_the_outline_of_a_mask_with_thick_slices_is_closed():
+    mask = Volume(np.ones((4, 4, 4), bool), np.diag([1.75, 1.75, 5, 1]))
+    ends, _ = mark_lines([Body(mask)], 1, 2.0, 1.0)
+    assert np.ptp(ends[..., 2]) == pytest.approx(20, abs=1.75)
+    assert np.allclose(ends[0, 0], ends[-1, 1], atol=0.5)

@@ -9,7 +9,7 @@ import pytest
 from napari.components import ViewerModel
 from PIL import Image
 from qtpy.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
-from qtpy.QtGui import QDragEnterEvent, QDropEvent
+from qtpy.QtGui import QDragEnterEvent, QDropEvent, QOpenGLContext
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
@@ -122,11 +122,14 @@ def test_dropped_files_make_one_case_and_leave_with_it(app, user, viewer, worksp
     user.settle()
     assert viewer.layers["lesion"].visible
     assert workspace.anatomy_role == "t1" and "fa" in workspace.segmentation.images
+    contexts = []
+    viewer.layers.events.removed.connect(lambda: contexts.append(QOpenGLContext.currentContext()))
     drop(app.overlay.canvas, data / "formats/tract.IFOF_R.trk", data / "formats/tract.SLF1_R.tck")
     user.settle()
     assert len(workspace.segmentation.fibers) == 14 + 13
     assert not workspace.volumes and "T1" not in viewer.layers
     assert not viewer.layers["lesion"].visible
+    assert set(contexts) == {app.overlay.canvas.context()}
 
 
 def test_fibers_that_miss_the_anatomy_bring_a_warning(app, user, workspace, phantom, tmp_path):
