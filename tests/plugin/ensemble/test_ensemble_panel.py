@@ -302,3 +302,12 @@ def test_the_open_fibers_with_links_clicked_in_3d(viewer, workspace, open_panel,
     app.holders["Fiber bundles"].parentWidget().raise_()
     person.wait()
     assert colourings() == ["Fibers"]
+
+
+def test_points_in_3d_are_picked_on_their_own_slice(viewer, person, panel):
+    viewer.add_points([[0, 10, 10], [5, 10, 10], [5, 40, 40], [9, 40, 10]], size=3)
+    person.choose(panel.inputs.kind, "A Points layer")
+    for depth in (5, 0):
+        viewer.dims.set_point(0, depth)
+        person.click_world((10, 10))
+    assert panel.links.picked == (1, 0)
