@@ -37,7 +37,7 @@ def main() -> None:
     figure.axes[0].set_ylabel("Share of fibers in the right bundle")
     figure.axes[1].legend(loc="lower right")
     figure.savefig(PLOT)
-    print_table(["Atlas", "Method", *(f"{budget} links" for budget in budgets)], corrected)
+    print_table(["Atlas", "Method", *(f"{n} link" + "s" * (n != 1) for n in budgets)], corrected)
     print_table(["Atlas", "1 answer", "2 answers", "3 answers"], asked)
 
 
