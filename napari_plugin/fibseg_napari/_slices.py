@@ -157,7 +157,7 @@ class Slices(QObject):
         for role, source in wanted.items():
             if role not in self._images:
                 volume = self._density() if role == _DENSITY else source
-                self._add_image(role, source, volume, 0)
+                self._add_image(role, source, volume, len(self._images.keys() - {_EDGES}))
             self._images[role][1].visible = role in (workspace.anatomy_role, _DENSITY)
         self._steering = False
         if first and self._images:

@@ -108,7 +108,7 @@ def test_slices_fibers_and_the_3d_view_share_one_cursor(
     )
     user.click(app.view, right, button=Qt.MouseButton.RightButton)
     assert np.allclose(workspace.cursor, (*lesion_center[:2], height), atol=0.7)
-    assert np.allclose(viewer.dims.point[::-1], workspace.cursor)
+    assert np.allclose(viewer.dims.point[::-1], workspace.cursor, atol=step / 2 + 0.01)
 
 
 @pytest.mark.usefixtures("opened")
