@@ -43,6 +43,7 @@ class Scene:
         self._plotter = pv.Plotter(off_screen=True, window_size=list(size), lighting="none")
         self._plotter.add_light(pv.Light(light_type="headlight"))
         self._plotter.background_color = pv.Color(BACKGROUND)
+        assert self._plotter.render_window is not None
         self._window: Any = self._plotter.render_window
         self._window.SetMultiSamples(0)  # else the depth of a pixel is not that of one fiber
         self._renderer = self._plotter.renderer

@@ -58,11 +58,12 @@ def open_paths(
         names = ", ".join(path.name for path in (*cases, *scans, *tracts))
         workspace.refuse(f"{names}: a window holds one case; open one of them")
     elif cases or tracts:
-        then = partial(open_images, workspace, scans + images)
+        reference = [] if cases else (scans + images)[:1]
+        then = partial(open_images, workspace, scans + images, checked=reference)
         if cases:
             _open_case(workspace, cases[0], then)
         else:
-            _open_tractograms(workspace, tracts, space, ask, then, reference=(scans + images)[:1])
+            _open_tractograms(workspace, tracts, space, ask, then, reference)
     elif scans:
         open_scan(workspace, {"dwi": scans[0], **tables}, partial(open_images, workspace, images))
     elif images:
@@ -120,11 +121,12 @@ def open_fibers(workspace: Workspace, name: str, load: Callable[[], Fibers]) -> 
         workspace.run("Clustering", work, lambda seg: workspace.open_segmentation(seg))
 
 
-def open_images(workspace: Workspace, paths: Sequence[Path]) -> None:
+def open_images(workspace: Workspace, paths: Sequence[Path], checked: Sequence[Path] = ()) -> None:
+    """Add images and masks. Those in ``checked`` were already compared with the fibers."""
     for path in paths:
         workspace.run(
             f"Reading {path.name}",
-            partial(_read_image, workspace, path),
+            partial(_read_image, workspace, path, path in checked),
             partial(_show_image, workspace, path),
         )
 
@@ -233,7 +235,7 @@ def _case_name(path: Path) -> str:
     return path.resolve().parent.name if common else stem
 
 
-def _read_image(workspace: Workspace, path: Path) -> tuple[str | None, Volume]:
+def _read_image(workspace: Workspace, path: Path, checked: bool) -> tuple[str | None, Volume]:
     """Return the image with its role, or with None if it is a mask."""
     role, volume = role_of(path), load_volume(path)
     report(f"Reading {path.name}", 1.0)
@@ -252,7 +254,7 @@ def _read_image(workspace: Workspace, path: Path) -> tuple[str | None, Volume]:
             if not labels.data.any():
                 warn(f"{path.name}: every voxel is 0")
             return None, placed(workspace, labels)
-    if workspace.segmentation is not None:
+    if workspace.segmentation is not None and not checked:
         check_overlap(workspace.segmentation.fibers, volume.grid, path.name)
     taken = role in TRACKED and workspace.image_paths.get(role, path) != path
     return f"{image_stem(path)} (file)" if taken else role, volume

@@ -136,7 +136,10 @@ def test_fibers_that_miss_the_anatomy_bring_a_warning(app, user, workspace, phan
     fibseg.save_fibers([np.array([(500, 0, 0), (500, 9, 0.0)])], tmp_path / "far.tck")
     open_paths(workspace, [tmp_path / "far.tck", phantom / "t1.nii.gz"])
     user.settle()
-    assert "miss" in app.panel.warnings.text() and workspace.segmentation.warnings
+    assert "miss" in app.panel.warnings.text() and len(workspace.segmentation.warnings) == 1
+    workspace.open_path(phantom / "fa.nii.gz")
+    user.settle()
+    assert "miss fa.nii.gz" in app.panel.warnings.text()
 
 
 def test_napari_opens_and_saves_through_the_plugin(viewer, workspace, settle, phantom, tmp_path):
