@@ -78,6 +78,7 @@ class App(QObject):
             self._docks = docks
             self.window.splitDockWidget(docks[VIEW], docks[PANEL], Qt.Orientation.Horizontal)
             self.share_width()
+            QTimer.singleShot(0, self, self.share_width)  # a dock that is new has no size yet
             for dock in docks.values():
                 dock.installEventFilter(self.keys)  # it is a window of its own when floated
 

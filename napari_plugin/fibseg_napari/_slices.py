@@ -136,8 +136,10 @@ class Slices(QObject):
         return [*self._lines.values(), *(layer for _, layer in self._images.values())]
 
     def _start_over(self) -> None:
-        for layer in self._own_layers():
-            self._remove(layer)
+        if layers := self._own_layers():
+            with self.viewer.layers.batched_update():  # else napari collects garbage after each
+                for layer in layers:
+                    self._remove(layer)
         self._images, self._lines = {}, {}
         earlier, self._source = self._source, self.workspace.source
         if earlier not in (None, self._source):  # a lesion must not show on the next patient

@@ -48,7 +48,7 @@ class View3D(QWidget):
         self._seconds_a_fiber = 0.0
         self._pressed = self._last = QPointF()
         self._dragged = False
-        self._stage = ""
+        self._stage, self._narrowness = "", 1.0
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._render)
         self._rest = QTimer(self, singleShot=True, interval=250, timeout=self._come_to_rest)
         self._smooth = QTimer(self, singleShot=True, interval=300, timeout=self._smoothen)
@@ -153,10 +153,9 @@ class View3D(QWidget):
     # Drawing
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        old = event.oldSize()
-        if old.isValid() and not old.isEmpty():  # keep what the shorter side shows
-            before = min(old.width() / old.height(), 1)
-            self.camera = self.camera.zoomed(min(self.width() / self.height(), 1) / before)
+        # Keep what the shorter side shows. Qt gives no old size for a view that was hidden.
+        before, self._narrowness = self._narrowness, min(self.width() / self.height(), 1)
+        self.camera = self.camera.zoomed(self._narrowness / before)
         self._invalidate()
 
     def showEvent(self, event: object) -> None:

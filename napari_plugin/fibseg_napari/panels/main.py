@@ -117,7 +117,7 @@ class MainPanel(QWidget):
         summary = "Open a diffusion scan, a tractogram or a case."
         if seg is not None:
             summary = (
-                f"{len(seg.fibers):,} fibers · {len(seg.bundles):,} bundles · "
+                f"{_counted(len(seg.fibers), 'fiber')} · {_counted(len(seg.bundles), 'bundle')} · "
                 f"{(seg.labels < 0).mean():.0%} outliers"
             )
             self.sections["Links"].heading.setText(f"Links ({len(seg.links)})")
@@ -146,6 +146,10 @@ class MainPanel(QWidget):
         section.setVisible(bool(messages))
         if messages:
             self.unfold("Warnings")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 class _Status(QWidget):
