@@ -1,12 +1,15 @@
 """Accuracy against the number of links, by a simulated user on two labelled atlases."""
 
 import runpy
+import tempfile
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 
+import fibseg
 from benchmarks._common import data_folder, print_table
+from fibseg_samples.phantom import make_phantom, write_phantom
 
 ATLASES = ("hcp1065", "hcp842")
 TITLES = {"ensemble": "ensemble (default)", "average": "average", "single": "single (Alg. 11.9)"}
@@ -22,23 +25,40 @@ def main() -> None:
     for atlas, axes in zip(ATLASES, figure.subplots(1, 2, sharey=True), strict=True):
         for method, title in TITLES.items():
             segmentation, truth = user["prepare"](data_folder() / "bundles" / atlas, method=method)
-            curves = []
-            for seed in range(USERS):
-                curves.append(list(user["simulate"](segmentation, truth, seed).values()))
-                while segmentation.can_undo:
-                    segmentation.undo()
-            mean = np.mean(curves, axis=0)
+            mean = _corrected(segmentation, truth, user["simulate"])
             corrected.append([atlas, f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
             axes.plot(budgets, mean[:, 0], marker="o", label=title)
             if method == "ensemble":
                 asked.append([atlas, *_cells(_answer(segmentation, truth, user["score"]))])
         axes.set(title=atlas, xlabel="Links per bundle", ylim=(0.2, 1))
         axes.grid(alpha=0.3)
+    fibers, truth = _tracked_phantom()
+    for method in ("ensemble", "average"):
+        segmentation = fibseg.Segmentation(fibers, method=method, min_size=1)
+        mean = _corrected(segmentation, truth, user["simulate"])
+        corrected.append(["phantom", f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
     figure.axes[0].set_ylabel("Share of fibers in the right bundle")
     figure.axes[1].legend(loc="lower right")
     figure.savefig(PLOT)
-    print_table(["Atlas", "Method", *(f"{n} link" + "s" * (n != 1) for n in budgets)], corrected)
+    print_table(["Fibers", "Method", *(f"{n} link" + "s" * (n != 1) for n in budgets)], corrected)
     print_table(["Atlas", "1 answer", "2 answers", "3 answers"], asked)
+
+
+def _tracked_phantom() -> tuple[fibseg.Fibers, np.ndarray]:
+    """Unlike an atlas, it has the broken fibers that tracking leaves."""
+    with tempfile.TemporaryDirectory() as folder:
+        fibers = fibseg.track(write_phantom(folder), fibers=10_000).fibers
+    truth = make_phantom().bundles_of(fibers)
+    return fibers.take(truth >= 0), truth[truth >= 0]
+
+
+def _corrected(segmentation, truth, simulate) -> np.ndarray:
+    curves = []
+    for seed in range(USERS):
+        curves.append(list(simulate(segmentation, truth, seed).values()))
+        while segmentation.can_undo:
+            segmentation.undo()
+    return np.mean(curves, axis=0)
 
 
 def _answer(segmentation, truth, score) -> list[tuple[float, float]]:
