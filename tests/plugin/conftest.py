@@ -42,7 +42,8 @@ def settle(workspace, qtbot):
 
     def wait():
         qtbot.waitUntil(lambda: not workspace.busy, timeout=300_000)
-        qtbot.wait(30)
+        for _ in range(4):  # one timer starts the next, and a slow event would use up one long wait
+            qtbot.wait(12)
 
     return wait
 

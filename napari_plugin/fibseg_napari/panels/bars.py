@@ -67,6 +67,7 @@ class SliceOverlay(QObject):
         self.letters = [QLabel(canvas, objectName="side") for _ in range(4)]
         self.place = text_label(role="place")
         self.place.setParent(canvas)
+        self.place.setWordWrap(False)
         self.planes = {
             axis: button(PLANES[axis].capitalize(), partial(slices.show_plane, axis), key)
             for axis, key in reversed(list(enumerate(PLANE_KEYS)))
@@ -145,6 +146,6 @@ class SliceOverlay(QObject):
             number = f"{value:.0f}" if abs(value) >= 100 else f"{value:.2g}"
             text += f"   {title_of(self.workspace.anatomy_role or '')} {number}"
         elif anatomy is None:
-            text += "   (fiber density; no anatomy is open)"
+            text += "   Fiber density"
         self.place.setText(text)
         self.place.setGeometry(8, height - 24, width - 16, 20)
