@@ -41,7 +41,10 @@ def start(tmp_path):
         started[-1].log = tmp_path / f"{len(started) - 1}.log"
         return started[-1]
 
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield run
+    signal.signal(signal.SIGINT, inherited)
     for process in started:
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
