@@ -15,7 +15,7 @@ from fibseg.tracts.registration import align, faces_backward, some, typical_gap
 from fibseg.tracts.segmentation import Segmentation
 
 FOUND_FROM = 0.5  # the confidence below which a bundle is missing
-SURE_FROM = 0.7  # and below which a person is asked to look
+SURE_FROM = 0.85  # below this a neighbouring tract can pass for it, so a person is asked to look
 
 _POINTS = 20
 _EXAMPLE_FIBERS = 40_000
