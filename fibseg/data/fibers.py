@@ -10,6 +10,7 @@ from fibseg._base.errors import InputError
 from fibseg._base.threads import spans
 from fibseg.data.volume import Grid
 
+_ABSURD_MM = 1e9  # only a corrupt point makes a fiber so long, and distances to it overflow
 _CHUNK = 20_000  # fibers; bounds the size of temporary arrays
 
 
@@ -97,7 +98,7 @@ class Fibers:
     @property
     def usable(self) -> np.ndarray:
         """Which fibers are curves: all points finite, and not all in one place."""
-        return self.lengths > 0
+        return (self.lengths > 0) & (self.lengths < _ABSURD_MM)
 
     def take(self, numbers: ArrayLike) -> "Fibers":
         """Return the fibers with these numbers, in this order, with their data and groups."""
