@@ -58,7 +58,7 @@ def affine_between(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
         _registered(moving, fixed, centred, _RIGID),
         min(shifts, key=lambda shift: _misfit(moving, fixed, shift)),
     )
-    fits = []
+    fits: list[np.ndarray] = []
     for start in starts:
         report(_STAGE, len(fits) / 6)
         fits.append(_refined(moving, fixed, start, _RIGID))
@@ -126,7 +126,8 @@ def _landmarks(fibers: np.ndarray) -> np.ndarray:
     fibers = fibers[lengths >= min(40, np.median(lengths))]
     distances = distance_matrix(fibers)
     near = distances < _LANDMARK_SPACING_MM
-    crowd, free, chosen = near.sum(axis=1), np.ones(len(fibers), bool), []
+    crowd, free = near.sum(axis=1), np.ones(len(fibers), bool)
+    chosen: list[int] = []
     for number in np.argsort(-crowd, kind="stable"):
         if free[number] and len(chosen) < _LANDMARKS:
             chosen.append(number)
