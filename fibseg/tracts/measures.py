@@ -14,7 +14,7 @@ from fibseg.data.volume import Grid, Volume
 from fibseg.tracts.lesion import Approach, Lesion
 from fibseg.tracts.profiles import Profile, profile
 from fibseg.tracts.sampling import Sampler, mean_and_sd
-from fibseg.tracts.sides import named_pairs, split_side
+from fibseg.tracts.sides import midline_of, named_pairs, side_warnings
 from fibseg.tracts.voxels import volume_mm3
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 OUTLIERS = -1
 
-_MIDLINE_MM = 5  # a bundle's centre must be this far on the wrong side to be called out
 _STRAY_MM = 60  # a lesion this far from every fiber is likely in another space
 _MISSED_SHARE = 0.01
 
@@ -119,7 +118,7 @@ def measure_bundles(segmentation: Segmentation, maps: Mapping[str, Volume]) -> M
         if (known := sums[usable, 0].sum()) < (1 - _MISSED_SHARE) * total
     ]
     warnings += _lesion_warnings(lesions, maps.get("fa"), bundles)
-    warnings += _side_warnings(bundles, pairs, maps.get("fa"))
+    warnings += side_warnings(segmentation, midline_of(maps.get("fa")))
     return Measures(tuple(bundles), tuple(maps), lesions, pairs, grid, tuple(warnings))
 
 
@@ -142,28 +141,4 @@ def _lesion_warnings(
             yield (
                 f"the lesion {lesion.name!r} lies {'outside the scan, ' * outside}{gap:.0f} mm "
                 "from the nearest fiber; check that it is aligned to the scan"
-            )
-
-
-def _side_warnings(
-    bundles: list[BundleMeasures], pairs: tuple[Pair, ...], fa: Volume | None
-) -> Iterator[str]:
-    """Call out names that contradict the anatomy. x grows towards the patient's right."""
-    x = {b.label: b.profile.path[:, 0].mean() for b in bundles if b.profile is not None}
-    for pair in pairs:
-        if x.get(pair.left.label, np.nan) > x.get(pair.right.label, np.nan):
-            yield (
-                f"{pair.left.name!r} lies to the patient's right of {pair.right.name!r}; "
-                "check the names, and the sides of the scan"
-            )
-    sided = [(b, side) for b in bundles if (side := split_side(b.name)[0]) and b.label in x]
-    if fa is None or not sided or not (brain := fa.data > 0).any():
-        return
-    midline = fa.grid.to_world(np.argwhere(brain).mean(axis=0))[0]
-    for bundle, side in sided:
-        offset = x[bundle.label] - midline
-        if abs(offset) > _MIDLINE_MM and (found := "right" if offset > 0 else "left") != side:
-            yield (
-                f"{bundle.name!r} has its centre {abs(offset):.0f} mm to the patient's {found} of "
-                "the brain's middle; check the name, and the sides of the scan"
             )

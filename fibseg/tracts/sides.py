@@ -1,8 +1,20 @@
-"""The side that a bundle's name states, and the pairs that names form."""
+"""The side that a bundle's name states, the pairs that names form, and where they are wrong."""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from fibseg.data.volume import Volume
+
+if TYPE_CHECKING:
+    from fibseg.tracts.segmentation import Segmentation
+
+_MIDLINE_MM = 5  # a bundle's centre must be this far on the wrong side to be called out
+_CENTRE_FIBERS = 200  # enough to place a bundle, and few enough to do so after every click
 _SIDES = dict.fromkeys(("l", "lh", "left"), "left") | dict.fromkeys(("r", "rh", "right"), "right")
 
 
@@ -27,3 +39,37 @@ def named_pairs(names: Mapping[int, str]) -> list[tuple[str, int, int]]:
         for (side, rest), left in found.items()
         if side == "left" and len(left) == len(right := found.get(("right", rest), [])) == 1
     ]
+
+
+def midline_of(fa: Volume | None) -> float | None:
+    """Return the x of the brain's middle, if there is a brain."""
+    if fa is None or not (brain := fa.data > 0).any():
+        return None
+    return float(fa.grid.to_world(np.argwhere(brain).mean(axis=0))[0])
+
+
+def side_warnings(segmentation: Segmentation, midline: float | None) -> Iterator[str]:
+    """Call out names that contradict the anatomy. x grows towards the patient's right."""
+    fibers, names, x = segmentation.fibers, {}, {}
+    for bundle in segmentation.bundles:
+        if split_side(bundle.name)[0]:
+            some = bundle.fibers[:: len(bundle.fibers) // _CENTRE_FIBERS + 1]
+            if len(some := some[fibers.usable[some]]):
+                names[bundle.label] = bundle.name
+                x[bundle.label] = fibers.take(some).points[:, 0].mean(dtype=float)
+    for _, left, right in named_pairs(names):
+        if x[left] > x[right]:
+            yield (
+                f"{names[left]!r} lies to the patient's right of {names[right]!r}; "
+                "check the names, and the sides of the scan"
+            )
+    if midline is None:
+        return
+    for label, name in names.items():
+        offset = x[label] - midline
+        found = "right" if offset > 0 else "left"
+        if abs(offset) > _MIDLINE_MM and found != split_side(name)[0]:
+            yield (
+                f"{name!r} has its centre {abs(offset):.0f} mm to the patient's {found} of "
+                "the brain's middle; check the name, and the sides of the scan"
+            )

@@ -14,9 +14,10 @@ from qtpy.QtWidgets import (
 
 from fibseg._base.errors import LinkConflict
 from fibseg.render.strands import OUTLIER_COLOR
+from fibseg.tracts.sides import midline_of, side_warnings
 from fibseg_napari._dialogs import ask_drop_links
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.parts import button, fill_with, row, swatch
+from fibseg_napari.panels.parts import button, fill_with, row, swatch, text_label
 
 _MOST_ROWS = 2000
 _TICKS = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
@@ -48,14 +49,18 @@ class BundlesPanel(QWidget):
             "lock": button("Lock", self._lock, "A locked bundle ignores T and later links"),
         }
         made = list(self.buttons.values())
-        fill_with(self, self.tree, row(*made[:3]), row(*made[3:]))
+        self.wrong_sides = text_label(role="warning")
+        self._midline: float | None = None
+        fill_with(self, self.tree, self.wrong_sides, row(*made[:3]), row(*made[3:]))
         self.tree.itemSelectionChanged.connect(self._choose)
         self.tree.itemChanged.connect(self._edited)
         self.tree.itemDoubleClicked.connect(self.rename)
         workspace.changed.connect(self._refresh)
+        workspace.volumes_changed.connect(self._find_midline)
         workspace.shown_changed.connect(self._tick)
         workspace.current_changed.connect(self._follow_current)
         workspace.picked_changed.connect(self._follow_picked)
+        self._find_midline()
         self._refresh()
 
     def show_alone(self) -> None:
@@ -99,6 +104,17 @@ class BundlesPanel(QWidget):
         self.tree.headerItem().setText(0, f"Bundle{left_out}")
         self._tick()
         self._follow_current()
+        self._check_sides()
+
+    def _find_midline(self) -> None:
+        self._midline = midline_of(self.workspace.volumes.get("fa"))
+        self._check_sides()
+
+    def _check_sides(self) -> None:
+        seg = self.workspace.segmentation
+        messages = [] if seg is None else list(side_warnings(seg, self._midline))
+        self.wrong_sides.setText("\n\n".join(messages))
+        self.wrong_sides.setVisible(bool(messages))
 
     def _rows(self) -> list[tuple[int | None, QTreeWidgetItem]]:
         return [(id_, self.tree.topLevelItem(number)) for number, id_ in enumerate(self._ids)]

@@ -191,6 +191,17 @@ def test_left_against_right_follows_the_case(combs, user, unfolded, qtbot):
     assert "'Other L' lies to the patient's right" in panel.warnings.text()
 
 
+def test_a_name_on_the_wrong_side_is_called_out_at_once(app, tracked, user):
+    sides = {b.label: tracked.fibers.take(b.fibers).points[:, 0].mean() for b in tracked.bundles}
+    leftmost, shown = min(sides, key=sides.get), app.panel.bundles.wrong_sides
+    tracked.rename(leftmost, "CST right")
+    user.settle()
+    assert shown.isVisible() and "to the patient's left" in shown.text()
+    tracked.rename(leftmost, "CST left")
+    user.settle()
+    assert not shown.isVisible()
+
+
 def test_export_of_the_named_bundles(app, tracked, user, workspace, phantom, tmp_path, errors):
     tracked.rename(1, "Chosen")
     workspace.open_path(phantom / "t1.nii.gz")
