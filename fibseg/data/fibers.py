@@ -97,7 +97,7 @@ class Fibers:
 
     @property
     def usable(self) -> np.ndarray:
-        """Which fibers are curves: all points finite, and not all in one place."""
+        """Which fibers are curves: all points finite, not all in one place, none absurdly far."""
         return (self.lengths > 0) & (self.lengths < _ABSURD_MM)
 
     def take(self, numbers: ArrayLike) -> "Fibers":

@@ -50,13 +50,13 @@ def midline_of(fa: Volume | None) -> float | None:
 
 def side_warnings(segmentation: Segmentation, midline: float | None) -> Iterator[str]:
     """Call out names that contradict the anatomy. x grows towards the patient's right."""
-    fibers, names, x = segmentation.fibers, {}, {}
+    fibers, usable, names, x = segmentation.fibers, segmentation.fibers.usable, {}, {}
     for bundle in segmentation.bundles:
         if split_side(bundle.name)[0]:
-            some = bundle.fibers[:: len(bundle.fibers) // _CENTRE_FIBERS + 1]
-            if len(some := some[fibers.usable[some]]):
+            sample = bundle.fibers[:: len(bundle.fibers) // _CENTRE_FIBERS + 1]
+            if lines := [fibers[number] for number in sample[usable[sample]]]:
                 names[bundle.label] = bundle.name
-                x[bundle.label] = fibers.take(some).points[:, 0].mean(dtype=float)
+                x[bundle.label] = np.concatenate(lines)[:, 0].mean(dtype=float)
     for _, left, right in named_pairs(names):
         if x[left] > x[right]:
             yield (
