@@ -125,9 +125,10 @@ def test_copies_of_one_fiber_are_one_bundle(method, count):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_unusable_fibers_are_outliers_and_keep_the_numbers(method):
+@pytest.mark.parametrize("first", [np.zeros((1, 3)), np.eye(3) * 1e14 + 1e20], ids=["point", "far"])
+def test_unusable_fibers_are_outliers_and_keep_the_numbers(method, first):
     good, truth = bundles_at([0, 60], [20, 10])
-    bad = [np.eye(3) * 1e14 + 1e20, np.ones((5, 3)), good[0] * np.nan, np.empty((0, 3))]
+    bad = [first, np.ones((5, 3)), good[0] * np.nan, np.empty((0, 3))]
     with pytest.warns(fibseg.FibsegWarning, match="4 of 34 fibers"):
         segmentation = Segmentation([*bad, *good], method=method, threshold=10, min_size=1)
     assert segmentation.labels.tolist() == [-1] * 4 + truth.tolist()
