@@ -37,13 +37,23 @@ def workspace(viewer):
 
 
 @pytest.fixture
-def settle(workspace, qtbot):
+def catch_up(qtbot):
+    """Let timers and layouts run. One starts the next, and a slow one would use up a long wait."""
+
+    def wait():
+        for _ in range(12):
+            qtbot.wait(4)
+
+    return wait
+
+
+@pytest.fixture
+def settle(workspace, qtbot, catch_up):
     """Wait until no task runs, and the views have followed."""
 
     def wait():
         qtbot.waitUntil(lambda: not workspace.busy, timeout=300_000)
-        for _ in range(4):  # one timer starts the next, and a slow event would use up one long wait
-            qtbot.wait(12)
+        catch_up()
 
     return wait
 

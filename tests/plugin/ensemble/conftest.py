@@ -10,14 +10,14 @@ LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 
 class Person:
-    def __init__(self, panel, qtbot, monkeypatch):
+    def __init__(self, panel, qtbot, monkeypatch, catch_up):
         self.panel, self.qtbot, self.monkeypatch = panel, qtbot, monkeypatch
-        self.window = panel.window()
+        self.window, self.catch_up = panel.window(), catch_up
 
     def wait(self):
-        self.qtbot.wait(20)
+        self.catch_up()
         self.qtbot.waitUntil(lambda: not self.panel.busy, timeout=300_000)
-        self.qtbot.wait(20)
+        self.catch_up()
 
     def click(self, widget, point=None, *, wait=True):
         self.qtbot.wait(10)
@@ -83,7 +83,7 @@ class Person:
 
 
 @pytest.fixture
-def open_panel(viewer, qtbot, monkeypatch):
+def open_panel(viewer, qtbot, monkeypatch, catch_up):
     def open_from_the_menu():
         from qtpy.QtWidgets import QApplication
 
@@ -97,7 +97,7 @@ def open_panel(viewer, qtbot, monkeypatch):
         widgets = QApplication.allWidgets()
         (panel,) = (w for w in widgets if isinstance(w, EnsemblePanel) and w.isVisible())
         qtbot.waitExposed(panel.window())
-        return Person(panel, qtbot, monkeypatch)
+        return Person(panel, qtbot, monkeypatch, catch_up)
 
     return open_from_the_menu
 
