@@ -1,6 +1,7 @@
 """Teach once: how well named bundles are found in another tractogram, beside RecoBundles."""
 
 import logging
+import re
 import sys
 import warnings
 
@@ -82,6 +83,14 @@ def halves(fibers, names, seed=0):
     return (fibers.take(first), names[first]), (moved, names[second])
 
 
+def mirrored(fibers, names):
+    """Return another brain whose tracts are defined alike: the mirror image, sides renamed."""
+    opposite = {"L": "R", "R": "L", "lr": "rl", "rl": "lr"}
+    side = re.compile(r"(?<=_)[LR]$|(?<=[a-zIV])[LR](?=$|_)|(?<=-)(?:lr|rl)$")
+    renamed = [side.sub(lambda found: opposite[found[0]], name) for name in names]
+    return fibseg.Fibers(line * [-1, 1, 1] for line in fibers), np.array(renamed, object)
+
+
 def taught(fibers, names):
     """Return the example that a case with these names would give."""
     known = sorted(set(names) - {""})
@@ -142,6 +151,8 @@ def comparisons():
     return {
         "hcp1065, half to moved half": halves(*new),
         "hcp842, half to moved half": halves(*old),
+        "hcp1065 to its mirror image": (new, mirrored(*new)),
+        "hcp842 to its mirror image": (old, mirrored(*old)),
         "hcp842 to hcp1065": (shared_old, shared_new),
         "hcp1065 to hcp842": (shared_new, shared_old),
     }
@@ -158,7 +169,7 @@ def main(*, local=False):
         best = max(peer, key=peer.get)
         wrong = invented(example, fibers, truth)
         figures = f"{scores.mean():.3f}", f"{peer[best]:.3f} ({best} mm)", (scores == 0).sum()
-        rows.append((title, len(scores), *figures, len(wrong)))
+        rows.append((title, len(scores), *figures, ", ".join(sorted(wrong)) or "none"))
     header = ("Example to target", "Bundles", "Dice", "RecoBundles", "Missed", "Invented")
     print_table(header, rows)
 

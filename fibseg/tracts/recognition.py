@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from fibseg._base.errors import InputError, warn
 from fibseg.data.fibers import Fibers
@@ -22,6 +23,7 @@ _EXAMPLE_FIBERS = 40_000
 _PER_BUNDLE = 200  # taken besides, so that a small bundle survives the sampling
 _VOTERS = 5
 _FAR_MM = 10.0  # no fiber farther than this is a counterpart
+_ASTRAY_MM = 15.0  # nor is one that gets this far from the bundle at any point
 _UNLIKE_MM = 6.5  # two brains' typical gap is below this; that of unrelated curves is not
 
 
@@ -138,8 +140,8 @@ def recognise(fibers: Fibers, example: Example) -> tuple[np.ndarray, np.ndarray]
 
     # Seen from the example: a bundle that is absent can win stray fibers from its neighbours, but
     # its own fibers then find no close counterpart that bears their name.
-    closeness = 1 / (1 + (gaps / np.minimum(1.75 * allowed, 0.8 * _FAR_MM)) ** 6)
-    met = closeness * (voted[counterparts] == example.labels)
+    met = _likeness(taught, example.labels, curves[counterparts], gaps, allowed)
+    met *= voted[counterparts] == example.labels
     met *= _among_their_own(curves, voted, counterparts, allowed)
     sizes = np.bincount(example.labels + 1, minlength=count + 1)[1:]
     confidence = np.bincount(example.labels + 1, met, count + 1)[1:] / np.maximum(sizes, 1)
@@ -162,6 +164,28 @@ def _alike(forth: np.ndarray, back: np.ndarray) -> bool:
             "check the bundles found, and their sides"
         )
     return bool(alike)
+
+
+def _likeness(
+    taught: np.ndarray,
+    labels: np.ndarray,
+    partners: np.ndarray,
+    gaps: np.ndarray,
+    reach: np.ndarray,
+) -> np.ndarray:
+    """Return, from 0 to 1, how well each named fiber's partner can stand for it."""
+    limits = np.minimum(1.75 * reach, 0.8 * _FAR_MM)
+    on_course = np.zeros(len(taught), bool)
+    for label in np.unique(labels[labels >= 0]):
+        own = labels == label
+        if not own.all():
+            # A partner as far off as the example's next tract may well belong to that tract.
+            next_tract = nearest(taught[own], taught[~own], 1)[1][:, 0]
+            limits[own] = np.minimum(limits[own], np.hypot(reach[own], next_tract))
+        # A mean distance hides a fiber that shares most of the way and then goes elsewhere.
+        astray = KDTree(taught[own].reshape(-1, 3)).query(partners[own])[0]
+        on_course[own] = astray.max(axis=1) <= _ASTRAY_MM
+    return on_course / (1 + (gaps / limits) ** 6)
 
 
 def _among_their_own(

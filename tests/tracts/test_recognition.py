@@ -3,6 +3,7 @@ import pytest
 
 from benchmarks.recognition import dice, halves, load_atlas, taught
 from fibseg import Fibers, FibsegWarning, InputError, Segmentation, name_like
+from fibseg.tracts import recognition
 from fibseg.tracts.recognition import Example, recognise
 from fibseg_samples.phantom import true_fibers
 
@@ -117,3 +118,36 @@ def test_an_example_without_names(tmp_path):
     Segmentation([[(0, 0, 0), (1, 0, 0)]]).save(tmp_path / "a.fibseg")
     with pytest.raises(InputError, match=r"a\.fibseg: has no named bundle"):
         Example.of(tmp_path / "a.fibseg")
+
+
+def sheet(xs):
+    """Parallel arches at these x, in mm."""
+    angles = np.linspace(0, np.pi, 20)
+    return np.array([[(x, 40 * np.cos(a), 40 * np.sin(a)) for a in angles] for x in xs], np.float32)
+
+
+def confidence_in_place(monkeypatch, curves, labels, target):
+    monkeypatch.setattr(recognition, "align", lambda moving, fixed: moving)
+    monkeypatch.setattr(recognition, "faces_backward", lambda moving, fixed: False)
+    example = Example(("tract",), (), curves, np.array(labels), sides_known=True)
+    return recognise(Fibers(target), example)[1][0]
+
+
+def test_a_neighbour_that_has_shifted_does_not_pass_for_an_absent_bundle(monkeypatch):
+    others, tract, neighbour = np.arange(30, 200, 20), [0, 0.1, 0.2], np.array([2.2, 2.3, 2.4])
+    curves = sheet([*tract, *neighbour, *others])
+    labels = [0] * 3 + [-1] * (len(curves) - 3)
+    # Everything is 4 mm off, so a fiber at -5.5 is not too far, were it not for the neighbour.
+    target = sheet([-5.5, -5.6, -5.7, *(others + 4)])
+    assert confidence_in_place(monkeypatch, curves, labels, target) < 0.4
+    alone = np.delete(np.arange(len(curves)), [3, 4, 5])
+    assert confidence_in_place(monkeypatch, curves[alone], np.take(labels, alone), target) > 0.7
+
+
+@pytest.mark.parametrize(("beyond", "found"), [(10, True), (20, False)])
+def test_fibers_that_go_on_elsewhere_do_not_pass_for_a_bundle(monkeypatch, beyond, found):
+    tract, others, shifted = map(sheet, ([0, 0.1, 0.2], range(30, 200, 20), range(34, 200, 20)))
+    longer = [np.vstack([line, line[-1] + [0, 0, -beyond]]) for line in tract]
+    curves, labels = np.vstack([tract, others]), [0] * 3 + [-1] * len(others)
+    confidence = confidence_in_place(monkeypatch, curves, labels, [*longer, *shifted])
+    assert (confidence >= 0.5) == found
