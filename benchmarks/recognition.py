@@ -2,11 +2,16 @@
 
 import logging
 import re
+import shutil
 import sys
+import tempfile
 import warnings
+from itertools import permutations, product
+from pathlib import Path
 
 import numpy as np
 from dipy.align.streamlinear import whole_brain_slr
+from dipy.data import get_fnames
 from dipy.segment.bundles import RecoBundles
 from dipy.tracking.streamline import Streamlines
 from scipy.spatial.transform import Rotation
@@ -14,7 +19,7 @@ from scipy.spatial.transform import Rotation
 import fibseg
 from benchmarks._common import data_folder, print_table
 from fibseg.tracts.mcpd import resample
-from fibseg.tracts.recognition import Example, recognise
+from fibseg.tracts.recognition import SURE_FROM, Example, recognise
 
 # hcp842's name, and the parts of hcp1065's names that mean the same tract; {} is the side.
 SHARED = {
@@ -54,6 +59,19 @@ SHARED = {
 def load_atlas(folder):
     names = np.array((folder / "labels.txt").read_text().split(), object)
     return fibseg.load_fibers(folder / "fibers.tck"), names
+
+
+def five_subjects():
+    """Return the fibers and names of the five people whose bundles come with dipy."""
+    subjects = []
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.unpack_archive(get_fnames(name="minimal_bundles"), folder)
+        for subject in sorted(Path(folder).iterdir()):
+            files = sorted(subject.iterdir())
+            named = [(line, file.stem) for file in files for line in fibseg.load_fibers(file)]
+            lines, names = zip(*named, strict=True)
+            subjects.append((fibseg.Fibers(lines), np.array(names, object)))
+    return subjects
 
 
 def shared_names(names):
@@ -112,42 +130,83 @@ def ours(example, fibers):
     return np.array([*example.names, ""], object)[labels]
 
 
-def recobundles(example, fibers, truth, *, local):
-    """Return RecoBundles' mean Dice for each pruning threshold, after its own registration."""
+def recobundles(example, fibers, names, thresholds, *, local):
+    """Return the fibers that RecoBundles finds, by pruning threshold and name."""
     rng, model = np.random.default_rng(0), Streamlines(example.curves)
     target = Streamlines(resample(fibers, 20))
     moved = whole_brain_slr(model, target, rm_small_clusters=10, rng=rng, num_threads=1)[0]
     # By default it drops fibers under 50 mm, and numbers the rest anew.
     peer = RecoBundles(moved, greater_than=0, rng=rng)
-    scores = {threshold: [] for threshold in ((8,) if local else (4, 6, 8, 10))}
-    for number, name in enumerate(example.names):
-        for threshold in scores if name in truth else ():
-            _, numbers = peer.recognize(
-                model[example.labels == number],
-                model_clust_thr=2,
-                reduction_thr=15,
-                pruning_thr=threshold,
-                slr=local,
-                slr_select=(100, 150),
-                num_threads=1,
-            )
-            found = np.isin(np.arange(len(fibers)), numbers)
-            scores[threshold].append(overlap(found, truth == name))
-    return {threshold: np.mean(values) for threshold, values in scores.items()}
+    found = {threshold: {} for threshold in thresholds}
+    for name, threshold in product(names, thresholds):
+        _, numbers = peer.recognize(
+            model[example.labels == example.names.index(name)],
+            model_clust_thr=2,
+            reduction_thr=15,
+            pruning_thr=threshold,
+            slr=local,
+            slr_select=(100, 150),
+            num_threads=1,
+        )
+        found[threshold][name] = np.isin(np.arange(len(fibers)), numbers)
+    return found
 
 
-def invented(example, fibers, truth):
-    """Take each bundle out of the target, a fifth at a time; return those named all the same."""
-    names, wrong = [name for name in example.names if name in truth], []
-    for part in range(5):
-        gone = names[part::5]
-        wrong += set(gone) & set(ours(example, fibers.take(~np.isin(truth, gone))))
+def removals(example, fibers, truth, *, singly=False):
+    """Yield some bundles' names and the target without them: a fifth at a time, or singly."""
+    names = [name for name in example.names if name in truth]
+    parts = len(names) if singly else 5
+    for part in range(parts):
+        gone = names[part::parts]
+        yield gone, fibers.take(~np.isin(truth, gone))
+
+
+def invented(example, fibers, truth, *, singly=False):
+    """Return the confidence of each bundle that is named although it was taken out."""
+    wrong = {}
+    for gone, rest in removals(example, fibers, truth, singly=singly):
+        labels, confidence = recognise(rest, example)
+        named = {example.names[number]: confidence[number] for number in set(labels) - {-1}}
+        wrong |= {name: named[name] for name in gone if name in named}
     return wrong
+
+
+def our_figures(example, fibers, truth):
+    labels, confidence = recognise(fibers, example)
+    names, wrong = np.array([*example.names, ""], object), invented(example, fibers, truth)
+    scores = dice(names[labels], truth, example.names)
+    sure = dice(names[np.where(confidence[labels] >= SURE_FROM, labels, -1)], truth, example.names)
+    return (
+        len(scores),
+        f"{scores.mean():.3f}",
+        (scores == 0).sum(),
+        ", ".join(sorted(wrong)) or "none",
+        f"{sure.mean():.3f}, {sum(value >= SURE_FROM for value in wrong.values())}",
+    )
+
+
+def peer_figures(example, fibers, truth, *, local):
+    names = [name for name in example.names if name in truth]
+    found = recobundles(example, fibers, names, (8,) if local else (4, 6, 8, 10), local=local)
+    scores = {
+        threshold: np.mean([overlap(bundles[name], truth == name) for name in names])
+        for threshold, bundles in found.items()
+    }
+    best = max(scores, key=scores.get)
+    wrong = sum(
+        bundle.any()
+        for gone, rest in removals(example, fibers, truth)
+        for bundle in recobundles(example, rest, gone, [best], local=local)[best].values()
+    )
+    return f"{scores[best]:.3f} ({best} mm), {wrong}"
 
 
 def comparisons():
     new, old = (load_atlas(data_folder() / "bundles" / name) for name in ("hcp1065", "hcp842"))
-    shared_new, shared_old = ((fibers, shared_names(names)) for fibers, names in (new, old))
+    shared_new, shared_old, mirror_new, mirror_old = (
+        (fibers, shared_names(names))
+        for fibers, names in (new, old, mirrored(*new), mirrored(*old))
+    )
     return {
         "hcp1065, half to moved half": halves(*new),
         "hcp842, half to moved half": halves(*old),
@@ -155,24 +214,50 @@ def comparisons():
         "hcp842 to its mirror image": (old, mirrored(*old)),
         "hcp842 to hcp1065": (shared_old, shared_new),
         "hcp1065 to hcp842": (shared_new, shared_old),
+        "hcp842 to hcp1065's mirror image": (shared_old, mirror_new),
+        "hcp1065 to hcp842's mirror image": (shared_new, mirror_old),
     }
 
 
-def main(*, local=False):
-    logging.getLogger("dipy").setLevel(logging.ERROR)
-    warnings.simplefilter("ignore")
+def compare(*, local):
     rows = []
-    for title, (known, (fibers, truth)) in comparisons().items():
+    for title, (known, target) in comparisons().items():
         example = taught(*known)
-        scores = dice(ours(example, fibers), truth, example.names)
-        peer = recobundles(example, fibers, truth, local=local)
-        best = max(peer, key=peer.get)
-        wrong = invented(example, fibers, truth)
-        figures = f"{scores.mean():.3f}", f"{peer[best]:.3f} ({best} mm)", (scores == 0).sum()
-        rows.append((title, len(scores), *figures, ", ".join(sorted(wrong)) or "none"))
-    header = ("Example to target", "Bundles", "Dice", "RecoBundles", "Missed", "Invented")
-    print_table(header, rows)
+        peer = peer_figures(example, *target, local=local)
+        rows.append((title, *our_figures(example, *target), peer))
+    header = ("Example to target", "Bundles", "Dice", "Missed", "Invented")
+    print_table((*header, f"At {SURE_FROM}: Dice, invented", "RecoBundles: Dice, invented"), rows)
+
+
+def remove_singly():
+    rows = []
+    for title, (known, target) in comparisons().items():
+        wrong = invented(taught(*known), *target, singly=True)
+        listed = ", ".join(f"{name} {value:.2f}" for name, value in sorted(wrong.items()))
+        rows.append((title, listed or "none"))
+    print_table(("Example to target", "Invented, and its confidence"), rows)
+
+
+def between_subjects():
+    scores, confidence, wrong = [], [], []
+    for known, (fibers, truth) in permutations(five_subjects(), 2):
+        example = taught(*known)
+        scores.extend(dice(ours(example, fibers), truth, example.names))
+        confidence.extend(recognise(fibers, example)[1])
+        wrong.extend(invented(example, fibers, truth, singly=True))
+    doubtful = sum(value < SURE_FROM for value in confidence)
+    print_table(
+        ("Bundles", "Dice", "Lowest Dice", "Invented", "Doubtful", "Lowest confidence"),
+        [(len(scores), f"{np.mean(scores):.3f}", f"{min(scores):.2f}", len(wrong), doubtful,
+          f"{min(confidence):.2f}")],
+    )  # fmt: skip
 
 
 if __name__ == "__main__":
-    main(local="--local-slr" in sys.argv)
+    logging.getLogger("dipy").setLevel(logging.ERROR)
+    warnings.simplefilter("ignore")
+    if "--singly" in sys.argv:
+        remove_singly()
+    else:
+        between_subjects()
+        compare(local="--local-slr" in sys.argv)

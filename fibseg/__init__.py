@@ -7,7 +7,7 @@ first use, so that the command line answers without the numeric stack.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.1"
+__version__ = "0.1.2"
 
 _HOMES = {
     "FibsegWarning": "fibseg._base.errors",

@@ -26,6 +26,13 @@ _PATH = click.Path(path_type=Path)
     "--subject", "subjects", multiple=True, metavar="LABEL", help="Only this subject. Repeatable."
 )
 @click.option("--like", type=_PATH, metavar="CASE", help="Find this case's named bundles in all.")
+@click.option(
+    "--min-confidence",
+    type=float,
+    metavar="C",
+    help="With --like, report a bundle missing below this. 0.85 names no doubtful one.  "
+    "[default: 0.5]",
+)
 @click.option("--settings", type=_PATH, metavar="TOML", help="Settings; flags win over them.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")
 @click.option(

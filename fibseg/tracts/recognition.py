@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -15,7 +16,7 @@ from fibseg.tracts.neighbours import nearest
 from fibseg.tracts.registration import align, faces_backward, some, typical_gap
 from fibseg.tracts.segmentation import Segmentation
 
-FOUND_FROM = 0.5  # the confidence below which a bundle is missing
+FOUND_FROM = 0.5  # the confidence below which a bundle is missing, unless more is asked for
 SURE_FROM = 0.85  # below this a neighbouring tract can pass for it, so a person is asked to look
 
 _POINTS = 20
@@ -75,17 +76,25 @@ class Example:
 
 
 def name_like(
-    segmentation: Segmentation, example: "Example | Segmentation | str | os.PathLike[str]"
+    segmentation: Segmentation,
+    example: "Example | Segmentation | str | os.PathLike[str]",
+    *,
+    min_confidence: float = FOUND_FROM,
 ) -> list[Match]:
     """Find the example's named bundles, and make each a named, locked bundle, in one step.
 
-    Links hold, and bundles that are already named or locked stay as they are.
+    Links hold, and bundles that are already named or locked stay as they are. A bundle below
+    ``min_confidence``, from 0.5 to 1, is missing.
     """
+    min_confidence = checked_confidence(min_confidence)
     example = Example.of(example)
     if not (example.sides_known and segmentation.fibers.sides_known):
         which = "this case" if example.sides_known else "the example"
         warn(f"the sides of {which} are unknown, so left and right names may be swapped")
     labels, confidence = recognise(segmentation.fibers, example)
+    # Rounded as it is shown, so that a bundle listed with 0.85 meets a limit of 0.85.
+    confidence = confidence.round(3)
+    labels[confidence[labels] < min_confidence] = -1
     present = {bundle.name: len(bundle.fibers) for bundle in segmentation.bundles if bundle.name}
     fixed = np.zeros(len(labels), bool)
     for bundle in segmentation.bundles:
@@ -104,13 +113,19 @@ def name_like(
             if len(found) and name not in present:
                 segmentation.recolor(segmentation.make_bundle(found, name=name), color)
             size = present.get(name, len(found))
-            matches.append(Match(name, round(float(confidence[number]), 3), size))
+            matches.append(Match(name, float(confidence[number]), size))
     if missing := [match.name for match in matches if match.missing]:
         warn(f"not found, and so left unnamed: {_listed(missing)}")
     doubtful = [m.name for m in matches if m.fibers and m.confidence < SURE_FROM]
     if doubtful := [name for name in doubtful if name not in present]:
         warn(f"found with low confidence, so check against the anatomy: {_listed(doubtful)}")
     return matches
+
+
+def checked_confidence(limit: float) -> float:
+    if isinstance(limit, bool) or not (isinstance(limit, Real) and FOUND_FROM <= limit <= 1):
+        raise InputError(f"min_confidence is a number from {FOUND_FROM} to 1, not {limit!r}")
+    return float(limit)
 
 
 def recognise(fibers: Fibers, example: Example) -> tuple[np.ndarray, np.ndarray]:

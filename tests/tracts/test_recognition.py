@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.recognition import dice, halves, load_atlas, taught
+from benchmarks.recognition import dice, five_subjects, halves, load_atlas, taught
 from fibseg import Fibers, FibsegWarning, InputError, Segmentation, name_like
 from fibseg.tracts import recognition
 from fibseg.tracts.recognition import Example, recognise
@@ -44,6 +44,16 @@ def test_an_absent_hemisphere_is_missing_and_the_other_keeps_its_side(atlas):
     found = found_names(fibers.take(left), example)
     assert set(found) - {""} <= set(truth[left])
     assert (found == truth[left]).mean() > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:only")
+def test_one_real_subject_teaches_another():
+    known, (fibers, truth), *_ = five_subjects()
+    example = taught(*known)
+    assert dice(found_names(fibers, example), truth, example.names).min() >= 0.9
+    for absent in example.names:
+        found = found_names(fibers.take(truth != absent), example)
+        assert set(found) - {""} == set(example.names) - {absent}
 
 
 def test_fibers_read_as_ras_that_were_lps_get_no_names(atlas):
@@ -98,14 +108,37 @@ def test_what_a_person_decided_stays(phantom):
     assert case.bundles[labels[a[1]]].name == truth[a[1]]
 
 
-def test_a_doubtful_bundle_is_named_with_a_warning():
+@pytest.fixture
+def partly_there():
     lines = [[(x, 0, 0), (x, 5, 50)] for x in range(0, 200, 5)]
     example, case = Segmentation(lines, min_size=1), Segmentation(lines[:25], min_size=1)
     example.make_bundle(range(len(lines)), name="partly there")
+    return case, example
+
+
+def test_a_doubtful_bundle_is_named_with_a_warning(partly_there):
     with pytest.warns(FibsegWarning) as caught:
-        (match,) = name_like(case, example)
+        (match,) = name_like(*partly_there)
     assert 0.5 <= match.confidence < 0.7
     assert "low confidence" in str(caught[-1].message)
+
+
+def test_a_bundle_below_the_limit_is_missing_and_one_at_the_limit_is_found(partly_there):
+    case, example = partly_there
+    with pytest.warns(FibsegWarning) as caught:
+        (refused,) = name_like(case, example, min_confidence=0.85)
+    assert refused.missing
+    assert "left unnamed: 'partly there'" in str(caught[-1].message)
+    assert not any(bundle.name for bundle in case.bundles)
+    with pytest.warns(FibsegWarning):
+        (found,) = name_like(case, example, min_confidence=refused.confidence)
+    assert (found.fibers, found.confidence) == (25, refused.confidence)
+
+
+@pytest.mark.parametrize("limit", [0.4, 85, float("nan"), "0.85", True, None])
+def test_a_limit_that_is_no_confidence(partly_there, limit):
+    with pytest.raises(InputError, match=r"from 0\.5 to 1"):
+        name_like(*partly_there, min_confidence=limit)
 
 
 def test_a_case_of_one_fiber_finds_itself():

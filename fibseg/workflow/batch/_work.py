@@ -12,7 +12,7 @@ from typing import Any
 from fibseg._base.errors import InputError, collect_warnings, warn
 from fibseg.io.case import checksum
 from fibseg.io.tractograms import save_fibers
-from fibseg.tracts.recognition import Example, name_like
+from fibseg.tracts.recognition import FOUND_FROM, Example, name_like
 from fibseg.tracts.segmentation import Segmentation
 from fibseg.workflow.batch.records import (
     RECORD,
@@ -35,7 +35,8 @@ def run(task: Task, plan: Plan, stage: Path, example: Example | None) -> None:
 
     def prepare(segmentation: Segmentation) -> None:
         if example is not None:
-            matches.extend(name_like(segmentation, example))
+            limit = settings["like"].get("min_confidence", FOUND_FROM)
+            matches.extend(name_like(segmentation, example, min_confidence=limit))
 
     job = Job(
         settings=settings["segmentation"],

@@ -12,7 +12,7 @@ from typing import Any
 from fibseg._base.errors import InputError, collect_warnings, warn
 from fibseg._base.threads import thread_map
 from fibseg.io.images import PathLike, load_grid
-from fibseg.tracts.recognition import Example
+from fibseg.tracts.recognition import FOUND_FROM, Example, checked_confidence
 from fibseg.tracts.segmentation import Segmentation
 from fibseg.workflow.batch import cluster, summary
 from fibseg.workflow.batch.local import run_locally
@@ -28,9 +28,10 @@ Listener = Callable[[Outcome, int, int], None]  # an outcome, its place in the r
 def batch(folder: PathLike, out: PathLike, **options: Any) -> list[Outcome]:
     """Do what ``fibseg batch`` does, and return an outcome for each scan.
 
-    The keywords are ``subjects``, ``settings`` (a TOML file), ``like``, ``jobs``, ``scheduler``,
-    ``dry_run``, ``space``, ``reference``, ``export``, ``pictures``, and the settings of `track` and
-    of `Segmentation`. A scan that fails raises nothing, but warns and has the status "failed".
+    The keywords are ``subjects``, ``settings`` (a TOML file), ``like``, ``min_confidence``,
+    ``jobs``, ``scheduler``, ``dry_run``, ``space``, ``reference``, ``export``, ``pictures``, and
+    the settings of `track` and of `Segmentation`. A scan that fails raises nothing, but warns and
+    has the status "failed".
     """
 
     def tell(outcome: Outcome, *_: int) -> None:
@@ -50,6 +51,7 @@ def run_study(
     subjects: str | Iterable[str] = (),
     settings: PathLike | None = None,
     like: PathLike | Segmentation | None = None,
+    min_confidence: float | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     dry_run: bool = False,
@@ -60,6 +62,9 @@ def run_study(
     **options: Any,
 ) -> list[Outcome]:
     _check_options(jobs, scheduler, space)
+    if min_confidence is not None and like is None:
+        raise InputError("min_confidence applies to an example's bundles; give one with like")
+    limit = FOUND_FROM if min_confidence is None else checked_confidence(min_confidence)
     # Workers have other working folders. Links stay unresolved, or BIDS names would be lost.
     study, out = Path(os.path.abspath(folder)), Path(out).resolve()  # noqa: PTH100
     chosen: dict[str, Any] = resolve_settings(settings, options)
@@ -75,6 +80,8 @@ def run_study(
         "pictures": bool(pictures),
         "like": example and {"bundles": list(example.names), "sha256": _digest(example)},
     }
+    if limit != FOUND_FROM:  # a record without it stands for the default, and stays current
+        chosen["like"]["min_confidence"] = limit
     everyone = {
         entry: Task(entry, out, _without(chosen, "space"))
         if entry.is_scan

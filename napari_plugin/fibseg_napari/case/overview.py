@@ -1,13 +1,13 @@
 """The case as a whole: its name, its file, naming it like another, and its settings."""
 
-from qtpy.QtWidgets import QLabel, QLineEdit, QWidget
+from qtpy.QtWidgets import QCheckBox, QLabel, QLineEdit, QWidget
 
 from fibseg.io.case import SUFFIX
-from fibseg.tracts.recognition import Match, name_like
+from fibseg.tracts.recognition import FOUND_FROM, SURE_FROM, Match, name_like
 from fibseg_napari.case import questions
 from fibseg_napari.case.saving import Keeper
 from fibseg_napari.case.table import Table
-from fibseg_napari.panels.parts import button, fill_with, row, text_label
+from fibseg_napari.panels.parts import button, fill_with, row, text_label, tip
 
 
 class CasePanel(QWidget):
@@ -25,6 +25,10 @@ class CasePanel(QWidget):
             self._name_like,
             "Find the named bundles of a saved case in this one",
         )
+        self.only_sure = QCheckBox("Leave doubtful bundles unnamed")
+        self.only_sure.setToolTip(
+            tip(f"Below a confidence of {SURE_FROM}, a neighbour can pass for an absent bundle")
+        )
         self.matches = Table()
         fill_with(
             self,
@@ -32,6 +36,7 @@ class CasePanel(QWidget):
             self.state,
             row(self.save_as, self.settings),
             self.like,
+            self.only_sure,
             self.matches,
         )
         self.name.textEdited.connect(self._rename)
@@ -72,7 +77,12 @@ class CasePanel(QWidget):
         if seg and (
             path := questions.file_to_open(title, self.keeper.folder, f"Cases (*{SUFFIX})")
         ):
-            self.workspace.run("Finding the bundles", lambda: name_like(seg, path), self._list)
+            limit = SURE_FROM if self.only_sure.isChecked() else FOUND_FROM
+            self.workspace.run(
+                "Finding the bundles",
+                lambda: name_like(seg, path, min_confidence=limit),
+                self._list,
+            )
 
     def _list(self, matches: list[Match]) -> None:
         rows = [

@@ -246,3 +246,18 @@ def test_naming_like_another_case_and_saving_the_settings(tracked, user, unfolde
     user.will_choose_file(tmp_path / "study")
     user.click(panel.settings)
     assert tomllib.loads((tmp_path / "study.toml").read_text())["segmentation"]["threshold"] == 17
+
+
+def test_a_doubtful_bundle_can_be_left_unnamed(tracked, user, unfolded, tmp_path):
+    there = tracked.bundles[0].fibers
+    elsewhere = [tracked.fibers[number] + [0, 0, 300] for number in there[::2]]
+    example = fibseg.Segmentation([*tracked.fibers, *elsewhere])
+    example.make_bundle([*there, *range(len(tracked.fibers), len(example.fibers))], name="Taught")
+    example.save(tmp_path / "example.fibseg")
+    panel = unfolded("Case")
+    for only_sure in (True, False):
+        user.click(panel.only_sure, QPoint(8, panel.only_sure.height() // 2))
+        user.will_choose_file(tmp_path / "example.fibseg")
+        user.click(panel.like)
+        assert (panel.matches.texts()[0][1] == "missing") == only_sure
+        assert any(bundle.name == "Taught" for bundle in tracked.bundles) != only_sure

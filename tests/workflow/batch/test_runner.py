@@ -152,6 +152,23 @@ def test_a_dry_run_names_what_changed_and_writes_nothing(cli, root, change, firs
     assert stamps(root / "out") == before
 
 
+def test_a_higher_limit_redoes_a_scan_and_reports_what_falls_below_it(cli, root):
+    def taught():
+        rows = table(root / "out/bundles.csv")
+        return {row["name"]: row for row in rows if row["subject"] == "01" and row["confidence"]}
+
+    before = taught()
+    lowest, *_, highest = sorted(before, key=lambda name: float(before[name]["confidence"]))
+    limit = before[highest]["confidence"]
+    flags = [*FLAGS, "--subject", "01", "--min-confidence", limit]
+    assert "1 done" in cli("batch", "study", "-o", "out", *flags).out
+    after = taught()
+    assert after[highest]["fibers"] == before[highest]["fibers"] != "0"
+    assert after[lowest]["fibers"] == "0" != before[lowest]["fibers"]
+    assert after[lowest]["confidence"] == before[lowest]["confidence"]
+    assert f"below {limit} is reported missing" in (root / "out/index.html").read_text("utf-8")
+
+
 def test_a_corrected_case_is_kept_and_counted_while_the_rest_is_redone(cli, root):
     path = root / f"{FIRST}case.fibseg"
     case = fibseg.Segmentation.load(path)
@@ -184,6 +201,8 @@ def test_a_corrected_case_is_kept_and_counted_while_the_rest_is_redone(cli, root
         (["-o", "new", "--subject", "7"], "no subject"),
         (["-o", "new", "--like", "study/dwi.bval"], "not a fibseg case"),
         (["-o", "new", "--settings", "absent.toml"], "cannot be read"),
+        (["-o", "new", "--min-confidence", 0.85], "give one with like"),
+        (["-o", "new", "--like", "example.fibseg", "--min-confidence", 85], "from 0.5 to 1"),
         (["-o", "new", "--step", 99], "step must be"),
     ],
 )
