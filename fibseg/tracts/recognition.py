@@ -114,8 +114,12 @@ def name_like(
                 segmentation.recolor(segmentation.make_bundle(found, name=name), color)
             size = present.get(name, len(found))
             matches.append(Match(name, float(confidence[number]), size))
-    if missing := [match.name for match in matches if match.missing]:
+    # Told apart, so that nobody takes a refused tract for a destroyed one.
+    refused = [m.name for m in matches if m.missing and FOUND_FROM <= m.confidence < min_confidence]
+    if missing := [m.name for m in matches if m.missing and m.name not in refused]:
         warn(f"not found, and so left unnamed: {_listed(missing)}")
+    if refused:
+        warn(f"perhaps there, but unnamed below confidence {min_confidence:g}: {_listed(refused)}")
     doubtful = [m.name for m in matches if m.fibers and m.confidence < SURE_FROM]
     if doubtful := [name for name in doubtful if name not in present]:
         warn(f"found with low confidence, so check against the anatomy: {_listed(doubtful)}")

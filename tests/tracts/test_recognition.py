@@ -128,7 +128,8 @@ def test_a_bundle_below_the_limit_is_missing_and_one_at_the_limit_is_found(partl
     with pytest.warns(FibsegWarning) as caught:
         (refused,) = name_like(case, example, min_confidence=0.85)
     assert refused.missing
-    assert "left unnamed: 'partly there'" in str(caught[-1].message)
+    assert "perhaps there, but unnamed" in str(caught[-1].message)
+    assert not any("not found" in str(warning.message) for warning in caught)
     assert not any(bundle.name for bundle in case.bundles)
     with pytest.warns(FibsegWarning):
         (found,) = name_like(case, example, min_confidence=refused.confidence)
