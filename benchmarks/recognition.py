@@ -125,9 +125,12 @@ def dice(found, truth, names):
     return np.array([overlap(found == name, truth == name) for name in names if name in truth])
 
 
-def ours(example, fibers):
-    labels, _ = recognise(fibers, example)
+def names_of(example, labels):
     return np.array([*example.names, ""], object)[labels]
+
+
+def found_names(fibers, example):
+    return names_of(example, recognise(fibers, example)[0])
 
 
 def recobundles(example, fibers, names, thresholds, *, local):
@@ -173,9 +176,9 @@ def invented(example, fibers, truth, *, singly=False):
 
 def our_figures(example, fibers, truth):
     labels, confidence = recognise(fibers, example)
-    names, wrong = np.array([*example.names, ""], object), invented(example, fibers, truth)
-    scores = dice(names[labels], truth, example.names)
-    sure = dice(names[np.where(confidence[labels] >= SURE_FROM, labels, -1)], truth, example.names)
+    found, wrong = names_of(example, labels), invented(example, fibers, truth)
+    scores = dice(found, truth, example.names)
+    sure = dice(np.where(confidence[labels] >= SURE_FROM, found, ""), truth, example.names)
     return (
         len(scores),
         f"{scores.mean():.3f}",
@@ -242,8 +245,9 @@ def between_subjects():
     scores, confidence, wrong = [], [], []
     for known, (fibers, truth) in permutations(five_subjects(), 2):
         example = taught(*known)
-        scores.extend(dice(ours(example, fibers), truth, example.names))
-        confidence.extend(recognise(fibers, example)[1])
+        labels, of_each = recognise(fibers, example)
+        scores.extend(dice(names_of(example, labels), truth, example.names))
+        confidence.extend(of_each)
         wrong.extend(invented(example, fibers, truth, singly=True))
     doubtful = sum(value < SURE_FROM for value in confidence)
     print_table(

@@ -92,7 +92,7 @@ def name_like(
         which = "this case" if example.sides_known else "the example"
         warn(f"the sides of {which} are unknown, so left and right names may be swapped")
     labels, confidence = recognise(segmentation.fibers, example)
-    # Rounded as it is shown, so that a bundle listed with 0.85 meets a limit of 0.85.
+    # Rounded first, so that a match whose confidence equals the limit meets it.
     confidence = confidence.round(3)
     labels[confidence[labels] < min_confidence] = -1
     present = {bundle.name: len(bundle.fibers) for bundle in segmentation.bundles if bundle.name}

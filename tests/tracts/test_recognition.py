@@ -1,15 +1,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.recognition import dice, five_subjects, halves, load_atlas, taught
+from benchmarks.recognition import dice, five_subjects, found_names, halves, load_atlas, taught
 from fibseg import Fibers, FibsegWarning, InputError, Segmentation, name_like
 from fibseg.tracts import recognition
 from fibseg.tracts.recognition import Example, recognise
 from fibseg_samples.phantom import true_fibers
-
-
-def found_names(fibers, example):
-    return np.array([*example.names, ""], object)[recognise(fibers, example)[0]]
 
 
 @pytest.fixture(scope="module")
