@@ -1,13 +1,31 @@
 """The errors and warnings that users see."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 
 class InputError(ValueError):
     """Input that cannot be used. The message is one line: the file, the cause, the way out."""
+
+
+A_FILE = object()  # in an answer of `MissingFact`: the user chooses a file for this keyword
+
+
+class MissingFact(InputError):
+    """A stop that an answer would lift. The message names the flag, and the app asks instead.
+
+    ``answers`` gives, for the text of each possible answer, the keywords with which to try again.
+    """
+
+    def __init__(
+        self, message: str, question: str = "", answers: Mapping[str, Mapping[str, Any]] = {}
+    ) -> None:
+        super().__init__(message)
+        self.question = question
+        self.answers = dict(answers)
 
 
 class LinkConflict(InputError):
