@@ -1,9 +1,8 @@
 """The options of every command that tracks."""
 
 from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
@@ -29,20 +28,22 @@ def scan_options(command: Command) -> Command:
 
 def tracking_options(command: Command) -> Command:
     """Add an option for each tracking setting. One that is not given arrives as None."""
-    for setting in reversed(fields(TrackingSettings)):
-        text = setting.metadata["help"]
-        if setting.type is bool:
-            option = click.option(_flag(setting.name), is_flag=True, default=None, help=text)
+    for name, field in reversed(TrackingSettings.model_fields.items()):
+        flag, text = _flag(name), field.description
+        if field.annotation is bool:
+            flags = f"{flag}/--no-{flag[2:]}" if name == "correct_motion" else flag
+            option = click.option(flags, is_flag=True, default=None, help=text)
         else:
-            text += f"  [default: {setting.default:g}]"
-            option = click.option(_flag(setting.name), type=setting.type, help=text)
+            choices = get_args(field.annotation)
+            kind = click.Choice(choices) if choices else field.annotation
+            option = click.option(flag, type=kind, help=f"{text}  [default: {field.default}]")
         command = option(command)
     return command
 
 
 def pop_tracking(options: dict[str, Any]) -> dict[str, Any]:
     """Take the options of both decorators out; return those given, as `fibseg.track` keywords."""
-    names = [*_FILES, *(setting.name for setting in fields(TrackingSettings))]
+    names = [*_FILES, *TrackingSettings.model_fields]
     values = {name: options.pop(name, None) for name in names}
     return {name: value for name, value in values.items() if value is not None}
 

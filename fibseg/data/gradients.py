@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 B0_MAX = 50  # s/mm²; volumes up to this count as unweighted
+_TENSOR_B_MAX = 1600  # s/mm²: 1500, and the scatter of real b-values around it
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,16 @@ class Gradients:
         x, y, z = self.vectors.T
         design = np.column_stack([x * x, y * y, z * z, 2 * x * y, 2 * x * z, 2 * y * z])
         return int(np.linalg.matrix_rank(design, rtol=0.01)) if len(self) else 0
+
+    @property
+    def for_tensors(self) -> np.ndarray:
+        """Mark the b0s and the shells up to about b = 1500, or the lowest that give a tensor."""
+        shells = self.shells
+        for highest in (_TENSOR_B_MAX, *np.unique(shells[shells > _TENSOR_B_MAX])):
+            chosen = shells <= highest
+            if self.take(chosen).independent_directions == 6:
+                break
+        return chosen
 
     def take(self, volumes: np.ndarray) -> "Gradients":
         return Gradients(self.bvals[volumes], self.vectors[volumes])

@@ -18,7 +18,8 @@ def brain_mask(scan: Scan) -> Volume:
     report("Finding the brain")
     size = scan.image.grid.voxel_size
     # Fluid is bright in the b0 and dark in the rest, so their product is even across the brain.
-    even = np.sqrt(scan.b0.data) * np.sqrt(scan.mean(~scan.gradients.is_b0).data)
+    weighted = scan.mean(scan.gradients.for_tensors & ~scan.gradients.is_b0)
+    even = np.sqrt(scan.b0.data) * np.sqrt(weighted.data)
     smooth = multi_median(np.ascontiguousarray(even), 1, 1)
     ceiling = np.percentile(smooth[smooth > 0], 99.5) if smooth.any() else 0
     if smooth.min() >= _BRAIN_LEVEL * ceiling:  # no background to part the brain from

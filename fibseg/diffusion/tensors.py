@@ -73,12 +73,13 @@ class Tensors:
 
 def fit_tensors(scan: Scan, mask: Volume) -> Tensors:
     """Fit by weighted least squares in the mask's voxels that hold enough signal."""
-    gradients = scan.gradients
+    volumes = scan.gradients.for_tensors
+    gradients = scan.gradients.take(volumes)
     design = dti.design_matrix(gradient_table(gradients.bvals, bvecs=gradients.vectors))
     voxels = np.nonzero(mask.data)
 
     def fit(span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        signal = scan.image.data[tuple(axis[span] for axis in voxels)].astype(float)
+        signal = scan.image.data[tuple(axis[span] for axis in voxels)][:, volumes].astype(float)
         usable = is_signal(signal)
         enough = usable[:, gradients.is_b0].any(1) & (usable[:, ~gradients.is_b0].sum(1) >= 6)
         return enough, *_decompose(_fit(design, signal[enough], usable[enough], gradients.is_b0))

@@ -1,4 +1,4 @@
-"""A diffusion scan with its gradient table, cut down to the volumes that a tensor is fitted to."""
+"""A diffusion scan with its gradient table, less the volumes that hold no diffusion signal."""
 
 from pathlib import Path
 
@@ -12,7 +12,6 @@ from fibseg.io.bids import find_table
 from fibseg.io.gradients import fsl_axes, load_gradients, name_volumes
 from fibseg.io.images import PathLike, load_grid, load_shape, load_values, states_sides
 
-_HIGHEST_SHELL = 1600  # s/mm²: 1500, and the scatter of real b-values around it
 _TISSUE_DIFFUSIVITY = 0.0007  # mm²/s
 _BLANK = -1000.0  # the level of a volume without signal: below every logarithm
 
@@ -45,7 +44,7 @@ def load_scan(
             f"{gradients.bvals[kept].min():g}); add the scan's b0 volume"
         )
     _check_b0_is_brightest(gradients, levels, kept, bval)
-    kept &= _fitted_shells(gradients, kept, bval)
+    _tell_shells(gradients.take(kept), bval)
     image = Volume(data if kept.all() else _keep_in_place(data, kept), grid.affine)
     return Scan(image, gradients.take(kept), fsl_axes(grid.affine), path.name, states_sides(path))
 
@@ -108,21 +107,15 @@ def _check_b0_is_brightest(
         )
 
 
-def _fitted_shells(gradients: Gradients, kept: np.ndarray, bval: Path) -> np.ndarray:
-    """Choose the shells up to about b = 1500, or else the lowest that determine a tensor."""
-    shells = gradients.shells
-    present = np.unique(shells[kept & ~gradients.is_b0])
-    for highest in (_HIGHEST_SHELL, *present[present > _HIGHEST_SHELL]):
-        chosen = shells <= highest
-        if gradients.take(chosen & kept).independent_directions == 6:
-            break
-    if len(present) > 1:
+def _tell_shells(gradients: Gradients, bval: Path) -> None:
+    shells, chosen = gradients.shells, gradients.for_tensors
+    if len(np.unique(shells[shells > 0])) > 1:
         fitted, left_out = (
-            ", ".join(map(str, present[test])) for test in (present <= highest, present > highest)
+            ", ".join(map(str, np.unique(shells[part & (shells > 0)])))
+            for part in (chosen, ~chosen)
         )
         rest = f"; b = {left_out} is left out, as the tensor model fails there" if left_out else ""
         warn(f"{bval.name}: several shells; the tensors are fitted to b = {fitted}{rest}")
-    return chosen
 
 
 def _keep_in_place(data: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -111,7 +111,7 @@ def run_scan(
 
     options = dict(tracking or {})
     files = {name: options.pop(name, None) for name in _SCAN_FILES}
-    settings = TrackingSettings.from_mapping(options)
+    settings = TrackingSettings(**options)
     with staged_folder(out) as scratch, collect_warnings() as warnings:
         work = _Work(job, scratch, Path(out), warnings)
         scan = work.write_sample() if dwi is None else Path(dwi)
@@ -121,7 +121,7 @@ def run_scan(
         images = write_tracking(tracked, scratch, prefix=job.prefix) | {"dwi": scan}
         if len(tracked.fibers):
             segmentation = work.start(tracked.fibers, _telling_name(scan, image_stem(scan)))
-            segmentation.details["tracking"] = asdict(settings)
+            segmentation.details["tracking"] = settings.model_dump()
             segmentation.images = images
             work.finish(segmentation)
     if not len(tracked.fibers):

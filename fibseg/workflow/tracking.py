@@ -35,6 +35,8 @@ class Tracking:
     maps: dict[str, Volume]
     settings: TrackingSettings
     warnings: list[str]
+    scan: Scan
+    tensors: Tensors
 
 
 def track(
@@ -51,7 +53,7 @@ def track(
 
     The further keywords are that command's options, such as ``fibers`` and ``fa_stop``.
     """
-    chosen = TrackingSettings.from_mapping(settings)
+    chosen = TrackingSettings(**settings)
     files = {"bval": bval, "bvec": bvec, "mask": mask, "seed_mask": seed_mask}
     if out is None:
         return track_scan(dwi, **files, settings=chosen)
@@ -83,7 +85,7 @@ def track_scan(
         fibers.sides_known = scan.sides_known
         if len(fibers) < settings.fibers:
             warn(f"{scan.name}: {_too_few(fibers, tensors, settings, region)}")
-    return Tracking(fibers, maps, settings, warnings)
+    return Tracking(fibers, maps, settings, warnings, scan, tensors)
 
 
 def write_tracking(tracking: Tracking, folder: PathLike, *, prefix: str = "") -> dict[str, Path]:

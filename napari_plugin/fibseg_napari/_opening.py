@@ -1,7 +1,6 @@
 """Opening scans, tractograms, cases and images into a workspace."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -91,13 +90,13 @@ def track(
     def work() -> tuple[Any, ...]:
         from fibseg.workflow.tracking import track_scan, write_tracking
 
-        settings, files = TrackingSettings.from_mapping(options), find_files()
+        settings, files = TrackingSettings(**options), find_files()
         tracking = track_scan(**files, settings=settings)
         paths = write_tracking(tracking, workspace.storage.new_folder()) | {"dwi": files["dwi"]}
         seg = Segmentation(tracking.fibers) if len(tracking.fibers) else None
         if seg is not None:
             seg.name = name or _case_name(files["dwi"])
-            seg.details["tracking"] = asdict(settings)
+            seg.details["tracking"] = settings.model_dump()
         return seg, files, tracking.maps, paths
 
     def done(result: tuple[Any, ...]) -> None:

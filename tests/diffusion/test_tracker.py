@@ -119,4 +119,4 @@ def test_too_many_points_are_refused_early():
 )
 def test_a_bad_setting_is_refused_by_name(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
-        TrackingSettings.from_mapping(settings)
+        TrackingSettings(**settings)

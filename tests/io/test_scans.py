@@ -70,7 +70,8 @@ def test_shells_up_to_1500_are_fitted_or_else_the_lowest(tmp_path, shells, fitte
     data[..., bvals > max(fitted)] *= 1.5  # as the tensor model fails at a high b
     path = write_scan(tmp_path, data=data, bvals=bvals, bvecs=bvecs)
     with pytest.warns(FibsegWarning, match=said):
-        assert sorted(set(load_scan(path).gradients.bvals)) == [0, *fitted]
+        gradients = load_scan(path).gradients
+        assert sorted(set(gradients.bvals[gradients.for_tensors])) == [0, *fitted]
         assert_true_tensor(path)
 
 

@@ -3,7 +3,6 @@
 import os
 import tomllib
 from collections.abc import Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +81,6 @@ def _checked(tables: Tables) -> Tables:
     if filled["method"] == "single" and "threshold" not in given:
         filled["threshold"] = None  # each scan's own
     return {
-        "tracking": asdict(TrackingSettings.from_mapping(tables["tracking"])),
+        "tracking": TrackingSettings(**tables["tracking"]).model_dump(),
         "segmentation": filled,
     }

@@ -1,7 +1,5 @@
 """Tracking more fibers from a region into the open case."""
 
-from dataclasses import replace
-
 from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QSpinBox, QWidget
 
 from fibseg.diffusion.settings import TrackingSettings
@@ -60,9 +58,9 @@ class TrackMorePanel(QWidget):
         def work() -> int:
             from fibseg.workflow.tracking import track_more
 
-            first = TrackingSettings.from_mapping(seg.details.get("tracking", {}))
+            first = TrackingSettings(**seg.details.get("tracking", {}))
             # Another seed each time, or a second press would add the same fibers again.
-            settings = replace(first, fibers=fibers, fa_stop=fa_stop, seed=len(seg.fibers))
+            settings = first.replace(fibers=fibers, fa_stop=fa_stop, seed=len(seg.fibers))
             more = track_more(volumes["tensor"], volumes["mask"], region.shape, settings)
             with seg.step(f"Track {len(more):,} fibers from {region.name} at FA stop {fa_stop:g}"):
                 seg.add_fibers(more)

@@ -1,12 +1,22 @@
 """The tracking panel: choose a scan, press one button."""
 
-from dataclasses import Field, fields
 from pathlib import Path
+from typing import get_args
 
-from magicgui.widgets import CheckBox, Container, FileEdit, FloatSpinBox, PushButton, SpinBox
+from magicgui.widgets import (
+    CheckBox,
+    ComboBox,
+    Container,
+    FileEdit,
+    FloatSpinBox,
+    LineEdit,
+    PushButton,
+    SpinBox,
+)
 from napari import Viewer
 from qtpy.QtWidgets import QLabel
 
+from fibseg._base.settings import range_of
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg_napari._opening import open_scan
 from fibseg_napari._workspace import Workspace
@@ -37,7 +47,7 @@ class TrackingPanel(Container):
             name: FileEdit(name=name, label=label, filter=kinds, tooltip=hint, nullable=True)
             for name, (label, kinds, hint) in _FILES.items()
         }
-        self._settings = {setting.name: _control(setting) for setting in fields(TrackingSettings)}
+        self._settings = {name: _control(name) for name in TrackingSettings.model_fields}
         track = PushButton(name="track", text="Track")
         more = CheckBox(name="more", text="More options")
         first = [self._files["dwi"], self._settings["fibers"]]
@@ -87,11 +97,16 @@ class TrackingPanel(Container):
             self._workspace.refuse("Choose a diffusion scan first.")
 
 
-def _control(setting: Field) -> CheckBox | SpinBox | FloatSpinBox:
-    label = _LABELS.get(setting.name, setting.name.replace("_", " ").capitalize())
-    common = {"name": setting.name, "value": setting.default, "tooltip": setting.metadata["help"]}
-    if setting.type is bool:
+def _control(name: str) -> CheckBox | ComboBox | LineEdit | SpinBox | FloatSpinBox:
+    field = TrackingSettings.model_fields[name]
+    label = _LABELS.get(name, name.replace("_", " ").capitalize())
+    common = {"name": name, "value": field.default, "tooltip": field.description}
+    if field.annotation is bool:
         return CheckBox(text=label, **common)
-    low, high = setting.metadata["range"]
-    kind = SpinBox if setting.type is int else FloatSpinBox
-    return kind(label=label, min=low, max=min(high, _LARGEST_QT_INT), **common)
+    if choices := get_args(field.annotation):
+        return ComboBox(label=label, choices=choices, **common)
+    if field.annotation is str:
+        return LineEdit(label=label, **common)
+    low, high = range_of(field)
+    kind = SpinBox if field.annotation is int else FloatSpinBox
+    return kind(label=label, min=low, max=min(high or _LARGEST_QT_INT, _LARGEST_QT_INT), **common)

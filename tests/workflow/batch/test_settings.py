@@ -1,5 +1,3 @@
-from dataclasses import asdict
-
 import pytest
 
 from fibseg import InputError, Segmentation
@@ -8,7 +6,7 @@ from fibseg.workflow.batch.settings import resolve_settings, save_settings
 
 
 def test_what_the_app_exports_is_read_back(tmp_path):
-    tracking = asdict(TrackingSettings(fibers=7, denoise=True))
+    tracking = TrackingSettings(fibers=7, denoise=True).model_dump()
     case = Segmentation([[(0, 0, 0), (1, 0, 0)]], method="average", threshold=9, n_points=None)
     save_settings(tmp_path / "s.toml", tracking=tracking, segmentation=case.settings)
     read = resolve_settings(tmp_path / "s.toml", {})
