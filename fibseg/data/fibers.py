@@ -1,7 +1,9 @@
 """A tractogram in memory: one flat array of points, and where each fiber starts in it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import operator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +17,42 @@ _CHUNK = 20_000  # fibers; bounds the size of temporary arrays
 
 
 class Fibers:
-    """Fibers in RAS+ millimetres. ``fibers[i]`` is an (n, 3) array; treat it as read-only."""
+    """A tractogram: a sequence of fibers, each an (n, 3) array of points in RAS+ millimetres.
+
+    A number gives that fiber's points, which you should treat as read-only. A slice, a list of
+    numbers or a mask gives new `Fibers`, with their data and groups.
+
+    Parameters
+    ----------
+    lines : iterable of array-like
+        The points of each fiber, with shape (n, 3). To open a file, use `load_fibers`.
+
+    Attributes
+    ----------
+    points : ndarray of shape (total, 3)
+        The points of all fibers, end to end.
+    offsets : ndarray of shape (len(fibers) + 1,)
+        The row of ``points`` at which each fiber starts, and then the total.
+    per_point, per_fiber : dict of ndarray
+        Data by name, with one row for each point or for each fiber.
+    groups : dict of ndarray
+        The numbers of the fibers in each named group.
+    grid : Grid or None
+        The grid of the image that the fibers belong to, if it is known.
+    sides_known : bool
+        False where the source does not say which side is the left.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> fibers = fibseg.Fibers([[[0, 0, 0], [0, length, 0]] for length in (10, 20, 30)])
+    >>> fibers[1].tolist()
+    [[0.0, 0.0, 0.0], [0.0, 20.0, 0.0]]
+    >>> fibers[:2]
+    <Fibers: 2 fibers, 4 points>
+    >>> fibers[fibers.lengths > 15].lengths.tolist()
+    [20.0, 30.0]
+    """
 
     points: np.ndarray
     offsets: np.ndarray
@@ -63,9 +100,22 @@ class Fibers:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
-    def __getitem__(self, index: int) -> np.ndarray:
-        index = range(len(self))[index]
-        return self.points[self.offsets[index] : self.offsets[index + 1]]
+    @overload
+    def __getitem__(self, index: int | np.integer[Any]) -> np.ndarray: ...
+    @overload
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> "Fibers": ...
+    def __getitem__(self, index: Any) -> "np.ndarray | Fibers":
+        if isinstance(index, slice):
+            return self.take(np.arange(*index.indices(len(self))))
+        if isinstance(index, tuple):
+            raise IndexError("fibers take one index; for a point of a fiber, write fibers[i][j]")
+        if not isinstance(index, int) and np.ndim(index):
+            return self.take(index)
+        number = operator.index(index)
+        if not -len(self) <= number < len(self):
+            raise IndexError(f"there is no fiber {number} among {len(self):,} fibers")
+        number %= len(self)
+        return self.points[self.offsets[number] : self.offsets[number + 1]]
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self[index] for index in range(len(self)))
@@ -101,9 +151,12 @@ class Fibers:
         return (self.lengths > 0) & (self.lengths < _ABSURD_MM)
 
     def take(self, numbers: ArrayLike) -> "Fibers":
-        """Return the fibers with these numbers, in this order, with their data and groups."""
-        chosen = np.asarray(numbers)
-        chosen = np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.int64)
+        """Return the fibers with these numbers, in this order, or those that a mask marks."""
+        index = np.asarray(numbers)
+        if index.ndim != 1:
+            raise IndexError(f"fibers are chosen by a flat list or mask, not shape {index.shape}")
+        # numpy refuses a mask of another length, fractions, and numbers out of range.
+        chosen = np.arange(len(self))[index if index.size or index.dtype == bool else []]
         counts = self.counts[chosen]
         offsets = offsets_of(counts)
         rows = np.repeat(self.offsets[:-1][chosen] - offsets[:-1], counts) + np.arange(offsets[-1])

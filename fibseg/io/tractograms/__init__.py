@@ -18,7 +18,8 @@ from fibseg.io.tractograms.box import check_overlap, enclosing_grid
 from fibseg.io.tractograms.limits import MAX_FIBERS as MAX_FIBERS
 from fibseg.io.tractograms.limits import TooLarge as TooLarge
 
-SUFFIXES = (".trx", ".trk", ".trk.gz", ".tck", ".vtk", ".vtp")
+WRITTEN_SUFFIXES = (".trx", ".trk", ".trk.gz", ".tck", ".vtk", ".vtp")
+SUFFIXES = (*WRITTEN_SUFFIXES, ".tt.gz")
 
 Reference = str | os.PathLike[str] | Grid | Volume
 
@@ -68,7 +69,7 @@ def save_fibers(
     around them. Data that the format cannot hold is left out, with a warning.
     """
     path = Path(path)
-    writer = _format(path)
+    writer = _writer(path)
     if not isinstance(fibers, Fibers):
         fibers = Fibers(fibers)
     if not len(fibers.points):
@@ -80,7 +81,7 @@ def save_fibers(
 
 def convert(source: Path, target: Path, **options: Any) -> int:
     """Load and save, but find a bad target before the reading. Return the number of fibers."""
-    writer = _format(target)
+    writer = _writer(target)
     with staged_file(target) as scratch:
         fibers = load_fibers(source, **options)
         if target.exists() and target.samefile(source):
@@ -124,13 +125,22 @@ def _format(path: Path) -> ModuleType:
     suffix = suffix_of(path)
     if suffix is None:
         hint = (
-            "a DSI Studio .fib file holds no fibers, so track there and save as .trk.gz"
+            "a DSI Studio .fib file holds no fibers, so track there and save as .tt.gz"
             if path.name.lower().endswith(".fib.gz")
             else f"the name must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}"
         )
         raise InputError(f"{path}: not a tractogram format that fibseg knows; {hint}")
     # On demand, so that only VTK files load VTK.
     return import_module(f"{__name__}.{suffix.split('.')[1]}")
+
+
+def _writer(path: Path) -> ModuleType:
+    if suffix_of(path) not in WRITTEN_SUFFIXES:
+        raise InputError(
+            f"{path}: not a tractogram format that fibseg writes; the name must end in "
+            f"{', '.join(WRITTEN_SUFFIXES[:-1])} or {WRITTEN_SUFFIXES[-1]}"
+        )
+    return _format(path)
 
 
 def _grid_of(reference: Reference | None) -> Grid | None:

@@ -15,9 +15,9 @@ import pyvista as pv
 from trx import trx_file_memmap
 
 from fibseg import Fibers, FibsegWarning, InputError, load_fibers, save_fibers
-from fibseg.io.tractograms import SUFFIXES, TooLarge, limits
+from fibseg.io.tractograms import WRITTEN_SUFFIXES, TooLarge, limits
 
-every_format = pytest.mark.parametrize("suffix", SUFFIXES)
+every_format = pytest.mark.parametrize("suffix", WRITTEN_SUFFIXES)
 
 
 @pytest.fixture

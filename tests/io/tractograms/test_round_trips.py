@@ -18,12 +18,12 @@ from trx import trx_file_memmap
 
 from fibseg import Fibers, FibsegWarning, InputError, Volume, load_fibers, save_fibers
 from fibseg.io.images import save_volume
-from fibseg.io.tractograms import SUFFIXES, _reading, _writing
+from fibseg.io.tractograms import WRITTEN_SUFFIXES, _reading, _writing
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
 
-every_format = pytest.mark.parametrize("suffix", SUFFIXES)
-with_data = pytest.mark.parametrize("suffix", [suffix for suffix in SUFFIXES if suffix != ".tck"])
+every_format = pytest.mark.parametrize("suffix", WRITTEN_SUFFIXES)
+with_data = pytest.mark.parametrize("suffix", sorted({*WRITTEN_SUFFIXES} - {".tck"}))
 lines = st.lists(
     arrays(
         np.float32,
