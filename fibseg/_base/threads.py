@@ -18,9 +18,9 @@ def core_count() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise InputError(f"FIBSEG_THREADS must be a whole number from 1 up, not {setting!r}")
         return int(setting)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    import joblib  # slow to import, but it knows a container's CPU quota
+
+    return joblib.cpu_count()
 
 
 def spans(count: int, size: int) -> list[slice]:
@@ -32,8 +32,8 @@ def thread_map(
     work: Callable[[Item], Result], items: Sequence[Item], stage: str | None = None
 ) -> list[Result]:
     """Return ``work(item)`` for each item in order, reporting progress under ``stage``."""
-    workers = min(core_count(), len(items))
-    pool = ThreadPoolExecutor(max(workers, 1))
+    workers = min(core_count(), len(items)) if len(items) > 1 else 1
+    pool = ThreadPoolExecutor(workers)
     results = []
     try:
         for result in pool.map(work, items) if workers > 1 else map(work, items):

@@ -12,7 +12,7 @@ import click
 
 from fibseg import __version__
 from fibseg._base.errors import InputError
-from fibseg.cli._terminal import plain_warnings, say
+from fibseg.cli._terminal import escape_unprintable_text, plain_warnings, say
 
 _COMMANDS = ("view", "run", "track", "segment", "convert", "batch", "ensemble")
 
@@ -37,6 +37,7 @@ def _fibseg() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    escape_unprintable_text()
     try:
         with plain_warnings():
             status = _fibseg.main(arguments, prog_name="fibseg", standalone_mode=False)

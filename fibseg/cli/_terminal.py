@@ -1,5 +1,6 @@
 """Errors, warnings and progress on stderr."""
 
+import io
 import sys
 import warnings
 from collections.abc import Iterator
@@ -7,6 +8,13 @@ from contextlib import contextmanager
 
 from fibseg._base.errors import FibsegWarning
 from fibseg._base.progress import listening
+
+
+def escape_unprintable_text() -> None:
+    """Print a letter that the console's encoding lacks as an escape, where Python would raise."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
 
 
 def say(kind: str, message: object) -> None:

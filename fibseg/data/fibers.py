@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
@@ -41,6 +42,8 @@ class Fibers:
         The grid of the image that the fibers belong to, if it is known.
     sides_known : bool
         False where the source does not say which side is the left.
+    sources : tuple of Path
+        The files that they were loaded from. A saved copy is no more readable than these.
 
     Examples
     --------
@@ -61,6 +64,7 @@ class Fibers:
     groups: dict[str, np.ndarray]
     grid: Grid | None
     sides_known: bool
+    sources: tuple[Path, ...]
 
     def __init__(self, lines: Iterable[ArrayLike]) -> None:
         arrays = [np.asarray(line, np.float32) for line in lines]
@@ -69,6 +73,8 @@ class Fibers:
                 raise InputError(f"fiber {number} has shape {array.shape}, not (n, 3)")
         points = np.concatenate(arrays) if arrays else np.empty((0, 3), np.float32)
         vars(self).update(vars(self.from_flat(points, offsets_of([len(a) for a in arrays]))))
+        if isinstance(lines, Fibers):
+            self.sides_known, self.sources = lines.sides_known, lines.sources
 
     @classmethod
     def from_flat(
@@ -81,6 +87,7 @@ class Fibers:
         groups: Mapping[str, np.ndarray] | None = None,
         grid: Grid | None = None,
         sides_known: bool = True,
+        sources: Iterable[Path] = (),
     ) -> "Fibers":
         """Wrap flat arrays: fiber i is ``points[offsets[i]:offsets[i + 1]]``.
 
@@ -95,7 +102,27 @@ class Fibers:
         fibers.groups = dict(groups or {})
         fibers.grid = grid
         fibers.sides_known = sides_known
+        fibers.sources = tuple(sources)
         return fibers
+
+    @classmethod
+    def joined(cls, parts: Sequence["Fibers"]) -> "Fibers":
+        """Return the parts end to end. Values that a part lacks are NaN, or 0 if whole numbers."""
+        groups: dict[str, np.ndarray] = {}
+        for part, first in zip(parts, offsets_of([len(part) for part in parts]), strict=False):
+            for name, members in part.groups.items():
+                earlier = groups.get(name, np.empty(0, np.int64))
+                groups[name] = np.append(earlier, np.asarray(members, np.int64) + first)
+        return cls.from_flat(
+            np.concatenate([part.points for part in parts]),
+            offsets_of(np.concatenate([part.counts for part in parts])),
+            per_point=_stacked([(part.per_point, len(part.points)) for part in parts]),
+            per_fiber=_stacked([(part.per_fiber, len(part)) for part in parts]),
+            groups=groups,
+            grid=next((part.grid for part in parts if part.grid), None),
+            sides_known=all(part.sides_known for part in parts),
+            sources=dict.fromkeys(source for part in parts for source in part.sources),
+        )
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -169,19 +196,12 @@ class Fibers:
             groups={name: members for name, members in groups.items() if len(members)},
             grid=self.grid,
             sides_known=self.sides_known,
+            sources=self.sources,
         )
 
     def extended(self, more: "Fibers") -> "Fibers":
-        """Return these fibers followed by more. Values that ``more`` lacks are NaN, or 0."""
-        return Fibers.from_flat(
-            np.concatenate([self.points, more.points]),
-            np.concatenate([self.offsets, more.offsets[1:] + self.offsets[-1]]),
-            per_point=_appended(self.per_point, more.per_point, len(more.points)),
-            per_fiber=_appended(self.per_fiber, more.per_fiber, len(more)),
-            groups=self.groups,
-            grid=self.grid or more.grid,
-            sides_known=self.sides_known and more.sides_known,
-        )
+        """Return these fibers followed by more."""
+        return Fibers.joined([self, more])
 
 
 def offsets_of(counts: ArrayLike) -> np.ndarray:
@@ -189,12 +209,17 @@ def offsets_of(counts: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
 
 
-def _appended(
-    columns: dict[str, np.ndarray], more: dict[str, np.ndarray], rows: int
-) -> dict[str, np.ndarray]:
-    result = {}
-    for name, values in columns.items():
-        blank = np.nan if values.dtype.kind == "f" else 0
-        tail = more.get(name, np.full((rows, *values.shape[1:]), blank, values.dtype))
-        result[name] = np.concatenate([values, tail])
-    return result
+def _stacked(tables: list[tuple[dict[str, np.ndarray], int]]) -> dict[str, np.ndarray]:
+    """Stack tables, each given with its number of rows, and fill what one of them lacks."""
+    models: dict[str, np.ndarray] = {}
+    for columns, _ in tables:
+        models |= {name: values for name, values in columns.items() if name not in models}
+
+    def rows_of(name: str, columns: dict[str, np.ndarray], rows: int) -> np.ndarray:
+        model = models[name]
+        if name in columns and columns[name].shape[1:] == model.shape[1:]:
+            return columns[name]
+        blank = np.nan if model.dtype.kind == "f" else 0
+        return np.full((rows, *model.shape[1:]), blank, model.dtype)
+
+    return {name: np.concatenate([rows_of(name, *table) for table in tables]) for name in models}

@@ -1,8 +1,11 @@
 """What the readers share: which fibers to read, and reading only those."""
 
+import gzip
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +17,8 @@ from fibseg.data.volume import Grid
 from fibseg.io.tractograms.limits import check_size
 
 BLOCK_BYTES = 12 * 2**20
+SOURCE_FIBER = "source_fiber"
+UNKNOWN = "unknown"  # the space of those who cannot say: open the file, without sides
 
 # Written into each format's header, so that a conversion cannot make a guess look like a fact.
 SIDES_UNKNOWN = "fibseg_sides_unknown"
@@ -61,7 +66,7 @@ def no_fibers(path: Path) -> InputError:
 def sides_known(path: Path, marked_unknown: bool) -> bool:
     if marked_unknown:
         warn(
-            f"{path}: the sides are unknown, as they were in the file that it was made from; "
+            f"{path.name}: the sides are unknown, as they were in the file that it was made from; "
             "make it again from that file with --space or --reference"
         )
     return not marked_unknown
@@ -69,7 +74,15 @@ def sides_known(path: Path, marked_unknown: bool) -> bool:
 
 def origin_column(chosen: np.ndarray, total: int) -> dict[str, np.ndarray]:
     """Return the per-fiber column that leads from a sample back to its file."""
-    return {"source_fiber": chosen} if len(chosen) < total else {}
+    return {SOURCE_FIBER: chosen} if len(chosen) < total else {}
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file that may be gzipped: browsers unpack a download and keep its name."""
+    with path.open("rb") as raw:
+        packed = raw.peek(2)[:2] == b"\x1f\x8b"
+        yield cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if packed else raw
 
 
 def column(values: np.ndarray) -> np.ndarray:

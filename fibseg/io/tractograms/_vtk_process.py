@@ -55,6 +55,11 @@ def _read(kind: str, path: str) -> dict[str, Any]:
         "vertices": mesh.GetNumberOfVerts(),
         "faces": mesh.GetNumberOfPolys() + mesh.GetNumberOfStrips(),
         "per_point": _numbers(mesh.GetPointData()),
+        "vectors": [
+            _text(array.GetName())
+            for array in (mesh.GetPointData().GetVectors(), mesh.GetPointData().GetNormals())
+            if array is not None
+        ],
         "per_cell": _numbers(mesh.GetCellData()),
         "tags": " ".join(
             f"{name}={_text(array.GetValue(0))}"

@@ -1,21 +1,36 @@
 """What the writers share."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
+from nibabel.streamlines import LazyTractogram
 
 from fibseg._base.progress import report
-from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers
 
 _CHUNK = 10_000
 
 
-def chunks(fibers: Fibers) -> Iterator[tuple[slice, slice]]:
-    """Yield matching slices of fibers and of points, reporting progress."""
-    for span in spans(len(fibers), _CHUNK):
-        report("Writing fibers", span.start / len(fibers))
-        yield span, slice(fibers.offsets[span.start], fibers.offsets[span.stop])
+def for_nibabel(
+    fibers: Fibers, per_point: Mapping[str, np.ndarray], per_fiber: Mapping[str, np.ndarray]
+) -> LazyTractogram:
+    """Return a lazy tractogram, which copies nothing and keeps the fibers that have no points."""
+    bounds = fibers.offsets.tolist()
+
+    def by_fiber(values: np.ndarray) -> Iterator[np.ndarray]:
+        for number, (start, stop) in enumerate(pairwise(bounds)):
+            if not number % _CHUNK:
+                report("Writing fibers", number / len(fibers))
+            yield values[start:stop]
+
+    return LazyTractogram(
+        partial(by_fiber, fibers.points),
+        {name: partial(iter, values) for name, values in per_fiber.items()},
+        {name: partial(by_fiber, values) for name, values in per_point.items()},
+        affine_to_rasmm=np.eye(4),
+    )
 
 
 def numeric_tables(columns: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,38 +1,65 @@
 """Fibers and the box of an image."""
 
+import os
+from collections.abc import Iterable
+
 import numpy as np
 
 from fibseg._base.errors import warn
 from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers
-from fibseg.data.volume import Grid
+from fibseg.data.volume import Grid, Volume
 
 _CHUNK = 500_000  # points
 _MAX_SIDE = 2**15 - 1  # a trk header counts voxels in 16 bits
 
+Reference = str | os.PathLike[str] | Grid | Volume
 
-def check_overlap(fibers: Fibers, grid: Grid, image: str = "their reference image") -> None:
-    """Warn if fibers leave the box of an image, or miss it."""
-    inverse = np.linalg.inv(grid.affine).astype(np.float32)
-    last = np.array(grid.shape, np.float32)[:, None] - 0.5
-    outside = np.zeros(len(fibers.points), bool)
-    for span in spans(len(outside), _CHUNK):
-        with np.errstate(invalid="ignore", over="ignore"):
-            voxels = inverse[:3, :3] @ fibers.points[span].T + inverse[:3, 3:]
-        outside[span] = ((voxels < -0.501) | (voxels > last + 0.001)).any(axis=0)
-    if not outside.any():
+
+def grid_of(reference: Reference | None) -> Grid | None:
+    if reference is None or isinstance(reference, Grid):
+        return reference
+    if isinstance(reference, Volume):
+        return reference.grid
+    from fibseg.io.images import load_grid
+
+    return load_grid(reference)
+
+
+def check_overlap(
+    fibers: Fibers | Iterable[Fibers], grid: Grid, image: str = "their reference image"
+) -> None:
+    """Warn once if fibers, or those of several bundles, leave the box of an image or miss it."""
+    bundles = [fibers] if isinstance(fibers, Fibers) else list(dict.fromkeys(fibers))
+    points = leaving = 0
+    for bundle in bundles:
+        rows = _rows_outside(bundle.points, grid)
+        points += len(rows)
+        leaving += len(np.unique(np.searchsorted(bundle.offsets, rows, "right")))
+    if not points:
         return
-    if outside.mean() > 0.5:
+    share = points / sum(len(bundle.points) for bundle in bundles)
+    if share > 0.5:
         warn(
-            f"the fibers miss {image}: {outside.mean():.0%} of their points lie outside it; "
+            f"the fibers miss {image}: {share:.0%} of their points lie outside it; "
             "check that both are of the same scan, and the fibers' --space or --reference"
         )
     else:
-        leaving = np.unique(np.searchsorted(fibers.offsets, np.flatnonzero(outside), "right"))
         warn(
-            f"{len(leaving):,} of {len(fibers):,} fibers leave the box of {image}; they are "
+            f"{leaving:,} of {sum(map(len, bundles)):,} fibers leave the box of {image}; they are "
             "kept whole, but check that both are of the same scan"
         )
+
+
+def _rows_outside(points: np.ndarray, grid: Grid) -> np.ndarray:
+    inverse = np.linalg.inv(grid.affine).astype(np.float32)
+    last = np.array(grid.shape, np.float32)[:, None] - 0.5
+    outside = np.zeros(len(points), bool)
+    for span in spans(len(outside), _CHUNK):
+        with np.errstate(invalid="ignore", over="ignore"):
+            voxels = inverse[:3, :3] @ points[span].T + inverse[:3, 3:]
+        outside[span] = ((voxels < -0.501) | (voxels > last + 0.001)).any(axis=0)
+    return np.flatnonzero(outside)
 
 
 def enclosing_grid(fibers: Fibers) -> Grid:

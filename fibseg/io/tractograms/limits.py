@@ -1,10 +1,12 @@
 """How large a tractogram may be. Each check runs before the memory is asked for."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import psutil
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, MissingFact
+from fibseg.data.fibers import Fibers
 
 MAX_FIBERS = 10_000_000
 MAX_POINTS = 1_000_000_000
@@ -14,11 +16,15 @@ _MAX_PACKING = 100
 _ALWAYS_UNPACKED = 64 * 2**20
 
 
-class TooLarge(InputError):
+class TooLarge(MissingFact):
     """The whole tractogram is past a limit, but a sample of it can be read."""
 
     def __init__(self, message: str, sample: int = 1_000_000) -> None:
-        super().__init__(message)
+        super().__init__(
+            message,
+            f"{message.partition('; take a sample')[0]}. Open a sample?",
+            {f"Open {sample:,} of its fibers, drawn at random": {"sample": sample}},
+        )
         self.sample = sample
 
 
@@ -37,6 +43,20 @@ def check_size(path: Path, fibers: int, points: int = 0, size: int = 0) -> None:
     raise TooLarge(
         f"{path}: {cause}; take a sample with: fibseg convert IN OUT --sample {sample}", sample
     )
+
+
+def check_together(path: Path, parts: Sequence[Fibers], files: int) -> None:
+    """Refuse to join the files read so far if the whole, a second copy, is past a limit."""
+    fibers, points = sum(map(len, parts)), sum(len(part.points) for part in parts)
+    try:
+        check_size(path, fibers, points, 12 * points)
+    except TooLarge as error:
+        sample = max(1, error.sample // files)
+        raise TooLarge(
+            f"{path}: with the files before it, it is too large to open; take a sample of each "
+            f"with: fibseg convert IN OUT --sample {sample}",
+            sample,
+        ) from error
 
 
 def check_unpacking(path: Path, packed: int, unpacked: int) -> None:

@@ -1,50 +1,48 @@
 """MRtrix3's tck: RAS+ points, a row of NaN after each fiber, and a row of infinity at the end.
 
-nibabel reads the header. The points are read here, in bulk: nibabel skips a fiber that has no
-points, which would renumber all later ones.
+nibabel writes it. It is read here, because nibabel refuses Float64 and a header in Latin-1, and
+skips a fiber that has no points, which would renumber all later ones.
 """
 
+import zlib
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 from nibabel.streamlines import TckFile
-from nibabel.streamlines.tractogram_file import DataError, HeaderError
 
 from fibseg._base.errors import warn
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers, offsets_of
-from fibseg.data.volume import Grid
 from fibseg.io.tractograms import _reading, _writing
 from fibseg.io.tractograms._reading import SIDES_UNKNOWN, Request
 
-NEEDS_GRID = False
-
-_ROW_BYTES = 12
+_MAX_HEADER_BYTES = 2**24
+_DATATYPES = {"float32le": "<f4", "float32be": ">f4", "float64le": "<f8", "float64be": ">f8"}
 
 
 def read(request: Request) -> Fibers:
     path = request.path
     with path.open("rb") as stream:
-        if stream.read(len(TckFile.MAGIC_NUMBER)) != TckFile.MAGIC_NUMBER:
-            raise _reading.wrong_content(path, "tck")
+        header = _read_header(stream, path)
         try:
-            header = TckFile.load(stream, lazy_load=True).header
-            start, claimed = int(header["file"].split()[1]), int(header.get("count", 0))
-        except (HeaderError, DataError, ValueError, IndexError) as error:
-            raise _reading.damaged(path, error) from error
-        if claimed * _ROW_BYTES > path.stat().st_size:
+            dtype = np.dtype(_DATATYPES[header.get("datatype", "Float32LE").lower()])
+            start = int(header["file"].removeprefix(".")) if "file" in header else stream.tell()
+            claimed = int(header.get("count", 0))
+        except (KeyError, ValueError) as error:
+            raise _reading.damaged(path, "its datatype, count or offset is unreadable") from error
+        row_bytes = 3 * dtype.itemsize
+        if claimed * row_bytes > path.stat().st_size:
             raise _reading.damaged(path, f"it is too small for the {claimed:,} fibers it claims")
         request.check_claim(claimed)
-        dtype = header["endianness"] + "f4"
         ends = _find_ends(stream, start, dtype, request)
         counts = np.diff(ends, prepend=-1) - 1
-        chosen = request.choose(counts, _ROW_BYTES)
-        starts = start + (ends - counts)[chosen] * _ROW_BYTES
+        chosen = request.choose(counts, 12 if dtype.itemsize == 4 else 12 + row_bytes)
+        starts = start + (ends - counts)[chosen] * row_bytes
         points = _reading.read_runs(stream, dtype, starts, counts[chosen], 3)
     if claimed and claimed != len(counts):
         warn(
-            f"{path}: its header counts {claimed:,} fibers, but it holds {len(counts):,}; "
+            f"{path.name}: its header counts {claimed:,} fibers, but it holds {len(counts):,}; "
             "they are numbered as found, so check any list that refers to them by number"
         )
     return Fibers.from_flat(
@@ -55,11 +53,25 @@ def read(request: Request) -> Fibers:
     )
 
 
-def _find_ends(stream: IO[bytes], start: int, dtype: str, request: Request) -> np.ndarray:
+def _read_header(stream: IO[bytes], path: Path) -> dict[str, str]:
+    if stream.readline(1024).strip() != TckFile.MAGIC_NUMBER:
+        raise _reading.wrong_content(path, "tck")
+    header = {}
+    while (line := stream.readline(2**20)).strip() != b"END":
+        if not line or stream.tell() > _MAX_HEADER_BYTES:
+            raise EOFError("its header has no end")
+        # The fields that matter are ASCII, and Latin-1 takes any bytes in the others.
+        key, _, value = line.decode("latin1").partition(":")
+        header[key.strip()] = value.strip()
+    return header
+
+
+def _find_ends(stream: IO[bytes], start: int, dtype: np.dtype, request: Request) -> np.ndarray:
     """Return the row that follows each fiber."""
-    size = request.path.stat().st_size
-    stream.seek(max(start, size - _ROW_BYTES))
-    if (size - start) % _ROW_BYTES or not np.isinf(np.frombuffer(stream.read(), dtype)).any():
+    size, row_bytes = request.path.stat().st_size, 3 * dtype.itemsize
+    stream.seek(max(0, size - row_bytes))
+    whole_rows = 0 <= start < size and not (size - start) % row_bytes
+    if not whole_rows or not np.isinf(np.frombuffer(stream.read(), dtype)).any():
         raise EOFError("its end marker is missing")
     stream.seek(start)
     ends, row, found = [], 0, 0
@@ -75,22 +87,15 @@ def _find_ends(stream: IO[bytes], start: int, dtype: str, request: Request) -> n
     return rows if row == 1 or row - 2 in rows[-1:] else np.append(rows, row - 1)
 
 
-def write(fibers: Fibers, path: Path, grid: Grid | None) -> list[str]:
-    fields = [f"count: {len(fibers):010}", "datatype: Float32LE"]
-    fields += [] if fibers.sides_known else [f"{SIDES_UNKNOWN}: true"]
-    start = 128
-    header = "\n".join(["mrtrix tracks", *fields, f"file: . {start}", "END", ""])
+def write(fibers: Fibers, path: Path) -> list[str]:
     lost = _writing.left_out(fibers, {}, {})
-    dropped = 0
+    header = {} if fibers.sides_known else {SIDES_UNKNOWN: "true"}
+    if not np.isfinite(fibers.points).all():  # they would read back as ends of fibers
+        finite = np.isfinite(fibers.points).all(axis=1)
+        fibers = Fibers.from_flat(fibers.points[finite], offsets_of(finite)[fibers.offsets])
+        lost.append("points that are not finite")
+    # MRtrix3 pairs files of values with their tck by this. The same fibers give the same bytes.
+    header["timestamp"] = f"{zlib.crc32(fibers.points.data)}.{zlib.crc32(fibers.offsets.data):010}"
     with path.open("wb") as stream:
-        stream.write(header.encode().ljust(start, b"\0"))
-        for span, rows in _writing.chunks(fibers):
-            points = fibers.points[rows]
-            ends = fibers.offsets[span.start + 1 : span.stop + 1] - rows.start
-            if not np.isfinite(points).all():  # they would read back as ends of fibers
-                finite = np.isfinite(points).all(axis=1)
-                dropped += int((~finite).sum())
-                points, ends = points[finite], offsets_of(finite)[ends]
-            stream.write(np.insert(points, ends, np.nan, axis=0).astype("<f4", copy=False).data)
-        stream.write(np.full(3, np.inf, "<f4").data)
-    return lost + ([f"{dropped:,} points that are not finite"] if dropped else [])
+        TckFile(_writing.for_nibabel(fibers, {}, {}), header).save(stream)
+    return lost

@@ -1,7 +1,8 @@
 """TRX: a zip archive or a folder with a JSON header and one raw array a member.
 
-The members are read straight into memory, not through trx-python, which needs write access to the
-file, unpacks archives to disk unchecked, and fails on the older layout that has no last offset.
+trx-python cannot do this work. To read, it needs write access to the file, and unpacks archives
+to disk unchecked. In writing, it takes a fiber with no points for the end and loses those after
+it, and it copies the patient's fibers into the system's temporary folder.
 """
 
 import json
@@ -24,8 +25,6 @@ from fibseg.data.volume import Grid
 from fibseg.io.tractograms import _reading, _writing
 from fibseg.io.tractograms._reading import SIDES_UNKNOWN, Request
 from fibseg.io.tractograms.limits import check_unpacking
-
-NEEDS_GRID = True
 
 _MEMBER = re.compile(
     r"(?:(?P<folder>dpv|dps|groups)/)?(?P<name>[^/]+?)(?:\.(?P<width>[1-9]\d*))?"
@@ -167,7 +166,7 @@ def _arrays(path: Path, members: Members) -> dict[str, dict[str, _Array]]:
             unread.append(member)
     if unread:
         warn(
-            f"{path}: {unread[0]!r} and what else is not data per point, data per fiber or a "
+            f"{path.name}: {unread[0]!r} and what else is not data per point, data per fiber or a "
             f"group ({len(unread)} in all) was left out; keep this file if you need it"
         )
     return arrays

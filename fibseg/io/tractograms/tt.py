@@ -5,21 +5,20 @@ coordinates, its first point, and then one signed byte for each coordinate of ea
 is 1/32 voxel, and ``trans_to_mni`` takes voxels to the world.
 """
 
-import gzip
 import io
 import struct
 from itertools import count, takewhile
 from pathlib import Path
-from typing import IO, cast
 
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy.io.matlab import MatReadError, loadmat
 
 from fibseg._base.errors import InputError
 from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers, offsets_of
-from fibseg.data.volume import Grid
 from fibseg.io.tractograms import _reading
+from fibseg.io.tractograms._placement import StatedGrid, place
 from fibseg.io.tractograms._reading import Request
 from fibseg.io.tractograms.limits import check_unpacking, check_whole
 
@@ -35,13 +34,16 @@ def read(request: Request) -> Fibers:
     track = b"".join([matrices.pop(name).tobytes() for name in list(blocks)])
     starts, counts = _find_fibers(track, request)
     chosen = request.choose(counts, 12)
-    grid = _grid(matrices, path)
+    some = chosen[:: len(chosen) // 200 + 1]
+    placement = place(
+        _stated_grid(matrices, path), _decode(track, starts[some], counts[some]), request
+    )
     offsets = offsets_of(counts[chosen])
     points = np.empty((offsets[-1], 3), np.float32)
     for span in spans(len(chosen), _CHUNK):
         voxels = _decode(track, starts[chosen[span]], counts[chosen[span]])
-        points[offsets[span.start] : offsets[span.stop]] = grid.to_world(voxels)
-    clusters = matrices.get("cluster", np.empty(0)).ravel()
+        points[offsets[span.start] : offsets[span.stop]] = apply_affine(placement.affine, voxels)
+    clusters = matrices.get("cluster", np.empty(0)).ravel().astype(np.uint16)
     if len(clusters) not in (0, len(counts)):
         raise _reading.damaged(path, f"it labels {len(clusters):,} of {len(counts):,} fibers")
     return Fibers.from_flat(
@@ -49,15 +51,14 @@ def read(request: Request) -> Fibers:
         offsets,
         per_fiber=_reading.origin_column(chosen, len(counts)),
         groups=_groups(clusters.astype(np.int64), chosen, path),
-        grid=grid,
+        grid=placement.grid,
+        sides_known=placement.sides_known,
     )
 
 
 def _read_matrices(path: Path) -> dict[str, np.ndarray]:
     content = io.BytesIO()
-    with path.open("rb") as raw:
-        packed = raw.peek(2)[:2] == b"\x1f\x8b"
-        stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if packed else raw
+    with _reading.unpacked(path) as stream:
         while block := stream.read(_reading.BLOCK_BYTES):
             content.write(block)
             check_unpacking(path, path.stat().st_size, content.tell())
@@ -67,7 +68,7 @@ def _read_matrices(path: Path) -> dict[str, np.ndarray]:
         raise _reading.wrong_content(path, "TT")
     try:
         return dict(loadmat(content))
-    except (MatReadError, ValueError, TypeError, KeyError, IndexError, OverflowError) as error:
+    except (MatReadError, ValueError, TypeError, LookupError, OverflowError, MemoryError) as error:
         raise _reading.damaged(path, "its matrices are not whole") from error
 
 
@@ -97,12 +98,15 @@ def _decode(track: bytes, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return walked / _STEPS_PER_VOXEL
 
 
-def _grid(matrices: dict[str, np.ndarray], path: Path) -> Grid:
+def _stated_grid(matrices: dict[str, np.ndarray], path: Path) -> StatedGrid:
     try:
         x, y, z = matrices["dimension"].ravel().astype(int).tolist()
-        return Grid((x, y, z), matrices["trans_to_mni"].reshape(4, 4).astype(float))
+        sizes = matrices["voxel_size"].reshape(3).astype(float)
+        matrix = matrices.get("trans_to_mni", np.zeros(16)).reshape(4, 4).astype(float)
     except (KeyError, ValueError) as error:
         raise _reading.damaged(path, "it has no grid") from error
+    # DSI Studio turns every image to LPS as it reads it.
+    return StatedGrid((x, y, z), sizes, "LPS", matrix if matrix[3, 3] else None)
 
 
 def _groups(clusters: np.ndarray, chosen: np.ndarray, path: Path) -> dict[str, np.ndarray]:

@@ -1,19 +1,17 @@
 """Legacy VTK, text or binary, in either layout of cells. The title line holds ``SPACE=``."""
 
+import os
 import re
 from pathlib import Path
 
 import numpy as np
 from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError
 from fibseg.data.fibers import Fibers
-from fibseg.data.volume import Grid
 from fibseg.io.tractograms import _polydata, _reading
 from fibseg.io.tractograms._reading import SIDES_UNKNOWN, Request
 from fibseg.io.tractograms.limits import check_whole
-
-NEEDS_GRID = False
 
 # The lines that make VTK set memory aside: a section with its counts, or an array of a field.
 _CLAIM = re.compile(
@@ -36,7 +34,10 @@ def read(request: Request) -> Fibers:
         raise InputError(f"{path}: holds {dataset[1]}, not fibers; export the tracts as POLYDATA")
     binary = "".join(head.split("\n")[2:3]).strip().upper() == "BINARY"
     _check_claims(request, old_layout=int(version[1]) < 5, binary=binary)
-    return _polydata.read("vtk", _title(head), request)
+    with path.open("rb") as stream:
+        stream.seek(-1, os.SEEK_END)
+        ends_abruptly = not binary and not stream.read().isspace()
+    return _polydata.read("vtk", _title(head), request, ends_abruptly=ends_abruptly)
 
 
 def lacks_space(path: Path) -> bool:
@@ -69,8 +70,6 @@ def _check_claims(request: Request, *, old_layout: bool, binary: bool) -> None:
             start = content.find(b"\n", match.end()) + 1
             if not _cells_add_up(content, start, counts[0], counts[1], binary):
                 raise _reading.damaged(path, "the lengths of its cells do not add up")
-    if not binary and not content[-1:].isspace():
-        warn(f"{path}: ends without a line break, so check that it was not cut short")
 
 
 def _cells_add_up(content: bytes, start: int, cells: int, size: int, binary: bool) -> bool:
@@ -89,13 +88,14 @@ def _cells_add_up(content: bytes, start: int, cells: int, size: int, binary: boo
     return position == size == len(values) and not (values < 0).any()
 
 
-def write(fibers: Fibers, path: Path, grid: Grid | None) -> list[str]:
-    mesh, left_out = _polydata.to_mesh(fibers)
+def write(fibers: Fibers, path: Path, space: str) -> list[str]:
+    mesh, left_out = _polydata.to_mesh(fibers, path, space)
     writer = vtkPolyDataWriter()
     writer.SetFileTypeToBinary()
     writer.SetFileVersion(writer.VTK_LEGACY_READER_VERSION_4_2)  # the layout that MRtrix3 reads
     writer.SetHeader(
-        "fibseg output. SPACE=RAS" + ("" if fibers.sides_known else f" {SIDES_UNKNOWN}")
+        f"fibseg output. SPACE={space.upper()}"
+        + ("" if fibers.sides_known else f" {SIDES_UNKNOWN}")
     )
     _polydata.write_mesh(writer, mesh, path)
     return left_out

@@ -8,12 +8,9 @@ from vtkmodules.vtkCommonCore import vtkStringArray
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 from fibseg.data.fibers import Fibers
-from fibseg.data.volume import Grid
 from fibseg.io.tractograms import _polydata, _reading
 from fibseg.io.tractograms._reading import SIDES_UNKNOWN, Request
 from fibseg.io.tractograms.limits import check_unpacking, check_whole
-
-NEEDS_GRID = False
 
 _CLAIM = re.compile(rb"NumberOf(\w+)\s*=\s*[\"']\s*(-?\d+)")
 
@@ -53,9 +50,9 @@ def _check_claims(request: Request) -> None:
     check_whole(request.path, 4 * rows * width + 8 * rows)
 
 
-def write(fibers: Fibers, path: Path, grid: Grid | None) -> list[str]:
-    mesh, left_out = _polydata.to_mesh(fibers)
-    tags = {"SPACE": "RAS"} | ({} if fibers.sides_known else {SIDES_UNKNOWN: "true"})
+def write(fibers: Fibers, path: Path, space: str) -> list[str]:
+    mesh, left_out = _polydata.to_mesh(fibers, path, space)
+    tags = {"SPACE": space.upper()} | ({} if fibers.sides_known else {SIDES_UNKNOWN: "true"})
     for name, value in tags.items():
         field = vtkStringArray()
         field.SetName(name)

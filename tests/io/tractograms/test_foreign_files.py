@@ -6,37 +6,19 @@ import nibabel as nib
 import numpy as np
 import pytest
 import pyvista as pv
-from nibabel.streamlines import Tractogram, TrkFile
+from nibabel.streamlines import Tractogram
 from nibabel.streamlines.trk import header_2_dtype
 from numpy.testing import assert_allclose, assert_array_equal
 from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
 
 from fibseg import FibsegWarning, InputError, load_fibers, save_fibers
-from fibseg.data.volume import Grid
 from fibseg.io.tractograms import is_tractogram, needs_space
+from tests.io.tractograms.other_writers import write_trk
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
 
 
-def write_trk(path, fibers, grid, **changes):
-    """Write with nibabel, then change fields of the header."""
-    header = {
-        "dimensions": grid.shape,
-        "voxel_sizes": grid.voxel_size,
-        "voxel_to_rasmm": grid.affine,
-        "voxel_order": "".join(nib.aff2axcodes(grid.affine)),
-    }
-    TrkFile(Tractogram(list(fibers), affine_to_rasmm=np.eye(4)), header).save(path)
-    content = bytearray(path.read_bytes())
-    for name, value in changes.items():
-        np.frombuffer(content, header_2_dtype, 1)[name] = value
-    path.write_bytes(content)
-    return path
-
-
-@pytest.mark.parametrize(
-    "name", ["F_L.trk", "stroke.trk.gz", "tract.IFOF_R.trk", "tract.SLF1_R.tck"]
-)
+@pytest.mark.parametrize("name", ["stroke.trk.gz", "tract.IFOF_R.trk", "tract.SLF1_R.tck"])
 def test_real_files_lie_where_nibabel_puts_them(data, name):
     ours, theirs = (
         load_fibers(data / "formats" / name),
@@ -65,8 +47,8 @@ def test_trx_stored_packed_in_a_folder_and_zipped_by_hand(data, tmp_path):
 
 def test_the_older_trx_layout_opens(data):
     old = load_fibers(data / "formats/colby.trx")
-    with pytest.warns(FibsegWarning, match="--reference"):
-        twin = load_fibers(data / "formats/colby.trk")
+    with pytest.warns(FibsegWarning, match="sides are unknown"):
+        twin = load_fibers(data / "formats/colby.trk", space="unknown")
     assert_array_equal(old.offsets, twin.offsets)
     np.testing.assert_equal(old.per_point, twin.per_point)
 
@@ -82,20 +64,6 @@ def test_the_older_trx_layout_opens(data):
 def test_real_files_that_are_refused(data, name, cause):
     with pytest.raises(InputError, match=f"{name}: .*{cause}"):
         load_fibers(data / "formats" / name)
-
-
-@pytest.mark.parametrize(
-    ("name", "space", "side"),
-    [("UF_left.vtk", "lps", -1), ("UF_left.vtp", "LPS", -1), ("tract.FAT_R.vtk", "ras", 1)],
-)
-def test_untagged_vtk_has_unknown_sides_until_the_space_is_given(data, name, space, side):
-    path = data / "formats" / name
-    assert needs_space(path)
-    with pytest.warns(FibsegWarning, match="sides are unknown.*--space"):
-        assert not load_fibers(path).sides_known
-    fibers = load_fibers(path, space=space)
-    assert fibers.sides_known
-    assert (side * fibers.points[:, 0] > 0).all()
 
 
 def test_real_vtk_keeps_its_data(data):
@@ -133,51 +101,96 @@ def test_tagged_lps_is_turned_whatever_the_user_says(tmp_path, fibers, kind):
     assert not needs_space(path)
     with pytest.warns(FibsegWarning) as caught:
         read = load_fibers(path, space="ras")
-    assert "not lines" in str(caught[0].message)
-    assert "SPACE=LPS" in str(caught[1].message)
+    assert "SPACE=LPS" in str(caught[0].message)
+    assert "not lines" in str(caught[1].message)
     assert_allclose(read.points, fibers.points, atol=1e-3)
     assert_allclose(read.per_point["fa"], fibers.per_point["fa"], atol=1e-5)
     assert_array_equal(read.per_fiber["weight"], fibers.per_fiber["weight"])
 
 
-def test_tensors_left_in_lps_are_named(tmp_path):
-    mesh = pv.Line()
-    mesh.point_data["tensors"] = np.ones((2, 9))
+def test_tensors_and_vectors_turn_with_their_points(tmp_path):
+    step = np.array([1.0, 2, 3])
+    mesh = pv.Line((0, 0, 0), step)
+    mesh.point_data["tensors"] = [np.outer(step, step).ravel()] * 2
+    mesh.point_data.set_vectors([step] * 2, "direction")
+    mesh.point_data["colour"] = [[0.1, 0.2, 0.3]] * 2
+    mesh.point_data["unmarked"] = [-step] * 2
     mesh.save(tmp_path / "a.vtp")
-    with pytest.warns(FibsegWarning, match="'tensors'"):
-        load_fibers(tmp_path / "a.vtp", space="lps")
+    with pytest.warns(FibsegWarning, match="not the values of 'unmarked',"):
+        read = load_fibers(tmp_path / "a.vtp", space="lps")
+    turned = read.points[1] - read.points[0]
+    assert turned.tolist() == [-1, -2, 3]
+    assert_array_equal(read.per_point["direction"][0], turned)
+    assert_array_equal(read.per_point["tensors"][0], np.outer(turned, turned).ravel())
+    assert read.per_point["colour"][0].tolist() == [0.1, 0.2, 0.3]
 
 
-@pytest.mark.parametrize("change", [{"voxel_to_rasmm": 0}, {"version": 1}])
-def test_trk_without_a_matrix(tmp_path, fibers, grid, change):
-    path = write_trk(tmp_path / "a.trk", fibers, grid, **change)
-    with pytest.warns(FibsegWarning, match="--reference"):
-        adrift = load_fibers(path)
-    assert not adrift.sides_known
-    assert_allclose(adrift.lengths, fibers.lengths, atol=1e-3)
-    steps = [np.diff(each.points, axis=0) for each in (adrift, fibers)]
-    assert ((steps[0] * steps[1]).sum(axis=0) > 0).all()  # the voxel order is followed
+TEXT_VTK = """# vtk DataFile Version {version}
+SPACE=RAS
+ASCII
+DATASET POLYDATA
+POINTS 12 float
+{points}
+{block}LINES 2 14
+5 0 1 2 3 4
+7 5 6 7 8 9 10 11
+"""
+METADATA = """METADATA
+INFORMATION 2
+NAME L2_NORM_RANGE LOCATION vtkDataArray
+DATA 2 0 60
+NAME UNITS_OF_ANOTHER_PROGRAM LOCATION vtkItsOwnClass
+DATA mm
 
-    image = nib.Nifti1Image(np.zeros(grid.shape, np.uint8), grid.affine)
-    for stored in (image, image.as_reoriented([[1, -1], [2, 1], [0, -1]])):
-        placed = load_fibers(path, reference=Grid(stored.shape, stored.affine))
-        assert placed.sides_known
-        assert_allclose(placed.points, fibers.points, atol=1e-3)
-    with pytest.raises(InputError, match="tracked on 80×70×60"):
-        load_fibers(path, reference=Grid((10, 10, 10), np.eye(4)))
+"""
 
 
-@pytest.mark.parametrize("count", [0, 2])
-def test_trk_that_counts_too_few(tmp_path, fibers, grid, count):
-    path = write_trk(tmp_path / "a.trk", fibers, grid, nb_streamlines=count)
-    with pytest.warns(FibsegWarning, match="holds 4.*--reference"):
+def text_vtk(version="4.2", block=""):
+    return TEXT_VTK.format(version=version, points=" ".join(map(str, range(36))), block=block)
+
+
+@pytest.mark.parametrize(
+    "text", [text_vtk(block=METADATA), text_vtk().rstrip()], ids=["metadata", "no last line break"]
+)
+def test_what_vtk_merely_warns_of_is_no_damage(tmp_path, text):
+    (tmp_path / "a.vtk").write_text(text)
+    read = load_fibers(tmp_path / "a.vtk")
+    assert read.counts.tolist() == [5, 7]
+    assert read.points.ravel().tolist() == list(range(36))
+
+
+@pytest.mark.parametrize(
+    "text", [text_vtk()[:-2], text_vtk() + "POINT_DATA 12\nSCALARS fa float\nLOOKUP_TABLE a\n1 2\n"]
+)
+def test_text_that_is_cut_in_its_last_line_is_refused(tmp_path, text):
+    (tmp_path / "a.vtk").write_text(text)
+    with pytest.raises(InputError, match="cut short"):
+        load_fibers(tmp_path / "a.vtk")
+
+
+def test_trk_that_counts_no_fibers_or_too_few(tmp_path, fibers, grid):
+    path = write_trk(tmp_path / "a.trk", fibers, grid, nb_streamlines=0)
+    assert_allclose(load_fibers(path).points, fibers.points, atol=1e-3)
+    write_trk(path, fibers, grid, nb_streamlines=2)
+    with pytest.warns(FibsegWarning, match="holds 4, and all were read"):
         assert_allclose(load_fibers(path).points, fibers.points, atol=1e-3)
 
 
-def test_trk_without_a_voxel_order(tmp_path, fibers, grid):
-    path = write_trk(tmp_path / "a.trk", fibers, grid, voxel_order=b"")
-    with pytest.warns(FibsegWarning, match="no voxel order"):
-        assert not load_fibers(path).sides_known
+def test_real_float64_tck(data):
+    read, clean = (load_fibers(data / "faults" / name) for name in ("float64.tck", "clean.trk"))
+    assert_array_equal(read.offsets, clean.offsets)
+    assert_allclose(read.points, clean.points, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("datatype", "dtype"), [("Float32BE", ">f4"), ("Float64LE", "<f8"), ("Float64BE", ">f8")]
+)
+def test_tck_of_any_datatype_with_latin1_in_its_header(tmp_path, fibers, datatype, dtype):
+    lines = ["mrtrix tracks    ", "source: é.mif", f"datatype: {datatype}", "file: . 100", "END\n"]
+    rows = np.insert(fibers.points, fibers.offsets[1:], np.nan, axis=0)
+    body = np.vstack([rows, [np.inf] * 3]).astype(dtype).tobytes()
+    (tmp_path / "a.tck").write_bytes("\n".join(lines).encode("latin1").ljust(100, b"\0") + body)
+    np.testing.assert_equal(list(load_fibers(tmp_path / "a.tck")), list(fibers))
 
 
 def test_big_endian_trk_and_one_that_was_unpacked_on_download(tmp_path, fibers, grid):

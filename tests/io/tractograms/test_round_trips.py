@@ -67,10 +67,61 @@ def test_other_tools_find_the_fibers_in_place(tmp_path, fibers, grid, suffix):
     image, path = tmp_path / "b0.nii.gz", tmp_path / f"a{suffix}"
     save_volume(Volume(np.zeros(grid.shape, np.uint8), grid.affine), image)
     save_fibers(Fibers(fibers), path, reference=image)
-    assert_same_lines(load_tractogram(str(path), str(image)).streamlines, fibers)
+    reordered = suffix == ".trk" and nib.aff2axcodes(grid.affine) == tuple("PSL")
+    in_dipy = load_tractogram(str(path), "same" if reordered else str(image))
+    assert_same_lines(in_dipy.streamlines, fibers)
     peer = trx_file_memmap.load(str(path)) if suffix == ".trx" else nib.streamlines.load(path)
     assert_same_lines(peer.streamlines, fibers)
-    assert suffix == ".tck" or load_fibers(path).grid.matches(grid)
+    assert suffix == ".tck" or reordered or load_fibers(path).grid.matches(grid)
+
+
+def test_flips_of_x_and_y_are_all_that_a_trk_needs(tmp_path, fibers, grid):
+    """DSI Studio lays the stored points on its LPS copy of the image, and turns nothing else."""
+    save_fibers(Fibers(fibers), tmp_path / "a.trk", reference=grid)
+    content = (tmp_path / "a.trk").read_bytes()
+    header = np.frombuffer(content, nib.streamlines.trk.header_2_dtype, 1)[0]
+    voxels = np.frombuffer(content, "<f4", 15, 1004).reshape(5, 3) / header["voxel_sizes"] - 0.5
+    for axis, flipped in enumerate(b"RA"):
+        if header["voxel_order"][axis] == flipped:
+            voxels[:, axis] = header["dimensions"][axis] - 1 - voxels[:, axis]
+    image = nib.as_closest_canonical(nib.Nifti1Image(np.zeros(grid.shape, np.uint8), grid.affine))
+    image = image.as_reoriented([[0, -1], [1, -1], [2, 1]])
+    assert_allclose(nib.affines.apply_affine(image.affine, voxels), fibers[0], atol=1e-3)
+
+
+@pytest.mark.parametrize("suffix", [".vtk", ".vtp"])
+def test_lps_on_request(tmp_path, fibers, suffix):
+    fibers.per_point["tensors"] = np.einsum("ni,nj->nij", *[fibers.points] * 2).reshape(-1, 9)
+    save_fibers(fibers, tmp_path / f"a{suffix}", space="lps")
+    mesh = pv.read(tmp_path / f"a{suffix}")
+    assert_array_equal(mesh.points, fibers.points * [-1, -1, 1])
+    assert_array_equal(mesh["tensors"][0], np.outer(mesh.points[0], mesh.points[0]).ravel())
+    back = load_fibers(tmp_path / f"a{suffix}")
+    assert_array_equal(back.points, fibers.points)
+    np.testing.assert_equal(back.per_point, fibers.per_point)
+    with pytest.raises(InputError, match="its own axes"):
+        save_fibers(fibers, tmp_path / "a.tck", space="lps")
+
+
+def test_a_tck_timestamp_follows_from_the_content(tmp_path, fibers):
+    stamps = []
+    for part in (fibers, fibers[:], fibers[1:]):
+        save_fibers(Fibers(part), tmp_path / "a.tck")
+        stamps.append(float(nib.streamlines.load(tmp_path / "a.tck").header["timestamp"]))
+    assert stamps[0] == stamps[1] != stamps[2]
+
+
+@pytest.mark.skipif(not shutil.which("tsfvalidate"), reason="MRtrix3 is not installed")
+def test_mrtrix_pairs_values_with_our_tck(tmp_path, fibers, grid):
+    save_fibers(Fibers(fibers), tmp_path / "a.tck")
+    nib.Nifti1Image(np.ones(grid.shape, np.uint8), grid.affine).to_filename(tmp_path / "a.nii")
+    for line in (
+        "tcksample a.tck a.nii a.tsf",
+        "tsfvalidate a.tsf a.tck",
+        "tsfmult a.tsf a.tsf b.tsf",
+    ):
+        done = subprocess.run(line.split(), cwd=tmp_path, capture_output=True, check=True)
+        assert b"WARNING" not in done.stderr
 
 
 @pytest.mark.parametrize("suffix", [".trk", ".trx"])
@@ -149,7 +200,7 @@ def test_names_with_spaces_accents_and_capitals(tmp_path, fibers, suffix):
 def test_unknown_sides_stay_unknown(tmp_path, fibers, suffix):
     plain = Fibers(fibers)
     plain.sides_known = False
-    save_fibers(plain, tmp_path / f"a{suffix}")
+    save_fibers(Fibers(plain)[:3], tmp_path / f"a{suffix}")
     with pytest.warns(FibsegWarning, match="sides are unknown"):
         assert not load_fibers(tmp_path / f"a{suffix}").sides_known
 
