@@ -151,7 +151,9 @@ def test_one_fiber_and_broken_fibers(tmp_path):
 
 def test_a_file_without_sides_warns_in_the_terminal_and_the_report(cli, data, tmp_path):
     outcome = cli("segment", data / "formats/tract.FAT_R.vtk", "-o", tmp_path, "--no-pictures")
-    assert outcome.status == 0 and "--space" in outcome.err
+    assert outcome.status == 2 and "--space" in outcome.err
+    with pytest.warns(fibseg.FibsegWarning, match="sides are unknown"):
+        fibseg.segment(data / "formats/tract.FAT_R.vtk", tmp_path, space="unknown", pictures=False)
     assert "left and right may be swapped" in (tmp_path / "report.html").read_text("utf-8")
 
 

@@ -1,8 +1,8 @@
 """TRX: a zip archive or a folder with a JSON header and one raw array a member.
 
 trx-python cannot do this work. To read, it needs write access to the file, and unpacks archives
-to disk unchecked. In writing, it takes a fiber with no points for the end and loses those after
-it, and it copies the patient's fibers into the system's temporary folder.
+to disk unchecked. In writing, it leaves out the header if a fiber has no points, and it copies
+the patient's fibers into the system's temporary folder.
 """
 
 import json

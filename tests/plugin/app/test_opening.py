@@ -76,14 +76,13 @@ def test_a_task_shows_progress_off_the_gui_thread_and_can_be_cancelled(
 
 
 def test_the_app_asks_for_the_space_of_a_vtk_file(app, user, workspace, data):
-    for answer, sign, letters in (("LPS", -1, "RLAP"), ("RAS", 1, "RLAP"), ("not know", 1, "????")):
+    for answer, sign, letters in (("LPS", -1, "RLAP"), ("RAS", 1, "RLAP")):
         asked = user.will_answer(answer)
         workspace.open_path(data / "formats/UF_left.vtk")
         user.settle()
         assert "UF_left.vtk" in asked[0]
         assert np.sign(workspace.segmentation.fibers.points[:, 0].mean()) == sign
         assert "".join(label.text() for label in app.overlay.letters) == letters
-    assert app.panel.warnings.isVisible() and "sides" in app.panel.warnings.text()
     before = workspace.segmentation
     user.will_answer("Cancel")
     workspace.open_path(data / "formats/UF_left.vtk")
