@@ -12,7 +12,21 @@ ROLES = ("through", "not-through", "ends-in", "lesion", "off")
 
 @dataclass(frozen=True)
 class Sphere:
-    """A ball, in RAS+ millimetres."""
+    """A ball, as the shape of a `Region`.
+
+    Parameters
+    ----------
+    center : tuple of three floats
+        Its centre in RAS+ millimetres: x grows to the patient's right, y to the front, z upward.
+    radius : float
+        Its radius in millimetres, above 0.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> fibseg.Sphere((-25, -18, 10), radius=6)
+    Sphere(center=(-25, -18, 10), radius=6)
+    """
 
     center: tuple[float, float, float]
     radius: float
@@ -26,7 +40,26 @@ class Sphere:
 
 @dataclass(frozen=True)
 class Region:
-    """A sphere, or the non-zero voxels of a mask, and the part it plays."""
+    """A place in the brain that selects fibers or marks a lesion.
+
+    Parameters
+    ----------
+    shape : Sphere or Volume
+        A ball, or a mask whose non-zero voxels are the region.
+    role : {"through", "not-through", "ends-in", "lesion", "off"}, default "through"
+        `select` keeps the fibers that pass through the region, that avoid it, or that have an end
+        in it. A lesion selects nothing, and distances are measured to it. ``"off"`` has no effect.
+    name : str, optional
+        What the app and the report call it.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> fibers = fibseg.Fibers([[[0, 0, 0], [0, 0, 40]], [[0, 0, 0], [0, 0, 80]]])
+    >>> cortex = fibseg.Region(fibseg.Sphere((0, 0, 40), 5), role="ends-in", name="Hand knob")
+    >>> fibseg.select(fibers, [cortex]).tolist()
+    [0]
+    """
 
     shape: Sphere | Volume
     _: KW_ONLY

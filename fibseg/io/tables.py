@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from numbers import Integral, Real
 from pathlib import Path
@@ -18,6 +19,7 @@ from fibseg.io.atomic import staged_file
 
 MAX_TABLE_BYTES = 200 * 2**20
 
+_SNIFFED_ROWS, _SNIFFED_LENGTH = 100, 1000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
@@ -63,15 +65,17 @@ def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[Row]:
 
 
 def _delimiter(text: str) -> str:
-    """Return the first that parts most rows. Commas come late: they may be decimal marks."""
-    for delimiter in "\t;,":
-        rows = list(islice(_rows(text, delimiter), 200))
-        if 2 * sum(len(row.cells) > 1 for row in rows) >= len(rows):
-            return delimiter
-    # A single column of labels may hold spaces too, so these must part numbers.
-    rows = list(islice(_rows(text, " "), 200))
-    numeric = sum(sum(bool(_NUMBER.fullmatch(cell)) for cell in row.cells) > 1 for row in rows)
-    return " " if 2 * numeric >= len(rows) else ","
+    """Return the delimiter of most rows. Each is sniffed alone, since titles have other marks."""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list("\t;, ")  # commas come late, because they may be decimal marks
+    votes: Counter[str] = Counter()
+    lines = list(islice(filter(str.strip, io.StringIO(text)), _SNIFFED_ROWS))
+    for line in lines:
+        # Labels hold spaces too, so spaces count only between numbers.
+        spaced = sum(bool(_NUMBER.fullmatch(word)) for word in line.split(maxsplit=20)) > 1
+        with suppress(csv.Error):
+            votes[sniffer.sniff(line[:_SNIFFED_LENGTH], "\t;," + " " * spaced).delimiter] += 1
+    return next((mark for mark in sniffer.preferred if 2 * votes[mark] >= len(lines)), ",")
 
 
 def _filled_width(cells: list[str]) -> int:

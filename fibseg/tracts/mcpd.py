@@ -4,6 +4,11 @@ From a to b it is the mean, over a's points, of the distance to b's closest poin
 says how the two directions are combined.
 """
 
+import logging
+import os
+from functools import cache
+from types import ModuleType
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -11,17 +16,42 @@ from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
-from fibseg.tracts._lanes import WIDTH, filled, greater, lesser, load, root, store
+from fibseg.tracts import _mcpd_plain
 from fibseg.tracts.clustering.settings import DISTANCES
 
 Curves = Fibers | np.ndarray  # an array has the shape (fibers, points, 3)
 
-# For each point, a block holds the lanes of x, y, z, the point's weight and its closest distance.
-_X, _Y, _Z, _WEIGHT, _CLOSEST, _STRIDE = (row * WIDTH for row in range(6))
+WIDTH = 16  # fibers that the fast kernels compare at once; fewer cost the same
 
 
 def mcpd(a: ArrayLike, b: ArrayLike, *, distance: str = "mean") -> float:
-    """Return the distance between two fibers in millimetres, on the points as given."""
+    """Return the mean closest point distance between two fibers.
+
+    From one fiber to the other, it is the mean distance of its points to the other's closest point.
+    The points are used as given, with no resampling, and their order does not matter.
+
+    Parameters
+    ----------
+    a, b : array-like of shape (n, 3)
+        The points of each fiber, in millimetres. Their numbers may differ.
+    distance : {"mean", "min", "max"}, default "mean"
+        How the two directions are combined. With ``"min"``, a fragment is close to the whole fiber
+        that it lies along; with ``"max"``, it is far from it.
+
+    Returns
+    -------
+    float
+        The distance in millimetres.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> short, long = [[0, 3, 0]], [[0, 0, 0], [4, 0, 0]]
+    >>> fibseg.mcpd(short, long)
+    3.5
+    >>> fibseg.mcpd(short, long, distance="max")
+    4.0
+    """
     pair = Fibers([a, b])
     if pair.counts.min() == 0 or not np.isfinite(pair.points).all():
         raise InputError("a fiber needs at least one point, and only finite ones")
@@ -47,12 +77,12 @@ def as_fibers(curves: Curves) -> Fibers:
 def distance_matrix(a: Curves, b: Curves | None = None, *, distance: str = "mean") -> np.ndarray:
     """Return the distances of all of a to all of b, or among a."""
     rows, columns = as_fibers(a), as_fibers(a if b is None else b)
-    mode = _mode(distance)
+    mode, kernels = _mode(distance), _kernels()
     matrix = np.zeros((len(rows), len(columns)), np.float32)
 
     def fill(span: slice) -> None:
         wanted = matrix if b is not None else matrix[: span.stop]
-        _fill_columns(*_flat(rows), *_flat(columns), span.start, span.stop, mode, wanted)
+        kernels.fill_columns(*_flat(rows), *_flat(columns), span.start, span.stop, mode, wanted)
 
     thread_map(fill, spans(len(columns), 8 * WIDTH), "Comparing fibers")
     return matrix if b is not None else np.maximum(matrix, matrix.T)
@@ -65,8 +95,28 @@ def listed_distances(
     rows, columns = as_fibers(a), as_fibers(b)
     result = np.empty(listed.shape, np.float32)
     numbers = np.ascontiguousarray(listed, np.int64)
-    _fill_listed(*_flat(rows), *_flat(columns), numbers, _mode(distance), result)
+    _kernels().fill_listed(*_flat(rows), *_flat(columns), numbers, _mode(distance), result)
     return result
+
+
+@cache
+def _kernels() -> ModuleType:
+    """Return the vector kernels where they compile and work, and else the plain ones."""
+    if os.environ.get("FIBSEG_MCPD") == "plain":  # for where LLVM would end the whole process
+        return _mcpd_plain
+    pair = _flat(Fibers([[[0, 3, 0]], [[0, 0, 0], [4, 0, 0]]]))
+    matrix, listed = np.zeros((2, 2), np.float32), np.zeros((2, 1), np.float32)
+    try:
+        from fibseg.tracts import _mcpd_lanes
+
+        _mcpd_lanes.fill_columns(*pair, *pair, 0, 2, _mode("mean"), matrix)
+        _mcpd_lanes.fill_listed(*pair, *pair, np.array([[1], [0]], np.int64), _mode("mean"), listed)
+        if not np.allclose([matrix[0, 1], *listed[:, 0]], 3.5):
+            raise ArithmeticError("the vector kernels give a wrong distance")
+    except Exception:  # they use numba's internals, which can fail in any way
+        logging.getLogger(__name__).info("Using the plain MCPD kernels", exc_info=True)
+        return _mcpd_plain
+    return _mcpd_lanes
 
 
 def _mode(distance: str) -> int:
@@ -103,109 +153,3 @@ def _resample(points: np.ndarray, offsets: np.ndarray, result: np.ndarray) -> No
             for axis in range(3):
                 start = line[i - 1, axis]
                 result[fiber, point, axis] = start + share * (line[i, axis] - start)
-
-
-@kernel()
-def _room_for(block: np.ndarray, offsets: np.ndarray, numbers: np.ndarray) -> tuple:
-    """Return a block large enough for these fibers, and the longest one's number of points."""
-    longest = 0
-    for number in numbers:
-        longest = max(longest, offsets[number + 1] - offsets[number])
-    if len(block) < longest * _STRIDE:
-        block = np.zeros(longest * _STRIDE + WIDTH, np.float32)
-        block = block[(64 - np.int64(block.ctypes.data) % 64) // 4 :]  # start on a cache line
-    return block, longest
-
-
-@kernel()
-def _gather(
-    points: np.ndarray, offsets: np.ndarray, numbers: np.ndarray, longest: int, block: np.ndarray
-) -> None:
-    """Lay fibers across the lanes. A short one repeats its last point, with no weight."""
-    for lane, number in enumerate(numbers):
-        start, count = offsets[number], offsets[number + 1] - offsets[number]
-        weight = np.float32(1 / count)
-        for point in range(longest):
-            source, place = np.uint64(start + min(point, count - 1)), point * _STRIDE + lane
-            block[np.uint64(place + _X)] = points[source, 0]
-            block[np.uint64(place + _Y)] = points[source, 1]
-            block[np.uint64(place + _Z)] = points[source, 2]
-            block[np.uint64(place + _WEIGHT)] = weight if point < count else np.float32(0)
-
-
-@kernel(inline="always")
-def _compare(
-    points: np.ndarray, start: int, stop: int, block: np.ndarray, longest: int, mode: int
-) -> object:
-    """Return the lanes of distances from one fiber to those in the block."""
-    far, end = filled(np.inf), longest * _STRIDE
-    for place in range(0, end, _STRIDE):
-        store(block, place + _CLOSEST, far)
-    there, back, weight = filled(0.0), filled(0.0), filled(1 / (stop - start))
-    for point in range(start, stop):
-        x, y, z = filled(points[point, 0]), filled(points[point, 1]), filled(points[point, 2])
-        closest = far
-        for place in range(0, end, _STRIDE):
-            dx = load(block, place + _X) - x
-            dy = load(block, place + _Y) - y
-            dz = load(block, place + _Z) - z
-            square = dx * dx + dy * dy + dz * dz
-            closest = lesser(closest, square)
-            store(block, place + _CLOSEST, lesser(load(block, place + _CLOSEST), square))
-        there = there + root(closest) * weight
-    for place in range(0, end, _STRIDE):
-        back = back + root(load(block, place + _CLOSEST)) * load(block, place + _WEIGHT)
-    if mode == 0:
-        combined = (there + back) * filled(0.5)
-    elif mode == 1:
-        combined = lesser(there, back)
-    else:
-        combined = greater(there, back)
-    return combined
-
-
-@kernel()
-def _fill_columns(
-    a_points: np.ndarray,
-    a_offsets: np.ndarray,
-    b_points: np.ndarray,
-    b_offsets: np.ndarray,
-    start: int,
-    stop: int,
-    mode: int,
-    matrix: np.ndarray,
-) -> None:
-    block, lanes = np.empty(0, np.float32), np.empty(WIDTH, np.float32)
-    for first in range(start, stop, WIDTH):
-        numbers = np.arange(first, min(first + WIDTH, stop))
-        block, longest = _room_for(block, b_offsets, numbers)
-        _gather(b_points, b_offsets, numbers, longest, block)
-        for i in range(len(matrix)):
-            store(
-                lanes, 0, _compare(a_points, a_offsets[i], a_offsets[i + 1], block, longest, mode)
-            )
-            for lane in range(len(numbers)):
-                matrix[i, first + lane] = lanes[lane]
-
-
-@kernel()
-def _fill_listed(
-    a_points: np.ndarray,
-    a_offsets: np.ndarray,
-    b_points: np.ndarray,
-    b_offsets: np.ndarray,
-    listed: np.ndarray,
-    mode: int,
-    result: np.ndarray,
-) -> None:
-    block, lanes = np.empty(0, np.float32), np.empty(WIDTH, np.float32)
-    for i in range(len(listed)):
-        for first in range(0, listed.shape[1], WIDTH):
-            numbers = listed[i, first : first + WIDTH]
-            block, longest = _room_for(block, b_offsets, numbers)
-            _gather(b_points, b_offsets, numbers, longest, block)
-            store(
-                lanes, 0, _compare(a_points, a_offsets[i], a_offsets[i + 1], block, longest, mode)
-            )
-            for lane in range(len(numbers)):
-                result[i, first + lane] = lanes[lane]

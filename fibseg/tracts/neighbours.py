@@ -5,8 +5,7 @@ from scipy.spatial import KDTree
 
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
-from fibseg.tracts._lanes import WIDTH
-from fibseg.tracts.mcpd import Curves, as_fibers, listed_distances, resample
+from fibseg.tracts.mcpd import WIDTH, Curves, as_fibers, listed_distances, resample
 
 _PROBES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # along a fiber
 _SLACK = 1.0  # the tree may return a fiber up to twice as far as the one it should have

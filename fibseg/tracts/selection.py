@@ -15,7 +15,34 @@ SELECTING_ROLES = ("through", "not-through", "ends-in")
 
 
 def select(fibers: Fibers, regions: Iterable[Region]) -> np.ndarray:
-    """Return the numbers of the fibers that satisfy every region. Lesions take no part."""
+    """Find the fibers that satisfy every region.
+
+    A fiber touches a region if any part of its path does, also between two of its points.
+
+    Parameters
+    ----------
+    fibers : Fibers
+        The fibers to choose from. Unusable ones are never chosen.
+    regions : iterable of Region
+        Places that a fiber must pass through, avoid or end in, as each one's role says. Lesions and
+        regions that are switched off take no part.
+
+    Returns
+    -------
+    ndarray of int
+        The numbers of the fibers, in ascending order.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> fibers = fibseg.Fibers([[[x, 0, -30], [x, 0, 30]] for x in (-20, -18, 20)])
+    >>> left = fibseg.Region(fibseg.Sphere((-20, 0, 0), radius=5))
+    >>> fibseg.select(fibers, [left]).tolist()
+    [0, 1]
+    >>> stray = fibseg.Region(fibseg.Sphere((-18, 0, 30), radius=1), role="not-through")
+    >>> fibseg.select(fibers, [left, stray]).tolist()
+    [0]
+    """
     kept = fibers.usable
     for region in regions:
         if region.role in SELECTING_ROLES:

@@ -42,6 +42,12 @@ def test_threads_keep_the_order_and_report(monkeypatch):
         core_count()
 
 
+def test_a_cpu_quota_limits_the_threads(monkeypatch):
+    monkeypatch.delenv("FIBSEG_THREADS", raising=False)
+    monkeypatch.setattr("joblib.externals.loky.backend.context._cpu_count_cgroup", lambda _: 1)
+    assert core_count() == 1
+
+
 def test_warnings_are_collected_by_thread():
     with pytest.warns(fibseg.FibsegWarning), collect_warnings() as collected:
         other = threading.Thread(target=warn, args=["theirs"])

@@ -59,8 +59,8 @@ def test_text_labels_need_no_header(load):
 
 def test_numbered_columns_are_a_header_only_where_they_cannot_be_an_object(load):
     assert len(load("0,1,2,3\n" + "0,0,1,1\n1,1,0,0\n" * 15).values) == 30
-    with pytest.warns(FibsegWarning, match="row 1 may be a header"):
-        assert len(load("0,1\n" + "0,0\n1,1\n" * 15).values) == 31
+    with pytest.raises(InputError, match="row 1 may be a header"):
+        load("0,1\n" + "0,0\n1,1\n" * 15)
     assert len(load("0,1\n" + "0,0\n1,1\n" * 15, header=True).values) == 30
 
 

@@ -39,6 +39,10 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
         ("1,\n2,3\n", [["1", ""], ["2", "3"]]),
         ("a,\na,b\n", [["a", ""], ["a", "b"]]),
         ("", []),
+        ("a,b\n1,x; y\n2,z\n", [["a", "b"], ["1", "x; y"], ["2", "z"]]),
+        ('a,b\n"x; y",1\n"z; w",2\n', [["a", "b"], ["x; y", "1"], ["z; w", "2"]]),
+        ("a;b\nBroca's, 'x', y;1\n", [["a", "b"], ["Broca's, 'x', y", "1"]]),
+        ("label\nx; y\nz\nz\n", [["label"], ["x; y"], ["z"], ["z"]]),
     ],
 )
 def test_data_is_not_taken_for_layout(tmp_path, text, expected):

@@ -1,9 +1,11 @@
+import numba
 import numpy as np
 import pytest
 from dipy.tracking.distances import bundles_distances_mam
 from dipy.tracking.streamline import set_number_of_points
 
 import fibseg
+from fibseg.tracts import _mcpd_lanes, _mcpd_plain, mcpd
 from fibseg.tracts.mcpd import distance_matrix, listed_distances, resample
 from fibseg.tracts.neighbours import nearest
 from tests.tracts.shapes import tangle
@@ -22,6 +24,37 @@ def test_every_route_equals_dipy_on_fibers_of_uneven_length(ours, dipys):
     among = bundles_distances_mam(list(a), list(a), metric=dipys)
     assert distance_matrix(a, distance=ours) == pytest.approx(among, abs=1e-4)
     assert fibseg.mcpd(a[3], b[5], distance=ours) == pytest.approx(expected[3, 5], abs=1e-4)
+
+
+@pytest.fixture
+def fresh_choice(monkeypatch):
+    """Let a test choose the kernels anew."""
+    monkeypatch.delenv("FIBSEG_MCPD", raising=False)
+    mcpd._kernels.cache_clear()
+    yield
+    mcpd._kernels.cache_clear()
+
+
+def every_distance():
+    a, b = tangle(50), tangle(37, seed=1)
+    listed = np.random.default_rng(0).integers(0, 37, (50, 21))
+    routes = (distance_matrix, (a, b)), (distance_matrix, (a,)), (listed_distances, (a, b, listed))
+    return np.hstack([f(*given, distance=d) for f, given in routes for d in ("mean", "min", "max")])
+
+
+@pytest.mark.parametrize("cause", ["no compiling", "wrong results", "asked for"])
+def test_the_plain_kernels_step_in_and_give_equal_results(monkeypatch, fresh_choice, cause):
+    assert mcpd._kernels() is _mcpd_lanes
+    fast = every_distance()
+    mcpd._kernels.cache_clear()
+    if cause == "no compiling":
+        monkeypatch.setattr(_mcpd_lanes, "fill_listed", numba.njit(lambda *_: object()))
+    elif cause == "wrong results":
+        monkeypatch.setattr(_mcpd_lanes, "fill_columns", lambda *_: None)
+    else:
+        monkeypatch.setenv("FIBSEG_MCPD", "plain")
+    assert mcpd._kernels() is _mcpd_plain
+    np.testing.assert_allclose(every_distance(), fast, atol=1e-4)
 
 
 def test_a_short_fiber_beside_a_long_one():
