@@ -74,7 +74,8 @@ def _parse(path: str | os.PathLike[str], row: Row, columns: list[int], noun: str
     numbers = []
     for end in ends:
         # 12.0 is a number formatted as a decimal, but 12.000 may be twelve thousand.
-        if not (match := re.fullmatch(r"([-+]?\d{1,18})(?:[.,](?!000$)0+)?", end)):
+        digits = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", end)  # these only ever mark thousands
+        if not (match := re.fullmatch(r"([-+]?\d{1,18})(?:[.,](?!000$)0+)?", digits)):
             raise InputError(
                 f"{path}: row {row.line}: {end!r} is not a {noun}'s number; "
                 "write whole numbers in digits only"

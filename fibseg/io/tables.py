@@ -14,13 +14,14 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import NamedTuple
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, warn
 from fibseg.io.atomic import staged_file
 
 MAX_TABLE_BYTES = 200 * 2**20
 
 _SNIFFED_ROWS, _SNIFFED_LENGTH = 100, 1000
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
@@ -33,7 +34,7 @@ def read_rows(path: str | os.PathLike[str]) -> list[Row]:
     """Return a table's rows, the header too if it has one, as stripped text.
 
     Cells may be parted by commas, semicolons, tabs or spaces. Title rows above the table, empty
-    rows, ``#`` comment lines and columns left empty at the right are dropped.
+    rows, ``#`` comment lines, a last row of totals and columns left empty at the right are dropped.
     """
     try:
         if Path(path).stat().st_size > MAX_TABLE_BYTES:
@@ -48,6 +49,8 @@ def read_rows(path: str | os.PathLike[str]) -> list[Row]:
     except csv.Error as error:
         raise InputError(f"{path}: is not valid CSV ({error}); check its quotes") from error
     rows = rows[_count_titles(rows) :]
+    if _ends_in_totals(rows):
+        warn(f"{Path(path).name}: row {rows.pop().line} holds totals, and was left out")
     width = max((_filled_width(row.cells) for row in rows), default=0)
     for row in rows:
         del row.cells[width:]
@@ -99,6 +102,13 @@ def _count_titles(rows: list[Row]) -> int:
         if any(row.cells[0] == cells[0] for row in rows[count + 1 :]):
             return count
     return 0
+
+
+def _ends_in_totals(rows: list[Row]) -> bool:
+    """Tell whether the last row is called a total, which no other row has for a label."""
+    if len(rows) < 3 or not _TOTAL.fullmatch(name := rows[-1].cells[0]):
+        return False
+    return all(row.cells[0] != name for row in rows[:-1])
 
 
 def write_table(

@@ -26,6 +26,11 @@ def test_links_as_people_save_them(tmp_path, text):
     assert load(tmp_path, text) == LINKS
 
 
+def test_a_space_marks_thousands(tmp_path):
+    (tmp_path / "links.csv").write_text(HEADER + "must,1\u00a0200,3’000", "utf-8")
+    assert load_links(tmp_path / "links.csv", 5000) == Links([("must", 1200, 3000)])
+
+
 @pytest.mark.parametrize("links", [LINKS, Links()])
 def test_round_trip(tmp_path, links):
     save_links(links, tmp_path / "links.csv")

@@ -3,7 +3,7 @@ import csv
 import numpy as np
 import pytest
 
-from fibseg import InputError
+from fibseg import FibsegWarning, InputError
 from fibseg.io import tables
 from fibseg.io.tables import read_rows, safe_file_name, write_table
 
@@ -47,6 +47,12 @@ def test_tables_as_spreadsheets_save_them(tmp_path, text):
 )
 def test_data_is_not_taken_for_layout(tmp_path, text, expected):
     assert cells(tmp_path, text) == expected
+
+
+def test_a_row_of_totals_is_no_object_unless_it_is_a_label(tmp_path):
+    with pytest.warns(FibsegWarning, match="row 4 holds totals"):
+        assert len(cells(tmp_path, "name,x\na,1\nb,2\nTotal,3\n")) == 3
+    assert len(cells(tmp_path, "resection,x\ntotal,1\npartial,2\ntotal,3\n")) == 4
 
 
 def test_rows_know_their_lines(tmp_path):
