@@ -93,10 +93,10 @@ def test_an_unusable_mask_is_refused(tmp_path, mask, cause):
 
 
 @pytest.mark.parametrize("chosen", ["series 1", "series 1/IM_0001"])
-def test_dicom_is_refused_with_the_command_that_converts_it(tmp_path, chosen):
+def test_dicom_is_not_taken_for_a_damaged_nifti(tmp_path, chosen):
     (tmp_path / "series 1").mkdir()
     (tmp_path / "series 1" / "IM_0001").write_bytes(bytes(128) + b"DICM" + bytes(600))
-    with pytest.raises(InputError, match=r"dcm2niix -z y -o \. ['\"].*series 1['\"]$"):
+    with pytest.raises(InputError, match="DICOM cannot be used here"):
         load_volume(tmp_path / chosen)
 
 

@@ -1,0 +1,12 @@
+from .choice import Choice as Choice
+from .conversion import Converted as Converted
+from .detection import is_dicom as is_dicom
+from .detection import refuse_dicom as refuse_dicom
+from .finding import find_studies as find_studies
+from .identity import Identity as Identity
+from .identity import SeriesReference as SeriesReference
+from .segments import Segment as Segment
+from .series import Series as Series
+from .series import require_same_patient as require_same_patient
+from .study import Study as Study
+from .study import open_study as open_study

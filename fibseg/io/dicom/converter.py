@@ -1,0 +1,155 @@
+"""Running dcm2niix, which knows every vendor's DICOM and decodes compressed pixels."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import dcm2niix
+import nibabel as nib
+import numpy as np
+import pydicom
+from pydicom.uid import ExplicitVRLittleEndian
+
+from fibseg._base.errors import InputError
+from fibseg._base.progress import report
+from fibseg.io.dicom.headers import read_file
+
+B0_LIMIT = 100  # s/mm²
+
+# Not files of their own: dcm2niix's copy with the trace volume, and its resampled copies.
+_BY_PRODUCTS = ("_ADC", "_Tilt", "_Eq")
+_NOT_MAGNITUDE = {"ph", "phMag", "real", "imaginary"}
+
+
+@dataclass(frozen=True)
+class Stack:
+    """One image that dcm2niix made of a series."""
+
+    path: Path
+
+    @cached_property
+    def image(self) -> nib.Nifti1Image:
+        return nib.Nifti1Image.from_filename(self.path, mmap=False)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The three sizes in space, and the number of volumes."""
+        return (*self.image.shape, 1, 1)[:4]
+
+    @cached_property
+    def sidecar(self) -> dict[str, Any]:
+        try:
+            content = self.path.with_suffix(".json").read_text("utf-8", errors="replace")
+            return json.loads(content, strict=False)
+        except (OSError, ValueError):
+            return {}
+
+    @cached_property
+    def table(self) -> np.ndarray | None:
+        """A row for each volume: its b-value, then its vector."""
+        try:
+            columns = [np.loadtxt(self.path.with_suffix(e), ndmin=2) for e in (".bval", ".bvec")]
+            return np.nan_to_num(np.vstack(columns).T)
+        except (OSError, ValueError):
+            return None
+
+    @property
+    def directions(self) -> int:
+        """The number of different gradient directions."""
+        if self.table is None:
+            return 0
+        vectors = self.table[self.table[:, 0] > B0_LIMIT, 1:].round(2)
+        return len(np.unique(vectors[vectors.any(axis=1)], axis=0))
+
+    @cached_property
+    def is_unweighted(self) -> bool:
+        """Whether all volumes are b0s. Where no table says otherwise, they are equally bright."""
+        if self.table is not None and (self.table[:, 0] > B0_LIMIT).any():
+            return False
+        if self.shape[3] == 1:
+            return True
+        levels = np.asarray(self.image.dataobj[:, :, self.shape[2] // 2]).mean(axis=(0, 1))
+        return bool(levels.min() > 0.8 * levels.max())
+
+    @property
+    def phase_axis(self) -> np.ndarray | None:
+        """The phase-encoding direction in RAS+. Its sign means something if `has_polarity`."""
+        code = self.sidecar.get("PhaseEncodingDirection") or self.sidecar.get("PhaseEncodingAxis")
+        if not code or code[0] not in "ijk":
+            return None
+        axis = self.image.affine[:3, "ijk".index(code[0])]
+        return axis / np.linalg.norm(axis) * (-1 if code.endswith("-") else 1)
+
+    @property
+    def has_polarity(self) -> bool:
+        return "PhaseEncodingDirection" in self.sidecar
+
+
+@dataclass(frozen=True)
+class Output:
+    """The magnitude images that dcm2niix made, the largest first, and what it printed."""
+
+    folder: Path
+    stacks: list[Stack]
+    log: str
+    failed: bool
+
+
+def run_dcm2niix(files: Sequence[Path], scratch: Path) -> Output:
+    """Convert these files, in a new folder inside ``scratch``."""
+    try:
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        (folder / "in").mkdir()
+        for count, file in enumerate(files):
+            report("Converting DICOM", count / len(files))
+            _copy_in_plain_form(file, folder / "in" / f"{count:06}.dcm")
+        # "-g i" ignores the user's own defaults. Relative paths keep clear of code pages.
+        options = ["-g", "i", "-b", "y", "-ba", "y", "-z", "n", "-c", "", "-f", "s", "-o", "."]
+        done = subprocess.run(
+            [dcm2niix.bin, *options, "in"],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+        )
+        shutil.rmtree(folder / "in")
+    except OSError as error:
+        raise InputError(
+            f"cannot convert DICOM in the temporary folder ({error}); free some space there, or "
+            "set TMPDIR to another disk"
+        ) from error
+    stacks = [
+        Stack(path)
+        for path in sorted(folder.glob("*.nii"))
+        if not any(mark in path.name for mark in _BY_PRODUCTS)
+        and not _NOT_MAGNITUDE & set(path.stem.split("_"))
+    ]
+    stacks.sort(key=lambda stack: (-np.prod(stack.shape), -stack.sidecar.get("EchoTime", 0)))
+    return Output(folder, stacks, done.stdout, done.returncode != 0)
+
+
+def _copy_in_plain_form(file: Path, copy: Path) -> None:
+    """dcm2niix wants a preamble, and does not inflate a deflated file."""
+    with file.open("rb") as stream:
+        start = stream.read(1024)
+    deflated = pydicom.uid.DeflatedExplicitVRLittleEndian.encode() in start
+    if start[128:132] == b"DICM" and not deflated:
+        shutil.copyfile(file, copy)
+        return
+    try:
+        with pydicom.config.disable_value_validation():
+            dataset = read_file(file)
+            if deflated:
+                dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+            dataset.save_as(copy, enforce_file_format=True)
+    except Exception:  # it is damaged, which dcm2niix then reports
+        shutil.copyfile(file, copy)

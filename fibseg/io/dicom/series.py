@@ -1,0 +1,216 @@
+"""One series of a study."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import nibabel as nib
+import numpy as np
+from PIL import Image
+from pydicom import Dataset
+
+from fibseg._base.errors import InputError
+from fibseg.io.dicom.converter import Output, Stack, run_dcm2niix
+from fibseg.io.dicom.headers import Plane, integer, plane_of, read_header, text, words
+from fibseg.io.dicom.identity import Identity, SeriesReference, display_name, iso_date
+from fibseg.io.dicom.kinds import Kind, kind_from_header, kind_from_volumes, may_be_diffusion
+
+FEWEST_VOLUMES = 7  # a b0 and six directions
+
+
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """One file of a series."""
+
+    path: Path
+    uid: str
+    sop_class: str
+    number: int | None
+    frames: int
+    size: tuple[int, int]  # columns and rows; zeros if it is no image
+    plane: Plane | None  # None also where each frame has its own
+
+    @classmethod
+    def of(cls, path: Path, header: Dataset) -> Self:
+        return cls(
+            path,
+            text(header, "SOPInstanceUID"),
+            text(header, "SOPClassUID"),
+            integer(header, "InstanceNumber"),
+            integer(header, "NumberOfFrames") or 1,
+            (integer(header, "Columns") or 0, integer(header, "Rows") or 0),
+            plane_of(header),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """One slice: a file, or a frame of a file, counted from 0."""
+
+    instance: Instance
+    index: int
+    plane: Plane
+
+
+def patient_of(header: Dataset) -> tuple[str, str]:
+    """Return what tells patients apart: the id, and the name whatever its case and commas."""
+    name = display_name(text(header, "PatientName")).casefold()
+    return text(header, "PatientID"), "".join(filter(str.isalnum, name))
+
+
+class Series:
+    """The files of one series. Its methods work for as long as its study is open.
+
+    ``key`` is what a user calls it by: its number, with a letter if others have that number too.
+    """
+
+    def __init__(self, instances: list[Instance], source: Path, scratch: Path) -> None:
+        self.instances = sorted(instances, key=lambda one: (one.number or 0, one.uid))
+        self.source = source
+        self.listed_files = 0  # by a DICOMDIR
+        self._scratch = scratch
+        self._middle = self.instances[len(instances) // 2]
+        self.header = header = read_header(self._middle.path, whole=True)
+        self.uid = text(header, "SeriesInstanceUID")
+        self.number = integer(header, "SeriesNumber")
+        self.key = str(self.number or 0)
+        self.description = text(header, "SeriesDescription") or text(header, "ProtocolName")
+        self.study_uid = text(header, "StudyInstanceUID")
+        self.frame_of_reference = text(header, "FrameOfReferenceUID")
+        self.image_type = {word.upper() for word in words(header, "ImageType")}
+        self.patient = patient_of(header)
+        self.identity = Identity(
+            name=display_name(text(header, "PatientName")),
+            id=text(header, "PatientID"),
+            date=iso_date(text(header, "SeriesDate")) or iso_date(text(header, "StudyDate")),
+        )
+        self.reference = SeriesReference.to(self.uid, self.number)
+
+    def __repr__(self) -> str:
+        return f"<Series {self.key}: {self.description}>"
+
+    @property
+    def name(self) -> str:
+        """What messages call it. It tells nothing of the patient."""
+        return f"series {self.key}" + (f" ({self.description})" if self.description else "")
+
+    @cached_property
+    def kind(self) -> Kind:
+        kind = kind_from_header(self.header, self.frame_count)
+        places = {tuple(one.plane.position) for one in self.instances if one.plane is not None}
+        repeats = self.frame_count >= FEWEST_VOLUMES * len(places)
+        if may_be_diffusion(self.header, kind, repeats):
+            return kind_from_volumes(self.header, self.stack) or kind
+        return kind
+
+    @property
+    def is_scan(self) -> bool:
+        """Whether it was acquired for tensors, though it may have lost files or gradients since."""
+        if self.kind != "diffusion":
+            return False
+        if (stack := self.stack) is None:
+            return True
+        lost_gradients = not stack.directions and not stack.is_unweighted
+        is_scrambled = stack.shape[3] == 1 and self.most_volumes >= FEWEST_VOLUMES
+        is_long = stack.shape[3] >= FEWEST_VOLUMES
+        return stack.directions >= 6 or (lost_gradients and is_long) or is_scrambled
+
+    @property
+    def most_volumes(self) -> int:
+        """The most frames that lie in one place."""
+        places = np.array([frame.plane.position for frame in self.frames]).reshape(-1, 3)
+        return int(np.unique(places.round(1), axis=0, return_counts=True)[1].max(initial=0))
+
+    @property
+    def frame_count(self) -> int:
+        return sum(instance.frames for instance in self.instances)
+
+    @property
+    def size(self) -> str:
+        """Such as ``72×72×39×21``, or the number of files where they are no images."""
+        if self.kind == "diffusion" and self.stack is not None:
+            return "×".join(map(str, self.stack.image.shape))
+        if all(self._middle.size):
+            return "×".join(map(str, (*self._middle.size, self.frame_count)))
+        return f"{len(self.instances)} file{'s' * (len(self.instances) != 1)}"
+
+    @cached_property
+    def output(self) -> Output:
+        """What dcm2niix makes of the series, unchecked."""
+        return run_dcm2niix([instance.path for instance in self.instances], self._scratch)
+
+    @property
+    def stack(self) -> Stack | None:
+        return next(iter(self.output.stacks), None)
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        """The slices, without any of another size or direction, such as a plan of the cuts."""
+        frames = []
+        for instance in self.instances:
+            planes = [instance.plane]
+            if instance.plane is None or instance.frames > 1:
+                is_read = instance is self._middle
+                header = self.header if is_read else read_header(instance.path, whole=True)
+                planes = [plane_of(header, index) for index in range(instance.frames)]
+            frames += [Frame(instance, index, plane) for index, plane in enumerate(planes) if plane]
+        if not frames:
+            return []
+        middle = frames[len(frames) // 2]
+        return [
+            frame
+            for frame in frames
+            if frame.instance.size == middle.instance.size
+            and frame.plane.is_parallel_to(middle.plane)
+        ]
+
+    def checksum(self) -> str:
+        """Return a digest of the files' content, whatever their names and wherever they lie."""
+        digests = []
+        for instance in self.instances:
+            with instance.path.open("rb") as stream:
+                digests.append(hashlib.file_digest(stream, "sha256").digest())
+        return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+    def thumbnail(self, size: int = 96) -> np.ndarray | None:
+        """Return the middle slice as grey bytes, or None if there is no picture to show.
+
+        It is turned as radiologists see it: the patient's left is on the right.
+        """
+        if not all(self._middle.size) or self.kind == "segmentation":
+            return None
+        if self.kind == "diffusion":
+            return _thumbnail(self.stack, size) if self.stack else None
+        output = run_dcm2niix([self._middle.path], self._scratch)
+        picture = _thumbnail(output.stacks[0], size) if output.stacks else None
+        shutil.rmtree(output.folder)
+        return picture
+
+
+def require_same_patient(series: Series, other: Series) -> None:
+    """Refuse ``other`` unless it names the patient of ``series``."""
+    if series.patient != other.patient:
+        raise InputError(
+            f"{other.source}: {other.name} has another patient's name or id than {series.name}; "
+            "choose a series of the same patient"
+        )
+
+
+def _thumbnail(stack: Stack, size: int) -> np.ndarray:
+    image = stack.image
+    data = np.asanyarray(image.dataobj[:, :, :, 0] if image.ndim > 3 else image.dataobj)
+    if data.dtype.names:
+        data = np.max([data[colour] for colour in data.dtype.names], axis=0)
+    turn = nib.orientations.io_orientation(image.affine)
+    data = nib.orientations.apply_orientation(np.atleast_3d(data), turn)
+    extent = (np.linalg.norm(image.affine[:3, :3], axis=0) * stack.shape[:3])[turn[:, 0].argsort()]
+    across = int(np.argmin(data.shape))
+    picture = np.nan_to_num(data.take(data.shape[across] // 2, across).T[::-1, ::-1].astype(float))
+    low, high = np.percentile(picture, [1, 99.5])
+    grey = np.clip((picture - low) / (high - low or 1) * 255, 0, 255).astype(np.uint8)
+    sides = np.delete(extent, across)
+    width, height = (max(1, round(side / sides.max() * size)) for side in sides)
+    return np.asarray(Image.fromarray(grey).resize((width, height), Image.Resampling.BILINEAR))

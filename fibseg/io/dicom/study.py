@@ -1,0 +1,255 @@
+"""A DICOM folder, zip, DICOMDIR or file, opened."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from pathlib import Path
+
+from fibseg._base.errors import InputError, warn
+from fibseg.data.volume import Volume
+from fibseg.io.atomic import scratch_folder
+from fibseg.io.dicom import conversion
+from fibseg.io.dicom.archive import MAX_FILES, unpack
+from fibseg.io.dicom.choice import (
+    Choice,
+    anatomies_among,
+    is_reversed,
+    may_be_reversed,
+    only,
+    scans_among,
+)
+from fibseg.io.dicom.detection import PathLike, files_under, is_dicom_file, is_zip, split_series
+from fibseg.io.dicom.headers import read_header, text
+from fibseg.io.dicom.identity import SeriesReference
+from fibseg.io.dicom.listing import list_series
+from fibseg.io.dicom.segments import Segment, read_segments
+from fibseg.io.dicom.series import Series, patient_of, require_same_patient
+
+Key = int | str
+
+
+class Study:
+    """The series in a folder or zip, which may be of several visits and patients.
+
+    ``named`` is the series that the path itself named, by one of its files or as ``study.zip#5``.
+    """
+
+    def __init__(self, source: Path, series: list[Series]) -> None:
+        self.source = source
+        self.series = series
+        self.named: Series | None = None
+
+    def get(self, key: Key, keyword: str = "series") -> Series:
+        """Return the series of this key, number or UID."""
+        found = [one for one in self.series if str(key) in (one.key, str(one.number), one.uid)]
+        if not found:
+            raise InputError(f"{self.source}: it has no series {key}; it holds {self._contents()}")
+        return only(found, f"number {key}", keyword)
+
+    def find(self, reference: SeriesReference) -> Series:
+        """Return the series that a case remembers."""
+        found = [one for one in self.series if one.reference == reference]
+        if len(found) != 1:
+            raise InputError(
+                f"{self.source}: {'several series claim' if found else 'no series has'} the UID "
+                f"of the case's series {reference.number}; give the case's own study with "
+                "--identity"
+            )
+        return found[0]
+
+    def scans(self) -> list[Series]:
+        """Return the diffusion scans, without those that are another's reversed partner."""
+        if self.named is not None and self.named.is_scan:
+            return [self.named]
+        patient = self.named and self.named.patient
+        return scans_among([one for one in self.series if patient in (None, one.patient)])
+
+    def propose(self) -> Choice | None:
+        """Return the likeliest choice, for a user to confirm, or None if there is no scan."""
+        if not (scans := self.scans()):
+            return None
+        scan = max(scans, key=lambda one: one.stack.directions if one.stack else 0)
+        partners = [one for one in self.series if is_reversed(scan, one)]
+        nearest = sorted(partners, key=lambda one: abs((one.number or 0) - (scan.number or 0)))
+        anatomies = anatomies_among(self.series, scan)
+        return Choice(scan, next(iter(nearest), None), next(iter(anatomies), None))
+
+    def choose(
+        self, series: Key | None = None, reverse: Key | None = "auto", anatomy: Key | None = "auto"
+    ) -> Choice:
+        """Return the series given, and choose the others where that is plain.
+
+        ``reverse`` and ``anatomy`` also take "none". An open choice raises `MissingFact`.
+        """
+        scan = self._scan(series)
+        choice = Choice(scan, self._reverse(scan, reverse), self._anatomy(scan, anatomy))
+        if series is None and scan is not self.named:
+            for other in self.series:
+                if is_reversed(scan, other) and other.is_scan:
+                    use = "corrects its distortion" if other is choice.reverse else "is left out"
+                    warn(
+                        f"of two diffusion series with reversed phase encoding, {scan.name} is "
+                        f"the scan, and {other.name} {use}; --series {other.key} tracks the other"
+                    )
+        return choice
+
+    def choose_anatomy(self, of: Series | None = None) -> Series:
+        """Return the anatomy of a study that was given as such, for the scan ``of``."""
+        found = [self.named] if self.named else anatomies_among(self.series, of)
+        if not (found := found or anatomies_among(self.series, None)):
+            raise InputError(
+                f"{self.source}: no series is known as a T1, T2, FLAIR or CT; it holds "
+                f"{self._contents()}; name one as {self.source}#N"
+            )
+        if of is not None:
+            require_same_patient(of, found[0])
+        return self._as_anatomy(only(found, "the anatomy", "anatomy", prefix=f"{self.source}#"))
+
+    def choose_identity(self) -> Series:
+        """Return a series that can lend its patient and study. All of one visit can."""
+        if self.named:
+            return self.named
+        visits: dict[tuple, Series] = {}
+        for one in (*anatomies_among(self.series, None), *self.series):
+            visits.setdefault((one.patient, one.study_uid), one)
+        role = "the source of the patient's identity"
+        return only(list(visits.values()), role, "identity", prefix=f"{self.source}#")
+
+    def convert(self, series: Series) -> conversion.Converted:
+        """Return the series as NIfTI files, which last until the study is closed."""
+        return conversion.convert(series)
+
+    def volume(self, series: Series) -> Volume:
+        """Return the series as a 3D image; of several volumes, the first."""
+        return conversion.load_volume(series)
+
+    def segments(self, of: Series | None = None) -> list[Segment]:
+        """Return the segments of the study's Segmentation, for the scan ``of``."""
+        found = [self.named] if self.named else self.series
+        if not (found := [one for one in found if one.kind == "segmentation"]):
+            raise InputError(f"{self.source}: this is no DICOM Segmentation; choose one, or a mask")
+        if of is not None:
+            found = [one for one in found if one.patient == of.patient] or found
+            require_same_patient(of, found[0])
+        series = only(found, "the lesion", "lesion", prefix=f"{self.source}#")
+        is_one_file = any(one.path == self.source for one in series.instances)
+        files = [self.source] if is_one_file else [one.path for one in series.instances]
+        return [segment for file in files for segment in read_segments(file, series)]
+
+    def drawn_on(self, segment: Segment) -> Series | None:
+        """Return the image that a segment was drawn on, else an anatomy in the same frame."""
+        for one in self.series:
+            if segment.drawn_on and one.reference.digest == segment.drawn_on.digest:
+                return one
+        frame = segment.frame_of_reference
+        alike = [one for one in self.series if frame and one.frame_of_reference == frame]
+        return next(iter(anatomies_among(alike, None)), None)
+
+    def _contents(self) -> str:
+        return ", ".join(f"{one.key} ({one.description}: {one.kind})" for one in self.series)
+
+    def _scan(self, key: Key | None) -> Series:
+        if key is None:
+            if scans := self.scans():
+                return only(scans, "the diffusion scan", "series")
+            raise InputError(
+                f"{self.source}: no series is a diffusion scan with six or more gradient "
+                f"directions; it holds {self._contents()}; export the scan's original series"
+            )
+        scan = self.get(key)
+        if not scan.is_scan:
+            what = "computed by the scanner, and " if scan.kind == "derived" else ""
+            raise InputError(
+                f"{self.source}: {scan.name} is {what}no diffusion scan with six or more gradient "
+                f"directions; choose another of {self._contents()}"
+            )
+        return scan
+
+    def _reverse(self, scan: Series, key: Key | None) -> Series | None:
+        if key == "none":
+            return None
+        if key is None or key == "auto":
+            if partners := [one for one in self.series if is_reversed(scan, one)]:
+                return only(partners, f"the reversed partner of series {scan.key}", "reverse")
+            if unsure := [one.key for one in self.series if may_be_reversed(scan, one)]:
+                warn(
+                    f"series {', '.join(unsure)} may be reversed to {scan.name}, but the files do "
+                    "not say, so it is not used; if it is, give its number with --reverse"
+                )
+            return None
+        partner = self.get(key, "reverse")
+        require_same_patient(scan, partner)
+        if partner is scan or partner.kind not in ("diffusion", "other"):
+            what = "the scan itself" if partner is scan else f"of the kind {partner.kind}"
+            raise InputError(
+                f"{self.source}: {partner.name} is {what}; give --reverse a b0 or diffusion "
+                "series with the opposite phase encoding"
+            )
+        return partner
+
+    def _anatomy(self, scan: Series, key: Key | None) -> Series | None:
+        if key == "none":
+            return None
+        if key is None or key == "auto":
+            found = anatomies_among(self.series, scan)
+            return only(found, "the anatomy", "anatomy") if found else None
+        anatomy = self.get(key, "anatomy")
+        require_same_patient(scan, anatomy)
+        return self._as_anatomy(anatomy)
+
+    def _as_anatomy(self, series: Series) -> Series:
+        if series.kind == "segmentation":
+            raise InputError(f"{self.source}: {series.name} is a Segmentation; choose an image")
+        return series
+
+
+@contextmanager
+def open_study(path: PathLike) -> Iterator[Study]:
+    """Open a DICOM folder, zip, DICOMDIR or file, with ``#N`` after it to name a series.
+
+    A file brings the other files of its folder. Temporary copies are private, and are removed
+    when the block ends.
+    """
+    source, key = split_series(path)
+    source = source.absolute()
+    # Closed by hand, so that an OSError of the caller's is not blamed on the temporary folder.
+    cleanup = ExitStack()
+    try:
+        scratch = cleanup.enter_context(scratch_folder(tempfile.gettempdir()))
+        study = Study(source, list_series(_files_of(source, scratch), source, scratch))
+        if not study.series:
+            raise InputError(f"{source}: it holds no readable DICOM; choose the study's folder")
+        study.named = study.get(key) if key else _series_of_file(study)
+        yield study
+    finally:
+        cleanup.close()
+
+
+def _is_index(path: Path) -> bool:
+    return path.name.upper().startswith("DICOMDIR")
+
+
+def _files_of(source: Path, scratch: Path) -> list[Path]:
+    if not source.exists():
+        raise InputError(f"{source}: there is no such folder or file; check the path")
+    if is_zip(source):
+        return unpack(source, scratch)
+    if source.is_dir() or _is_index(source):
+        found = files_under(source if source.is_dir() else source.parent)
+    else:
+        found = filter(Path.is_file, sorted(source.parent.glob("*")))
+    if len(files := list(islice(found, MAX_FILES + 1))) > MAX_FILES:
+        raise InputError(f"{source}: it holds over {MAX_FILES:,} files; choose one study's folder")
+    return list(filter(is_dicom_file, files))
+
+
+def _series_of_file(study: Study) -> Series | None:
+    source = study.source
+    if source.is_dir() or is_zip(source) or _is_index(source):
+        return None
+    header = read_header(source)
+    for series in study.series:
+        if (series.uid, series.patient) == (text(header, "SeriesInstanceUID"), patient_of(header)):
+            return series
+    raise InputError(f"{source}: the file is damaged, or no DICOM; choose the study's folder")
