@@ -1,19 +1,22 @@
-"""Line propagation both ways from random seeds (thesis 10.3), by dipy's EuDX."""
+"""Tracking both ways from random seeds: along tensors (thesis 10.3), or fiber orientations."""
 
 import math
+from collections.abc import Callable
 from types import SimpleNamespace
 
 import numpy as np
 from dipy.tracking.stopping_criterion import ThresholdStoppingCriterion
 from dipy.tracking.tracker import eudx_tracking
-from nibabel import orientations
+from nibabel import orientations as axis_codes
 
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg._base.threads import core_count, thread_map
 from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.data.regions import Sphere
-from fibseg.data.volume import Volume
+from fibseg.data.volume import Grid, Volume
+from fibseg.diffusion.orientations import Orientations
+from fibseg.diffusion.propagation import Propagator
 from fibseg.diffusion.settings import MAX_POINTS, TrackingSettings
 from fibseg.diffusion.tensors import Tensors
 
@@ -24,12 +27,49 @@ _LEAST_YIELD = 0.005  # fibers a seed, below which the search ends
 def track_fibers(
     tensors: Tensors, settings: TrackingSettings, region: Sphere | Volume | None = None
 ) -> Fibers:
-    """Return ``settings.fibers`` fibers seeded in the region, or fewer where few seeds succeed.
-
-    Each batch of seeds has its own random stream, so the threads do not change the result.
-    """
+    """Return ``settings.fibers`` fibers seeded in the region, or fewer where few seeds succeed."""
     field = _Field(tensors, settings)
     seeds = _Seeds(field.fa, settings, region)
+    return _collect(lambda at, _: field.propagate(at), seeds, settings, tensors.inside.grid)
+
+
+def track_orientations(
+    orientations: Orientations,
+    settings: TrackingSettings,
+    region: Sphere | Volume | None = None,
+    *,
+    probabilistic: bool = False,
+) -> Fibers:
+    """Track as `track_fibers` does, but through crossings.
+
+    Each step follows the nearest peak of the orientations or, if ``probabilistic``, is drawn from
+    them. Amplitudes stand in for FA, that of a voxel of parallel fibers being 1: seeds lie where
+    the highest is above ``settings.fa_stop``, and a fiber stops where its own is below half that.
+    """
+    propagator = Propagator(
+        orientations,
+        step=settings.step,
+        angle=settings.angle,
+        cutoff=settings.fa_stop / 2,
+        max_length=settings.max_length + settings.step,
+        probabilistic=probabilistic,
+    )
+    fewest, most = _point_limits(settings)
+
+    def propagate(seeds: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+        return [line for line in propagator.track(seeds, random) if fewest <= len(line) <= most]
+
+    seeds = _Seeds(_stored_as_ras(orientations.peak), settings, region)
+    return _collect(propagate, seeds, settings, orientations.image.grid)
+
+
+def _collect(
+    propagate: Callable[[np.ndarray, np.random.Generator], list[np.ndarray]],
+    seeds: "_Seeds",
+    settings: TrackingSettings,
+    grid: Grid,
+) -> Fibers:
+    """Each batch of seeds has its own random stream, so the threads do not change the result."""
     points, counts = [np.empty((0, 3), np.float32)], [np.empty(0, np.int64)]
     found = stored = tried = batches = 0
 
@@ -39,7 +79,7 @@ def track_fibers(
 
     def run(number: int) -> tuple[np.ndarray, np.ndarray]:
         random = np.random.default_rng([settings.seed, number])
-        lines = field.propagate(seeds.draw(random, _batch_size(number)))
+        lines = propagate(seeds.draw(random, _batch_size(number)), random)
         random.shuffle(lines)  # seeds come sorted, and any first part must be a fair sample
         sizes = np.array([len(line) for line in lines], np.int64)
         return np.concatenate([np.empty((0, 3)), *lines], dtype=np.float32), sizes
@@ -61,7 +101,7 @@ def track_fibers(
                 f"limit of {MAX_POINTS:,} points; ask for fewer fibers or a longer step"
             )
     offsets = offsets_of(np.concatenate(counts))
-    return Fibers.from_flat(np.concatenate(points), offsets, grid=tensors.inside.grid)
+    return Fibers.from_flat(np.concatenate(points), offsets, grid=grid)
 
 
 def shortfall(tensors: Tensors, settings: TrackingSettings, region: Sphere | Volume | None) -> str:
@@ -84,10 +124,36 @@ def shortfall(tensors: Tensors, settings: TrackingSettings, region: Sphere | Vol
             f"no voxel of the seed region is in the brain with FA above {settings.fa_stop:g}; "
             "move or widen the region, or lower the FA stop"
         )
+    return _few_long_fibers(settings)
+
+
+def orientation_shortfall(
+    orientations: Orientations, settings: TrackingSettings, region: Sphere | Volume | None
+) -> str:
+    """Name the likely cause of too few fibers from `track_orientations`, and the way out."""
+    if not (orientations.peak.data > settings.fa_stop).any():
+        return (
+            f"no fiber orientation is above the stop of {settings.fa_stop:g}; lower the FA stop, "
+            "or check that the scan is diffusion-weighted"
+        )
+    if not _Seeds(orientations.peak, settings, region).exist:
+        return (
+            f"the seed region holds no fiber orientation above the stop of {settings.fa_stop:g}; "
+            "move or widen the region, or lower the FA stop"
+        )
+    return _few_long_fibers(settings)
+
+
+def _few_long_fibers(settings: TrackingSettings) -> str:
     return (
         f"hardly a seed gave a fiber of {settings.min_length:g} to {settings.max_length:g} mm; "
         "lower the least length or the FA stop, and check the mask and the gradient table"
     )
+
+
+def _point_limits(settings: TrackingSettings) -> tuple[int, int]:
+    fewest = max(2, math.ceil(settings.min_length / settings.step - 1e-9) + 1)
+    return fewest, math.floor(settings.max_length / settings.step + 1e-9) + 1
 
 
 def _batch_size(number: int) -> int:
@@ -97,9 +163,9 @@ def _batch_size(number: int) -> int:
 
 def _stored_as_ras(volume: Volume) -> Volume:
     """Flip and swap the storage axes towards RAS, so that fibers do not depend on them."""
-    turn = orientations.io_orientation(volume.affine)
-    affine = volume.affine @ orientations.inv_ornt_aff(turn, volume.grid.shape)
-    return Volume(np.ascontiguousarray(orientations.apply_orientation(volume.data, turn)), affine)
+    turn = axis_codes.io_orientation(volume.affine)
+    affine = volume.affine @ axis_codes.inv_ornt_aff(turn, volume.grid.shape)
+    return Volume(np.ascontiguousarray(axis_codes.apply_orientation(volume.data, turn)), affine)
 
 
 class _Field:
@@ -141,8 +207,7 @@ class _Field:
             nbr_threads=1,
             random_seed=1,
         )
-        fewest = max(2, math.ceil(settings.min_length / settings.step - 1e-9) + 1)
-        most = math.floor(settings.max_length / settings.step + 1e-9) + 1
+        fewest, most = _point_limits(settings)
         return [line for line in lines if fewest <= len(line) <= most]
 
 

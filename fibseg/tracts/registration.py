@@ -1,11 +1,13 @@
 """Laying one tractogram on another. Fibers are (N, n, 3) arrays of evenly spaced points."""
 
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 from scipy import ndimage
 
 from fibseg._base.progress import report
+from fibseg.data.volume import Volume
 from fibseg.tracts.mcpd import as_fibers, distance_matrix, resample
 from fibseg.tracts.neighbours import nearest
 
@@ -17,6 +19,7 @@ _RIGID = [(-50, 50)] * 3 + [(-60, 60)] * 3  # bounds of shifts in mm, and of tur
 _AFFINE = _RIGID + [(0.6, 1.6)] * 3 + [(-0.2, 0.2)] * 3
 _WARP_FIBERS = 3000
 _WARP_WIDTHS_MM = (30, 30, 20, 20, 15, 15)
+_MOST_MASSES = 3
 _CELL_MM = 5
 _FIELD_MM = 130  # from the middle to the edge of the warp's field
 
@@ -24,9 +27,57 @@ _FIELD_MM = 130  # from the middle to the edge of the warp's field
 USUAL_GAP_MM = 5.0
 
 
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """An affine ``matrix``, followed by smooth ``fields`` of shifts in mm. It never mirrors."""
+
+    matrix: np.ndarray
+    fields: tuple[Volume, ...] = ()
+
+    def apply(self, fibers: np.ndarray) -> np.ndarray:
+        fibers = transformed(fibers, self.matrix)
+        for field in self.fields:
+            fibers = shifted(fibers, field)
+        return fibers
+
+
 def align(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """Return the moving fibers, moved onto the fixed ones. They are never mirrored."""
-    return _warped(transformed(moving, affine_between(moving, fixed)), fixed)
+    return warp_between(moving, fixed, affine_between(moving, fixed)).apply(moving)
+
+
+def warp_between(
+    moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray, lesion: Volume | None = None
+) -> Alignment:
+    """Bend the moving fibers by smooth fields, ever finer, toward their nearest fixed ones.
+
+    Fibers within a ``lesion`` pull nothing. It may have pushed its surroundings aside or grown into
+    them, so the warp starts from whichever of these fits the fibers around it best.
+    """
+    moving = transformed(moving, matrix)
+    fields = [] if lesion is None else _mass_effects(moving, fixed, lesion)
+    for field in fields:
+        moving = shifted(moving, field)
+    for done, width in enumerate(_WARP_WIDTHS_MM):
+        report(_STAGE, (2 + done / len(_WARP_WIDTHS_MM)) / 3)
+        own, others = moving[some(len(moving), _WARP_FIBERS)], fixed[some(len(fixed), _WARP_FIBERS)]
+        (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
+        gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
+        trust = np.repeat(np.exp(-((gaps / 2) ** 2)), moving.shape[1])
+        places = np.concatenate([own, others + back]).reshape(-1, 3)
+        pulls = np.concatenate([forth, -back]).reshape(-1, 3)
+        if lesion is not None:
+            trust[lesion.sample(places + pulls) > 0.5] = 0
+        fields.append(_smoothed(places, pulls, trust, width))
+        moving = shifted(moving, fields[-1])
+    return Alignment(matrix, tuple(fields))
+
+
+def shifted(fibers: np.ndarray, field: Volume) -> np.ndarray:
+    cells = field.grid.to_voxels(fibers.reshape(-1, 3)).T
+    parts = np.moveaxis(field.data, -1, 0)
+    moves = [ndimage.map_coordinates(part, cells, order=1, mode="nearest") for part in parts]
+    return (fibers + np.stack(moves, axis=1).reshape(fibers.shape)).astype(np.float32)
 
 
 def transformed(fibers: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -135,18 +186,41 @@ def _landmarks(fibers: np.ndarray) -> np.ndarray:
     return resample(as_fibers(fibers[chosen]), 10)
 
 
-def _warped(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """Bend the moving fibers by smooth fields, ever finer, toward their nearest fixed ones."""
-    for done, width in enumerate(_WARP_WIDTHS_MM):
-        report(_STAGE, (2 + done / len(_WARP_WIDTHS_MM)) / 3)
-        own, others = moving[some(len(moving), _WARP_FIBERS)], fixed[some(len(fixed), _WARP_FIBERS)]
-        (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
-        gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
-        trust = np.repeat(np.exp(-((gaps / 2) ** 2)), moving.shape[1])
-        places = np.concatenate([own, others + back]).reshape(-1, 3)
-        pulls = np.concatenate([forth, -back]).reshape(-1, 3)
-        moving = moving + _smoothed(places, pulls, trust, width, moving)
-    return moving
+def _mass_effects(moving: np.ndarray, fixed: np.ndarray, lesion: Volume) -> list[Volume]:
+    """Return an outward push for each piece of the lesion that has moved the fibers around it."""
+    pieces, _ = ndimage.label(lesion.data)
+    sizes = np.bincount(pieces.ravel())[1:] * lesion.grid.voxel_size.prod()
+    fields = []
+    for number in np.argsort(-sizes)[:_MOST_MASSES]:
+        radius = np.cbrt(sizes[number] * 3 / (4 * np.pi))
+        centre = lesion.grid.to_world(np.argwhere(pieces == number + 1).mean(axis=0))
+        own, others = (
+            fibers[np.linalg.norm(fibers - centre, axis=2).min(axis=1) < radius + 15]
+            for fibers in (moving, fixed)
+        )
+        if radius < _CELL_MM or not (len(own) and len(others)):
+            continue
+        pushes = [_push(centre, share * radius) for share in (0, 1 / 3, 2 / 3, 1)]
+        misfits = [
+            sum(
+                np.minimum(nearest(a, b, 1)[1], _COUNTERPART_MM).mean()
+                for a, b in ((pushed, others), (others, pushed))
+            )
+            for pushed in (shifted(own, push) for push in pushes)
+        ]
+        fields.append(pushes[int(np.argmin(misfits))])
+        moving = shifted(moving, fields[-1])
+    return fields
+
+
+def _push(centre: np.ndarray, radius: float) -> Volume:
+    """Return the shifts that open a ball of this radius, and fade within four times it."""
+    cell = max(radius / 4, 1)
+    rays = (np.moveaxis(np.indices((34,) * 3), 0, -1) - 16.5) * cell
+    distance = np.linalg.norm(rays, axis=-1, keepdims=True)
+    affine = np.diag([cell, cell, cell, 1])
+    affine[:3, 3] = centre - 16.5 * cell
+    return Volume(rays / distance * (radius - distance / 4).clip(0), affine)
 
 
 def _pulls(fibers: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -162,17 +236,20 @@ def _pulls(fibers: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndar
     return pulls - along * (pulls * along).sum(axis=2, keepdims=True), distances[:, 0]
 
 
-def _smoothed(
-    places: np.ndarray, pulls: np.ndarray, weights: np.ndarray, width: float, fibers: np.ndarray
-) -> np.ndarray:
-    """Return the Gaussian-weighted mean of the pulls at each point of the fibers."""
+def _smoothed(places: np.ndarray, pulls: np.ndarray, weights: np.ndarray, width: float) -> Volume:
+    """Return the field of the pulls' Gaussian-weighted means."""
     middle = np.median(places[weights >= np.median(weights)], axis=0)
-    edges = [centre + np.arange(-_FIELD_MM, _FIELD_MM + 1, _CELL_MM) for centre in middle]
+    cells = np.rint((places - middle + _FIELD_MM) / _CELL_MM).astype(int)
+    shape = (2 * _FIELD_MM // _CELL_MM + 1,) * 3
+    weights = weights * ((cells >= 0) & (cells < shape)).all(axis=1)
+    numbers = np.ravel_multi_index(tuple(cells.T), shape, mode="clip")
     total, *sums = (
-        ndimage.gaussian_filter(np.histogramdd(places, edges, weights=values)[0], width / _CELL_MM)
+        ndimage.gaussian_filter(
+            np.bincount(numbers, values, np.prod(shape)).reshape(shape), width / _CELL_MM
+        )
         for values in (weights, *(weights * pulls.T))
     )
     total += 0.01 * total.max() + 1e-12  # far from all fibers, nothing moves
-    cells = ((fibers.reshape(-1, 3) - [edge[0] for edge in edges]) / _CELL_MM - 0.5).T
-    moves = [ndimage.map_coordinates(part / total, cells, order=1, mode="nearest") for part in sums]
-    return np.stack(moves, axis=1).reshape(fibers.shape).astype(np.float32)
+    affine = np.diag([_CELL_MM] * 3 + [1.0])
+    affine[:3, 3] = middle - _FIELD_MM
+    return Volume(np.stack(sums, axis=-1) / total[..., None], affine)

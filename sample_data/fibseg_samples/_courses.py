@@ -69,6 +69,10 @@ _ARCUATE = (
         (-55, -18, -6, 4, 5),
     ],
 )
+_ASLANT = (  # crosses the arcuate at right angles
+    _Y,
+    [(-27, 24, 47, 5, 4), (-35, 17, 35, 4, 4), (-43, 12, 23, 4, 4), (-55, 9, 7, 5, 4)],
+)
 _MIRROR = np.array([-1, 1, 1, 1, 1])
 _FIBERS, _POINTS = 300, 120
 
@@ -82,6 +86,7 @@ def true_fibers() -> Fibers:
         courses[f"{name} left"] = axis, np.array(stations) * _MIRROR
         courses[f"{name} right"] = axis, np.array(stations)
     courses["Arcuate fasciculus left"] = _ARCUATE[0], np.array(_ARCUATE[1])
+    courses["Frontal aslant tract left"] = _ASLANT[0], np.array(_ASLANT[1])
     fibers = Fibers(line for course in courses.values() for line in _spread(*course))
     fibers.groups = dict(zip(courses, np.arange(len(fibers)).reshape(-1, _FIBERS), strict=True))
     return fibers

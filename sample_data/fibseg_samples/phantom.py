@@ -1,6 +1,7 @@
 """A generated diffusion scan of a head with known bundles.
 
-Its sides differ: only the left has an arcuate fasciculus, and only the right a lesion.
+Its sides differ: only the left has an arcuate fasciculus and a frontal aslant tract, which cross,
+and only the right has a lesion.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import staged_folder
 from fibseg.io.gradients import fsl_axes, save_gradients
 from fibseg.io.images import PathLike, save_volume
+from fibseg.io.tractograms import save_fibers
+from fibseg.tracts.atlas import Atlas
 from fibseg_samples._courses import true_fibers
 
 LESION_CENTER = (46.0, -8.0, 20.0)
@@ -65,14 +68,19 @@ def make_phantom() -> Phantom:
     random = np.random.default_rng(0)
     fibers = true_fibers()
     grid, fine = _grid((-2.5, 2.5, 2.5)), _grid((1.5, 1.5, 1.5))
-    share, direction, labels = _draw_bundles(fibers, grid)
+    voxels, shares, directions, labels = _draw_bundles(fibers, grid)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(voxels, shares * values, labels.size).reshape(grid.shape)
+
+    share = total(np.ones(len(voxels)))
     signal, diffusivity, t1_signal = np.array(list(_TISSUES.values())).T
     tissue, gradients = _tissues(grid), _gradients()
     volumes = []
     for b, vector in zip(gradients.bvals, gradients.vectors, strict=True):
         around = ndimage.gaussian_filter((signal * np.exp(-b * diffusivity))[tissue], 0.5)
-        within = np.exp(-b * (_ACROSS + (_ALONG - _ACROSS) * (direction @ vector) ** 2))
-        volumes.append(_noisy(around + share * (_TISSUES["white"][0] * within - around), random))
+        within = total(np.exp(-b * (_ACROSS + (_ALONG - _ACROSS) * (directions @ vector) ** 2)))
+        volumes.append(_noisy((1 - share) * around + _TISSUES["white"][0] * within, random))
     image = Volume(np.stack(volumes, axis=-1), grid.affine)
     fine_tissue = _tissues(fine)
     t1 = ndimage.gaussian_filter(t1_signal[fine_tissue], 0.6)
@@ -86,8 +94,19 @@ def make_phantom() -> Phantom:
     )
 
 
+def phantom_atlas() -> Atlas:
+    """Return the atlas of the phantom's own tracts, as ``atlas.trx`` holds it."""
+    fibers = _atlas_fibers()
+    return Atlas.of_fibers(fibers, fibers.groups)
+
+
+def _atlas_fibers() -> Fibers:
+    fibers = true_fibers()
+    return fibers.take(np.arange(0, len(fibers), 3))
+
+
 def write_phantom(folder: PathLike) -> Path:
-    """Write ``phantom.nii.gz`` with its table, ``t1.nii.gz`` and ``lesion.nii.gz``."""
+    """Write ``phantom.nii.gz`` with its table, ``t1.nii.gz``, ``lesion.nii.gz``, ``atlas.trx``."""
     with staged_folder(folder) as scratch:
         phantom = make_phantom()
         scan = phantom.scan
@@ -96,6 +115,7 @@ def write_phantom(folder: PathLike) -> Path:
         save_gradients(scan.gradients, *table, scan.image.affine)
         save_volume(phantom.t1, scratch / "t1.nii.gz")
         save_volume(phantom.lesion, scratch / "lesion.nii.gz")
+        save_fibers(_atlas_fibers(), scratch / "atlas.trx")
     return Path(folder) / "phantom.nii.gz"
 
 
@@ -149,19 +169,28 @@ def _tissues(grid: Grid) -> np.ndarray:
     return tissue
 
 
-def _draw_bundles(fibers: Fibers, grid: Grid) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return for each voxel the share that a bundle fills, its direction, and its label."""
-    lines = fibers.points.reshape(len(fibers), -1, 3)
-    tangents = np.reshape(np.gradient(lines, axis=1), (-1, 3))
-    tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
+def _draw_bundles(fibers: Fibers, grid: Grid) -> tuple[np.ndarray, ...]:
+    """Return the voxel, share and direction of each bundle in each voxel, and the labels."""
     reach = 0.8 * grid.voxel_size.max()
-    centers = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
-    tree = spatial.KDTree(fibers.points, balanced_tree=False)
-    distance, nearest = tree.query(centers, distance_upper_bound=reach)
-    share = np.clip(1.5 * (1 - distance / reach), 0, 1)
-    nearest[share == 0] = 0
-    labels = np.where(share > 0, 1 + nearest * len(fibers.groups) // len(fibers.points), 0)
-    return share, tangents[nearest], labels.astype(np.uint8)
+    centers = grid.to_world(np.indices(grid.shape).reshape(3, -1).T)
+    rows = []
+    for label, numbers in enumerate(fibers.groups.values(), 1):
+        points = fibers.take(numbers).points
+        tangents = np.gradient(points.reshape(len(numbers), -1, 3), axis=1).reshape(-1, 3)
+        tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
+        box = (centers > points.min(axis=0) - reach) & (centers < points.max(axis=0) + reach)
+        near = np.flatnonzero(box.all(axis=1))
+        tree = spatial.KDTree(points, balanced_tree=False)
+        distance, nearest = tree.query(centers[near], distance_upper_bound=reach)
+        hit = distance < reach
+        share = np.minimum(1.5 * (1 - distance[hit] / reach), 1)
+        rows.append((near[hit], share, tangents[nearest[hit]], np.full(hit.sum(), label)))
+    voxels, shares, directions, owners = map(np.concatenate, zip(*rows, strict=True))
+    labels = np.zeros(len(centers), np.uint8)
+    order = np.argsort(shares, kind="stable")
+    labels[voxels[order]] = owners[order]  # the largest share is written last
+    shares /= np.maximum(np.bincount(voxels, shares), 1)[voxels]
+    return voxels, shares, directions, labels.reshape(grid.shape)
 
 
 def _noisy(signal: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -34,7 +34,7 @@ def test_the_written_phantom_has_its_arcuate_on_the_left_and_its_lesion_on_the_r
 
 
 def test_the_phantom_s_bundles_lie_on_their_named_sides():
-    assert len(phantom().names) == 12
+    assert len(phantom().names) == 13
     assert_named_sides_are_true(phantom().fibers)
 
 

@@ -1,0 +1,91 @@
+"""Where the atlas's files are, and how they get there. Nothing is fetched unless asked for."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+import platformdirs
+
+from fibseg._base.errors import InputError
+from fibseg._base.progress import report
+from fibseg.io.atomic import PathLike, staged_folder
+
+FIBERS_FILE = "ICBM152_adult.tt.gz"
+ADDRESS = (
+    "https://raw.githubusercontent.com/data-others/atlas/"
+    "bf5afab9b2405f076b1acdf4706c9688525eb713/ICBM152_adult/"
+)
+CHECKSUMS = {
+    FIBERS_FILE: "481d62767b77e4196ff74dcbc444b0cf302d9e86bdd7fc7a92ffcbc13e0adc93",
+    f"{FIBERS_FILE}.txt": "20d9ca860c4395fa8d1c4296eef35cc3d7773ad7742800ec90f074c266769125",
+}
+DOWNLOAD_MB = 3
+CREDIT = (
+    "HCP1065 tractography atlas by Fang-Cheng Yeh (2022), CC BY-SA 4.0, from data of the WU-Minn "
+    "Human Connectome Project"
+)
+NO_ATLAS = (
+    f"no atlas is installed; get it with 'fibseg atlas --download' ({DOWNLOAD_MB} MB) or "
+    "'fibseg atlas --install FOLDER', or name one with --atlas"
+)
+
+
+def atlas_folder() -> Path:
+    return platformdirs.user_data_path("fibseg", appauthor=False) / "atlas"
+
+
+def atlas_path(path: PathLike | None = None) -> Path | None:
+    """Return the atlas's file: this one, that of ``FIBSEG_ATLAS``, or the installed one, if any."""
+    if named := path or os.environ.get("FIBSEG_ATLAS"):
+        file = Path(named, FIBERS_FILE) if Path(named).is_dir() else Path(named)
+        if not file.is_file():
+            source = "the atlas" if path else "FIBSEG_ATLAS"
+            raise InputError(f"{file}: there is no such file; {source} must name an atlas's file")
+        return file
+    installed = all((atlas_folder() / name).is_file() for name in CHECKSUMS)
+    return atlas_folder() / FIBERS_FILE if installed else None
+
+
+def download_atlas() -> Path:
+    """Download and install the atlas, and return its file. A failure installs nothing."""
+    import pooch  # slow to import
+
+    pooch.get_logger().setLevel("WARNING")
+    with staged_folder(atlas_folder()) as scratch:
+        for done, (name, checksum) in enumerate(CHECKSUMS.items()):
+            report("Downloading the atlas", done / len(CHECKSUMS))
+            try:
+                pooch.retrieve(ADDRESS + name, f"sha256:{checksum}", name, scratch)
+            except (OSError, ValueError) as error:
+                cause = (
+                    "the server could not be reached, or did not give it"
+                    if isinstance(error, OSError)
+                    else "what arrived has the wrong checksum"
+                )
+                raise InputError(
+                    f"{ADDRESS}{name}: {cause}; try again, or fetch {' and '.join(CHECKSUMS)} "
+                    "elsewhere and run 'fibseg atlas --install FOLDER'"
+                ) from error
+    return atlas_folder() / FIBERS_FILE
+
+
+def install_atlas(folder: PathLike) -> Path:
+    """Install the atlas from a folder that holds its files, and return the installed file."""
+    with staged_folder(atlas_folder()) as scratch:
+        for name, checksum in CHECKSUMS.items():
+            source = Path(folder, name)
+            if not (source.is_file() and os.access(source, os.R_OK)):
+                raise InputError(f"{folder}: holds no readable {name}; get it from {ADDRESS}{name}")
+            if _sha256(source) != checksum:
+                raise InputError(
+                    f"{source}: its checksum is not the atlas's, so it is damaged or another "
+                    f"version; get it again from {ADDRESS}{name}"
+                )
+            shutil.copyfile(source, scratch / name)
+    return atlas_folder() / FIBERS_FILE
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,188 @@
+"""An atlas: fibers that show where each named tract runs, and where the others do."""
+
+import colorsys
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fibseg._base.errors import InputError
+from fibseg.data.fibers import Fibers
+from fibseg.io.atomic import PathLike
+from fibseg.io.tractograms import load_fibers, stem_of
+from fibseg.tracts.atlas import catalogue, files
+from fibseg.tracts.atlas.catalogue import Tract
+from fibseg.tracts.mcpd import resample
+from fibseg.tracts.registration import some
+from fibseg.tracts.sides import named_pairs
+
+POINTS = 39  # of each fiber; every other one serves for comparing fibers
+_MOST_FIBERS = 40_000
+_PER_TRACT = 200  # taken besides, so that a small tract survives the sampling
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Named tracts, and a sample of fibers that shows them.
+
+    ``labels`` gives each curve's number in ``tracts``, or -1 for a fiber of no tract; these keep
+    neighbours from being named. ``branches`` numbers the parts of a tract that are sought apart,
+    the main one being 0. All curves of a tract run the same way.
+    """
+
+    tracts: tuple[Tract, ...]
+    curves: np.ndarray
+    labels: np.ndarray
+    branches: np.ndarray
+    credit: str = ""
+    sides_known: bool = True
+    fans: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Atlas":
+        """Read the HCP1065 atlas, or any tractogram whose fibers have names.
+
+        The names are its groups, or the lines of ``NAME.txt`` or ``labels.txt`` beside it.
+        """
+        fibers = load_fibers(path)
+        groups = fibers.groups or _listed_groups(Path(path), len(fibers))
+        sources = {name.partition("_")[2]: numbers for name, numbers in groups.items()}
+        if not all(name in sources for names in catalogue.SOURCES.values() for name in names):
+            return cls.of_fibers(fibers, groups)
+        members = {
+            tract: [sources[name] for name in names] for tract, names in catalogue.SOURCES.items()
+        }
+        return cls._sampled(fibers, members, files.CREDIT, catalogue.FANS)
+
+    @classmethod
+    def of_fibers(
+        cls,
+        fibers: Fibers,
+        members: Mapping[str, ArrayLike],
+        colors: Mapping[str, str] | None = None,
+        *,
+        credit: str = "",
+    ) -> "Atlas":
+        """Make an atlas of the fibers' numbers by name. Each name is its tract's code too."""
+        known = {key: t.color for t in catalogue.SOURCES for key in (t.code, t.name)}
+        known |= colors or {}
+        tracts = {
+            Tract(name, name, known.get(name) or _color(number)): [np.asarray(numbers, int)]
+            for number, (name, numbers) in enumerate(members.items())
+        }
+        return cls._sampled(fibers, tracts, credit, {})
+
+    @classmethod
+    def _sampled(
+        cls,
+        fibers: Fibers,
+        members: Mapping[Tract, list[np.ndarray]],
+        credit: str,
+        fans: Mapping[str, str],
+    ) -> "Atlas":
+        labels, branches = np.full(len(fibers), -1), np.zeros(len(fibers), int)
+        chosen = [some(len(fibers), _MOST_FIBERS)]
+        for number, parts in enumerate(members.values()):
+            for branch, part in enumerate(parts):
+                labels[part], branches[part] = number, branch
+                chosen.append(part[some(len(part), _PER_TRACT)])
+        kept = np.intersect1d(np.concatenate(chosen), np.flatnonzero(fibers.usable))
+        if (labels[kept] < 0).all():
+            raise InputError("an atlas needs named fibers; name some bundles in the app, and save")
+        curves = resample(fibers.take(kept), POINTS)
+        atlas = cls(
+            tuple(members), curves, labels[kept], branches[kept], credit, fibers.sides_known, fans
+        )
+        atlas._orient()
+        return atlas
+
+    @cached_property
+    def digest(self) -> str:
+        """A SHA-256 of all that can change a result."""
+        summary = hashlib.sha256(repr((self.tracts, self.sides_known)).encode())
+        for array in (self.curves, self.labels.astype("i4"), self.branches.astype("i4")):
+            summary.update(array.tobytes())
+        return summary.hexdigest()
+
+    @cached_property
+    def opposites(self) -> dict[int, int]:
+        """The number of the same tract on the other side, for each tract that has one."""
+        pairs = named_pairs({number: tract.code for number, tract in enumerate(self.tracts)})
+        return {a: b for _, left, right in pairs for a, b in ((left, right), (right, left))}
+
+    def chosen(self, only: Iterable[str] | str | None) -> list[int]:
+        """Return the numbers of the tracts with these codes, in any case; ``CST`` is both sides."""
+        if only is None:
+            return list(range(len(self.tracts)))
+        codes = [tract.code.casefold() for tract in self.tracts]
+        numbers: set[int] = set()
+        for asked in only.split(",") if isinstance(only, str) else only:
+            code = asked.strip().casefold()
+            found = {n for n, own in enumerate(codes) if own in (code, f"{code}_l", f"{code}_r")}
+            if not found:
+                listed = ", ".join(tract.code for tract in self.tracts)
+                raise InputError(f"the atlas has no tract {asked!r}; its codes are {listed}")
+            numbers |= found
+        return sorted(numbers)
+
+    def _orient(self) -> None:
+        """Turn each tract's fibers to run upward, forward or rightward; outward in a pair."""
+        spans, centres = {}, {}
+        for number in np.unique(self.labels[self.labels >= 0]).tolist():
+            own = self.curves[self.labels == number]
+            model = own[np.argsort(np.linalg.norm(own[:, -1] - own[:, 0], axis=1))[len(own) // 2]]
+            for _ in range(3):
+                own = along(own, model)
+                model = own.mean(axis=0)
+            self.curves[self.labels == number] = own
+            spans[number], centres[number] = model[-1] - model[0], model[:, 0].mean()
+        for number, span in spans.items():
+            other = self.opposites.get(number, number)
+            other = other if other in spans else number
+            axis = np.argmax(np.abs(span) + np.abs(spans[other]))
+            sign = -1 if axis == 0 and centres[number] < centres[other] else 1
+            if sign * span[axis] < 0:
+                self.curves[self.labels == number] = self.curves[self.labels == number, ::-1]
+
+
+def find_atlas(path: PathLike | None = None) -> Atlas | None:
+    """Load this atlas, that of ``FIBSEG_ATLAS``, or the installed one; None if there is none."""
+    file = files.atlas_path(path)
+    return None if file is None else Atlas.load(file)
+
+
+def along(curves: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """Return the curves, each turned to run the way of the model."""
+    forth, back = (np.linalg.norm(curves - way, axis=2).sum(axis=1) for way in (model, model[::-1]))
+    return np.where((back < forth)[:, None, None], curves[:, ::-1], curves)
+
+
+def _listed_groups(path: Path, count: int) -> dict[str, np.ndarray]:
+    beside = [path.with_name(name) for name in (f"{stem_of(path)}.txt", "labels.txt")]
+    file = next(filter(Path.is_file, beside), None)
+    if file is None:
+        wanted = f"{path.name}.txt" if path.name.endswith(".tt.gz") else beside[0].name
+        raise InputError(
+            f"{path}: its fibers have no names, so it is no atlas; put {wanted} beside it, "
+            "or give a file with groups"
+        )
+    try:
+        names = np.array([line.strip() for line in file.read_text("utf-8-sig").splitlines()])
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"{file}: cannot be read as UTF-8 text; save it as that") from error
+    if len(names) < count or any(names[count:]):
+        raise InputError(
+            f"{file}: has {len(names):,} lines for the {count:,} fibers of {path.name}; "
+            "give one name a fiber, and an empty line for a fiber of no tract"
+        )
+    return {name: np.flatnonzero(names == name) for name in dict.fromkeys(names.tolist()) if name}
+
+
+def _color(number: int) -> str:
+    """Return hues from green to violet, far apart for neighbouring numbers."""
+    hue, value = 0.25 + 0.6 * (number * 0.618 % 1), (1, 0.7)[number % 2]
+    return "#" + bytes(round(255 * part) for part in colorsys.hsv_to_rgb(hue, 0.7, value)).hex()

@@ -1,0 +1,111 @@
+"""Laying the atlas on a patient's fibers, or refusing to."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import polar
+from scipy.spatial.transform import Rotation
+
+from fibseg._base.errors import warn
+from fibseg.data.fibers import Fibers
+from fibseg.data.volume import Volume
+from fibseg.tracts.atlas.findings import Finding, Search
+from fibseg.tracts.atlas.model import Atlas
+from fibseg.tracts.mcpd import as_fibers, resample
+from fibseg.tracts.neighbours import nearest
+from fibseg.tracts.registration import affine_between, faces_backward, some, warp_between
+
+COMPARED_POINTS = 20
+FAR_MM = 10.0  # no fiber farther than this is a counterpart
+
+_UNLIKE_MM = 6.5  # two brains' typical gap is below this; that of unrelated curves is not
+_SIZES = 0.72, 1.4  # of an adult's brain against another's, in length
+_MOST_TURN_DEGREES = 75
+_SHOWN_PER_TRACT = 12
+
+
+class UnlikeAtlas(Exception):
+    """The fibers cannot be those of a brain like the atlas's, as they lie. Says why."""
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """The atlas's ``curves`` in the patient's millimetres, and the affine that began it."""
+
+    atlas: Atlas
+    curves: np.ndarray
+    matrix: np.ndarray
+
+    def course(self, number: int) -> np.ndarray | None:
+        main = self.curves[(self.atlas.labels == number) & (self.atlas.branches == 0)]
+        return resample(Fibers([main.mean(axis=0)]), 100)[0] if len(main) else None
+
+    def search(self, findings: Sequence[Finding]) -> Search:
+        shown = {}
+        for number, tract in enumerate(self.atlas.tracts):
+            own = self.curves[self.atlas.labels == number]
+            shown[tract.code] = own[some(len(own), _SHOWN_PER_TRACT)]
+        aligned = as_fibers(np.concatenate(list(shown.values())))
+        owners = np.repeat(list(shown), [len(own) for own in shown.values()])
+        aligned.groups = {code: np.flatnonzero(owners == code) for code in shown}
+        return Search(tuple(findings), np.linalg.inv(self.matrix), aligned)
+
+
+def place(atlas: Atlas, curves: np.ndarray, lesion: Volume | None = None) -> Placement:
+    """Align the atlas to the curves, which have `COMPARED_POINTS`; or raise `UnlikeAtlas`."""
+    if not len(curves):
+        raise UnlikeAtlas("there are no fibers to lay the atlas on")
+    if lesion is not None:
+        lesion = Volume((lesion.data != 0).astype(np.uint8), lesion.affine)
+    moving = np.ascontiguousarray(atlas.curves[:, ::2])
+    matrix = affine_between(moving, curves)
+    placed = warp_between(moving, curves, matrix, lesion).apply(atlas.curves)
+    taught = np.ascontiguousarray(placed[:, ::2])
+    turn = np.degrees(Rotation.from_matrix(polar(matrix[:3, :3])[0]).magnitude())
+    if turn > _MOST_TURN_DEGREES or faces_backward(taught, curves):
+        raise UnlikeAtlas(
+            "this brain and the atlas or example face opposite ways, so its sides may be swapped; "
+            "check the scan's header, or open the fibers again with the other --space"
+        )
+    forth, back = (
+        nearest(a[some(len(a), 4000)], b, 1)[1] for a, b in ((curves, taught), (taught, curves))
+    )
+    overlap = min((forth < FAR_MM).mean(), (back < FAR_MM).mean())
+    size = np.cbrt(np.linalg.det(matrix))
+    if (
+        overlap < 0.1
+        or min(np.median(forth), np.median(back)) > _UNLIKE_MM
+        or not _SIZES[0] < size < _SIZES[1]
+    ):
+        raise UnlikeAtlas(too_unlike(atlas))
+    if overlap < 0.6:
+        warn(
+            f"only {overlap:.0%} of the fibers here, or of the atlas's or example's, have a "
+            "counterpart in the other; check the tracts found, and their sides"
+        )
+    return Placement(atlas, placed, matrix)
+
+
+def too_unlike(atlas: Atlas) -> str:
+    model = "an adult human brain" if atlas.credit else "the atlas or example"
+    return (
+        f"these fibers have too little in common with {model} to be named; "
+        "check that this is a whole brain, the right way up, and in millimetres"
+    )
+
+
+def refused(
+    atlas: Atlas,
+    numbers: Sequence[int],
+    why: UnlikeAtlas,
+    on_found: Callable[[Finding], object] | None,
+) -> Search:
+    """Return the search in which no tract is named, and warn of it."""
+    warn(str(why))
+    sentence = f"{str(why)[0].upper()}{str(why)[1:]}."
+    findings = tuple(Finding.missing(atlas.tracts[number], sentence) for number in numbers)
+    for finding in findings if on_found else ():
+        assert on_found
+        on_found(finding)
+    return Search(findings, None, Fibers([]), sentence)

@@ -1,0 +1,121 @@
+"""Telling which fibers are which tract's, by their likeness to an aligned atlas or example."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fibseg.data.fibers import Fibers
+from fibseg.data.volume import Volume
+from fibseg.tracts.atlas.findings import FOUND_FROM, Finding, Search, status_of
+from fibseg.tracts.atlas.model import Atlas
+from fibseg.tracts.atlas.placement import COMPARED_POINTS, FAR_MM, UnlikeAtlas, place, refused
+from fibseg.tracts.mcpd import resample
+from fibseg.tracts.neighbours import nearest
+from fibseg.tracts.registration import typical_gap
+
+_VOTERS = 5
+_ASTRAY_MM = 15.0  # a fiber that gets this far from a tract at any point is no counterpart
+
+
+def name_tracts(
+    fibers: Fibers,
+    atlas: Atlas,
+    *,
+    only: Iterable[str] | None = None,
+    lesion: Volume | None = None,
+    on_found: Callable[[Finding], object] | None = None,
+) -> Search:
+    """Find the atlas's tracts among existing fibers. No fiber is a member of two."""
+    numbers = atlas.chosen(only)
+    usable = np.flatnonzero(fibers.usable)
+    curves = resample(fibers, COMPARED_POINTS)[usable]
+    try:
+        placement = place(atlas, curves, lesion)
+    except UnlikeAtlas as why:
+        return refused(atlas, numbers, why, on_found)
+    taught = np.ascontiguousarray(placement.curves[:, ::2])
+    labels, confidences = recognise(curves, taught, atlas.labels, len(atlas.tracts))
+    findings = []
+    for number in numbers:
+        tract, members = atlas.tracts[number], usable[labels == number]
+        confidence = round(float(confidences[number]), 3)
+        status = status_of(confidence)
+        if status == "missing":
+            finding = Finding.missing(tract, "Too few fibers run its whole course.", confidence)
+        else:
+            reason = "Its fibers match only in part, and may be a neighbouring tract's."
+            finding = Finding(
+                *(tract.code, tract.name, tract.color, status, confidence),
+                reason=reason if status == "doubtful" else "",
+                members=members,
+                course=placement.course(number),
+            )
+        findings.append(finding)
+        if on_found:
+            on_found(finding)
+    return placement.search(findings)
+
+
+def recognise(
+    curves: np.ndarray, taught: np.ndarray, labels: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each curve's label or -1, and each label's confidence, given aligned fibers."""
+    voters, distances = nearest(curves, taught, _VOTERS)
+    counterparts, gaps = (values[:, 0] for values in nearest(taught, curves, 1))
+
+    # A counterpart may be farther where the example's own fibers are sparse.
+    spacing = nearest(taught, taught, 2)[1][:, -1]
+    allowed = np.hypot(typical_gap(distances[:, 0], gaps), spacing)
+    voted = _vote(labels[voters], distances)
+    voted[distances[:, 0] > np.minimum(2.5 * allowed[voters[:, 0]], FAR_MM)] = -1
+
+    # Seen from the example: a bundle that is absent can win stray fibers from its neighbours, but
+    # its own fibers then find no close counterpart that bears their name.
+    met = _likeness(taught, labels, curves[counterparts], gaps, allowed)
+    met *= voted[counterparts] == labels
+    met *= _among_their_own(curves, voted, counterparts, allowed)
+    # A tract that mingles with others in the example itself cannot be purer here.
+    possible = _among_their_own(taught, labels, np.arange(len(taught)), allowed)
+    met, possible = (np.bincount(labels + 1, each, count + 1)[1:] for each in (met, possible))
+    confidence = np.minimum(met / np.maximum(possible, 1e-9), 1)
+    return np.where(confidence[voted].round(3) >= FOUND_FROM, voted, -1), confidence
+
+
+def _likeness(
+    taught: np.ndarray,
+    labels: np.ndarray,
+    partners: np.ndarray,
+    gaps: np.ndarray,
+    reach: np.ndarray,
+) -> np.ndarray:
+    """Return, from 0 to 1, how well each named fiber's partner can stand for it."""
+    limits = np.minimum(1.75 * reach, 0.8 * FAR_MM)
+    on_course = np.zeros(len(taught), bool)
+    for label in np.unique(labels[labels >= 0]):
+        own = labels == label
+        if not own.all():
+            # A partner as far off as the example's next tract may well belong to that tract.
+            next_tract = nearest(taught[own], taught[~own], 1)[1][:, 0]
+            limits[own] = np.minimum(limits[own], np.hypot(reach[own], next_tract))
+        # A mean distance hides a fiber that shares most of the way and then goes elsewhere.
+        astray = KDTree(taught[own].reshape(-1, 3)).query(partners[own])[0]
+        on_course[own] = astray.max(axis=1) <= _ASTRAY_MM
+    return on_course / (1 + (gaps / limits) ** 6)
+
+
+def _among_their_own(
+    curves: np.ndarray, labels: np.ndarray, asked: np.ndarray, reach: np.ndarray
+) -> np.ndarray:
+    """Return, for the fibers asked about, the share of their neighbours with the same label."""
+    numbers, distances = nearest(curves[asked], curves, 8)
+    close = distances <= 1.5 * reach[:, None]
+    same = labels[numbers] == labels[asked, None]
+    return (same & close).sum(axis=1) / np.maximum(close.sum(axis=1), 1)
+
+
+def _vote(labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Return the label with most weight in each row; near voters weigh far more."""
+    weights = ((distances[:, :1] + 1e-3) / (distances + 1e-3)) ** 6
+    support = [((labels == own[:, None]) * weights).sum(axis=1) for own in labels.T]
+    return labels[np.arange(len(labels)), np.argmax(support, axis=0)]
