@@ -4,9 +4,12 @@ Nothing here uses fibseg's own DICOM code, so tests can judge that code by it.
 """
 
 import copy
+import json
 import shutil
+import socket
 import subprocess
 import zipfile
+from pathlib import Path
 
 import dcm2niix
 import nibabel as nib
@@ -116,7 +119,6 @@ def write_classic(folder, volume, kind="T1", number=2, **fields):
     affine = LPS @ volume.affine
     size = np.linalg.norm(affine[:3, :3], axis=0)
     common = Dataset()
-    common.update(PATIENT)
     common.SpecificCharacterSet = "ISO_IR 192"
     common.SeriesInstanceUID, common.FrameOfReferenceUID = uid.generate_uid(), uid.generate_uid()
     common.SeriesNumber, common.SeriesDescription = number, f"{kind} head"
@@ -142,7 +144,7 @@ def write_classic(folder, volume, kind="T1", number=2, **fields):
             common.InversionTime = inversion
     files = []
     with pydicom.config.disable_value_validation():
-        common.update(fields)
+        common.update(PATIENT | fields)
         for index in range(volume.data.shape[2]):
             one = copy.deepcopy(common)
             one.SOPInstanceUID, one.InstanceNumber = uid.generate_uid(), index + 1
@@ -182,3 +184,58 @@ def write_segmentation(path, slices, masks, form="BINARY", number=300):
 
 def _decimals(values):
     return [f"{value:.7f}" for value in values]
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Orthanc:
+    """A real PACS for the length of a ``with`` block. It stores only what comes from loopback."""
+
+    def __init__(self, folder, script="", **settings):
+        self.folder, port = folder, free_port()
+        self.address = f"ORTHANC@127.0.0.1:{port}"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "script.lua").write_text(script)
+        usual = {
+            "StorageDirectory": str(folder / "files"),
+            "IndexDirectory": str(folder / "index"),
+            "SyncStorageArea": False,
+            "LuaScripts": [str(folder / "script.lua")],
+            "HttpServerEnabled": False,
+            "DicomPort": port,
+            "DicomAet": "ORTHANC",
+            "DicomCheckCalledAet": True,
+            "DicomAlwaysAllowEcho": False,
+            "DicomAlwaysAllowStore": False,
+            "DicomCheckModalityHost": True,
+            "DicomModalities": {"fibseg": ["FIBSEG", "127.0.0.1", port]},
+        }
+        (folder / "settings.json").write_text(json.dumps(usual | settings))
+
+    def __enter__(self):
+        command = [need("Orthanc"), self.folder / "settings.json"]
+        self.process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
+        log = []
+        for line in self.process.stderr:
+            log.append(line)
+            if "Orthanc has started" in line:
+                return self
+        raise RuntimeError("".join(log))
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stderr.close()
+
+    def stored(self):
+        """Return what it holds, by the instances' UIDs."""
+        files = filter(Path.is_file, (self.folder / "files").rglob("*"))
+        datasets = (pydicom.dcmread(file) for file in files if pydicom.misc.is_dicom(file))
+        return {dataset.SOPInstanceUID: dataset for dataset in datasets}

@@ -14,7 +14,7 @@ from fibseg import __version__
 from fibseg._base.errors import InputError
 from fibseg.cli._terminal import escape_unprintable_text, plain_warnings, say
 
-_COMMANDS = ("view", "run", "track", "segment", "convert", "series", "batch", "ensemble")
+_COMMANDS = ("view", "run", "track", "segment", "convert", "series", "send", "batch", "ensemble")
 
 
 class _Commands(click.Group):

@@ -6,7 +6,14 @@ from .finding import find_studies as find_studies
 from .identity import Identity as Identity
 from .identity import SeriesReference as SeriesReference
 from .segments import Segment as Segment
+from .sending import Delivery as Delivery
+from .sending import send as send
 from .series import Series as Series
 from .series import require_same_patient as require_same_patient
 from .study import Study as Study
 from .study import open_study as open_study
+from .writing import KINDS as KINDS
+from .writing import write_dicom as write_dicom
+from .writing.items import Item as Item
+from .writing.report import write_report as write_report
+from .writing.target import Target as Target

@@ -26,16 +26,23 @@ def scans_among(series: Sequence[Series]) -> list[Series]:
     for one in series:
         if not one.is_scan:
             continue
-        # A short series, though it has six directions, is the partner of a long one.
         first = next((other for other in unpaired if is_reversed(other, one)), None)
         if first is None:
             scans.append(one)
             unpaired.append(one)
         else:
             unpaired.remove(first)
-            if _directions(one) > 2 * _directions(first) > 0:
+            if _directions(one) > 2 * _directions(first) > 0:  # the first is not a full one
                 scans[scans.index(first)] = one
     return scans
+
+
+def partners_among(series: Sequence[Series], scan: Series) -> list[Series]:
+    """Return the series that are equally fit as the scan's reversed partner, the nearest first."""
+    volumes = {one: one.stack.shape[3] for one in series if is_reversed(scan, one) and one.stack}
+    # A single reference image beside a longer series is no rival to it.
+    fit = [one for one, count in volumes.items() if count > 1] or list(volumes)
+    return sorted(fit, key=lambda one: abs((one.number or 0) - (scan.number or 0)))
 
 
 def is_reversed(scan: Series, other: Series) -> bool:

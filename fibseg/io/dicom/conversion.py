@@ -15,6 +15,8 @@ from fibseg.io.dicom.converter import Stack
 from fibseg.io.dicom.headers import LPS, integer
 from fibseg.io.dicom.series import Series
 
+_ROUNDING_MM = 0.02
+
 
 @dataclass(frozen=True)
 class Converted:
@@ -33,7 +35,7 @@ def convert(series: Series) -> Converted:
     image.parent.mkdir(exist_ok=True)
     sidecar.write_text(json.dumps(stack.sidecar), "ascii")
     if series.kind != "diffusion":
-        nib.save(_with_true_slant(stack.image, series), image)
+        nib.save(_placed_exactly(stack.image, series), image)
         return Converted(image, None, None, sidecar)
     if stack.directions:
         for table in (bval, bvec):
@@ -52,7 +54,7 @@ def convert(series: Series) -> Converted:
 
 def load_volume(series: Series) -> Volume:
     """Return the series as a 3D image; of several volumes, the first."""
-    image = _with_true_slant(_checked_stack(series).image, series)
+    image = _placed_exactly(_checked_stack(series).image, series)
     data = np.asanyarray(image.dataobj[:, :, :, 0] if image.ndim > 3 else image.dataobj)
     if data.dtype.names or data.ndim < 3 or min(data.shape) < 2:
         raise InputError(f"{series.source}: {series.name} is no grey 3D image; choose another")
@@ -96,24 +98,33 @@ def _checked_stack(series: Series) -> Stack:
     return stack
 
 
-def _with_true_slant(image: nib.Nifti1Image, series: Series) -> nib.Nifti1Image:
-    """Shear the affine of a CT from a tilted gantry, so that each slice lies where DICOM says."""
-    normal = series.frames[0].plane.normal
-    positions = np.array([frame.plane.position for frame in series.frames])
+def _placed_exactly(image: nib.Nifti1Image, series: Series) -> nib.Nifti1Image:
+    """Put each slice where DICOM says, since results are written back to those places.
+
+    dcm2niix's affine lacks the shear of a CT from a tilted gantry.
+    """
+    plane = series.frames[0].plane
+    normal = plane.normal * LPS
+    positions = np.array([frame.plane.position for frame in series.frames]) * LPS
     first, last = positions[(positions @ normal).argsort()[[0, -1]]]
-    if "MOSAIC" in series.image_type or np.linalg.norm(np.cross(last - first, normal)) < 0.1:
-        return image
     affine = image.affine.copy()
-    # dcm2niix keeps such slices in their order, and may count the rows from the other end.
-    across = int(np.abs(normal * LPS @ np.linalg.inv(affine[:3, :3]).T).argmax())
-    if affine[:3, across] @ (normal * LPS) < 0:
+    across = int(np.abs(np.linalg.solve(affine[:3, :3], normal)).argmax())
+    in_plane = [axis for axis in range(3) if axis != across]
+    shape = (*image.shape, 1)[:3]
+    is_mosaic = sorted(shape[axis] for axis in in_plane) != sorted(series.frames[0].instance.size)
+    if is_mosaic or shape[across] < 2 or len(positions) % shape[across]:
+        return image
+    # dcm2niix may count any axis from the other end.
+    if affine[:3, across] @ normal < 0:
         first, last = last, first
-    affine[:3, 3] = first * LPS
-    affine[:3, across] = (last - first) * LPS / (image.shape[across] - 1)
-    downhill = series.frames[0].plane.orientation.reshape(2, 3).sum(axis=0) * LPS
-    for axis in {0, 1, 2} - {across}:
-        if affine[:3, axis] @ downhill < 0:
-            affine[:3, 3] -= affine[:3, axis] * (image.shape[axis] - 1)
-    slanted = nib.Nifti1Image(np.asanyarray(image.dataobj), affine)
-    slanted.set_sform(affine, "scanner")
-    return slanted
+    affine[:3, across] = (last - first) / (shape[across] - 1)
+    affine[:3, 3] = first
+    diagonal = plane.orientation.reshape(2, 3).sum(axis=0) * LPS
+    for axis in in_plane:
+        if affine[:3, axis] @ diagonal < 0:
+            affine[:3, 3] -= affine[:3, axis] * (shape[axis] - 1)
+    if (np.abs(affine - image.affine) @ (*shape, 1)).max() < _ROUNDING_MM:
+        return image
+    placed = nib.Nifti1Image(np.asanyarray(image.dataobj), affine)
+    placed.set_sform(affine, "scanner")
+    return placed

@@ -22,8 +22,8 @@ from fibseg.io.dicom.headers import read_file
 
 B0_LIMIT = 100  # s/mm²
 
-# Not files of their own: dcm2niix's copy with the trace volume, and its resampled copies.
-_BY_PRODUCTS = ("_ADC", "_Tilt", "_Eq")
+# dcm2niix also writes a copy with the trace volume, resampled copies, and overlays.
+_BY_PRODUCTS = ("_ADC", "_Tilt", "_Eq", "_ROI")
 _NOT_MAGNITUDE = {"ph", "phMag", "real", "imaginary"}
 
 

@@ -46,12 +46,12 @@ def kind_from_header(header: Dataset, slices: int) -> Kind:
     return "T2" if _T2.search(name) else _kind_from_timing(header)
 
 
-def may_be_diffusion(header: Dataset, kind: Kind, repeats: bool) -> bool:
-    """Tell whether a series is worth converting to look for gradients."""
+def may_be_diffusion(header: Dataset, repeats: bool) -> bool:
+    """Tell whether a series is worth converting: it says so, or its slices repeat often."""
     is_grey_mr = text(header, "Modality") == "MR" and number(header, "SamplesPerPixel") == 1
     if not is_grey_mr or text(header, "Manufacturer") == MAKER:
         return False
-    return _says_diffusion(header) or (kind not in ANATOMY and repeats)
+    return _says_diffusion(header) or repeats
 
 
 def kind_from_volumes(header: Dataset, stack: Stack | None) -> Kind | None:

@@ -16,7 +16,13 @@ from fibseg._base.errors import InputError
 from fibseg.io.dicom.converter import Output, Stack, run_dcm2niix
 from fibseg.io.dicom.headers import Plane, integer, plane_of, read_header, text, words
 from fibseg.io.dicom.identity import Identity, SeriesReference, display_name, iso_date
-from fibseg.io.dicom.kinds import Kind, kind_from_header, kind_from_volumes, may_be_diffusion
+from fibseg.io.dicom.kinds import (
+    ANATOMY,
+    Kind,
+    kind_from_header,
+    kind_from_volumes,
+    may_be_diffusion,
+)
 
 FEWEST_VOLUMES = 7  # a b0 and six directions
 
@@ -100,11 +106,16 @@ class Series:
     @cached_property
     def kind(self) -> Kind:
         kind = kind_from_header(self.header, self.frame_count)
-        places = {tuple(one.plane.position) for one in self.instances if one.plane is not None}
-        repeats = self.frame_count >= FEWEST_VOLUMES * len(places)
-        if may_be_diffusion(self.header, kind, repeats):
-            return kind_from_volumes(self.header, self.stack) or kind
-        return kind
+        planes = [instance.plane for instance in self.instances]
+        planes += [plane_of(self.header, index) for index in range(self._middle.frames)]
+        places = {tuple(plane.position.round(1)) for plane in planes if plane}
+        repeats = self.frame_count >= FEWEST_VOLUMES * max(len(places), 1)
+        if not may_be_diffusion(self.header, repeats):
+            return kind
+        if self.stack is None and not self.output.failed:  # it holds only phase images
+            return "other"
+        found = kind_from_volumes(self.header, self.stack)
+        return found or ("other" if repeats and kind in ANATOMY else kind)
 
     @property
     def is_scan(self) -> bool:

@@ -17,6 +17,7 @@ from fibseg.io.dicom.choice import (
     is_reversed,
     may_be_reversed,
     only,
+    partners_among,
     scans_among,
 )
 from fibseg.io.dicom.detection import PathLike, files_under, is_dicom_file, is_zip, split_series
@@ -70,10 +71,9 @@ class Study:
         if not (scans := self.scans()):
             return None
         scan = max(scans, key=lambda one: one.stack.directions if one.stack else 0)
-        partners = [one for one in self.series if is_reversed(scan, one)]
-        nearest = sorted(partners, key=lambda one: abs((one.number or 0) - (scan.number or 0)))
+        partners = partners_among(self.series, scan)
         anatomies = anatomies_among(self.series, scan)
-        return Choice(scan, next(iter(nearest), None), next(iter(anatomies), None))
+        return Choice(scan, next(iter(partners), None), next(iter(anatomies), None))
 
     def choose(
         self, series: Key | None = None, reverse: Key | None = "auto", anatomy: Key | None = "auto"
@@ -170,7 +170,7 @@ class Study:
         if key == "none":
             return None
         if key is None or key == "auto":
-            if partners := [one for one in self.series if is_reversed(scan, one)]:
+            if partners := partners_among(self.series, scan):
                 return only(partners, f"the reversed partner of series {scan.key}", "reverse")
             if unsure := [one.key for one in self.series if may_be_reversed(scan, one)]:
                 warn(

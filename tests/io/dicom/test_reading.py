@@ -12,8 +12,11 @@ import pydicom
 import pytest
 
 from fibseg._base.errors import FibsegWarning, InputError, MissingFact
+from fibseg.data.volume import Volume
 from fibseg.io.dicom import Identity, SeriesReference, find_studies, is_dicom, open_study
 from tests import dicom_forms as forms
+
+THREE_SLICES = slice(3 * 17)  # of the Philips series, whose files go slice by slice
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg._base.errors.FibsegWarning")
 
@@ -88,7 +91,8 @@ def test_a_scan_equals_that_of_dcm2niix(unpacked, tmp_path, name, number):
     [
         ("siemens_mosaic", slice(None), [7], "series 4 .* volumes or slices missing"),
         ("siemens_mosaic", slice(None), [0], "series 4 .* first volume missing"),
-        ("philips_classic", slice(None), [100], "series 601 .* 1 of 680 slices missing"),
+        ("philips_classic", THREE_SLICES, [20], "series 601 .* 1 of 51 slices missing"),
+        ("philips_classic", THREE_SLICES, [5, 22, 39], "series 601 .* volumes or slices missing"),
         ("siemens_xa30_study", slice(1, 22), [20], "series 10 .* 1 of 21 volumes missing"),
     ],
 )
@@ -115,6 +119,19 @@ def test_a_single_reversed_b0_is_the_partner(unpacked, tmp_path):
         choice = study.choose()
         assert (choice.scan.number, choice.reverse.number, choice.anatomy) == (10, 3, None)
         assert np.loadtxt(study.convert(choice.reverse).bval) == 0
+
+
+def test_a_pair_without_polarity_is_asked_about_and_then_trusted(unpacked, tmp_path):
+    first = copied(unpacked("philips_classic")[THREE_SLICES], tmp_path / "a")
+    forms.edit(first, SeriesDescription="***", DiffusionBValue=None)
+    second = copied(first, tmp_path / "b")
+    forms.edit(second, SeriesNumber=701, SeriesInstanceUID="2.25.701")
+    with open_study(tmp_path) as study:
+        with pytest.raises(MissingFact, match="--series N"):
+            study.choose()
+        with pytest.warns(FibsegWarning, match=r"701 may be reversed.*--reverse"):
+            assert study.choose(601).reverse is None
+        assert study.choose(601, 701).reverse.number == 701
 
 
 def test_patients_are_never_mixed(unpacked, tmp_path):
@@ -205,6 +222,16 @@ def test_an_anatomy_with_a_hole_is_refused(tmp_path, harm, cause):
     harm(forms.write_classic(tmp_path, forms.ramp())[6])
     with pytest.raises(InputError, match=f"series 2 .*{cause}"):
         only_volume(tmp_path)
+
+
+def test_of_two_echoes_the_later_is_the_anatomy(tmp_path):
+    ramp = forms.ramp()
+    same = {"SeriesInstanceUID": "2.25.5", "FrameOfReferenceUID": "2.25.6"}
+    forms.write_classic(tmp_path / "a", ramp, "T2", EchoNumbers=2, **same)
+    early = Volume(ramp.data * 2, ramp.affine)
+    forms.write_classic(tmp_path / "b", early, "T2", EchoNumbers=1, EchoTime=15, **same)
+    with pytest.warns(FibsegWarning, match="2 images"):
+        assert_is_ramp(only_volume(tmp_path))
 
 
 def test_a_dicomdir_tells_of_a_lost_last_slice(tmp_path):
@@ -330,6 +357,7 @@ def test_a_lesion_is_read_from_a_segmentation(tmp_path, axes, form):
         assert np.allclose(segment.mask.grid.voxel_size, image.grid.voxel_size)
 
 
+@pytest.mark.filterwarnings("error:Invalid value")
 def test_the_series_command(cli, tmp_path):
     forms.write_classic(tmp_path, forms.ramp(), PatientBirthDate="***", SeriesDate="***")
     listed = cli("series", tmp_path)

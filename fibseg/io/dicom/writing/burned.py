@@ -1,0 +1,214 @@
+"""Copies of the anatomy with the tracts drawn in: grey for navigation, colour for a PACS."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydicom import Dataset
+from pydicom.uid import CTImageStorage, MRImageStorage, SecondaryCaptureImageStorage
+from scipy import ndimage
+
+from fibseg._base.progress import report
+from fibseg.io.dicom.headers import frame_group, number, text, words
+from fibseg.io.dicom.writing.derived import (
+    NOTICE,
+    fitted,
+    new_series,
+    place_in_frame,
+    reference_to,
+    save,
+)
+from fibseg.io.dicom.writing.items import Item, Rasteriser
+from fibseg.io.dicom.writing.target import Target, decimals
+
+_MOST_KEPT = 20_000  # stored values up to this leave room for the tracts below 2^15
+_RESCALED_TOP = 3000
+_BRAIN_WINDOW = (-20, 140)  # Hounsfield units
+_POSITIONS = {"HFS", "HFP", "HFDL", "HFDR", "FFS", "FFP", "FFDL", "FFDR"}
+
+
+@dataclass(frozen=True)
+class _Grey:
+    """The anatomy as stored values, which mean ``stored * slope + intercept``."""
+
+    stored: np.ndarray
+    slope: float
+    intercept: float
+    black: float  # the stored values between which the anatomy is shown
+    white: float
+
+    def meaning(self, stored: float) -> float:
+        return stored * self.slope + self.intercept
+
+
+def write_burned(
+    target: Target, items: Sequence[Item], folder: Path, rasterise: Rasteriser
+) -> list[Path]:
+    """Fill the tracts in, and outline lesions and margins, so that they hide nothing."""
+    # Later ones are drawn over earlier ones.
+    items = sorted(items, key=lambda item: (item.fibers is not None, not item.is_margin))
+    drawn = np.zeros(target.grid.shape, np.uint16)
+    for count, item in enumerate(items, 1):
+        report("Drawing the tracts", count / len(items))
+        inside = item.voxels(target.grid, rasterise)
+        drawn[inside if item.mask is None else _outline(inside, dotted=item.is_margin)] = count
+    grey = _grey_of(target)
+    return [
+        *_write_grey(target, items, drawn, grey, folder),
+        *_write_colour(target, items, drawn, grey, folder),
+    ]
+
+
+def _outline(inside: np.ndarray, *, dotted: bool) -> np.ndarray:
+    in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
+    outline = inside & ~ndimage.binary_erosion(inside, in_plane)
+    if dotted:
+        x, y = np.indices(inside.shape[:2]) // 2
+        outline[(x + y) % 2 == 1] = False
+    return outline
+
+
+def _grey_of(target: Target) -> _Grey:
+    """Keep whole numbers as they are, and spread others over 12 bits."""
+    values = np.nan_to_num(target.volume.data.astype(np.float32), posinf=0, neginf=0)
+    intercept = min(float(values.min()), 0.0)
+    values -= intercept
+    is_kept = 100 <= values.max() <= _MOST_KEPT and np.array_equal(values, values.round())
+    slope = 1.0 if is_kept else float(values.max()) / _RESCALED_TOP or 1.0
+    stored = np.rint(values / slope).astype(np.uint16)
+    if target.is_ct:
+        black, white = ((level - intercept) / slope for level in _BRAIN_WINDOW)
+    else:
+        head = stored[stored >= stored.mean()]
+        black, white = 0.0, max(float(np.percentile(head, 99)), 1.0)
+    return _Grey(stored, slope, intercept, black, white)
+
+
+def _write_grey(
+    target: Target, items: Sequence[Item], drawn: np.ndarray, grey: _Grey, folder: Path
+) -> list[Path]:
+    """Only tracts exceed the anatomy, so that one threshold finds them. Each has its own level."""
+    top = max(int(grey.stored.max()), 100)
+    tracts = [item for item in items if item.fibers is not None]
+    lowest = round(top * 1.2)
+    step = max(1, min(top // 20, top // 3 // max(len(tracts), 1)))
+    level_of = {item: lowest + step * count for count, item in enumerate(tracts)}
+    levels = np.array([0, *(level_of.get(item, grey.stored.max()) for item in items)])
+    legend = [f"{item.name} = {grey.meaning(level):.6g}" for item, level in level_of.items()]
+    legend += [_outlined(item) for item in items if item.mask is not None]
+
+    dataset = _ct_series(target) if target.is_ct else _mr_series(target)
+    _describe_slices(dataset, target, items, legend)
+    dataset.SamplesPerPixel, dataset.PhotometricInterpretation = 1, "MONOCHROME2"
+    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 16, 16, 15
+    if target.is_ct or (grey.slope, grey.intercept) != (1, 0):
+        dataset.RescaleSlope = decimals(grey.slope)
+        dataset.RescaleIntercept = decimals(grey.intercept)
+        dataset.RescaleType = "HU" if target.is_ct else "US"
+    # The window leaves room above the anatomy, so that the tracts alone are white.
+    white = grey.white if target.is_ct else min(1.3 * grey.white, lowest)
+    dataset.WindowCenter = decimals(grey.meaning((grey.black + white) / 2))
+    dataset.WindowWidth = decimals((white - grey.black) * grey.slope)
+    if (white - grey.black) * grey.slope < 100:  # the usual function suits only whole numbers
+        dataset.VOILUTFunction = "LINEAR_EXACT"
+    pixels = np.where(drawn > 0, levels.astype(np.uint16)[drawn], grey.stored).astype("<u2")
+    return _write_slices(dataset, target, pixels, folder, "grey")
+
+
+def _write_colour(
+    target: Target, items: Sequence[Item], drawn: np.ndarray, grey: _Grey, folder: Path
+) -> list[Path]:
+    modality = "CT" if target.is_ct else "MR"
+    what = "fibseg tracts in colour"
+    dataset = new_series(target, SecondaryCaptureImageStorage, modality, what, 9002)
+    dataset.ConversionType = "WSD"
+    legend = [
+        f"{item.name if item.mask is None else _outlined(item)} = #{bytes(item.colour[:3]).hex()}"
+        for item in items
+    ]
+    _describe_slices(dataset, target, items, legend)
+    dataset.PatientOrientation = [_towards(axis) for axis in target.grid.affine[:3, :2].T]
+    dataset.SamplesPerPixel, dataset.PhotometricInterpretation = 3, "RGB"
+    dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 8, 8, 7
+    dataset.PlanarConfiguration = 0
+    shades = np.interp(np.arange(2**16), (grey.black, grey.white), (0, 255)).astype(np.uint8)
+    pixels = np.repeat(shades[grey.stored][..., None], 3, axis=3)
+    colours = np.array([item.colour[:3] for item in items], np.uint8)
+    pixels[drawn > 0] = colours[drawn[drawn > 0] - 1]
+    return _write_slices(dataset, target, pixels, folder, "colour")
+
+
+def _outlined(item: Item) -> str:
+    return f"{item.name}, {'dotted' if item.is_margin else 'solid'} outline"
+
+
+def _towards(direction: np.ndarray) -> str:
+    """Name a direction in RAS+ by DICOM's letters, the nearest first."""
+    direction = direction / np.linalg.norm(direction)
+    axes = [axis for axis in np.argsort(-np.abs(direction)) if abs(direction[axis]) > 1e-4]
+    return "".join(("LPF", "RAH")[int(direction[axis] > 0)][axis] for axis in axes)
+
+
+def _ct_series(target: Target) -> Dataset:
+    dataset = new_series(target, CTImageStorage, "CT", "fibseg tracts in grey", 9001)
+    dataset.ImageType.append("AXIAL")
+    dataset.KVP = dataset.AcquisitionNumber = None
+    return dataset
+
+
+def _mr_series(target: Target) -> Dataset:
+    """Carry over the timing, by which navigation systems tell a T1 from a T2."""
+    dataset = new_series(target, MRImageStorage, "MR", "fibseg tracts in grey", 9001)
+    dataset.ImageType.append("OTHER")
+    source = target.series.header if target.is_copy_of_series else Dataset()
+    sequence = words(source, "ScanningSequence")
+    is_known = len(sequence) > 0 and set(sequence) <= {"SE", "IR", "GR", "EP"}
+    dataset.ScanningSequence = list(sequence) if is_known else "RM"
+    dataset.SequenceVariant, dataset.ScanOptions, dataset.EchoTrainLength = "NONE", "", None
+    dimensions = text(source, "MRAcquisitionType")
+    dataset.MRAcquisitionType = dimensions if dimensions in ("2D", "3D") else ""
+    timing = frame_group(source, "MRTimingAndRelatedParametersSequence")
+    echo = number(frame_group(source, "MREchoSequence"), "EffectiveEchoTime")
+    times = {
+        "RepetitionTime": number(timing, "RepetitionTime"),
+        "EchoTime": echo or number(source, "EchoTime"),
+    }
+    if is_known and "IR" in sequence:
+        times["InversionTime"] = number(source, "InversionTime")
+    dataset.update({keyword: decimals(time) if time else None for keyword, time in times.items()})
+    return dataset
+
+
+def _describe_slices(
+    dataset: Dataset, target: Target, items: Sequence[Item], legend: list[str]
+) -> None:
+    place_in_frame(dataset, target)
+    # Pixels cannot say that a tract is doubtful, so the series' name does.
+    if statuses := sorted({item.status for item in items if item.status}):
+        dataset.SeriesDescription = fitted(f"{dataset.SeriesDescription}, some {statuses[0]}")
+    lying = text(target.series.header, "PatientPosition")
+    dataset.PatientPosition = lying if lying in _POSITIONS else ""
+    dataset.ImageComments = fitted("; ".join([NOTICE, *legend]), 10240)
+    dataset.ImageOrientationPatient = target.orientation
+    dataset.PixelSpacing = target.pixel_spacing
+    dataset.SliceThickness = target.slice_spacing
+    dataset.Columns, dataset.Rows = target.grid.shape[:2]
+    dataset.PixelRepresentation = 0
+    dataset.BurnedInAnnotation = "NO"  # this field means text that names the patient
+
+
+def _write_slices(
+    dataset: Dataset, target: Target, pixels: np.ndarray, folder: Path, stem: str
+) -> list[Path]:
+    files = []
+    for index in range(pixels.shape[2]):
+        report(f"Writing the {stem} slices", index / pixels.shape[2])
+        dataset.InstanceNumber = index + 1
+        dataset.ImagePositionPatient = target.position(index)
+        dataset.pop("SourceImageSequence", None)
+        if index in target.sources:
+            dataset.SourceImageSequence = [reference_to(target.sources[index])]
+        dataset.PixelData = pixels[:, :, index].swapaxes(0, 1).tobytes()
+        files.append(save(dataset, folder / f"{stem}-{index + 1:04}.dcm"))
+    return files

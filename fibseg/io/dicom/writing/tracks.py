@@ -1,0 +1,51 @@
+"""Tractography Results: a track set for each tract."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydicom.uid import TractographyResultsStorage
+
+from fibseg._base.progress import report
+from fibseg.io.dicom.writing import codes
+from fibseg.io.dicom.writing.derived import (
+    algorithm,
+    coded,
+    dataset_of,
+    fitted,
+    label_content,
+    list_references,
+    new_series,
+    place_in_frame,
+    references_to,
+    save,
+)
+from fibseg.io.dicom.writing.items import Item
+from fibseg.io.dicom.writing.target import Target
+
+
+def write_tracks(
+    target: Target, tracts: Sequence[Item], path: Path, model: str | None, tracking: str | None
+) -> list[Path]:
+    dataset = new_series(target, TractographyResultsStorage, "MR", "fibseg tracks", 9004)
+    place_in_frame(dataset, target)
+    label_content(dataset, "TRACTS")
+    dataset.PatientPosition = ""
+    dataset.ReferencedInstanceSequence = references_to(target.series.instances)
+    list_references(dataset, target, target.series.instances)
+    dataset.TrackSetSequence = []
+    for count, tract in enumerate(tracts, 1):
+        report("Writing the tracks", count / len(tracts))
+        lines = [dataset_of(PointCoordinatesData=line.tobytes()) for line in tract.lines()]
+        dataset.TrackSetSequence.append(
+            dataset_of(
+                TrackSetNumber=count,
+                TrackSetLabel=fitted(tract.name),
+                TrackSetDescription=fitted(tract.name, 1024),
+                TrackSetAnatomicalTypeCodeSequence=coded(codes.WHITE_MATTER),
+                RecommendedDisplayCIELabValue=tract.cielab,
+                DiffusionModelCodeSequence=coded(codes.MODELS[model]),
+                TrackingAlgorithmIdentificationSequence=algorithm(codes.TRACKING[tracking]),
+                TrackSequence=lines,
+            )
+        )
+    return [save(dataset, path, (tract.name for tract in tracts))]
