@@ -64,8 +64,8 @@ def anatomies_among(series: Sequence[Series], scan: Series | None) -> list[Serie
     elif len({one.patient for one in fit}) > 1:
         return fit
     preferences: list[Callable[[Series], bool]] = [
-        lambda one: one.kind == "T1",
         lambda one: scan is not None and one.study_uid == scan.study_uid,
+        lambda one: one.kind == "T1",
         lambda one: "DERIVED" not in one.image_type,
     ]
     for is_preferred in preferences:
@@ -74,9 +74,16 @@ def anatomies_among(series: Sequence[Series], scan: Series | None) -> list[Serie
 
 
 def only(candidates: Sequence[Series], role: str, keyword: str, *, prefix: str = "") -> Series:
-    """Return the one candidate, or ask. An answer is ``prefix`` and the key of a series."""
-    if len(candidates) == 1:
-        return candidates[0]
+    """Return the one candidate, or raise the `question`."""
+    if len(candidates) > 1:
+        raise question(candidates, role, keyword, prefix=prefix)
+    return candidates[0]
+
+
+def question(
+    candidates: Sequence[Series], role: str, keyword: str, *, prefix: str = ""
+) -> MissingFact:
+    """Ask which series has a role. An answer is ``prefix`` and the key of a series."""
     patients = list(dict.fromkeys(one.patient for one in candidates))
     answers: dict[str, dict[str, str | int]] = {}
     for one in candidates:
@@ -94,7 +101,7 @@ def only(candidates: Sequence[Series], role: str, keyword: str, *, prefix: str =
     if keyword in ("reverse", "anatomy") and not prefix:
         answers["None of them"] = {keyword: "none"}
         way_out += f", or --{keyword} none"
-    raise MissingFact(
+    return MissingFact(
         f"{candidates[0].source}: {len(candidates)} series{whose} could be {role} ({listed}); "
         f"choose with {way_out}",
         f"Which series is {role}?",

@@ -18,6 +18,7 @@ from fibseg.io.dicom.choice import (
     may_be_reversed,
     only,
     partners_among,
+    question,
     scans_among,
 )
 from fibseg.io.dicom.detection import PathLike, files_under, is_dicom_file, is_zip, split_series
@@ -193,6 +194,9 @@ class Study:
             return None
         if key is None or key == "auto":
             found = anatomies_among(self.series, scan)
+            # Another visit's image may be out of date, or, once anonymised, another patient's.
+            if found and found[0].study_uid != scan.study_uid:
+                raise question(found, "the anatomy, though of another visit", "anatomy")
             return only(found, "the anatomy", "anatomy") if found else None
         anatomy = self.get(key, "anatomy")
         require_same_patient(scan, anatomy)

@@ -156,6 +156,23 @@ def test_patients_are_never_mixed(unpacked, tmp_path):
         assert study.choose().scan.identity.id == "SIEMENS_MOSAIC"
 
 
+def test_an_anatomy_of_another_visit_is_asked_about(unpacked, tmp_path):
+    patient = forms.patient_of(copied(unpacked("siemens_mosaic")[:8], tmp_path)[0])
+    forms.write_classic(tmp_path, forms.ramp(), **patient | {"StudyInstanceUID": "2.25.9"})
+    with open_study(tmp_path) as study:
+        with pytest.raises(MissingFact, match="another visit"):
+            study.choose()
+        assert study.choose(anatomy=2).anatomy.kind == "T1"
+
+
+def test_a_ct_made_from_the_real_t1_can_be_the_anatomy(xa30, tmp_path):
+    ct = forms.with_contrast(xa30.volume(xa30.get(5)), "CT")
+    forms.write_classic(tmp_path, ct, "CT", **forms.patient_of(xa30.get(5).instances[0].path))
+    with open_study(tmp_path) as study:
+        volume = study.volume(study.choose_anatomy(of=xa30.get(10)))
+    assert np.array_equal(volume.resampled(ct.grid, order=0).data, ct.data)
+
+
 def test_two_t1s_are_asked_about(unpacked, tmp_path):
     patient = forms.patient_of(copied(unpacked("siemens_mosaic")[:8], tmp_path)[0])
     for number, kind in ((7, "T2"), (8, "T1"), (9, "T1")):

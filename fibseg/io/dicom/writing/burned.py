@@ -176,7 +176,8 @@ def _mr_series(target: Target) -> Dataset:
     }
     if is_known and "IR" in sequence:
         times["InversionTime"] = number(source, "InversionTime")
-    dataset.update({keyword: decimals(time) if time else None for keyword, time in times.items()})
+    for keyword, time in times.items():
+        setattr(dataset, keyword, decimals(time) if time else None)
     return dataset
 
 

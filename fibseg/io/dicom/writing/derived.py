@@ -31,7 +31,8 @@ _KEPT_END = 28  # bytes of a long label: its side and its status stand there
 
 def dataset_of(**fields: Any) -> Dataset:
     dataset = Dataset()
-    dataset.update(fields)
+    for keyword, value in fields.items():
+        setattr(dataset, keyword, value)
     return dataset
 
 
@@ -67,25 +68,23 @@ def new_series(target: Target, sop_class: str, modality: str, what: str, number:
     """Start the header of a new series in the target's study."""
     now = datetime.now()
     day, time = now.strftime("%Y%m%d"), now.strftime("%H%M%S")
-    dataset = _patient_and_study(target)
-    dataset.update(
-        {
-            "SOPClassUID": sop_class,
-            "Modality": modality,
-            "SeriesInstanceUID": generate_uid(),
-            "SeriesNumber": number,
-            "SeriesDescription": fitted(what, 64 - len(_MARK)) + _MARK,
-            "InstanceNumber": 1,
-            "ImageType": ["DERIVED", "SECONDARY"],
-            "ContentQualification": "RESEARCH",
-            "DerivationDescription": f"Made by fibseg. {NOTICE}.",
-            "BodyPartExamined": "BRAIN",
-            "Manufacturer": MAKER,
-            "ManufacturerModelName": MAKER,
-            "DeviceSerialNumber": "0",
-            "SoftwareVersions": version("fibseg"),
-        }
+    dataset = dataset_of(
+        SOPClassUID=sop_class,
+        Modality=modality,
+        SeriesInstanceUID=generate_uid(),
+        SeriesNumber=number,
+        SeriesDescription=fitted(what, 64 - len(_MARK)) + _MARK,
+        InstanceNumber=1,
+        ImageType=["DERIVED", "SECONDARY"],
+        ContentQualification="RESEARCH",
+        DerivationDescription=f"Made by fibseg. {NOTICE}.",
+        BodyPartExamined="BRAIN",
+        Manufacturer=MAKER,
+        ManufacturerModelName=MAKER,
+        DeviceSerialNumber="0",
+        SoftwareVersions=version("fibseg"),
     )
+    dataset.update(_patient_and_study(target))
     dataset.SeriesDate = dataset.ContentDate = dataset.InstanceCreationDate = day
     dataset.SeriesTime = dataset.ContentTime = dataset.InstanceCreationTime = time
     return dataset

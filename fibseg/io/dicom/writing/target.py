@@ -161,7 +161,7 @@ def _upright(image: Volume) -> Volume:
     if image.data.ndim != 3:
         raise InputError("the anatomy is no grey 3D image; choose another for the DICOM exports")
     cuts = [_turned(image, np.array(_USUAL_AXES[across], float)) for across in (2, 0, 1)]
-    volume = next((cut for cut in cuts if np.isclose(*cut.grid.voxel_size[:2], rtol=1e-3)), cuts[0])
+    volume = next((cut for cut in cuts if np.ptp(cut.grid.voxel_size[:2]) < 1e-3), cuts[0])
     grid = volume.grid
     directions = grid.affine[:3, :3] / grid.voxel_size
     if np.allclose(directions.T @ directions, np.eye(3), atol=1e-4):
