@@ -19,6 +19,7 @@ _TITLE = r"[ -\[\]-~]{1,16}"  # printable ASCII without the backslash
 _ADDRESS = re.compile(rf"({_TITLE})@(\[[0-9a-fA-F:]+\]|[\w.-]+):([0-9]{{1,5}})")
 _MOST_CONTEXTS = 128  # kinds of file that one connection can offer
 _CONNECT_SECONDS = 10
+_LOST = "not sent, as the connection was lost"
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def send(folder: PathLike, to: str, *, calling: str = "FIBSEG", timeout: float =
             if sop_class not in accepted:
                 delivery.refused[file] = f"the PACS does not accept {sop_class.name}"
             elif not (is_alive and association.is_established):
-                delivery.refused[file] = "not sent, as the connection was lost"
+                delivery.refused[file] = _LOST
             else:
                 is_alive = _store(association, file, delivery)
     except BaseException:
@@ -121,8 +122,9 @@ def _store(association: Association, file: Path, delivery: Delivery) -> bool:
             raise ValueError("the file is cut short")
         answer = association.send_c_store(dataset)
     except Exception as error:  # a damaged file, or one whose compression the PACS does not take
-        delivery.refused[file] = f"not sent: {error}"
-        return True
+        is_alive = association.is_established  # it may have ended while the file was read
+        delivery.refused[file] = f"not sent: {error}" if is_alive else _LOST
+        return is_alive
     if "Status" not in answer:
         delivery.refused[file] = "the connection was lost before the PACS confirmed it"
         return False

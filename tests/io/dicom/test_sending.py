@@ -76,7 +76,7 @@ def test_a_pacs_that_dies_midway_and_is_then_down(cli, results, tmp_path):
         with listening(lambda _, done: done == 0.25 and pacs.kill()):
             delivery = send(results, pacs.address, timeout=5)
         assert (len(delivery.stored), len(delivery.refused)) == (4, 12)
-        assert all("connection was lost" in reason for reason in delivery.refused.values())
+        assert not [why for why in delivery.refused.values() if "connection was lost" not in why]
         uids = {pydicom.dcmread(file).SOPInstanceUID for file in delivery.stored}
         assert uids == set(pacs.stored())
     done = cli("send", results, "--to", pacs.address)
