@@ -7,7 +7,7 @@ first use, so that the command line answers without the numeric stack.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.2"
+__version__ = "0.2.0"
 
 _HOMES = {
     "FibsegWarning": "fibseg._base.errors",
@@ -20,12 +20,12 @@ _HOMES = {
     "load_fibers": "fibseg.io.tractograms",
     "save_fibers": "fibseg.io.tractograms",
     "mcpd": "fibseg.tracts.mcpd",
-    "name_like": "fibseg.tracts.recognition",
+    "name_like": "fibseg.case",
     "batch": "fibseg.workflow.batch.runner",
-    "Segmentation": "fibseg.tracts.segmentation",
+    "Segmentation": "fibseg.case",
     "track": "fibseg.workflow.tracking",
-    "segment": "fibseg.workflow.pipeline",
-    "run": "fibseg.workflow.pipeline",
+    "segment": "fibseg.workflow.commands",
+    "run": "fibseg.workflow.commands",
     "select": "fibseg.tracts.selection",
     "measure": "fibseg.workflow.measuring",
     "export": "fibseg.workflow.exports",

@@ -47,6 +47,7 @@ class FibsegWarning(UserWarning):
 
 
 _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
+_silent: ContextVar[bool] = ContextVar("silent", default=False)
 
 
 def warn(message: str) -> None:
@@ -54,7 +55,8 @@ def warn(message: str) -> None:
     for collected in _collectors.get():
         if message not in collected:
             collected.append(message)
-    warnings.warn(message, FibsegWarning, stacklevel=2)
+    if not _silent.get():
+        warnings.warn(message, FibsegWarning, stacklevel=2)
 
 
 @contextmanager
@@ -66,3 +68,15 @@ def collect_warnings() -> Iterator[list[str]]:
         yield collected
     finally:
         _collectors.reset(token)
+
+
+@contextmanager
+def silenced() -> Iterator[list[str]]:
+    """Gather the messages of `warn`, and pass them on to nobody."""
+    collected: list[str] = []
+    collectors, silent = _collectors.set((collected,)), _silent.set(True)
+    try:
+        yield collected
+    finally:
+        _collectors.reset(collectors)
+        _silent.reset(silent)

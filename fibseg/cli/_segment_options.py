@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fibseg.cli._tracking_options import Command
-from fibseg.tracts.clustering.settings import BEST_METHOD, DISTANCES, METHODS
-from fibseg.workflow.kinds import BUNDLE_FILES
+from fibseg.tracts.clustering.settings import DEFAULT_METHOD, DISTANCES, METHODS
+from fibseg.workflow.kinds import EXTRAS
 
 if TYPE_CHECKING:
-    from fibseg.tracts.segmentation import Segmentation
+    from fibseg.case import Segmentation
 
 _FILE = click.Path(path_type=Path)
 
 _SETTINGS: dict[str, dict[str, Any]] = {
     "--method": {
-        "type": click.Choice(METHODS),
-        "help": f"How fibers are clustered.  [default: {BEST_METHOD}]",
+        "type": click.Choice(list(METHODS)),
+        "help": f"How fibers are clustered.  [default: {DEFAULT_METHOD}]",
     },
     "--distance": {
         "type": click.Choice(DISTANCES),
@@ -57,11 +57,22 @@ _CASE: dict[str, dict[str, Any]] = {
         "metavar": "NIFTI",
         "help": "A mask to measure each bundle's distance to. Repeatable.",
     },
+    "--anatomy": {
+        "metavar": "N|FILE|FOLDER",
+        "help": "A T1 or other image to align to the scan. Masks and DICOM are made for it.",
+    },
+    "--aligned": {"is_flag": True, "help": "The anatomy and the lesions lie on the scan already."},
+    "--split-lesion": {"is_flag": True, "help": "Make a lesion of each label of a mask."},
+    "--margin": {"type": float, "metavar": "MM", "help": "A safety margin around the lesions."},
     "--name": {"help": "The case's name in the report.  [default: from the file's name]"},
     "--export": {
-        "type": click.Choice([*BUNDLE_FILES, "links"]),
+        "type": click.Choice(EXTRAS),
         "multiple": True,
         "help": "Also write a file of this kind for each bundle, or the links. Repeatable.",
+    },
+    "--out-space": {
+        "type": click.Choice(["ras", "lps"], case_sensitive=False),
+        "help": "The axes of exported VTK files; MITK needs lps.  [default: ras]",
     },
     "--no-pictures": {"is_flag": True, "help": "Draw nothing in 3D."},
 }
@@ -99,7 +110,10 @@ def pop_case(options: dict[str, Any]) -> dict[str, Any]:
         named = "=" in text and not os.path.lexists(text)
         add_map(maps, *(text.split("=", 1) if named else ("", text)))
     renamed = {"lesions": options.pop("lesion"), "pictures": not options.pop("no_pictures")}
-    return {"maps": maps, **renamed} | {k: options.pop(k) for k in ("links", "name", "export")}
+    names = [flag[2:].replace("-", "_") for flag in _CASE]
+    return {"maps": maps, **renamed} | {
+        name: options.pop(name) for name in names if name in options
+    }
 
 
 def summary(segmentation: Segmentation, out: Path) -> str:

@@ -46,7 +46,7 @@ _PATH = click.Path(path_type=Path)
 @segment_options
 @click.option(
     "--space",
-    type=click.Choice(["ras", "lps"], case_sensitive=False),
+    type=click.Choice(["ras", "lps", "unknown"], case_sensitive=False),
     help="The axes of VTK files that do not state them.",
 )
 @click.option("--reference", type=_PATH, metavar="NIFTI", help="The image of all tractograms.")

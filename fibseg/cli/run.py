@@ -23,8 +23,8 @@ def command(dwi: Path | None, sample: bool, out: Path, **options: Any) -> None:
     if (dwi is not None) == sample:
         raise click.UsageError("give either a diffusion scan or --sample")
     with progress_bar():
-        from fibseg.workflow.pipeline import Job, run_scan
+        from fibseg.workflow.pipeline import run_scan, split_options
 
-        job = Job(settings=shared.pop_segment(options), **shared.pop_case(options))
-        segmentation = run_scan(dwi, out, job, pop_tracking(options))
+        chosen = shared.pop_segment(options) | shared.pop_case(options) | pop_tracking(options)
+        segmentation = run_scan(dwi, out, *split_options(chosen))
     click.echo(shared.summary(segmentation, out))

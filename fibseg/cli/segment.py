@@ -22,7 +22,7 @@ from fibseg.cli._terminal import progress_bar
 )
 @click.option(
     "--space",
-    type=click.Choice(["ras", "lps"], case_sensitive=False),
+    type=click.Choice(["ras", "lps", "unknown"], case_sensitive=False),
     help="The axes of FIBERS, if it is a VTK file that does not state them.",
 )
 @click.option("--sample", type=click.IntRange(min=1), metavar="N", help="Use N fibers at random.")
@@ -32,7 +32,7 @@ def command(source: Path, out: Path, **options: Any) -> None:
     FIBERS is a tractogram, or a .fibseg case whose results are to be written again.
     """
     with progress_bar():
-        from fibseg.workflow.pipeline import segment
+        from fibseg.workflow.commands import segment
 
         chosen = shared.pop_segment(options) | shared.pop_case(options)
         segmentation = segment(source, out, **chosen, **options)

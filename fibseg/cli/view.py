@@ -24,7 +24,7 @@ _DEBIAN_PACKAGES = (
 @click.option("--sample", is_flag=True, help="Open the generated sample scan.")
 @click.option(
     "--space",
-    type=click.Choice(["ras", "lps"], case_sensitive=False),
+    type=click.Choice(["ras", "lps", "unknown"], case_sensitive=False),
     help="Axes of a VTK file that does not state them; else the app asks.",
 )
 @click.option(

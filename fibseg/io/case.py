@@ -1,25 +1,23 @@
 """The case file: a zip of one JSON record and numpy arrays. docs/case-file.md describes it."""
 
-import hashlib
 import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fibseg import __version__
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
 from fibseg.io.atomic import staged_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SUFFIX = ".fibseg"
 _RECORD = "case.json"
 _COLUMNS = ("per_point", "per_fiber", "groups")
@@ -31,13 +29,10 @@ class CaseFile(NamedTuple):
     record: dict[str, Any]
     arrays: dict[str, np.ndarray]
     fibers: Fibers
-    images: dict[str, Path]
 
 
-def save_case(
-    case: CaseFile, path: str | os.PathLike[str], *, final_folder: Path | None = None
-) -> None:
-    fibers, folder = case.fibers, Path(path).resolve().parent
+def save_case(case: CaseFile, path: str | os.PathLike[str], sources: Iterable[Path] = ()) -> None:
+    fibers = case.fibers
     plain = {"points": fibers.points, "offsets": fibers.offsets}
     for kind in _COLUMNS:
         plain |= {f"{kind}{n}": values for n, values in enumerate(getattr(fibers, kind).values())}
@@ -52,10 +47,12 @@ def save_case(
             "grid": grid and {"shape": grid.shape, "affine": grid.affine},
             "sides_known": fibers.sides_known,
         },
-        "images": _image_records(case.images, folder, final_folder or folder),
     }
     text = json.dumps(record, default=_plain)
-    with staged_file(path) as scratch, zipfile.ZipFile(scratch, "w", compresslevel=1) as archive:
+    with (
+        staged_file(path, sources=sources) as scratch,
+        zipfile.ZipFile(scratch, "w", compresslevel=1) as archive,
+    ):
         # Coordinates hardly shrink, and autosave writes them after every change.
         for arrays, packing in ((plain, zipfile.ZIP_STORED), (case.arrays, zipfile.ZIP_DEFLATED)):
             archive.compression = packing
@@ -84,7 +81,7 @@ def load_case(path: str | os.PathLike[str]) -> CaseFile:
                 with archive.open(name) as stream:
                     arrays[name.removesuffix(".npy")] = np.lib.format.read_array(stream)
         fibers = _fibers(record["fibers"], arrays)
-        return CaseFile(record, arrays, fibers, _found_images(record["images"], Path(path)))
+        return CaseFile(record, arrays, fibers)
 
 
 class _Refused(InputError):
@@ -134,44 +131,6 @@ def _fibers(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fibers:
         grid=grid and Grid(tuple(grid["shape"]), np.array(grid["affine"], float)),
         sides_known=bool(record["sides_known"]),
     )
-
-
-def _image_records(images: dict[str, Path], folder: Path, final: Path) -> dict[str, dict[str, str]]:
-    records = {}
-    for role, image in images.items():
-        image = Path(image).resolve()
-        if not image.is_file():
-            warn(f"{image}: the {role} image is gone, so the case no longer refers to it")
-            continue
-        base = folder if image.is_relative_to(folder) else final.resolve()
-        # Windows has no relative path to another drive.
-        place = Path(os.path.relpath(image, base)) if image.anchor == base.anchor else image
-        records[role] = {"path": place.as_posix(), "sha256": checksum(image)}
-    return records
-
-
-def _found_images(records: dict[str, dict[str, str]], case: Path) -> dict[str, Path]:
-    images = {}
-    for role, record in records.items():
-        image = (case.resolve().parent / record["path"]).resolve()
-        if not image.is_file():
-            warn(f"{case}: its {role} image is not at {record['path']}; the case opens without it")
-        elif checksum(image) != record["sha256"]:
-            warn(f"{case}: {record['path']} has changed since it was saved, and is left out")
-        else:
-            images[role] = image
-    return images
-
-
-def checksum(path: Path) -> str:
-    status = path.stat()
-    return _checksum(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=256)
-def _checksum(path: Path, *_stamp: int) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _plain(value: object) -> Any:

@@ -21,7 +21,7 @@ from fibseg.render.marks import Body, Mark
 from fibseg.render.strands import Strands, bundle_colors, fair_sample
 
 if TYPE_CHECKING:
-    from fibseg.tracts.segmentation import Segmentation
+    from fibseg.case import Segmentation
 
 _PATIENCE_SECONDS = 600
 

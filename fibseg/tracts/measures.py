@@ -1,29 +1,27 @@
 """Each bundle's figures: size, scalar maps, profiles, lesions, and left against right."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
+from fibseg.data.fibers import Fibers
+from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
+from fibseg.tracts.bundles import OUTLIERS_NAME, Bundle
 from fibseg.tracts.lesion import Approach, Lesion
 from fibseg.tracts.profiles import Profile, profile
 from fibseg.tracts.sampling import Sampler, mean_and_sd
 from fibseg.tracts.sides import midline_of, named_pairs, side_warnings
 from fibseg.tracts.voxels import volume_mm3
 
-if TYPE_CHECKING:
-    from fibseg.tracts.segmentation import Segmentation
-
 OUTLIERS = -1
 
 _STRAY_MM = 60  # a lesion this far from every fiber is likely in another space
-_MISSED_SHARE = 0.01
+_LEAST_COVERED = 0.95  # of a bundle's length; a mean over less would be another bundle's
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +35,8 @@ class BundleMeasures:
     figures: dict[str, float]
     profile: Profile | None
     approaches: tuple[Approach | None, ...]  # one for each lesion
+    candidate: str = ""  # the name of a doubtful tract, whose own is empty
+    status: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ class Pair:
     def figures(self) -> Iterator[tuple[str, float, float, float]]:
         """Yield each figure's name, both values and the asymmetry (L − R) / (L + R)."""
         for column, left in self.left.figures.items():
-            if not column.endswith("_sd"):
+            if not column.endswith(("_sd", "_covered")):
                 right = self.right.figures[column]
                 comparable = min(left, right) >= 0 and left + right > 0
                 yield column, left, right, (left - right) / (left + right) if comparable else np.nan
@@ -75,59 +75,90 @@ class Measures:
                 row[f"{lesion}_distance_mm"] = near.distance if near else np.nan
                 row[f"{lesion}_nearest_fiber"] = near.fiber if near else None
                 row[f"{lesion}_fibers_through"] = len(near.through) if near else 0
-            rows.append(row)
+            rows.append(row | {"candidate": bundle.candidate, "status": bundle.status})
         return rows
 
 
-def measure_bundles(segmentation: Segmentation, maps: Mapping[str, Volume]) -> Measures:
-    fibers = segmentation.fibers
+def measure_bundles(
+    fibers: Fibers, bundles: Sequence[Bundle], regions: Sequence[Region], maps: Mapping[str, Volume]
+) -> Measures:
+    """Measure these bundles, and the fibers in none of them as the outliers."""
     for name, volume in maps.items():
         if volume.data.ndim != 3:
             raise InputError(f"{name}: a map is one 3D volume; choose a scalar image such as FA")
     samplers = {name: Sampler(volume) for name, volume in maps.items()}
     integrals = {name: sampler.integrals(fibers) for name, sampler in samplers.items()}
-    lesions = tuple(Lesion(fibers, r) for r in segmentation.regions if r.role == "lesion")
-    grid = counting_grid(segmentation, maps)
+    lesions = tuple(Lesion(fibers, region) for region in regions if region.role == "lesion")
+    grid, usable, left_over = counting_grid(fibers, maps), fibers.usable, np.ones(len(fibers), bool)
 
-    groups = [(b.label, b.name, b.title, b.color, b.fibers) for b in segmentation.bundles]
-    if len(outliers := np.flatnonzero(segmentation.labels == OUTLIERS)):
-        groups.append((OUTLIERS, "outliers", "Outliers", "#8a8f98", outliers))
-    bundles, usable = [], fibers.usable
-    for done, (label, name, title, color, numbers) in enumerate(groups):
-        report("Measuring the bundles", done / len(groups))
+    def figures_of(numbers: np.ndarray) -> dict[str, float]:
         curves = numbers[usable[numbers]]
+        length = fibers.lengths[curves].sum() or np.nan
         figures = {
             "fibers": len(numbers),
-            "length_mm": float(fibers.lengths[curves].mean()) if len(curves) else np.nan,
+            "length_mm": float(length / max(len(curves), 1)),
             "volume_mm3": volume_mm3(fibers, curves, grid),
         }
         for key, sums in integrals.items():
-            mean, sd = mean_and_sd(sums[curves].sum(axis=0))
-            figures |= {f"{key}_mean": float(mean), f"{key}_sd": float(sd)}
-        along = profile(fibers, curves, samplers) if label != OUTLIERS else None
-        near = tuple(lesion.approach(numbers) for lesion in lesions)
-        bundles.append(BundleMeasures(label, name, title, color, figures, along, near))
+            total = sums[curves].sum(axis=0)
+            covered = round(float(total[0] / length), 4)
+            mean, sd = mean_and_sd(total) if covered >= _LEAST_COVERED else (np.nan, np.nan)
+            figures |= {
+                f"{key}_mean": float(mean),
+                f"{key}_sd": float(sd),
+                f"{key}_covered": covered,
+            }
+        return figures
 
-    names = {row: bundle.name for row, bundle in enumerate(bundles)}
-    pairs = tuple(Pair(name, bundles[a], bundles[b]) for name, a, b in named_pairs(names))
-    total = fibers.lengths[usable].sum()
-    warnings = [
-        f"{1 - known / total:.0%} of the fibers' length has no value in the map {name!r} and is "
-        "left out of its figures; check that the map belongs to these fibers"
-        for name, sums in integrals.items()
-        if (known := sums[usable, 0].sum()) < (1 - _MISSED_SHARE) * total
-    ]
-    warnings += _lesion_warnings(lesions, maps.get("fa"), bundles)
-    warnings += side_warnings(segmentation, midline_of(maps.get("fa")))
-    return Measures(tuple(bundles), tuple(maps), lesions, pairs, grid, tuple(warnings))
+    rows = []
+    for done, bundle in enumerate(bundles):
+        report("Measuring the bundles", done / len(bundles))
+        left_over[bundle.fibers] = False
+        rows.append(
+            BundleMeasures(
+                bundle.label,
+                bundle.name,
+                bundle.title,
+                bundle.color,
+                figures_of(bundle.fibers),
+                profile(fibers, bundle.fibers, samplers),
+                tuple(lesion.approach(bundle.fibers) for lesion in lesions),
+                bundle.candidate,
+                bundle.status,
+            )
+        )
+    pairs = tuple(
+        Pair(name, rows[left], rows[right])
+        for name, left, right in named_pairs({place: row.name for place, row in enumerate(rows)})
+    )
+    if len(outliers := np.flatnonzero(left_over)):
+        near, figures = tuple(lesion.approach(outliers) for lesion in lesions), figures_of(outliers)
+        rows.append(
+            BundleMeasures(OUTLIERS, OUTLIERS_NAME, "Outliers", "#8a8f98", figures, None, near)
+        )
+    warnings = (
+        *_coverage_warnings(maps, rows),
+        *_lesion_warnings(lesions, maps.get("fa"), rows),
+        *side_warnings(fibers, [b.tract for b in bundles if b.tract], midline_of(maps.get("fa"))),
+    )
+    return Measures(tuple(rows), tuple(maps), lesions, pairs, grid, warnings)
 
 
-def counting_grid(segmentation: Segmentation, maps: Mapping[str, Volume]) -> Grid:
+def _coverage_warnings(maps: Mapping[str, Volume], rows: list[BundleMeasures]) -> Iterator[str]:
+    for name in maps:
+        if bare := [row for row in rows if row.figures[f"{name}_covered"] < _LEAST_COVERED]:
+            yield (
+                f"the map {name!r} covers under {_LEAST_COVERED:.0%} of the length of {len(bare)} "
+                "bundle(s), so their figures for it are empty; check that it is of this scan"
+            )
+
+
+def counting_grid(fibers: Fibers, maps: Mapping[str, Volume]) -> Grid:
     """Return the grid of FA, else the tractogram's, else the first map's, else one of 1 mm."""
     if "fa" in maps:
         return maps["fa"].grid
     others = [volume.grid for volume in maps.values()]
-    return segmentation.fibers.grid or next(iter(others), Grid((1, 1, 1), np.eye(4)))
+    return fibers.grid or next(iter(others), Grid((1, 1, 1), np.eye(4)))
 
 
 def _lesion_warnings(

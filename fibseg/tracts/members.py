@@ -1,4 +1,4 @@
-"""A segmentation's fibers as a table of partitions, for any function of `fibseg.ensemble`."""
+"""Fibers as a table of partitions, for any function of `fibseg.ensemble`."""
 
 from dataclasses import dataclass
 
@@ -7,8 +7,7 @@ import numpy as np
 from fibseg.data.links import Links
 from fibseg.tracts.clustering.engine import Engine
 from fibseg.tracts.clustering.ensemble import Members, usual_count
-from fibseg.tracts.clustering.settings import OWN_THRESHOLDS
-from fibseg.tracts.segmentation import Segmentation
+from fibseg.tracts.clustering.settings import ClusteringSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +35,10 @@ class FiberEnsemble:
         return result
 
 
-def fiber_ensemble(segmentation: Segmentation) -> FiberEnsemble:
-    """Return the members at the segmentation's T. Each linked fiber has a row of its own."""
-    engine, single = segmentation._engine_now, segmentation.method == "single"
-    threshold = OWN_THRESHOLDS["ensemble"] if single else segmentation.threshold
-    members = engine.members(segmentation.distance)
-    space, links = members.space, engine.inner(segmentation.links)
+def fiber_ensemble(engine: Engine, settings: ClusteringSettings, links: Links) -> FiberEnsemble:
+    """Return the members at these settings' T. Each linked fiber has a row of its own."""
+    threshold, members = engine.members_threshold(settings), engine.members(settings.distance)
+    space, links = members.space, engine.inner(links)
     partitions = members.partitions(threshold)
     prototypes = space.core[space.prototypes]
     extra = np.setdiff1d(links.members, prototypes)

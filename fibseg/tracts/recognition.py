@@ -1,6 +1,5 @@
 """Teach once: finding one case's named bundles in another."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -10,11 +9,10 @@ from scipy.spatial import KDTree
 
 from fibseg._base.errors import InputError, warn
 from fibseg.data.fibers import Fibers
-from fibseg.data.links import Links
+from fibseg.tracts.bundles import Bundle
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.neighbours import nearest
 from fibseg.tracts.registration import align, faces_backward, some, typical_gap
-from fibseg.tracts.segmentation import Segmentation
 
 FOUND_FROM = 0.5  # the confidence below which a bundle is missing, unless more is asked for
 SURE_FROM = 0.85  # below this a neighbouring tract can pass for it, so a person is asked to look
@@ -29,19 +27,6 @@ _UNLIKE_MM = 6.5  # two brains' typical gap is below this; that of unrelated cur
 
 
 @dataclass(frozen=True)
-class Match:
-    """What became of one named bundle of the example. ``fibers`` is 0 if it is missing."""
-
-    name: str
-    confidence: float
-    fibers: int
-
-    @property
-    def missing(self) -> bool:
-        return not self.fibers
-
-
-@dataclass(frozen=True)
 class Example:
     """A sample of a case's fibers. Those of no named bundle have the label -1."""
 
@@ -52,78 +37,20 @@ class Example:
     sides_known: bool
 
     @classmethod
-    def of(cls, case: "Example | Segmentation | str | os.PathLike[str]") -> "Example":
-        if isinstance(case, Example):
-            return case
-        loaded = case if isinstance(case, Segmentation) else Segmentation.load(case)
-        named = [bundle for bundle in loaded.bundles if bundle.name]
-        if not named:
-            source = "the example" if case is loaded else f"{case}:"
-            raise InputError(f"{source} has no named bundle; name some in the app, and save it")
-        labels = np.full(len(loaded.fibers), -1)
+    def of(cls, fibers: Fibers, named: Sequence[Bundle]) -> "Example":
+        labels = np.full(len(fibers), -1)
         chosen = [some(len(labels), _EXAMPLE_FIBERS)]
         for number, bundle in enumerate(named):
             labels[bundle.fibers] = number
             chosen.append(bundle.fibers[some(len(bundle.fibers), _PER_BUNDLE)])
-        kept = np.intersect1d(np.concatenate(chosen), np.flatnonzero(loaded.fibers.usable))
+        kept = np.intersect1d(np.concatenate(chosen), np.flatnonzero(fibers.usable))
         return cls(
             tuple(bundle.name for bundle in named),
             tuple(bundle.color for bundle in named),
-            resample(loaded.fibers.take(kept), _POINTS),
+            resample(fibers.take(kept), _POINTS),
             labels[kept],
-            loaded.fibers.sides_known,
+            fibers.sides_known,
         )
-
-
-def name_like(
-    segmentation: Segmentation,
-    example: "Example | Segmentation | str | os.PathLike[str]",
-    *,
-    min_confidence: float = FOUND_FROM,
-) -> list[Match]:
-    """Find the example's named bundles, and make each a named, locked bundle, in one step.
-
-    Links hold, and bundles that are already named or locked stay as they are. A bundle below
-    ``min_confidence``, from 0.5 to 1, is missing.
-    """
-    min_confidence = checked_confidence(min_confidence)
-    example = Example.of(example)
-    if not (example.sides_known and segmentation.fibers.sides_known):
-        which = "this case" if example.sides_known else "the example"
-        warn(f"the sides of {which} are unknown, so left and right names may be swapped")
-    labels, confidence = recognise(segmentation.fibers, example)
-    # Rounded first, so that a match whose confidence equals the limit meets it.
-    confidence = confidence.round(3)
-    labels[confidence[labels] < min_confidence] = -1
-    present = {bundle.name: len(bundle.fibers) for bundle in segmentation.bundles if bundle.name}
-    fixed = np.zeros(len(labels), bool)
-    for bundle in segmentation.bundles:
-        fixed[bundle.fibers] = bundle.locked or bool(bundle.name)
-    labels[fixed] = -1
-    _honour(segmentation.links, labels, fixed | ~segmentation.fibers.usable)
-
-    matches = []
-    with segmentation.step("Name bundles like the example"):
-        # Reruns would otherwise move the bundles that a person has named.
-        for bundle in segmentation.bundles:
-            if bundle.name:
-                segmentation.lock(bundle)
-        for number, (name, color) in enumerate(zip(example.names, example.colors, strict=True)):
-            found = np.flatnonzero(labels == number)
-            if len(found) and name not in present:
-                segmentation.recolor(segmentation.make_bundle(found, name=name), color)
-            size = present.get(name, len(found))
-            matches.append(Match(name, float(confidence[number]), size))
-    # Told apart, so that nobody takes a refused tract for a destroyed one.
-    refused = [m.name for m in matches if m.missing and FOUND_FROM <= m.confidence < min_confidence]
-    if missing := [m.name for m in matches if m.missing and m.name not in refused]:
-        warn(f"not found, and so left unnamed: {_listed(missing)}")
-    if refused:
-        warn(f"perhaps there, but unnamed below confidence {min_confidence:g}: {_listed(refused)}")
-    doubtful = [m.name for m in matches if m.fibers and m.confidence < SURE_FROM]
-    if doubtful := [name for name in doubtful if name not in present]:
-        warn(f"found with low confidence, so check against the anatomy: {_listed(doubtful)}")
-    return matches
 
 
 def checked_confidence(limit: float) -> float:
@@ -222,19 +149,3 @@ def _vote(labels: np.ndarray, distances: np.ndarray) -> np.ndarray:
     weights = ((distances[:, :1] + 1e-3) / (distances + 1e-3)) ** 6
     support = [((labels == own[:, None]) * weights).sum(axis=1) for own in labels.T]
     return labels[np.arange(len(labels)), np.argmax(support, axis=0)]
-
-
-def _honour(links: Links, labels: np.ndarray, fixed: np.ndarray) -> None:
-    """Give each must-link group its commonest label, and part the groups that must stay apart."""
-    members = links.members
-    groups = np.array([links.group_of(member) for member in members.tolist()])
-    for group in np.unique(groups):
-        own = members[groups == group]
-        labels[own] = -1 if fixed[own].any() else np.bincount(labels[own] + 1).argmax() - 1
-    for first, second in sorted(links.apart):
-        if labels[first] == labels[second]:
-            labels[members[groups == second]] = -1
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names))

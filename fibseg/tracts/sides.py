@@ -1,17 +1,13 @@
 """The side that a bundle's name states, the pairs that names form, and where they are wrong."""
 
-from __future__ import annotations
-
 import re
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
-
-if TYPE_CHECKING:
-    from fibseg.tracts.segmentation import Segmentation
+from fibseg.tracts.bundles import Tract
 
 _MIDLINE_MM = 5  # a bundle's centre must be this far on the wrong side to be called out
 _CENTRE_FIBERS = 200  # enough to place a bundle, and few enough to do so after every click
@@ -48,15 +44,13 @@ def midline_of(fa: Volume | None) -> float | None:
     return float(fa.grid.to_world(np.argwhere(brain).mean(axis=0))[0])
 
 
-def side_warnings(segmentation: Segmentation, midline: float | None) -> Iterator[str]:
+def side_warnings(fibers: Fibers, tracts: Sequence[Tract], midline: float | None) -> Iterator[str]:
     """Call out names that contradict the anatomy. x grows towards the patient's right."""
-    fibers, usable, names, x = segmentation.fibers, segmentation.fibers.usable, {}, {}
-    for bundle in segmentation.bundles:
-        if split_side(bundle.name)[0]:
-            sample = bundle.fibers[:: len(bundle.fibers) // _CENTRE_FIBERS + 1]
-            if lines := [fibers[number] for number in sample[usable[sample]]]:
-                names[bundle.label] = bundle.name
-                x[bundle.label] = np.concatenate(lines)[:, 0].mean(dtype=float)
+    names, x = {}, {}
+    for tract in tracts:
+        if split_side(tract.name)[0] and len(tract.fibers):
+            sample = fibers.take(tract.fibers[:: len(tract.fibers) // _CENTRE_FIBERS + 1])
+            names[tract.id], x[tract.id] = tract.name, sample.points[:, 0].mean(dtype=float)
     for _, left, right in named_pairs(names):
         if x[left] > x[right]:
             yield (

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fibseg.case import MEASURED_ROLES
 from fibseg.tracts.lesion import Approach
 from fibseg.tracts.measures import BundleMeasures, Measures
-from fibseg.workflow.measuring import TENSOR_MAPS
 
 _DIFFUSIVITIES = ("md", "ad", "rd")
 
@@ -55,7 +55,7 @@ def asymmetry_text(asymmetry: float) -> str:
 
 
 def _map_column(measures: Measures, name: str) -> Column:
-    key, title = f"{name}_mean", name.upper() if name in TENSOR_MAPS else name
+    key, title = f"{name}_mean", name.upper() if name in MEASURED_ROLES else name
     largest = np.nan_to_num(np.abs([bundle.figures[key] for bundle in measures.bundles])).max()
     if name in _DIFFUSIVITIES and 1e-5 < largest < 1e-2:  # other tools' maps may have other units
         return Column(key, title, "10⁻³ mm²/s", 1e3, ".2f", name)

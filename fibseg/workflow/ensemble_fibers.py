@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg.case import Segmentation
 from fibseg.data.links import Links
 from fibseg.tracts.mcpd import resample
-from fibseg.tracts.members import FiberEnsemble, fiber_ensemble
-from fibseg.tracts.segmentation import Segmentation
+from fibseg.tracts.members import FiberEnsemble
 from fibseg.workflow.ensemble_files import Record
 from fibseg.workflow.ensemble_inputs import Problem
 from fibseg.workflow.ensemble_run import Plan, run_ensemble
@@ -28,7 +28,7 @@ class FiberProblem:
 
     @classmethod
     def of(cls, segmentation: Segmentation) -> "FiberProblem":
-        members = fiber_ensemble(segmentation)
+        members = segmentation.ensemble_members()
         lines = resample(segmentation.fibers.take(members.prototypes), _DRAWN_POINTS)
         return cls(segmentation.name or "fibers", members, lines)
 

@@ -2,6 +2,8 @@
 
 FORMATS = ("trx", "trk", "trk.gz", "tck", "vtk", "vtp")
 BUNDLE_FILES = (*FORMATS, "mask", "density")
-KINDS = ("report", "tables", "case", "links", *BUNDLE_FILES)
+EXTRAS = (*BUNDLE_FILES, "links")  # what the commands write on request
+KINDS = ("report", "tables", "case", *EXTRAS)
 
 CASE = "case.fibseg"
+TRACKS = "tracks.trx"

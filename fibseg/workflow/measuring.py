@@ -1,41 +1,62 @@
 """Measuring a case by the maps that it refers to."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, warn
+from fibseg.case import MEASURED_ROLES, Segmentation
 from fibseg.data.volume import Volume
 from fibseg.io.images import PathLike, image_stem, load_volume
 from fibseg.tracts.measures import Measures, measure_bundles
-from fibseg.tracts.segmentation import Segmentation
-
-TENSOR_MAPS = ("fa", "md", "ra", "ad", "rd", "vr", "cl", "cp", "cs")
 
 Maps = Mapping[str, PathLike | Volume] | Iterable[PathLike] | PathLike
 
 
 def measure(segmentation: Segmentation, *, maps: Maps = ()) -> Measures:
-    """Measure each bundle by the case's own maps and lesions, and by further ``maps``.
+    """Measure each bundle by the case's own maps and lesions.
 
-    These are image files, or a dictionary from names to files or volumes.
+    Parameters
+    ----------
+    segmentation
+        The case.
+    maps
+        Further image files, or a dictionary from names to files or volumes.
+
+    Returns
+    -------
+    Measures
+        Its ``rows()`` are those of bundles.csv.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> from fibseg_samples.tiny import combs, ramp
+    >>> rows = fibseg.measure(fibseg.Segmentation(combs()), maps={"x": ramp()}).rows()
+    >>> rows[0]["fibers"], rows[0]["length_mm"], round(rows[0]["x_mean"], 1)
+    (10, 30.0, -35.5)
     """
-    return measure_bundles(segmentation, case_maps(segmentation, read_maps(named_maps(maps))))
+    measures = measure_case(segmentation, read_maps(named_maps(maps)))
+    for message in _absences(segmentation, measures.maps):
+        warn(message)
+    return measures
 
 
-def case_maps(segmentation: Segmentation, loaded: Mapping[str, Volume]) -> dict[str, Volume]:
-    """Return the case's maps followed by ``loaded``, reading only those that are not in it."""
-    roles = measured_roles(segmentation, [*segmentation.images, *loaded])
-    files = {role: segmentation.images[role] for role in roles if role not in loaded}
-    volumes = read_maps(files) | dict(loaded)
-    return {role: volumes[role] for role in dict.fromkeys([*roles, *loaded])}
+def measure_case(case: Segmentation, more: Mapping[str, Volume] = {}) -> Measures:
+    present = [role for role in case.map_roles if role in case.image_roles or role in more]
+    maps = {role: more.get(role) or case.image(role) for role in present} | dict(more)
+    measures = measure_bundles(case.fibers, case.bundles, case.regions, maps)
+    return replace(measures, warnings=(*_absences(case, maps), *measures.warnings))
 
 
-def measured_roles(segmentation: Segmentation, roles: Iterable[str]) -> list[str]:
-    """Return those of the images that are maps to measure, and not merely anatomy."""
-    wanted = dict.fromkeys([*TENSOR_MAPS, *segmentation.details.get("maps", ())])
-    present = set(roles)
-    return [role for role in wanted if role in present]
+def _absences(case: Segmentation, measured: Collection[str]) -> list[str]:
+    absent = [role for role in case.map_roles if role not in measured]
+    files = ", ".join(case.absent_images[role].name for role in absent)
+    message = (
+        f"there are no figures for {', '.join(absent)}; put back {files} as saved with the case"
+    )
+    return [message] if absent else []
 
 
 def named_maps(maps: Maps) -> dict[str, PathLike | Volume]:
@@ -51,7 +72,7 @@ def named_maps(maps: Maps) -> dict[str, PathLike | Volume]:
 def add_map(named: dict[str, PathLike | Volume], name: str, path: PathLike) -> None:
     stem = image_stem(path)
     last = re.split(r"[\W_]", stem)[-1].lower()
-    name = _map_name(name or (last if last in TENSOR_MAPS else stem))
+    name = _map_name(name or (last if last in MEASURED_ROLES else stem))
     if name in named:
         raise InputError(f"{path}: another map is also called {name!r}; name one, as NAME=FILE")
     named[name] = path
@@ -59,7 +80,7 @@ def add_map(named: dict[str, PathLike | Volume], name: str, path: PathLike) -> N
 
 def _map_name(name: str) -> str:
     """A map must not take the place of an image that further tracking reads."""
-    return f"{name}_map" if name in ("dwi", "mask", "tensor") else name
+    return f"{name}_map" if name in ("dwi", "mask", "tensor", "fod", "b0") else name
 
 
 def read_maps(named: Mapping[str, PathLike | Volume]) -> dict[str, Volume]:

@@ -14,13 +14,13 @@ import numpy as np
 from qtpy.QtCore import QTimer
 
 from fibseg._base.errors import InputError
+from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.io.images import load_volume, save_volume
 from fibseg.io.tractograms import load_fibers, save_fibers
 from fibseg.render.strands import Strands, fair_sample
-from fibseg.tracts.segmentation import Segmentation
-from fibseg.workflow.exports import grouped_fibers
+from fibseg.workflow.bundle_files import grouped_fibers
 from fibseg_napari import _samples
 from fibseg_napari._layers import layer_arguments, layer_volume, swap_axes
 from fibseg_napari._opening import kind_of, open_paths

@@ -9,6 +9,7 @@ import numpy as np
 
 from fibseg._base.errors import InputError, warn
 from fibseg._base.progress import report
+from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.diffusion.settings import TrackingSettings
@@ -16,7 +17,6 @@ from fibseg.io import tractograms
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import image_stem, is_dwi, is_image, load_grid, load_volume
 from fibseg.io.tractograms.box import check_overlap
-from fibseg.tracts.segmentation import Segmentation
 from fibseg_napari import _dialogs
 from fibseg_napari._alignment import placed
 from fibseg_napari._layers import MASK_OF_CASE, layer_arguments
@@ -142,7 +142,7 @@ def _open_case(workspace: Workspace, path: Path, then: Callable[[], object]) -> 
     def done(result: tuple[Segmentation, dict[str, Volume]]) -> None:
         workspace.open_segmentation(result[0], source=path, volumes=result[1])
         then()
-        workspace.run("Preparing the fibers", result[0]._prepare)
+        workspace.run("Preparing the fibers", result[0].prepare)
 
     if workspace.may_discard():
         workspace.run(f"Opening {path.name}", work, done)

@@ -20,7 +20,7 @@ from fibseg_napari._tasks import Task, Tasks
 if TYPE_CHECKING:
     import napari
 
-    from fibseg.tracts.segmentation import Bundle, Segmentation
+    from fibseg.case import Bundle, Segmentation
 
 
 class Workspace(QObject):
@@ -296,7 +296,7 @@ class Workspace(QObject):
         self.changed.emit()
         known, self._fibers = self._fibers, self.segmentation.fibers
         if known is not self._fibers and not self.busy:  # or the next click would wait for it
-            self.run("Preparing the fibers", self.segmentation._prepare)
+            self.run("Preparing the fibers", self.segmentation.prepare)
 
     def _heir(self, gone: Bundle) -> int | None:
         """Return the id of the bundle that took most fibers of one that is no more."""

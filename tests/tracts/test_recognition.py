@@ -3,6 +3,7 @@ import pytest
 
 from benchmarks.recognition import dice, five_subjects, found_names, halves, load_atlas, taught
 from fibseg import Fibers, FibsegWarning, InputError, Segmentation, name_like
+from fibseg.case import example_of
 from fibseg.tracts import recognition
 from fibseg.tracts.recognition import Example, recognise
 from fibseg_samples.phantom import true_fibers
@@ -147,7 +148,7 @@ def test_a_case_of_one_fiber_finds_itself():
 def test_an_example_without_names(tmp_path):
     Segmentation([[(0, 0, 0), (1, 0, 0)]]).save(tmp_path / "a.fibseg")
     with pytest.raises(InputError, match=r"a\.fibseg: has no named bundle"):
-        Example.of(tmp_path / "a.fibseg")
+        example_of(tmp_path / "a.fibseg")
 
 
 def sheet(xs):

@@ -87,7 +87,10 @@ def test_links_and_settings_reach_the_labels(cli, here):
         (["my fibers.tck", "--map", "4d.nii"], "4d.nii: a map is one 3D volume"),
         (["my fibers.tck", "--map", "ramp.nii.gz", "--map", "ramp.nii.gz"], "also called 'ramp'"),
         (["my fibers.tck", "--lesion", "empty.nii"], "empty.nii: the mask is empty"),
-        (["my fibers.tck", "--lesion", "away.nii", "--map", "fa=ramp.nii.gz"], "does not overlap"),
+        (
+            ["my fibers.tck", "--lesion", "away.nii", "--aligned", "--map", "fa=ramp.nii.gz"],
+            "does not overlap",
+        ),
         (["my fibers.tck", "--threshold", "-1"], "threshold"),
         (["my fibers.tck", "--method", "ensemble", "--consensus", "nope"], "nope"),
         (["far.fibseg"], "far.fibseg"),
@@ -163,7 +166,7 @@ def test_the_sample_runs_into_a_folder_that_can_be_moved(cli, tmp_path):
     out = (tmp_path / "first").rename(tmp_path / "moved")
     case = Segmentation.load(out / "case.fibseg")
     assert {"dwi", "fa", "tensor"} <= case.images.keys()
-    assert case.details["tracking"]["fibers"] == len(fibseg.load_fibers(out / "tracks.trx")) == 1000
+    assert case.provenance.tracking["fibers"] == len(fibseg.load_fibers(out / "tracks.trx")) == 1000
     nearest = min(float(row["lesion_distance_mm"]) for row in table(out / "bundles.csv"))
     true = np.linalg.norm(case.fibers.points - LESION_CENTER, axis=1).min() - LESION_RADIUS
     assert nearest == pytest.approx(max(true, 0), abs=1.5)

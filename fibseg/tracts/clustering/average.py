@@ -4,13 +4,13 @@ import numpy as np
 
 from fibseg.data.links import Links
 from fibseg.tracts.clustering.neighbourhood import Neighbourhood
-from fibseg.tracts.clustering.settings import OWN_THRESHOLDS
+from fibseg.tracts.clustering.settings import AverageSettings
 from fibseg.tracts.clustering.steering import Steering
 from fibseg.tracts.clustering.trees import average_tree
 
 
 class AverageLinkage:
-    own_threshold = OWN_THRESHOLDS["average"]
+    own_threshold = AverageSettings().threshold
     threshold_range = (2.0, 40.0)
 
     def __init__(self, space: Neighbourhood) -> None:

@@ -1,9 +1,8 @@
 """One door to the methods, which keeps what each has computed and hides the unusable fibers."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import cached_property
-from typing import Protocol
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,15 +11,20 @@ from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import MUST, Links
-from fibseg.tracts.clustering.average import AverageLinkage, staying_share
+from fibseg.tracts.clustering.average import AverageLinkage
 from fibseg.tracts.clustering.ensemble import EnsembleClustering, Members
 from fibseg.tracts.clustering.neighbourhood import PROTOTYPES, Neighbourhood, drawn, lottery
 from fibseg.tracts.clustering.parts import halves, typical
 from fibseg.tracts.clustering.questions import Asker
-from fibseg.tracts.clustering.settings import Settings
+from fibseg.tracts.clustering.settings import (
+    AverageSettings,
+    ClusteringSettings,
+    EnsembleSettings,
+    SingleSettings,
+)
 from fibseg.tracts.clustering.single import SingleLinkage
 from fibseg.tracts.mcpd import as_fibers, resample
-from fibseg.tracts.neighbours import outlines
+from fibseg.tracts.neighbours import nearest, outlines
 
 _CURVE_POINTS = 40
 
@@ -36,17 +40,29 @@ class Method(Protocol):
 
     def clusters(self, threshold: float, links: Links) -> np.ndarray: ...
 
+    def confidence(self, threshold: float, clusters: np.ndarray) -> np.ndarray: ...
+
 
 class Engine:
-    """The methods count among the ``usable`` fibers; everything else counts as the file does."""
+    """Takes and returns the numbers of all fibers. The methods see only the ``usable`` ones.
 
-    def __init__(self, fibers: Fibers, n_points: int | None) -> None:
+    The first ``settled`` fibers shape the clusters, and those added since follow them.
+    """
+
+    def __init__(self, fibers: Fibers, n_points: int | None, settled: int | None = None) -> None:
+        self.settled = len(fibers) if settled is None else settled
         self.fibers, self._n_points = fibers, n_points
         self._spaces: dict[str, Neighbourhood] = {}
         self._members: dict[str, Members] = {}
         self._asker: Asker | None = None
-        self._methods: dict[tuple[str, str, str | None], Method] = {}
+        self._methods: dict[ClusteringSettings, Method] = {}
         self._curves: dict[Method, tuple[np.ndarray, list[np.ndarray]]] = {}
+
+    def with_fibers(self, fibers: Fibers, settled: int) -> "Engine":
+        """Return an engine for these fibers, which start as this engine's do."""
+        if fibers is self.fibers and settled == self.settled:
+            return self
+        return Engine(fibers, self._n_points, settled)
 
     @cached_property
     def usable(self) -> np.ndarray:
@@ -78,55 +94,64 @@ class Engine:
             self._members[distance] = Members(self.space(distance))
         return self._members[distance]
 
-    def method(self, settings: Settings) -> Method:
-        key = settings.method, settings.distance, settings.consensus
+    def method(self, settings: ClusteringSettings) -> Method:
+        key = settings.changed(threshold=None, min_size=None)
         if key not in self._methods:
-            self._methods[key] = self._build(settings)
+            self._methods[key] = _BUILDERS[type(settings)](self, settings)
         return self._methods[key]
 
-    def threshold(self, settings: Settings) -> float:
+    def threshold(self, settings: ClusteringSettings) -> float:
         chosen = settings.threshold
         return self.method(settings).own_threshold if chosen is None else chosen
 
-    def resolved(self, settings: Settings) -> Settings:
-        return replace(settings, threshold=self.threshold(settings))
+    def resolved(self, settings: ClusteringSettings) -> ClusteringSettings:
+        return settings.changed(threshold=self.threshold(settings))
 
-    def clusters(self, settings: Settings, links: Links) -> np.ndarray:
+    def members_threshold(self, settings: ClusteringSettings) -> float:
+        """Return the T at which the ensemble's members are cut for these settings."""
+        same_scale = settings.threshold_scale == EnsembleSettings.threshold_scale
+        return self.threshold(settings) if same_scale else EnsembleSettings().threshold
+
+    def clusters(self, settings: ClusteringSettings, links: Links) -> np.ndarray:
         """Return a number for each fiber's cluster; -1 for an unusable fiber."""
         inner = self.inner(links)
         return self.outer(self.method(settings).clusters(self.threshold(settings), inner), -1)
 
-    def confidence(self, settings: Settings, clusters: np.ndarray) -> np.ndarray:
-        inner = clusters[self.usable]
-        if settings.method == "single":
-            return self.outer(staying_share(self.space(settings.distance), inner), 0)
-        method = self.method(settings)
-        assert isinstance(method, AverageLinkage)
+    def confidence(self, settings: ClusteringSettings, clusters: np.ndarray) -> np.ndarray:
+        method, inner = self.method(settings), clusters[self.usable]
         return self.outer(method.confidence(self.threshold(settings), inner), 0)
 
     def questions(
-        self, settings: Settings, clusters: np.ndarray, links: Links
+        self, settings: ClusteringSettings, clusters: np.ndarray, links: Links
     ) -> Iterator[tuple[int, int]]:
         """Yield pairs to ask about, best first, leaving out the fibers whose cluster is -1."""
-        single = settings.method == "single"  # its T is on another scale than the members'
-        threshold = EnsembleClustering.own_threshold if single else self.threshold(settings)
+        threshold = self.members_threshold(settings)
         members, asker = self.members(settings.distance), self._asker
         if asker is None or (asker.members, asker.threshold) != (members, threshold):
             self._asker = asker = Asker(members, threshold)
         for a, b in asker.pairs(clusters[self.usable], self.inner(links)):
             yield int(self.usable[a]), int(self.usable[b])
 
-    def typical(self, settings: Settings, fibers: np.ndarray) -> int:
+    def typical(self, settings: ClusteringSettings, fibers: np.ndarray) -> int:
         inner = np.searchsorted(self.usable, fibers)
         return int(self.usable[typical(self.space(settings.distance), inner)])
 
-    def dividing_pair(self, settings: Settings, fibers: np.ndarray) -> tuple[int, int]:
+    def dividing_pair(self, settings: ClusteringSettings, fibers: np.ndarray) -> tuple[int, int]:
         """Return a typical fiber of each of the two main parts of these."""
         parts = halves(self.space(settings.distance), np.searchsorted(self.usable, fibers))
         first, second = (self.typical(settings, self.usable[part]) for part in parts)
         return first, second
 
-    def sizes_by_threshold(self, settings: Settings) -> tuple[np.ndarray, list[np.ndarray]]:
+    def divide(self, settings: ClusteringSettings, fibers: np.ndarray) -> np.ndarray:
+        """Tell for each of these fibers whether it lies in the second of their two main parts."""
+        inner = np.searchsorted(self.usable, fibers)
+        first, second = halves(self.space(settings.distance), inner)
+        sample = self.curves.take(np.concatenate([first, second]))
+        return nearest(self.curves.take(inner), sample, 1)[0][:, 0] >= len(first)
+
+    def sizes_by_threshold(
+        self, settings: ClusteringSettings
+    ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return values of T and, for each, how many clusters of each size it gives unlinked."""
         method = self.method(settings)
         if method not in self._curves:
@@ -154,11 +179,22 @@ class Engine:
         result[self.usable] = values
         return result
 
-    def _build(self, settings: Settings) -> Method:
-        if settings.method == "single":
-            return SingleLinkage(self.curves, settings.distance)
-        if settings.method == "average":
-            return AverageLinkage(self.space(settings.distance))
-        assert settings.consensus is not None
-        ensemble.describe(settings.consensus)  # an unknown name is refused before the slow work
-        return EnsembleClustering(self.members(settings.distance), settings.consensus)
+
+def _average(engine: Engine, settings: AverageSettings) -> Method:
+    return AverageLinkage(engine.space(settings.distance))
+
+
+def _single(engine: Engine, settings: SingleSettings) -> Method:
+    return SingleLinkage(engine.curves, settings.distance, partial(engine.space, settings.distance))
+
+
+def _ensemble(engine: Engine, settings: EnsembleSettings) -> Method:
+    ensemble.describe(settings.consensus)  # an unknown name is refused before the slow work
+    return EnsembleClustering(engine.members(settings.distance), settings.consensus)
+
+
+_BUILDERS: dict[type, Callable[[Engine, Any], Method]] = {
+    AverageSettings: _average,
+    SingleSettings: _single,
+    EnsembleSettings: _ensemble,
+}

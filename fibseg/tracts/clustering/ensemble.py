@@ -12,7 +12,7 @@ from fibseg._base.progress import listening
 from fibseg._base.threads import thread_map
 from fibseg.tracts.clustering.average import AverageLinkage
 from fibseg.tracts.clustering.neighbourhood import Neighbourhood
-from fibseg.tracts.clustering.settings import OWN_THRESHOLDS
+from fibseg.tracts.clustering.settings import EnsembleSettings
 from fibseg.tracts.clustering.trees import Tree, average_tree, single_tree
 from fibseg.tracts.mcpd import distance_matrix
 from fibseg.tracts.neighbours import outlines
@@ -71,7 +71,7 @@ def usual_count(partitions: np.ndarray) -> int:
 
 
 class EnsembleClustering(AverageLinkage):
-    own_threshold = OWN_THRESHOLDS["ensemble"]
+    own_threshold = EnsembleSettings().threshold
 
     def __init__(self, members: Members, consensus: str) -> None:
         self.space, self.members, self._consensus = members.space, members, consensus

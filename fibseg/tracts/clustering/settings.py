@@ -1,56 +1,61 @@
-"""What the user may set, checked once. Light to import."""
+"""The settings of each clustering method. Light to import: the command line reads it."""
 
 import math
-from dataclasses import dataclass
-from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self, get_args
+
+from pydantic import Field, field_validator
 
 from fibseg._base.errors import InputError
+from fibseg._base.settings import Settings
 
-METHODS = ("average", "single", "ensemble")
-DISTANCES = ("mean", "min", "max")
-BEST_METHOD = "ensemble"
-OWN_THRESHOLDS = {"average": 12.0, "ensemble": 14.0}  # mm; "single" chooses from the data
+Distance = Literal["mean", "min", "max"]
+
+DISTANCES = get_args(Distance)
+DEFAULT_METHOD = "ensemble"
 USUAL_CONSENSUS = "eac-al"
 MAX_POINTS = 500
 
 
-def usual_distance(method: str) -> str:
-    return "min" if method == "single" else "mean"
+class ClusteringSettings(Settings):
+    """What every method takes. A method's own subclass gives its defaults and further settings."""
 
+    noun: ClassVar[str] = "clustering setting"
+    method: ClassVar[str]
+    threshold_scale: ClassVar[str] = "between bundles"  # a T carries over only within one scale
 
-@dataclass(frozen=True)
-class Settings:
-    method: str
-    distance: str
-    threshold: float | None  # None until the method has chosen
-    min_size: float
-    n_points: int | None
-    consensus: str | None
+    distance: Distance = Field("mean", description="How the two directions of MCPD are combined.")
+    threshold: float | None = Field(None, ge=0, description="T in mm: lower gives finer bundles.")
+    min_size: int | float = Field(
+        0.005, ge=0, description="Smaller clusters are outliers. Below 1 a share, else a count."
+    )
+    n_points: int | None = Field(
+        20, ge=2, le=MAX_POINTS, description="Points a fiber for comparing."
+    )
 
-    def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"method is one of {', '.join(METHODS)}, not {self.method!r}")
-        if self.distance not in DISTANCES:
-            raise InputError(f"distance is one of {', '.join(DISTANCES)}, not {self.distance!r}")
-        if self.threshold is not None and not _is_amount(self.threshold):
-            raise InputError(f"threshold is a distance in mm, from 0 up, not {self.threshold!r}")
-        if not _is_amount(self.min_size):
-            raise InputError(
-                f"min_size is a share of the fibers below 1, or a count, not {self.min_size!r}"
-            )
-        if self.consensus is not None and self.method != "ensemble":
-            raise InputError(f"consensus belongs to the method 'ensemble', not {self.method!r}")
-        points = self.n_points
-        if points is not None and not (isinstance(points, Integral) and 2 <= points <= MAX_POINTS):
-            raise InputError(f"n_points is a whole number from 2 to {MAX_POINTS}, not {points!r}")
-        # numpy's numbers would not survive JSON or TOML
-        whole = self.min_size >= 1 and self.min_size == int(self.min_size)
-        vars(self).update(
-            threshold=None if self.threshold is None else float(self.threshold),
-            min_size=int(self.min_size) if whole else float(self.min_size),
-            n_points=None if points is None else int(points),
-            consensus=self.consensus or (USUAL_CONSENSUS if self.method == "ensemble" else None),
-        )
+    @field_validator("min_size")
+    @classmethod
+    def _count_as_int(cls, size: float) -> int | float:
+        return int(size) if size >= 1 and size == int(size) else float(size)
+
+    def keywords(self) -> dict[str, Any]:
+        """Return these settings as keywords of `Segmentation`; another method's are None."""
+        return dict.fromkeys(SETTING_NAMES) | {"method": self.method} | dict(self)
+
+    def changed(self, **changes: Any) -> Self:
+        """Return the settings with these changes, in which None stands for the default."""
+        return type(self)(**_given(type(self), dict(self) | changes))
+
+    def for_method(self, method: str | None) -> "ClusteringSettings":
+        """Return another method's settings, keeping the choices that mean the same to it."""
+        other, fields = _declared_by(method), type(self).model_fields
+        kept = {
+            name: value
+            for name, value in self
+            if name in other.model_fields and value != fields[name].default
+        }
+        if other.threshold_scale != self.threshold_scale:
+            kept.pop("threshold", None)
+        return other(**kept)
 
     def smallest_bundle(self, fibers: int) -> int:
         """Return the cutoff as a number of fibers."""
@@ -58,5 +63,60 @@ class Settings:
         return max(math.ceil(round(size, 6)), 1)  # 0.07 * 100 is a hair above 7
 
 
-def _is_amount(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
+class AverageSettings(ClusteringSettings):
+    method: ClassVar[str] = "average"
+
+    threshold: float = Field(12.0, ge=0)
+
+
+class SingleSettings(ClusteringSettings):
+    """The threshold is None until the method has chosen one from the fibers."""
+
+    method: ClassVar[str] = "single"
+    threshold_scale: ClassVar[str] = "between neighbours"
+
+    distance: Distance = "min"
+
+
+class EnsembleSettings(ClusteringSettings):
+    method: ClassVar[str] = "ensemble"
+
+    threshold: float = Field(14.0, ge=0)
+    consensus: str = Field(USUAL_CONSENSUS, description="The function that combines the members.")
+
+
+METHODS: dict[str, type[ClusteringSettings]] = {
+    declared.method: declared for declared in (AverageSettings, SingleSettings, EnsembleSettings)
+}
+SETTING_NAMES = (
+    "method",
+    *dict.fromkeys(name for declared in METHODS.values() for name in declared.model_fields),
+)
+
+
+def clustering_settings(method: str | None = None, **values: Any) -> ClusteringSettings:
+    """Return a method's settings, in which None stands for the default.
+
+    Without a method, a setting that only one method takes selects that method.
+    """
+    if method is None:
+        given = {name for name, value in values.items() if value is not None}
+        takers = (m for m in (DEFAULT_METHOD, *METHODS) if given <= METHODS[m].model_fields.keys())
+        method = next(takers, None)
+    declared = _declared_by(method)
+    return declared(**_given(declared, values))
+
+
+def _declared_by(method: str | None) -> type[ClusteringSettings]:
+    if method is not None and method not in tuple(METHODS):
+        raise InputError(f"method is one of {', '.join(METHODS)}, not {method!r}")
+    return METHODS[method or DEFAULT_METHOD]
+
+
+def _given(declared: type[ClusteringSettings], values: dict[str, Any]) -> dict[str, Any]:
+    # For n_points, None is a choice: it keeps each fiber's own points.
+    given = {k: value for k, value in values.items() if value is not None or k == "n_points"}
+    for name in given.keys() - declared.model_fields.keys():
+        if takers := [method for method in METHODS if name in METHODS[method].model_fields]:
+            raise InputError(f"{name} belongs to the method {takers[0]!r}, not {declared.method!r}")
+    return given

@@ -4,6 +4,7 @@ Merge the must-link groups. Then take the pairs closer than T from the closest u
 clusters unless a cannot-link lies between them.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,8 @@ from fibseg._base.progress import listening
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Links
-from fibseg.tracts.clustering.neighbourhood import PROTOTYPES, drawn, lottery
+from fibseg.tracts.clustering.average import staying_share
+from fibseg.tracts.clustering.neighbourhood import PROTOTYPES, Neighbourhood, drawn, lottery
 from fibseg.tracts.clustering.trees import Tree, find, numbered
 from fibseg.tracts.mcpd import distance_matrix
 from fibseg.tracts.neighbours import nearest, passing_near
@@ -26,8 +28,8 @@ Edges = tuple[np.ndarray, np.ndarray]  # pairs, and their distances
 
 
 class SingleLinkage:
-    def __init__(self, curves: Fibers, distance: str) -> None:
-        self._count = len(curves)
+    def __init__(self, curves: Fibers, distance: str, space: Callable[[], Neighbourhood]) -> None:
+        self._count, self._space = len(curves), space
         pairs, lengths = _edges(curves, distance)
         order = np.argsort(lengths, kind="stable")
         self._pairs, self._lengths = pairs[order].astype(np.int32), lengths[order]
@@ -62,6 +64,9 @@ class SingleLinkage:
         bound = np.float32(min(threshold, 1e30))
         bound = bound if float(bound) >= threshold else np.nextafter(bound, np.float32(np.inf))
         return self._kruskal(int(np.searchsorted(self._lengths, bound)), links)[0]
+
+    def confidence(self, threshold: float, clusters: np.ndarray) -> np.ndarray:
+        return staying_share(self._space(), clusters)
 
     def _kruskal(self, edges: int, links: Links) -> tuple[np.ndarray, np.ndarray]:
         apart = np.array(sorted(links.apart), np.int64).reshape(-1, 2)

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from fibseg._base.errors import InputError, collect_warnings, warn
-from fibseg.io.case import checksum
+from fibseg.case import Segmentation, name_like
+from fibseg.io.checksums import checksum
 from fibseg.io.tractograms import save_fibers
-from fibseg.tracts.recognition import FOUND_FROM, Example, name_like
-from fibseg.tracts.segmentation import Segmentation
+from fibseg.tracts.recognition import FOUND_FROM, Example
 from fibseg.workflow.batch.records import (
     RECORD,
     Plan,
@@ -23,10 +23,11 @@ from fibseg.workflow.batch.records import (
     read_record,
     versions,
 )
-from fibseg.workflow.exports import grouped_fibers, write_exports
+from fibseg.workflow.bundle_files import grouped_fibers
+from fibseg.workflow.exports import write_exports
 from fibseg.workflow.kinds import CASE
-from fibseg.workflow.measuring import case_maps
-from fibseg.workflow.pipeline import Job, run_scan, run_tractogram
+from fibseg.workflow.pipeline import Writing, run_fibers, run_scan
+from fibseg.workflow.recipe import Recipe
 
 
 def run(task: Task, plan: Plan, stage: Path, example: Example | None) -> None:
@@ -38,9 +39,8 @@ def run(task: Task, plan: Plan, stage: Path, example: Example | None) -> None:
             limit = settings["like"].get("min_confidence", FOUND_FROM)
             matches.extend(name_like(segmentation, example, min_confidence=limit))
 
-    job = Job(
-        settings=settings["segmentation"],
-        name=entry.name,
+    common = settings["segmentation"] | {"name": entry.name}
+    writing = Writing(
         export=settings["export"],
         pictures=settings["pictures"],
         prefix=f"{entry.name}_",
@@ -50,11 +50,14 @@ def run(task: Task, plan: Plan, stage: Path, example: Example | None) -> None:
         with collect_warnings() as warnings:
             if entry.is_scan:
                 made = run_scan(
-                    entry.source, stage, job, settings["tracking"] | {"mask": entry.mask}
+                    entry.source,
+                    stage,
+                    Recipe.of(**common, **settings["tracking"], mask=entry.mask),
+                    writing,
                 )
             else:
                 loading = {"space": settings["space"], "reference": task.reference}
-                made = run_tractogram(entry.source, stage, job, loading)
+                made = run_fibers(entry.source, stage, Recipe.of(**common, **loading), writing)
     except InputError as error:
         if any(stage.glob("*.nii.gz")):  # nothing could be tracked, and the maps show why
             _replace_results(task, stage)
@@ -88,7 +91,6 @@ def refresh(task: Task, stage: Path) -> None:
             segmentation,
             stage,
             ["tables", "report", *task.settings["export"]],
-            maps=case_maps(segmentation, {}),
             pictures=task.settings["pictures"],
             prefix=prefix,
         )
@@ -127,7 +129,11 @@ def _rows(table: Path, segmentation: Segmentation) -> list[dict[str, Any]]:
     with table.open(encoding="utf-8", newline="") as stream:
         return [
             {
-                key: names.get(int(row["bundle"]), cell) if key == "name" else _number(cell)
+                key: names.get(int(row["bundle"]), cell)
+                if key == "name"
+                else cell
+                if key in ("candidate", "status")
+                else _number(cell)
                 for key, cell in row.items()
             }
             for row in csv.DictReader(stream)

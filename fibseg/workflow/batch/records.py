@@ -10,10 +10,9 @@ from typing import Any
 from fibseg import __version__
 from fibseg._base.errors import InputError
 from fibseg.io.bids import find_gradients
-from fibseg.io.case import checksum
+from fibseg.io.checksums import checksum
 from fibseg.workflow.batch.study import Entry
 from fibseg.workflow.kinds import CASE
-from fibseg.workflow.pipeline import is_corrected
 
 RECORD = "provenance.json"
 
@@ -70,7 +69,7 @@ def make_plan(task: Task) -> Plan:
     record, case = read_record(task), task.path(CASE)
     known = record is not None and case.is_file() and checksum(case) == record["case_sha256"]
     # Any change by a person counts, even one that leaves the bundles as they were.
-    corrected = record["corrected"] or not known if record else is_corrected(case)
+    corrected = record["corrected"] or not known if record else True
     if not (corrected and case.is_file()):
         inputs = _inputs(task)
         reason = _change(task, record, inputs) or _loss(task, record)

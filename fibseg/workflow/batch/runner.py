@@ -11,9 +11,9 @@ from typing import Any
 
 from fibseg._base.errors import InputError, collect_warnings, warn
 from fibseg._base.threads import thread_map
+from fibseg.case import Segmentation, example_of
 from fibseg.io.images import PathLike, load_grid
 from fibseg.tracts.recognition import FOUND_FROM, Example, checked_confidence
-from fibseg.tracts.segmentation import Segmentation
 from fibseg.workflow.batch import cluster, summary
 from fibseg.workflow.batch.local import run_locally
 from fibseg.workflow.batch.records import Outcome, Task
@@ -21,6 +21,7 @@ from fibseg.workflow.batch.settings import resolve_settings
 from fibseg.workflow.batch.study import find_entries, of_subjects
 from fibseg.workflow.batch.supervisor import preview, sweep
 from fibseg.workflow.exports import checked_kinds
+from fibseg.workflow.kinds import EXTRAS
 
 Listener = Callable[[Outcome, int, int], None]  # an outcome, its place in the run, and the total
 
@@ -73,10 +74,10 @@ def run_study(
         entries = find_entries(study, out)
     if reference is not None:
         load_grid(reference := Path(reference).resolve())
-    example = None if like is None else Example.of(like)
+    example = None if like is None else example_of(like)
     chosen |= {
         "space": space and space.lower(),
-        "export": sorted(set(checked_kinds(export)) - {"report", "tables", "case"}),
+        "export": sorted(set(checked_kinds(export, EXTRAS))),
         "pictures": bool(pictures),
         "like": example and {"bundles": list(example.names), "sha256": _digest(example)},
     }
@@ -133,7 +134,7 @@ def _check_options(jobs: int | None, scheduler: str | None, space: str | None) -
         raise InputError("give jobs or a scheduler, not both: Dask runs one scan a worker thread")
     if scheduler is not None and not (isinstance(scheduler, str) and scheduler):
         raise InputError(f"scheduler is an address such as tcp://HOST:8786, not {scheduler!r}")
-    if space is not None and str(space).lower() not in ("ras", "lps"):
+    if space is not None and str(space).lower() not in ("ras", "lps", "unknown"):
         raise InputError(f"space is 'ras' or 'lps', not {space!r}")
 
 

@@ -11,8 +11,7 @@ import tomli_w
 from fibseg._base.errors import InputError
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.atomic import staged_file
-from fibseg.tracts.segmentation import Segmentation
-from fibseg.workflow.pipeline import SETTINGS
+from fibseg.tracts.clustering.settings import SETTING_NAMES, clustering_settings
 
 Tables = dict[str, dict[str, Any]]
 
@@ -43,7 +42,7 @@ def resolve_settings(path: str | os.PathLike[str] | None, options: Mapping[str, 
             segmentation.pop(name, None)
     for name, value in options.items():
         if value is not None or name == "n_points":
-            tables["segmentation" if name in SETTINGS else "tracking"][name] = value
+            tables["segmentation" if name in SETTING_NAMES else "tracking"][name] = value
     return _checked(tables)
 
 
@@ -73,14 +72,11 @@ def _load(path: Path) -> Tables:
 def _checked(tables: Tables) -> Tables:
     """Return the tables with their defaults filled in, so that equal settings compare equal."""
     given = tables["segmentation"]
-    if unknown := [name for name in given if name not in SETTINGS]:
+    if unknown := [name for name in given if name not in SETTING_NAMES]:
         raise InputError(
-            f"{unknown[0]!r} is no segmentation setting; they are {', '.join(SETTINGS)}"
+            f"{unknown[0]!r} is no segmentation setting; they are {', '.join(SETTING_NAMES)}"
         )
-    filled = Segmentation([[(0, 0, 0), (1, 0, 0)]], **given).settings
-    if filled["method"] == "single" and "threshold" not in given:
-        filled["threshold"] = None  # each scan's own
     return {
         "tracking": TrackingSettings(**tables["tracking"]).model_dump(),
-        "segmentation": filled,
+        "segmentation": clustering_settings(**given).keywords(),
     }

@@ -17,7 +17,7 @@ from fibseg import __version__
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.io.atomic import staged_file, staged_folder
-from fibseg.io.case import checksum
+from fibseg.io.checksums import checksum
 from fibseg.io.tables import write_table
 from fibseg.workflow.batch import outlying
 from fibseg.workflow.batch.records import RECORD, Outcome, Record, Task, read_record, versions

@@ -17,12 +17,12 @@ from fibseg import __version__
 from fibseg._base.errors import collect_warnings
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
+from fibseg.case import Bundle, Segmentation
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
 from fibseg.render.marks import Path3D
 from fibseg.render.pictures import render_pictures
 from fibseg.tracts.measures import OUTLIERS, BundleMeasures, Measures, Pair
-from fibseg.tracts.segmentation import Bundle, Segmentation
 from fibseg.workflow.columns import asymmetry_text, columns_of, distance_text
 from fibseg.workflow.report.figures import photos, profile_row, slices
 
@@ -47,7 +47,7 @@ def write_report(
 ) -> None:
     """Write report.html and bundles.png. The ``featured`` bundles, or the named ones, lead."""
     if featured is None:
-        featured = [bundle for bundle in segmentation.bundles if bundle.name]
+        featured = [bundle for bundle in segmentation.bundles if bundle.name or bundle.candidate]
     labels = {bundle.label for bundle in featured}
     leading = [bundle for bundle in measures.bundles if bundle.label in labels]
     leading.sort(key=lambda bundle: (not bundle.name, bundle.name.casefold()))
@@ -78,9 +78,7 @@ def write_report(
         name=segmentation.name or "Unnamed case",
         written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         segmentation=segmentation,
-        warnings=dict.fromkeys(
-            [*_sides(segmentation), *segmentation.warnings, *measures.warnings, *troubles]
-        ),
+        warnings=dict.fromkeys([*segmentation.warnings, *measures.warnings, *troubles]),
         pictures=drawn,
         leading=leading,
         others=others[:_MOST_LISTED],
@@ -99,18 +97,13 @@ def write_report(
             (bundles, [(row, profile_row(bundles, row)) for row in rows]) for bundles in plotted
         ],
         settings=_settings(segmentation),
-        regions=[_region(region) for region in segmentation.regions],
+        regions=list(map(_region, segmentation.regions, segmentation.region_bases)),
         history=[(step, len(list(run))) for step, run in groupby(segmentation.history)],
         versions={"fibseg": __version__, "Python": platform.python_version()}
         | {library: version(library) for library in _LIBRARIES},
         distance_text=distance_text,
     )
     (folder / f"{prefix}report.html").write_text(page, "utf-8", "backslashreplace")
-
-
-def _sides(segmentation: Segmentation) -> list[str]:
-    unknown = "the sides are unknown: left and right may be swapped throughout this report"
-    return [] if segmentation.fibers.sides_known else [unknown]
 
 
 def _pictures(
@@ -177,7 +170,7 @@ def _settings(segmentation: Segmentation) -> dict[str, dict[str, Any]]:
     clustering = segmentation.settings
     clustering["threshold"] = f"{segmentation.threshold:g} mm"
     clustering["n_points"] = clustering["n_points"] or "original"
-    groups = {"Clustering": clustering, "Tracking": segmentation.details.get("tracking", {})}
+    groups = {"Clustering": clustering, "Tracking": segmentation.provenance.tracking or {}}
     return {
         title: {key: _plain(value) for key, value in values.items() if value is not None}
         for title, values in groups.items()
@@ -191,11 +184,11 @@ def _plain(value: object) -> object:
     return f"{value:g}" if isinstance(value, float) else value
 
 
-def _region(region: Region) -> str:
+def _region(region: Region, basis: str) -> str:
     shape = region.shape
     if isinstance(shape, Sphere):
         center = ", ".join(f"{part:z.0f}" for part in shape.center)
         where = f"sphere of radius {shape.radius:g} mm at {center}"
     else:
-        where = f"mask of {np.count_nonzero(shape.data):,} voxels"
+        where = f"mask of {np.count_nonzero(shape.data):,} voxels, {basis}"
     return f"{region.name or 'Region'}: {where}; {region.role.replace('-', ' ')}"

@@ -12,6 +12,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from PIL import Image
 
+from fibseg.case import Segmentation
 from fibseg.data.volume import Volume
 from fibseg.render.anatomy import PLANES, cut, to_bytes, window
 from fibseg.render.camera import side_letters
@@ -19,7 +20,6 @@ from fibseg.render.marks import Body
 from fibseg.render.sections import fiber_lines, mark_lines
 from fibseg.render.strands import Strands, bundle_colors, fair_sample
 from fibseg.tracts.measures import BundleMeasures
-from fibseg.tracts.segmentation import Segmentation
 from fibseg.workflow.columns import Column
 
 _REACH_MM = 1.5

@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -14,8 +13,8 @@ from platformdirs import user_state_path
 from qtpy.QtCore import QLockFile
 
 from fibseg._base.errors import InputError
+from fibseg.case import Segmentation
 from fibseg.io.case import read_summary
-from fibseg.tracts.case.stored import Snapshot
 
 ORIGIN = "autosave_of"  # in a copy's details: the file that Save writes to, if there is one
 
@@ -49,9 +48,9 @@ class Autosave:
             if autosave._lock.tryLock(0):
                 yield autosave
 
-    def write(self, snapshot: Snapshot, origin: Path | None) -> None:
-        details = snapshot.details | {ORIGIN: origin and str(origin)}
-        replace(snapshot, details=details).save(self.file)
+    def write(self, snapshot: Segmentation, origin: Path | None) -> None:
+        snapshot.details |= {ORIGIN: origin and str(origin)}
+        snapshot.save(self.file)
 
     def describe(self) -> tuple[str, str]:
         """Return the case's name, and when and with which step it was left."""

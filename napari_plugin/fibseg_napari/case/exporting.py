@@ -15,12 +15,11 @@ from qtpy.QtWidgets import (
     QLineEdit,
 )
 
+from fibseg.case import Bundle
 from fibseg.io.atomic import staged_folder
 from fibseg.io.tables import safe_file_name
-from fibseg.tracts.segmentation import Bundle
 from fibseg.workflow.exports import write_exports
 from fibseg.workflow.kinds import FORMATS
-from fibseg.workflow.measuring import measured_roles
 from fibseg_napari._roles import title_of
 from fibseg_napari._slices import Slices
 from fibseg_napari.case import questions
@@ -133,7 +132,6 @@ class ExportDialog(QDialog):
         what = [kind for kind, box in self.kinds.items() if box.isChecked()]
         scope = self.scope.currentData()
         bundles = None if scope == "All" else self.groups[scope]
-        maps = {role: workspace.volumes[role] for role in measured_roles(seg, workspace.volumes)}
         take = workspace.take_picture
         picture = take() if take and "picture" in what else None
         slices = workspace.findChild(Slices)
@@ -148,9 +146,7 @@ class ExportDialog(QDialog):
                     scratch,
                     what,
                     bundles,
-                    maps=maps,
-                    grid=anatomy.grid if anatomy else None,
-                    anatomy=anatomy,
+                    reference=anatomy.grid if anatomy else None,
                     radiological=radiological,
                 )
 

@@ -1,6 +1,5 @@
 """The figures of the chosen bundle, its profile, and the distances to a lesion."""
 
-import copy
 from functools import partial
 from typing import Any
 
@@ -13,9 +12,9 @@ from qtpy.QtWidgets import QLabel, QTreeWidgetItem, QWidget
 
 from fibseg.render.marks import Path3D
 from fibseg.tracts.lesion import Approach
-from fibseg.tracts.measures import OUTLIERS, BundleMeasures, Measures, Pair, measure_bundles
+from fibseg.tracts.measures import OUTLIERS, BundleMeasures, Measures, Pair
 from fibseg.workflow.columns import asymmetry_text, columns_of, distance_text
-from fibseg.workflow.measuring import measured_roles
+from fibseg.workflow.measuring import measure_case
 from fibseg.workflow.report.figures import draw_profiles
 from fibseg_napari._tasks import Task, Tasks
 from fibseg_napari._workspace import Workspace
@@ -83,9 +82,8 @@ class MeasuresPanel(QWidget):
         if workspace.busy:
             self._soon.start()
             return
-        frozen = copy.copy(workspace.segmentation)  # its state is replaced, never changed
-        roles = measured_roles(frozen, workspace.volumes)
-        work = partial(measure_bundles, frozen, {role: workspace.volumes[role] for role in roles})
+        frozen = workspace.segmentation.copy()
+        work = partial(measure_case, frozen)
 
         def done(measures: Measures) -> None:
             if not task.cancelled:

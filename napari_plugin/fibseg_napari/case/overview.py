@@ -2,8 +2,9 @@
 
 from qtpy.QtWidgets import QCheckBox, QLabel, QLineEdit, QWidget
 
+from fibseg.case import Match, name_like
 from fibseg.io.case import SUFFIX
-from fibseg.tracts.recognition import FOUND_FROM, SURE_FROM, Match, name_like
+from fibseg.tracts.recognition import FOUND_FROM, SURE_FROM
 from fibseg_napari.case import questions
 from fibseg_napari.case.saving import Keeper
 from fibseg_napari.case.table import Table

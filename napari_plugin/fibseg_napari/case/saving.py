@@ -13,11 +13,10 @@ from typing import Any
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from fibseg._base.errors import InputError
+from fibseg.case import Segmentation
 from fibseg.data.volume import Volume
 from fibseg.io.case import SUFFIX
 from fibseg.io.tables import safe_file_name
-from fibseg.tracts.case.stored import Snapshot
-from fibseg.tracts.segmentation import Segmentation
 from fibseg_napari._opening import load_images
 from fibseg_napari._tasks import Task, Tasks
 from fibseg_napari._workspace import Workspace
@@ -137,10 +136,10 @@ class Keeper(QObject):
             self._drop_copy()
         elif self._stamp() != self._copied and (seg := self.workspace.segmentation):
             self._copied = self._stamp()
-            work = partial(self._copy, seg._snapshot(), self.path)
+            work = partial(self._copy, seg.copy(), self.path)
             self.writer.add(Task("Autosave", work, failed=self._note_failure))
 
-    def _copy(self, snapshot: Snapshot, origin: Path | None) -> None:
+    def _copy(self, snapshot: Segmentation, origin: Path | None) -> None:
         try:
             self.autosave = self.autosave or Autosave.start()
         except OSError as error:
@@ -168,7 +167,7 @@ class Keeper(QObject):
         with suppress(InputError, OSError):  # there is no window left to say it in
             self.autosave = self.autosave or Autosave.start()
             self.workspace.keep_images(self.autosave.file.parent / "images")
-            self.autosave.write(seg._snapshot(), self.path)
+            self.autosave.write(seg.copy(), self.path)
         if self.autosave is not None:
             self.autosave.release()
 
@@ -225,7 +224,7 @@ class Keeper(QObject):
         self.autosave, self._saved = found, ()
         self._inherited += seg.images.values()
         self._follow()
-        self.workspace.run("Preparing the fibers", seg._prepare, self._note_recovered)
+        self.workspace.run("Preparing the fibers", seg.prepare, self._note_recovered)
 
     def _note_recovered(self, _: object) -> None:
         self.workspace.say("The case is recovered, but not saved yet.")

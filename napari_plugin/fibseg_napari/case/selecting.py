@@ -7,9 +7,9 @@ import numpy as np
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QSizePolicy, QWidget
 
 from fibseg._base.errors import InputError, LinkConflict
+from fibseg.case import Bundle, Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region
-from fibseg.tracts.segmentation import Bundle, Segmentation
 from fibseg.tracts.selection import SELECTING_ROLES, satisfies
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.case import questions

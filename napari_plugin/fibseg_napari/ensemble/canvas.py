@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QApplication
 from fibseg.data.links import MUST, Links
 from fibseg.data.volume import Volume
 from fibseg.render.strands import rgb
-from fibseg.tracts.case.palette import color_of
+from fibseg.tracts.palette import color_of
 from fibseg_napari._layers import layer_arguments, swap_axes
 from fibseg_napari._slices import FIBERS
 from fibseg_napari._workspace import Workspace

@@ -112,7 +112,7 @@ class BundlesPanel(QWidget):
 
     def _check_sides(self) -> None:
         seg = self.workspace.segmentation
-        messages = [] if seg is None else list(side_warnings(seg, self._midline))
+        messages = [] if seg is None else list(side_warnings(seg.fibers, seg.tracts, self._midline))
         self.wrong_sides.setText("\n\n".join(messages))
         self.wrong_sides.setVisible(bool(messages))
 

@@ -11,8 +11,8 @@ from qtpy.QtCore import QSignalBlocker, Qt, QTimer
 from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QLabel, QSlider, QWidget
 
 from fibseg import ensemble
+from fibseg.case import Segmentation
 from fibseg.tracts.clustering.settings import USUAL_CONSENSUS
-from fibseg.tracts.segmentation import Segmentation
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.parts import choice, fill, fill_with, row, tip
 

@@ -8,7 +8,7 @@ import pytest
 from qtpy.QtWidgets import QApplication
 
 import fibseg
-from fibseg.tracts.case.stored import Snapshot
+from fibseg.case import Segmentation
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.case.autosave import Autosave
 from fibseg_napari.case.saving import Keeper
@@ -81,8 +81,8 @@ def test_save_asks_for_a_name_once_and_takes_the_apps_maps_along(
 
 
 def test_clicks_go_on_while_autosave_writes(keeper, combs, user, qtbot, monkeypatch):
-    disk, save = threading.Event(), Snapshot.save
-    monkeypatch.setattr(Snapshot, "save", lambda *a: disk.wait(60) and save(*a))
+    disk, save = threading.Event(), Segmentation.save
+    monkeypatch.setattr(Segmentation, "save", lambda *a: disk.wait(60) and save(*a))
     for a, b in ((0, 15), (25, 30)):
         user.click_fiber(a)
         user.click_fiber(b)

@@ -12,7 +12,6 @@ from fibseg.tracts.clustering import single
 from fibseg.tracts.clustering.settings import METHODS
 from fibseg.tracts.clustering.trees import average_tree
 from fibseg.tracts.mcpd import distance_matrix
-from fibseg.tracts.members import fiber_ensemble
 from tests.tracts.shapes import bundles_at, same_partition, tangle
 
 pytestmark = pytest.mark.filterwarnings("ignore:Streamlines do not have the same number")
@@ -160,7 +159,7 @@ def test_the_members_can_be_combined_from_outside(levels):
     fibers, truth = bundles_at([0, 60, 120], [70, 60, 50])
     segmentation = Segmentation(fibers)
     segmentation.must_link(71, 179)
-    table = fiber_ensemble(segmentation)
+    table = segmentation.ensemble_members()
     assert table.partitions.shape == (len(table.prototypes), len(table.names))
     assert table.prototypes[table.links.must[0]].tolist() in ([71, 179], [179, 71])
     labels = fibseg.ensemble.consensus(

@@ -91,7 +91,7 @@ def test_neighbouring_bundles_differ_in_hue():
     assert len(hues) == 40 and np.abs((np.diff(hues) + 0.5) % 1 - 0.5).min() > 0.08
 
 
-def test_a_name_follows_its_bundle_and_ignores_the_cutoff(case):
+def test_a_named_bundle_ignores_the_threshold_and_the_cutoff(case):
     case.rename(0, "CST")
     case.rename(1, "Faisceau arqué")
     case.rename(3, "Small")
@@ -99,7 +99,10 @@ def test_a_name_follows_its_bundle_and_ignores_the_cutoff(case):
     case.min_size = 26
     assert [b.name for b in case.bundles] == ["CST", "Faisceau arqué", "Small"]
     case.threshold = 30
-    assert case.bundles[0].name == "CST + Faisceau arqué"
+    assert [named(case, name).fibers.tolist() for name in ("CST", "Small")] == [
+        members(0),
+        members(4),
+    ]
     case.must_link(70, 71)
     case.threshold = 0.1
     case.threshold = 12
@@ -130,6 +133,8 @@ def test_a_locked_bundle_does_not_change(case):
         with pytest.raises(LinkConflict, match="locked"):
             case.add_links([link])
     case.unlock(locked)
+    assert case.bundle(locked).fibers.tolist() == members(1)
+    case.dissolve(locked)
     assert len(case.bundles) == 1
 
 
@@ -138,20 +143,22 @@ def test_a_selection_becomes_a_bundle_or_leaves_one(case):
     case.must_link(0, 39)
     with pytest.raises(LinkConflict):
         case.make_bundle(range(35))
-    made = case.make_bundle(range(35), name="Chosen", drop_links=True)
+    with pytest.warns(fibseg.FibsegWarning, match="35 of Rest"):
+        made = case.make_bundle(range(35), name="Chosen", drop_links=True)
     assert (made.name, made.locked, len(case.links)) == ("Chosen", True, 0)
     assert named(case, "Rest").fibers.tolist() == list(range(35, 40))
     case.remove_from_bundle([*range(30), 77], made)
     assert named(case, "Chosen").fibers.tolist() == list(range(30, 35))
-    with pytest.warns(fibseg.FibsegWarning, match="5 of the selected"):
+    with pytest.warns(fibseg.FibsegWarning, match="5 of the selected|5 of Rest"):
         assert len(case.make_bundle(TRUTH == 0).fibers) == 35
 
 
-def test_added_fibers_join_the_bundles_and_keep_links_and_names(case):
+def test_added_fibers_join_the_loose_bundles_and_keep_links_and_names(case):
     case.must_link(0, 99)
     case.rename(1, "Second")
-    case.add_fibers(bundles_at([20], [7], seed=3)[0])
-    assert named(case, "Second").fibers.tolist() == [*members(1), *range(100, 107)]
+    case.add_fibers(bundles_at([20, 100], [7, 2], seed=3)[0])
+    assert named(case, "Second").fibers.tolist() == members(1)
+    assert set(case.labels[107:]) == {case.labels[70]}
     assert case.labels[0] == case.labels[99]
     case.undo()
     case.cannot_link(70, 90)

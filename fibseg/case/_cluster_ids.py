@@ -1,32 +1,47 @@
-"""Carry the bundles' ids, and so their colours and names, over a rerun."""
+"""Carry the loose clusters' ids, and so their colours, over a new clustering."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 
-from fibseg.tracts.case.palette import distinct_id
-from fibseg.tracts.case.state import State, Tag, lowest_members
+from fibseg.case._state import lowest_members
+from fibseg.tracts.palette import distinct_id
 
-_ANCHORS = 64
 _CHOSEN_COLOURS = 120  # only the largest new clusters are worth the search
 _NEIGHBOURS = 8
 
 Landmarks = tuple[np.ndarray, np.ndarray]  # the numbers of some fibers, and their outlines
 
 
-class Identities:
+class ClusterIds:
     def __init__(self, next_id: int = 0) -> None:
         self.next_id = next_id
         self._retired = np.empty(0, np.int64)  # by its lowest fiber, the id of a vanished cluster
 
+    def new(self, unlike: Sequence[int] = ()) -> int:
+        """Return an unused id, whose colour differs from those of these ids."""
+        id_ = distinct_id(self.next_id, np.array(unlike[:_NEIGHBOURS])) if unlike else self.next_id
+        self.next_id = id_ + 1
+        return id_
+
     def assign(
-        self, clusters: np.ndarray, before: State | None, landmarks: Landmarks
+        self,
+        clusters: np.ndarray,
+        before: np.ndarray | None,
+        landmarks: Landmarks,
+        taken: list[int],
     ) -> np.ndarray:
-        """Return an id for each fiber: that of the old cluster most like its own, or a new one."""
+        """Return an id for each fiber: that of the old cluster most like its own, or a new one.
+
+        ``taken`` are the ids of the tracts.
+        """
         sizes, lowest = np.bincount(clusters + 1)[1:], lowest_members(clusters)
         id_of, parent = np.full(len(sizes) + 1, -1), np.full(len(sizes), -1)
         if before is not None:
             self._inherit(id_of, parent, clusters, before)
-            self._revive(id_of, lowest, before.ids, len(clusters))
+            self._retired[np.isin(self._retired, taken)] = -1
+            self._revive(id_of, lowest, before, len(clusters))
         new = np.flatnonzero((id_of[:-1] < 0) & (sizes > 0))
         new = new[np.lexsort((lowest[new], -sizes[new]))]
         placed, places = _mean_outlines(clusters, landmarks)
@@ -34,25 +49,23 @@ class Identities:
             gaps = np.linalg.norm(places - places[np.searchsorted(placed, cluster)], axis=1)
             # A piece that is cut off must above all not look like the bundle it came from.
             near = np.append(parent[cluster], id_of[placed[np.argsort(gaps, kind="stable")]])
-            id_of[cluster] = distinct_id(self.next_id, near[near >= 0][:_NEIGHBOURS])
-            self.next_id = int(id_of[cluster]) + 1
+            id_of[cluster] = self.new(near[near >= 0].tolist())
         rest = new[id_of[new] < 0]
         id_of[rest] = self.next_id + np.arange(len(rest))
         self.next_id += len(rest)
         return id_of[clusters].astype(np.int32)
 
     def _inherit(
-        self, id_of: np.ndarray, parent: np.ndarray, clusters: np.ndarray, before: State
+        self, id_of: np.ndarray, parent: np.ndarray, clusters: np.ndarray, before: np.ndarray
     ) -> None:
-        both = np.flatnonzero(before.ids >= 0)
-        table = sparse.csr_array((np.ones(len(both)), (clusters[both], before.ids[both]))).tocoo()
+        both = np.flatnonzero(before >= 0)
+        table = sparse.csr_array((np.ones(len(both)), (clusters[both], before[both]))).tocoo()
         order = np.argsort(-table.data, kind="stable")
         new, old = table.row[order], table.col[order]
         sources = np.unique(new, return_index=True)[1]
         parent[new[sources]] = old[sources]
         heirs = np.sort(np.unique(old, return_index=True)[1])  # each old cluster's largest part
-        heirs = heirs[np.argsort(~np.isin(old[heirs], list(before.tags_by_id)), kind="stable")]
-        heirs = heirs[np.unique(new[heirs], return_index=True)[1]]  # a named one wins a merge
+        heirs = heirs[np.unique(new[heirs], return_index=True)[1]]  # the largest wins a merge
         id_of[new[heirs]] = old[heirs]
 
     def _revive(self, id_of: np.ndarray, lowest: np.ndarray, old: np.ndarray, count: int) -> None:
@@ -67,24 +80,6 @@ class Identities:
         gone = np.setdiff1d(np.flatnonzero(old_lowest < len(old)), id_of)
         retired[old_lowest[gone]] = gone
         self._retired = retired[:count]
-
-
-def anchors_in(fibers: np.ndarray) -> tuple[int, ...]:
-    places = np.random.default_rng(0).permutation(len(fibers))[:_ANCHORS]
-    return tuple(sorted(fibers[places].tolist()))
-
-
-def reanchored(state: State) -> tuple[Tag, ...]:
-    """Return the tags with their anchors spread over the clusters that they now belong to."""
-    moved = {}
-    for id_, tags in state.tags_by_id.items():
-        for tag in tags:
-            if len(tags) == 1:
-                anchors = anchors_in(np.flatnonzero(state.ids == id_))
-            else:  # merged for now; each name must find its own fibers when they part again
-                anchors = tuple(fiber for fiber in tag.anchors if state.ids[fiber] == id_)
-            moved[tag] = tag._replace(anchors=anchors)
-    return tuple(moved[tag] for tag in state.decisions.tags)
 
 
 def _mean_outlines(clusters: np.ndarray, landmarks: Landmarks) -> tuple[np.ndarray, np.ndarray]:

@@ -1,18 +1,18 @@
-"""Undo and redo. Each step keeps how the ids changed, so going back never clusters again."""
+"""Undo and redo. Each step keeps how the clusters changed, so going back never clusters again."""
 
 import zlib
 from dataclasses import dataclass
 
 import numpy as np
 
-from fibseg.tracts.case.state import Decisions, State
+from fibseg.case._state import Decisions, State
 
 
 @dataclass(frozen=True, eq=False)
 class Step:
     description: str
     decisions: Decisions
-    change: bytes  # the ids before, XOR the ids after: zlib of little-endian int32
+    change: bytes  # the clusters before, XOR those after: zlib of little-endian int32
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +28,9 @@ class History:
         return cls((Step("Start", state.decisions, b""),), 0, state)
 
     def then(self, description: str, state: State) -> "History":
-        change = _xor(self.state.ids, state.ids).astype("<i4").tobytes()
-        step = Step(description, state.decisions, zlib.compress(change, 1))
+        step = Step(
+            description, state.decisions, packed_change(self.state.clusters, state.clusters)
+        )
         return History((*self.steps[: self.position + 1], step), self.position + 1, state)
 
     def moved(self, by: int) -> "History":
@@ -37,8 +38,19 @@ class History:
         position = self.position + by
         packed = self.steps[max(position, self.position)].change
         decisions = self.steps[position].decisions
-        ids = _xor(self.state.ids, np.frombuffer(zlib.decompress(packed), "<i4"))
-        return History(self.steps, position, State(decisions, ids[: len(decisions.fibers)]))
+        ids = apply_change(self.state.clusters, packed)
+        state = State(decisions, ids[: len(decisions.fibers)], self.state.numbers)
+        return History(self.steps, position, state)
+
+
+def packed_change(before: np.ndarray, after: np.ndarray) -> bytes:
+    change = b"" if before is after else _xor(before, after).astype("<i4").tobytes()
+    return zlib.compress(change, 1)
+
+
+def apply_change(clusters: np.ndarray, packed: bytes) -> np.ndarray:
+    """Cross a step, in either direction."""
+    return _xor(clusters, np.frombuffer(zlib.decompress(packed), "<i4"))
 
 
 def _xor(a: np.ndarray, b: np.ndarray) -> np.ndarray:

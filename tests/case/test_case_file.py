@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -56,7 +57,8 @@ def rewritten(source, change):
 def test_everything_comes_back_after_the_folder_moves(case, tmp_path):
     moved = Path(shutil.move(tmp_path / "study", tmp_path / "étude 2"))
     loaded = Segmentation.load(moved / "case.fibseg")
-    assert (loaded.name, loaded.warnings) == ("=1+1", ["Mind"])
+    assert (loaded.name, loaded.warnings[0]) == ("=1+1", "Mind")
+    assert loaded.warnings[1].startswith("the sides are unknown")
     assert loaded.details == {"tracking": {"seed": 3}}
     assert loaded.images["md"] == moved / "maps/md.nii"
     assert loaded.regions[0] == case.regions[0]
@@ -72,8 +74,8 @@ def test_a_missing_or_changed_image_is_left_out_with_a_warning(case, tmp_path):
     case.images["md"].write_text("another patient")
     with pytest.warns(FibsegWarning) as caught:
         assert list(Segmentation.load(tmp_path / "study/case.fibseg").images) == ["ra"]
-    assert "fa image is not at" in str(caught[0].message)
-    assert "md.nii has changed" in str(caught[1].message)
+    assert caught[0].message.args[0].endswith("until it is back: fa (fa.nii)")
+    assert re.search(r"has changed.*md\.nii", str(caught[1].message))
 
 
 def test_the_stored_labels_are_shown_whatever_the_clustering_would_say(case, tmp_path, monkeypatch):
@@ -85,8 +87,8 @@ def test_the_stored_labels_are_shown_whatever_the_clustering_would_say(case, tmp
 
 
 def test_a_newer_file_is_refused(case, tmp_path):
-    path = rewritten(tmp_path / "study/case.fibseg", lambda record, _: record.update(version=2))
-    with pytest.raises(InputError, match=r"case\.fibseg: a newer fibseg.*version 2"):
+    path = rewritten(tmp_path / "study/case.fibseg", lambda record, _: record.update(version=3))
+    with pytest.raises(InputError, match=r"case\.fibseg: a newer fibseg.*version 3"):
         Segmentation.load(path)
 
 
@@ -99,9 +101,9 @@ def test_a_newer_file_is_refused(case, tmp_path):
         lambda record, members: record["history"][1]["settings"].update(min_size=15),
         lambda record, members: record["history"][1].update(change_bytes=3),
         lambda record, members: members.pop("points.npy"),
-        lambda record, members: members.update({"offsets.npy": members["ids.npy"]}),
+        lambda record, members: members.update({"offsets.npy": members["clusters.npy"]}),
         lambda record, members: members.update(
-            {"ids.npy": members["ids.npy"].replace(b"'<i4'", b"'|O' ")}  # asks for pickle
+            {"clusters.npy": members["clusters.npy"].replace(b"'<i4'", b"'|O' ")}  # asks for pickle
         ),
     ],
 )

@@ -1,0 +1,26 @@
+"""One patient's case: its images, fibers, tracts, regions, history and file."""
+
+from fibseg.case._handing_on import descends_from, follow_move, save_staged, save_with_images
+from fibseg.case._images import MEASURED_ROLES, TRACKED_ROLES, Alignment, role_of
+from fibseg.case._naming import Match, example_of, name_like
+from fibseg.case._provenance import Provenance
+from fibseg.case._segmentation import Segmentation
+from fibseg.tracts.bundles import Bundle, Tract
+
+__all__ = [
+    "MEASURED_ROLES",
+    "TRACKED_ROLES",
+    "Alignment",
+    "Bundle",
+    "Match",
+    "Provenance",
+    "Segmentation",
+    "Tract",
+    "descends_from",
+    "example_of",
+    "follow_move",
+    "name_like",
+    "role_of",
+    "save_staged",
+    "save_with_images",
+]

@@ -1,0 +1,48 @@
+"""Where a case came from, and whose it is."""
+
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Provenance(BaseModel):
+    """What a case knows of its making. It is saved with the case, and is not undone.
+
+    Attributes
+    ----------
+    tracking
+        The settings with which the fibers were tracked; None if they came from a file.
+    quality, corrections
+        The scan's quality summary, and sentences on what was and was not corrected.
+    atlas
+        The credit line of the atlas in which tracts were sought.
+    to_atlas
+        The affine matrix from the scan's millimetres to the atlas's.
+    patient
+        The ``name``, ``id`` and scan ``date`` from DICOM. An anonymous case has none.
+    study, series
+        The DICOM folder or zip, and the series in it that each image was read from.
+    anonymous
+        Whether the patient, the study's place and the names of folders are left out.
+    author, comment
+        For the report.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    tracking: dict[str, Any] | None = None
+    quality: dict[str, Any] | None = None
+    corrections: tuple[str, ...] = ()
+    atlas: str = ""
+    to_atlas: list[list[float]] | None = None
+    patient: dict[str, str] | None = None
+    study: Path | None = None
+    series: dict[str, dict[str, Any]] = {}
+    anonymous: bool = False
+    author: str = ""
+    comment: str = ""
+
+    def replace(self, **changes: Any) -> "Provenance":
+        """Return a copy with these changes."""
+        return Provenance(**(dict(self) | changes))

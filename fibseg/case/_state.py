@@ -1,0 +1,147 @@
+"""One moment of a case. Nothing here changes once it is made."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fibseg.case._images import Alignment
+from fibseg.case._masks import PlacedRegion
+from fibseg.data.fibers import Fibers
+from fibseg.data.links import Link, Links
+from fibseg.tracts.bundles import Bundle, Tract
+from fibseg.tracts.clustering.settings import ClusteringSettings
+from fibseg.tracts.palette import color_of
+
+LOOSE = -1
+NO_FIBERS = np.empty(0, np.int32)
+
+
+class StoredLink(NamedTuple):
+    """A link, the id of the tract that it steers, and the fiber and point that were clicked."""
+
+    link: Link
+    tract: int = LOOSE
+    click: tuple[int, float, float, float] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """All that the user has chosen, and that undo takes back."""
+
+    fibers: Fibers
+    settled: int  # so many fibers shape the loose bundles; those added since follow them
+    settings: ClusteringSettings
+    links: tuple[StoredLink, ...] = ()
+    tracts: tuple[Tract, ...] = ()
+    discarded: np.ndarray = field(default_factory=lambda: NO_FIBERS)
+    regions: tuple[PlacedRegion, ...] = ()
+    alignments: tuple[Alignment, ...] = ()
+    margin: float = 0.0
+
+
+def lowest_members(groups: np.ndarray) -> np.ndarray:
+    """Return the lowest place of each group from 0 up; ``len(groups)`` for an empty one."""
+    lowest = np.full(groups.max() + 2, len(groups))  # the last slot takes the -1s
+    np.minimum.at(lowest, groups, np.arange(len(groups)))
+    return lowest[:-1]
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """``clusters`` holds the id of each fiber's loose cluster, or -1 if the fiber is unusable.
+
+    A tract's fibers have one too, to which they return when they leave the tract. ``numbers`` is
+    shared by all states of a case, and gives each id the number by which people know it.
+    """
+
+    decisions: Decisions
+    clusters: np.ndarray
+    numbers: dict[int, int]
+
+    def but(self, **changes: Any) -> "State":
+        """Return the state with other decisions, and the same loose clusters."""
+        state = State(replace(self.decisions, **changes), self.clusters, self.numbers)
+        if "links" not in changes and "links" in vars(self):
+            vars(state)["links"] = self.links
+        return state
+
+    def with_clusters(self, clusters: np.ndarray) -> "State":
+        state = State(self.decisions, clusters, self.numbers)
+        if "links" in vars(self):
+            vars(state)["links"] = self.links
+        return state
+
+    def with_tract(self, tract: Tract) -> "State":
+        """Put a tract in place of the one with its id, or after the others."""
+        tracts = {old.id: old for old in self.decisions.tracts} | {tract.id: tract}
+        return self.but(tracts=tuple(tracts.values()))
+
+    def without_tract(self, tract: Tract) -> "State":
+        """Its links steer the loose bundles from now on."""
+        links = (
+            s._replace(tract=LOOSE) if s.tract == tract.id else s for s in self.decisions.links
+        )
+        tracts = (other for other in self.decisions.tracts if other.id != tract.id)
+        return self.but(tracts=tuple(tracts), links=tuple(links))
+
+    def tract_of(self, fiber: int) -> Tract | None:
+        return next((t for t in self.decisions.tracts if t.id == self.ids[fiber]), None)
+
+    @cached_property
+    def links(self) -> Links:
+        return Links(stored.link for stored in self.decisions.links)
+
+    @cached_property
+    def loose_links(self) -> tuple[Link, ...]:
+        """The links that the clustering must honour."""
+        return tuple(
+            link
+            for link, tract, _ in self.decisions.links
+            if tract == LOOSE or not (self.in_tract[link.a] or self.in_tract[link.b])
+        )
+
+    @cached_property
+    def in_tract(self) -> np.ndarray:
+        inside = np.zeros(len(self.decisions.fibers), bool)
+        for tract in self.decisions.tracts:
+            inside[tract.fibers] = True
+        return inside
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        """Each fiber's tract or loose cluster, before the cutoff; -1 if it can have none."""
+        ids = self.clusters.copy()
+        ids[self.decisions.discarded] = -1
+        for tract in self.decisions.tracts:
+            ids[tract.fibers] = tract.id
+        return ids
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        decisions, sizes = self.decisions, np.bincount(self.ids + 1)[1:]
+        accepted = sizes >= decisions.settings.smallest_bundle(decisions.settled)
+        accepted[[tract.id for tract in decisions.tracts if len(tract.fibers)]] = True
+        kept = np.flatnonzero(accepted)
+        ranked = kept[np.lexsort((lowest_members(self.ids)[kept], -sizes[kept]))]
+        label_of = np.full(len(sizes) + 1, -1)
+        label_of[ranked] = np.arange(len(ranked))
+        labels = label_of[self.ids]
+        labels.flags.writeable = False
+        return labels
+
+    @cached_property
+    def bundles(self) -> tuple[Bundle, ...]:
+        narrow = self.labels.astype(np.min_scalar_type(-self.labels.max() - 2))  # sorts by radix
+        order = np.argsort(narrow, kind="stable")
+        order.flags.writeable = False
+        parts = np.split(order, np.cumsum(np.bincount(self.labels + 1))[:-1])[1:]
+        tracts = {tract.id: tract for tract in self.decisions.tracts}
+        bundles = []
+        for label, fibers in enumerate(parts):
+            id_ = int(self.ids[fibers[0]])
+            number, tract = self.numbers.setdefault(id_, len(self.numbers)), tracts.get(id_)
+            color = tract.color if tract else color_of(id_)
+            bundles.append(Bundle(label, id_, number, fibers, color, tract))
+        return tuple(bundles)

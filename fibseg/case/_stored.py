@@ -1,0 +1,196 @@
+"""A case's history as the plain records and arrays of its file, and back."""
+
+import zlib
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from fibseg.case._history import History, Step
+from fibseg.case._images import Alignment
+from fibseg.case._masks import PlacedRegion
+from fibseg.case._state import Decisions, State, StoredLink
+from fibseg.data.fibers import Fibers
+from fibseg.data.links import Link
+from fibseg.data.regions import Region, Sphere
+from fibseg.data.volume import Grid, Volume
+from fibseg.io.case import CaseFile
+from fibseg.tracts.bundles import Tract
+from fibseg.tracts.clustering.settings import clustering_settings
+
+Record = dict[str, Any]
+
+_LISTS = ("links", "tracts", "regions", "alignments")
+_MOST_IDS = 2**28
+
+
+def history_record(history: History, next_id: int) -> tuple[Record, dict[str, np.ndarray]]:
+    """Return the record and the arrays. An array that many steps share is stored once."""
+    state, names = history.state, dict[int, str]()
+    changes = np.frombuffer(b"".join(step.change for step in history.steps), np.uint8)
+    arrays = {"clusters": state.clusters, "labels": state.labels.astype("i4"), "changes": changes}
+
+    def store(array: np.ndarray) -> str:
+        name = names.setdefault(id(array), f"array{len(names)}")
+        arrays[name] = array
+        return name
+
+    steps, before = [], dict[str, tuple[Any, ...]].fromkeys(_LISTS, ())
+    for step in history.steps:
+        decisions = step.decisions
+        record = {
+            "description": step.description,
+            "fibers": len(decisions.fibers),
+            "settled": decisions.settled,
+            "settings": decisions.settings.keywords(),
+            "discarded": store(decisions.discarded),
+            "margin": decisions.margin,
+            "change_bytes": len(step.change),
+        }
+        for key in _LISTS:
+            items = getattr(decisions, key)
+            head, tail = _shared_ends(before[key], items)
+            new = [_encoded(item, store) for item in items[head : len(items) - tail]]
+            record[key], before[key] = {"keep": head, "then": new, "keep_last": tail}, items
+        steps.append(record)
+    numbers = list(state.numbers)
+    whole = {"next_id": next_id, "numbers": numbers, "position": history.position, "history": steps}
+    return whole, arrays
+
+
+def read_history(case: CaseFile) -> History:
+    """Raise ValueError, or another error of a damaged file, where the parts do not fit."""
+    record, arrays = case.record, case.arrays
+    lists: dict[str, Any] = dict.fromkeys(_LISTS, ())
+    steps: list[Step] = []
+    fibers, start = {len(case.fibers): case.fibers}, 0
+    for step in record["history"]:
+        count = step["fibers"]
+        for key in _LISTS:
+            new = [
+                _decoded(key, item, arrays, count, record["next_id"]) for item in step[key]["then"]
+            ]
+            old = lists[key]
+            lists[key] = (
+                *old[: step[key]["keep"]],
+                *new,
+                *old[len(old) - step[key]["keep_last"] :],
+            )
+        if count not in fibers:
+            fibers[count] = _first(case.fibers, count)
+        decisions = Decisions(
+            fibers[count],
+            range(count + 1).index(step["settled"]),
+            clustering_settings(**step["settings"]),
+            discarded=_numbers(arrays[step["discarded"]], count),
+            margin=float(step["margin"]),
+            **lists,
+        )
+        change = arrays["changes"][start : start + step["change_bytes"]].tobytes()
+        if steps:
+            check_change(change, len(case.fibers))
+        steps.append(Step(str(step["description"]), decisions, change))
+        start += len(change)
+    position = range(len(steps)).index(record["position"])
+    numbers = {int(id_): number for number, id_ in enumerate(record["numbers"])}
+    state = State(steps[position].decisions, arrays["clusters"].astype(np.int32), numbers)
+    _check(state, arrays["labels"], record["next_id"])
+    return History(tuple(steps), position, state)
+
+
+def check_change(change: bytes, fibers: int) -> None:
+    unpacker = zlib.decompressobj()
+    unpacker.decompress(change, 4 * fibers + 1)
+    if not unpacker.eof:
+        raise ValueError("a step of its history does not fit its fibers")
+
+
+def _shared_ends(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[int, int]:
+    """Return how many items both lists start with, and how many more they end with."""
+    most = min(len(a), len(b))
+    head = next((n for n in range(most) if a[n] is not b[n]), most)
+    return head, next((n for n in range(most - head) if a[-1 - n] is not b[-1 - n]), most - head)
+
+
+def _encoded(item: Any, store: Callable[[np.ndarray], str]) -> Any:
+    if isinstance(item, StoredLink):
+        return [*item.link, item.tract, item.click]
+    if isinstance(item, Tract):
+        values = {field.name: getattr(item, field.name) for field in fields(item)}
+        return {k: store(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}
+    if isinstance(item, Alignment):
+        return vars(item) | {"grid": _grid_record(item.grid)}
+    region, shape = item.region, item.region.shape
+    if isinstance(shape, Sphere):
+        form = {"center": [float(x) for x in shape.center], "radius": float(shape.radius)}
+    else:
+        form = {"mask": store(shape.data), "affine": shape.affine}
+    origin = {key: getattr(item, key) for key in ("image", "on_scan", "source")}
+    grid = item.grid and _grid_record(item.grid)
+    return {"role": region.role, "name": region.name, **form, "grid": grid, **origin}
+
+
+def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, next_id: int) -> Any:
+    if key == "links":
+        kind, a, b, tract, click = item
+        _numbers(np.array([a, b]), fibers)
+        return StoredLink(Link.between(kind, a, b), int(tract), click and tuple(click))
+    if key == "tracts":
+        numbers = {part: _numbers(arrays[item[part]], fibers) for part in ("fibers", "origin")}
+        range(next_id).index(item["id"])
+        return Tract(**item | numbers | {"course": item["course"] and arrays[item["course"]]})
+    if key == "alignments":
+        return Alignment(item["role"], _grid(item["grid"]), _matrix(item["matrix"]), item["fitted"])
+    shape: Sphere | Volume
+    if "mask" in item:
+        shape = Volume(arrays[item["mask"]], _matrix(item["affine"]))
+    else:
+        shape = Sphere(tuple(item["center"]), item["radius"])
+    region, grid = Region(shape, role=item["role"], name=item["name"]), item["grid"]
+    return PlacedRegion(
+        region, grid and _grid(grid), item["image"], item["on_scan"], item["source"]
+    )
+
+
+def _grid_record(grid: Grid) -> Record:
+    return {"shape": grid.shape, "affine": grid.affine}
+
+
+def _grid(record: Record) -> Grid:
+    x, y, z = record["shape"]
+    return Grid((x, y, z), _matrix(record["affine"]))
+
+
+def _matrix(values: Any) -> np.ndarray:
+    return np.array(values, float).reshape(4, 4)
+
+
+def _numbers(numbers: np.ndarray, fibers: int) -> np.ndarray:
+    if numbers.dtype.kind != "i" or not ((numbers >= 0) & (numbers < fibers)).all():
+        raise ValueError("it refers to a fiber that it does not hold")
+    return numbers
+
+
+def _first(fibers: Fibers, count: int) -> Fibers:
+    """Return the fibers as they were before more were added, without copying them."""
+    points = fibers.offsets[count]
+    return Fibers.from_flat(
+        fibers.points[:points],
+        fibers.offsets[: count + 1],
+        per_point={name: values[:points] for name, values in fibers.per_point.items()},
+        per_fiber={name: values[:count] for name, values in fibers.per_fiber.items()},
+        groups=fibers.groups,
+        grid=fibers.grid,
+        sides_known=fibers.sides_known,
+    )
+
+
+def _check(state: State, labels: np.ndarray, next_id: int) -> None:
+    clusters = state.clusters
+    _ = state.links  # refuses a contradiction
+    fits = clusters.shape == (len(state.decisions.fibers),) and clusters.min() >= -1
+    if not (fits and clusters.max() < next_id <= _MOST_IDS):
+        raise ValueError("its labels do not fit its fibers")
+    if not np.array_equal(state.labels, labels):
+        raise ValueError("its labels do not fit its bundles")

@@ -1,0 +1,92 @@
+"""The warnings that follow from a case's state, and so go when their cause does."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from fibseg._base.errors import InputError
+from fibseg.case._images import TRACKED_ROLES
+from fibseg.case._lesions import Lesions
+from fibseg.data.fibers import Fibers
+from fibseg.data.volume import Grid
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, Tract
+from fibseg.tracts.sides import midline_of, side_warnings
+
+_POINTS = 50_000  # enough to tell whether fibers lie in a box
+_OUTSIDE = 0.001  # a smaller share is the tips of fibers, at the edge of the scan
+
+
+def current_warnings(case: Lesions) -> Iterator[str]:
+    fibers = case.fibers
+    if not fibers.sides_known:
+        yield "the sides are unknown: left and right may be swapped throughout"
+    yield from fiber_warnings(fibers)
+    yield from absence_warnings(case)
+    yield from _image_warnings(case)
+    midline = None
+    if any(tract.name for tract in case.tracts):
+        with suppress(InputError):  # there is no FA at hand
+            midline = midline_of(case.image("fa"))
+    yield from side_warnings(fibers, case.tracts, midline)
+    yield from status_warnings(case.tracts)
+
+
+def status_warnings(tracts: Sequence[Tract]) -> Iterator[str]:
+    advice = {
+        DOUBTFUL: "found with low confidence, so check against the anatomy and confirm",
+        INTERRUPTED: "interrupted, so only their parts are shown",
+        MISSING: "not found, and so left unnamed",
+    }
+    groups: dict[tuple[str, str], list[str]] = {}
+    for tract in tracts:
+        if tract.status in advice:
+            reason = (
+                f" ({tract.reason.rstrip('.')})" if tract.reason and tract.status == MISSING else ""
+            )
+            groups.setdefault((tract.status, reason), []).append(repr(tract.code or tract.name))
+    for (status, reason), names in sorted(groups.items()):
+        yield f"{advice[status]}: {', '.join(names)}{reason}"
+
+
+def fiber_warnings(fibers: Fibers) -> Iterator[str]:
+    if unusable := np.count_nonzero(~fibers.usable):
+        yield (
+            f"{unusable:,} of {len(fibers):,} fibers have under two different points, or "
+            "points that are not numbers; they are outliers"
+        )
+
+
+def absence_warnings(case: Lesions) -> Iterator[str]:
+    for exists, cause in ((False, "is not where it was"), (True, "has changed since it was saved")):
+        away = {role: path for role, path in case.absent_images.items() if path.exists() == exists}
+        if away:
+            files = ", ".join(f"{role} ({path.name})" for role, path in away.items())
+            yield f"each of these images {cause}, and is left out until it is back: {files}"
+
+
+def _image_warnings(case: Lesions) -> Iterator[str]:
+    alignments, roles, grids = case.alignments, case.image_roles, {}
+    for role in (role for role in roles if role == "fa" or role not in TRACKED_ROLES):
+        with suppress(InputError):  # users may refer to files of any kind
+            grid = case._images.grid(role)
+            matrix = alignments[role].matrix if role in alignments else np.eye(4)
+            grids[f"the image {role!r}"] = Grid(grid.shape, matrix @ grid.affine)
+    if case.fibers.grid and "fa" not in roles and not alignments:
+        grids["their reference image"] = case.fibers.grid
+    for title, grid in grids.items():
+        share = _share_outside(case.fibers, grid)
+        if share > 0.5:
+            yield (
+                f"the fibers miss {title}: {share:.0%} of their points lie outside it; check that "
+                "both are of the same scan, and align the image"
+            )
+        elif share > _OUTSIDE:
+            yield f"fibers leave the box of {title} with {share:.1%} of their points"
+
+
+def _share_outside(fibers: Fibers, grid: Grid) -> float:
+    points = fibers.points[:: len(fibers.points) // _POINTS + 1]
+    voxels = grid.to_voxels(points[np.isfinite(points).all(axis=1)])
+    outside = (voxels < -0.501) | (voxels > np.array(grid.shape) - 0.499)
+    return float(outside.any(axis=1).mean()) if len(voxels) else 0.0

@@ -1,0 +1,110 @@
+"""Tracts, which hold their own fibers, and bundles as the user sees them."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+FOUND, DOUBTFUL, INTERRUPTED, MISSING = "found", "doubtful", "interrupted", "missing"
+OUTLIERS_NAME = "outliers"
+
+
+@dataclass(frozen=True, eq=False)
+class Tract:
+    """The one record of a name, a colour or a lock. Its fibers change only by an action on it.
+
+    Attributes
+    ----------
+    id
+        That of its bundle.
+    fibers
+        The fibers' numbers, sorted. A tract that was sought and is missing has none.
+    name, color, locked
+        The name may be empty. The colour is written ``#rrggbb``.
+    code
+        The atlas's short name, such as ``CST_L``; empty for a tract that a person made.
+    status
+        ``found``, ``doubtful``, ``interrupted`` or ``missing``; empty if it was never sought.
+    confidence, reason
+        How sure the search was, from 0 to 1, and why the status is what it is.
+    course
+        The centre line of the atlas's or the example's tract, as aligned to this case.
+    origin, seed
+        The fibers that it was made of, from which links grow it, and the one it was started at.
+    """
+
+    id: int
+    fibers: np.ndarray = field(repr=False)
+    name: str
+    color: str
+    locked: bool = False
+    code: str = ""
+    status: str = ""
+    confidence: float | None = None
+    reason: str = ""
+    course: np.ndarray | None = field(default=None, repr=False)
+    origin: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32), repr=False)
+    seed: int | None = None
+
+    @property
+    def title(self) -> str:
+        """The name, and any doubt about it."""
+        doubt = f" ({self.status})" if self.status in (DOUBTFUL, INTERRUPTED) else ""
+        return f"{self.name}{doubt}" if self.name else "the unnamed tract"
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    """A tract, or a loose bundle that follows T and the cutoff, at one moment.
+
+    Attributes
+    ----------
+    label
+        Its rank by size at this moment, as in ``Segmentation.labels``.
+    id
+        Outlasts changes of T and links.
+    number
+        What people call it. It starts out as the label, and then stays with the id.
+    fibers
+        The fibers' numbers, sorted.
+    color
+        Written ``#rrggbb``.
+    tract
+        Its record, if it is a tract.
+    """
+
+    label: int
+    id: int
+    number: int
+    fibers: np.ndarray = field(repr=False)
+    color: str
+    tract: Tract | None = field(default=None, repr=False)
+
+    @property
+    def name(self) -> str:
+        """Empty for a loose bundle, and for a doubtful tract until it is confirmed."""
+        return self.tract.name if self.tract and self.status != DOUBTFUL else ""
+
+    @property
+    def candidate(self) -> str:
+        """The name that a doubtful tract gets once it is confirmed."""
+        return self.tract.name if self.tract and self.status == DOUBTFUL else ""
+
+    @property
+    def status(self) -> str:
+        """That of its tract, or empty."""
+        return self.tract.status if self.tract else ""
+
+    @property
+    def locked(self) -> bool:
+        """Whether it refuses links and edits that would change its fibers."""
+        return bool(self.tract and self.tract.locked)
+
+    @property
+    def colour(self) -> str:
+        """The same as ``color``."""
+        return self.color
+
+    @property
+    def title(self) -> str:
+        """The name with any doubt about it, or else the number."""
+        return self.tract.title if self.tract and self.tract.name else f"Bundle {self.number}"

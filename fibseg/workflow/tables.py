@@ -1,0 +1,45 @@
+"""The tables of one case."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fibseg.case import Segmentation
+from fibseg.io.tables import write_table
+from fibseg.tracts.bundles import DOUBTFUL
+from fibseg.tracts.measures import Measures
+
+_TRACT_COLUMNS = ("code", "name", "status", "confidence", "label", "candidate", "fibers", "reason")
+
+
+def write_tables(case: Segmentation, measures: Measures, folder: Path, prefix: str) -> None:
+    labels = enumerate(case.labels.tolist())
+    write_table(folder / f"{prefix}labels.csv", ("fiber", "bundle"), labels)
+    rows = measures.rows()
+    write_table(folder / f"{prefix}bundles.csv", list(rows[0]), (row.values() for row in rows))
+    _write_profiles(measures, folder / f"{prefix}profiles.csv")
+    if sought := tract_rows(case):
+        write_table(folder / f"{prefix}tracts.csv", _TRACT_COLUMNS, sought)
+
+
+def tract_rows(case: Segmentation) -> list[tuple[object, ...]]:
+    """Return a row for each tract that was sought. A doubtful one has a candidate, and no name."""
+    labels, rows = {bundle.id: bundle.label for bundle in case.bundles}, list[tuple[object, ...]]()
+    for tract in (tract for tract in case.tracts if tract.status):
+        name, candidate = ("", tract.name) if tract.status == DOUBTFUL else (tract.name, "")
+        confidence = None if tract.confidence is None else round(tract.confidence, 3)
+        verdict = tract.status, confidence, labels.get(tract.id)
+        rows.append((tract.code, name, *verdict, candidate, len(tract.fibers), tract.reason))
+    return rows
+
+
+def _write_profiles(measures: Measures, path: Path) -> None:
+    header = ["bundle", "name", "position", "x_mm", "y_mm", "z_mm"]
+    header += [f"{name}_{figure}" for name in measures.maps for figure in ("mean", "sd")]
+    rows = []
+    for bundle in measures.bundles:
+        if along := bundle.profile:
+            values = [part[name] for name in measures.maps for part in (along.mean, along.sd)]
+            for at, row in enumerate(np.column_stack([along.path, *values]).tolist()):
+                rows.append((bundle.label, bundle.name, at, *row, bundle.candidate))
+    write_table(path, [*header, "candidate"], rows)
