@@ -4,38 +4,60 @@ A distance runs from anywhere on a fiber to the outer face of the lesion's voxel
 more than one between points and voxel centres, and 0 for a fiber that enters the lesion.
 """
 
+import math
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region, Sphere
-from fibseg.data.volume import Volume
+from fibseg.data.volume import Grid, Volume
 from fibseg.tracts.selection import closest_on_step, satisfies
-from fibseg.tracts.voxels import cropped, first_crossings
+from fibseg.tracts.voxels import cropped, first_crossings, window
 
+TOUCHES, IN_MARGIN = "touches", "in margin"
+
+_ROBUST_SHARE, _ROBUST_COUNT = 0.01, 3  # so many fibers must come within the robust distance
+_FEWEST_FOR_ROBUST = 5
 _BLOCK = 6  # voxels a side; blocks far from a step are passed over whole
 
 
 @dataclass(frozen=True, eq=False)
 class Approach:
-    """Where a set of fibers comes nearest to a lesion, and which of them pass through it."""
+    """How near a set of fibers comes to a lesion.
+
+    Attributes
+    ----------
+    distance, fiber
+        The least distance in millimetres, and the number of a fiber that comes so near.
+    on_fiber, on_lesion
+        The two points between which that distance runs.
+    through, in_margin
+        The numbers of the fibers that enter the lesion, and of all within its safety margin.
+    robust_distance
+        The distance that 1% of the fibers come within, and at least three, so that no single stray
+        decides it. NaN for under five fibers.
+    """
 
     distance: float
     fiber: int
     on_fiber: np.ndarray
     on_lesion: np.ndarray
     through: np.ndarray
+    in_margin: np.ndarray
+    robust_distance: float
 
 
 class Lesion:
     """A lesion beside one tractogram."""
 
-    def __init__(self, fibers: Fibers, region: Region) -> None:
-        self.name = region.name
+    def __init__(self, fibers: Fibers, region: Region, margin: float = 0.0) -> None:
+        self.name, self.shape, self.margin = region.name, region.shape, float(margin)
         self._fibers = fibers
         self._mask: Volume | None = None
         if isinstance(region.shape, Sphere):
@@ -46,20 +68,30 @@ class Lesion:
     def approach(self, numbers: np.ndarray) -> Approach | None:
         """Return the nearest approach over all these fibers; None if they have no finite point."""
         numbers = np.asarray(numbers, np.int64)
-        through = numbers[self._entry[numbers] >= 0]
-        if len(through) and self._mask is not None:
-            voxel = np.unravel_index(self._entry[through[0]], self._mask.grid.shape)
-            place = self._mask.grid.to_world(np.array(voxel))
-            return Approach(0.0, int(through[0]), place, place, through)
-        distance, fiber, ends = _nearest(
-            self._fibers.points, self._fibers.offsets, numbers, *self._surface
+        enters = self._entry[numbers] >= 0
+        through, rank = numbers[enters], max(_ROBUST_COUNT, math.ceil(_ROBUST_SHARE * len(numbers)))
+        gaps = np.where(enters & (self._mask is not None), 0.0, np.inf)
+        within = self._radius + self.margin if self.margin else -1.0
+        fiber, ends = _nearest(
+            self._fibers.points, self._fibers.offsets, numbers, gaps, rank, within, *self._surface
         )
+        if len(through) and self._mask is not None:
+            fiber, ends = self._typical_entry(through, self._mask.grid)
         if fiber < 0:
             return None
         if self._radius:
-            share = min(self._radius / distance, 1) if distance else 1
-            ends[1] += share * (ends[0] - ends[1])
-        return Approach(max(distance - self._radius, 0.0), fiber, ends[0], ends[1], through)
+            ends[1] += self._radius / max(gaps.min(), self._radius) * (ends[0] - ends[1])
+        in_margin = numbers[enters | (gaps <= within)]
+        gaps = np.maximum(np.sort(gaps) - self._radius, 0.0)
+        has_robust = len(gaps) >= _FEWEST_FOR_ROBUST and np.isfinite(gaps[rank - 1])
+        robust = float(gaps[rank - 1]) if has_robust else np.nan
+        return Approach(float(gaps[0]), fiber, ends[0], ends[1], through, in_margin, robust)
+
+    def _typical_entry(self, through: np.ndarray, grid: Grid) -> tuple[int, np.ndarray]:
+        """Return the fiber that enters in the midst of the others, and twice its place."""
+        places = grid.to_world(np.transpose(np.unravel_index(self._entry[through], grid.shape)))
+        typical = np.linalg.norm(places - np.median(places, axis=0), axis=1).argmin()
+        return int(through[typical]), places[[typical, typical]]
 
     def _prepare_sphere(self, sphere: Sphere) -> None:
         """Treat the centre as one voxel without size, and take the radius off afterwards."""
@@ -84,6 +116,72 @@ class Lesion:
         self._surface = _in_blocks(mask.grid.to_world(voxels), blocks, axes)
 
 
+def mask_on(shape: Sphere | Volume, grid: Grid, margin: float = 0.0) -> Volume:
+    """Return the voxels of a grid whose centres lie in a lesion, or within ``margin`` of it.
+
+    A lesion so small that it holds no centre gets the voxels that it lies in.
+    """
+    if isinstance(shape, Sphere):
+        middles, reach = np.array([shape.center], float), shape.radius + margin
+    else:
+        shape = cropped(shape)
+        middles = shape.grid.to_world(np.argwhere(shape.data))
+        reach = shape.grid.voxel_size.sum() / 2 + margin
+    inside = np.zeros(grid.shape, bool)
+    if not len(middles):
+        return Volume(inside, grid.affine)
+    bounds = zip(middles.min(axis=0) - reach, middles.max(axis=0) + reach, strict=True)
+    corners = grid.to_voxels(np.array(list(product(*bounds))))
+    low, high = np.clip(
+        [corners.min(axis=0), corners.max(axis=0) + 1], 0, np.subtract(grid.shape, 1)
+    )
+    low, high = low.astype(int), high.astype(int)
+    box = window(grid, low, high)
+    points = box.to_world(np.moveaxis(np.indices(box.shape), 0, -1))
+    if isinstance(shape, Sphere):
+        found = np.linalg.norm(points - shape.center, axis=-1) <= reach
+    else:
+        found = shape.resampled(box, order=0).data.copy()
+        if margin:
+            found[~found] = _are_near(points[~found], shape, margin)
+    inside[tuple(map(slice, low, high + 1))] = found
+    if not found.any():
+        voxels = np.floor(grid.to_voxels(middles[grid.contains(middles)]) + 0.5).astype(int)
+        inside[tuple(voxels.T)] = True
+    return Volume(inside, grid.affine)
+
+
+def _are_near(points: np.ndarray, mask: Volume, margin: float) -> np.ndarray:
+    """Tell which points lie within ``margin`` of the outer face of a mask's voxels."""
+    grid, rim = mask.grid, np.argwhere(mask.data & ~ndimage.binary_erosion(mask.data))
+    tree, reach = KDTree(grid.to_world(rim)), margin + np.linalg.norm(grid.voxel_size) / 2
+    to_centre = tree.query(points, distance_upper_bound=reach + 1e-6)[0]
+    near = to_centre <= margin
+    unsure = np.isfinite(to_centre) & ~near  # the nearest face need not be the nearest centre's
+    candidates = tree.query(points[unsure], range(1, min(len(rim), 8) + 1))[1]
+    beyond = np.abs(grid.to_voxels(points[unsure])[:, None] - rim[candidates]) - 0.5
+    gaps = np.linalg.norm(np.maximum(beyond, 0) * grid.voxel_size, axis=-1)
+    near[unsure] = gaps.min(axis=1) <= margin + 1e-6
+    return near
+
+
+def risk_of(near: Approach | None, margin: float) -> str:
+    """Return the flag of an approach: `TOUCHES`, `IN_MARGIN` or none.
+
+    It goes by the distance as it is printed, so that no 0.0 mm is ever left unflagged.
+    """
+    if near is None:
+        return ""
+    if (shown := rounded_down(near.distance)) == 0:
+        return TOUCHES
+    return IN_MARGIN if shown <= margin else ""
+
+
+def rounded_down(distance: float) -> float:
+    """Round to 0.1 mm, so that a printed distance is never wider than the measured one."""
+    return float(np.floor(distance * 10 + 1e-6) / 10)
+
+
 def _in_blocks(centers: np.ndarray, blocks: np.ndarray, axes: np.ndarray) -> tuple:
     """Sort voxel centres by block. Each block gets a ball that holds its voxels whole."""
     order = np.argsort(blocks, kind="stable")
@@ -102,16 +200,28 @@ def _nearest(
     points: np.ndarray,
     offsets: np.ndarray,
     numbers: np.ndarray,
+    gaps: np.ndarray,
+    rank: int,
+    margin: float,
     centers: np.ndarray,
     starts: np.ndarray,
     middles: np.ndarray,
     radii: np.ndarray,
     axes: np.ndarray,
     reach: float,
-) -> tuple[float, int, np.ndarray]:
+) -> tuple[int, np.ndarray]:
+    """Fill in the fibers' ``gaps`` that are not 0 already; return the nearest fiber and its points.
+
+    The ``rank`` least gaps are exact. Any other only tells whether it is within ``margin``.
+    """
+    least = np.full(rank, np.inf)
+    least[: np.count_nonzero(gaps == 0)] = 0
     best, best_fiber, best_ends = np.inf, -1, np.zeros((2, 3))
     ends = np.zeros((2, 3))
-    for fiber in numbers:
+    for place, fiber in enumerate(numbers):
+        if gaps[place] == 0:
+            continue
+        limit = max(least[-1], margin + 1e-9)  # only a gap below this tells anything new
         clear = -np.inf  # the lesion is at least this far from the point that the fiber has reached
         for b in range(offsets[fiber], offsets[fiber + 1]):
             a = max(b - 1, offsets[fiber])
@@ -121,21 +231,26 @@ def _nearest(
             for axis in range(3):
                 square += (np.float64(points[b, axis]) - points[a, axis]) ** 2
             clear -= np.sqrt(square)
-            if clear >= best or not np.isfinite(square):
+            if clear >= limit or not np.isfinite(square):
                 continue
             clear = np.inf
             for block in range(len(radii)):
                 bound = closest_on_step(points, a, b, middles[block])[0] - radii[block]
                 clear = min(clear, bound)
-                if bound >= best:
+                if bound >= limit:
                     continue
                 for voxel in range(starts[block], starts[block + 1]):
-                    if closest_on_step(points, a, b, centers[voxel])[0] - reach < best:
+                    if closest_on_step(points, a, b, centers[voxel])[0] - reach < limit:
                         gap = _step_to_voxel(points[a], points[b], centers[voxel], axes, ends)
+                        if gap < limit:
+                            gaps[place], limit = gap, min(gap, least[-1])
                         if gap < best:
                             best, best_fiber = gap, fiber
                             best_ends[:] = ends
-    return best, best_fiber, best_ends
+        if gaps[place] < least[-1]:
+            least[-1] = gaps[place]
+            least.sort()
+    return best_fiber, best_ends
 
 
 @kernel()

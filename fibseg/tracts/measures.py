@@ -12,7 +12,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
 from fibseg.tracts.bundles import OUTLIERS_NAME, Bundle
-from fibseg.tracts.lesion import Approach, Lesion
+from fibseg.tracts.lesion import Approach, Lesion, risk_of
 from fibseg.tracts.profiles import Profile, profile
 from fibseg.tracts.sampling import Sampler, mean_and_sd
 from fibseg.tracts.sides import midline_of, named_pairs, side_warnings
@@ -37,6 +37,9 @@ class BundleMeasures:
     approaches: tuple[Approach | None, ...]  # one for each lesion
     candidate: str = ""  # the name of a doubtful tract, whose own is empty
     status: str = ""
+    number: int = OUTLIERS  # the steady one that people see
+    code: str = ""
+    reason: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,7 @@ class Measures:
     pairs: tuple[Pair, ...]
     grid: Grid
     warnings: tuple[str, ...]
+    margin: float = 0.0
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the rows of bundles.csv."""
@@ -75,12 +79,22 @@ class Measures:
                 row[f"{lesion}_distance_mm"] = near.distance if near else np.nan
                 row[f"{lesion}_nearest_fiber"] = near.fiber if near else None
                 row[f"{lesion}_fibers_through"] = len(near.through) if near else 0
+                row[f"{lesion}_robust_distance_mm"] = near.robust_distance if near else np.nan
+                row[f"{lesion}_flag"] = risk_of(near, self.margin)
+                if self.margin:
+                    row[f"{lesion}_fibers_in_margin"] = len(near.in_margin) if near else 0
+            if self.margin and self.lesions:
+                row["margin_mm"] = self.margin
             rows.append(row | {"candidate": bundle.candidate, "status": bundle.status})
         return rows
 
 
 def measure_bundles(
-    fibers: Fibers, bundles: Sequence[Bundle], regions: Sequence[Region], maps: Mapping[str, Volume]
+    fibers: Fibers,
+    bundles: Sequence[Bundle],
+    regions: Sequence[Region],
+    maps: Mapping[str, Volume],
+    margin: float = 0.0,
 ) -> Measures:
     """Measure these bundles, and the fibers in none of them as the outliers."""
     for name, volume in maps.items():
@@ -88,7 +102,7 @@ def measure_bundles(
             raise InputError(f"{name}: a map is one 3D volume; choose a scalar image such as FA")
     samplers = {name: Sampler(volume) for name, volume in maps.items()}
     integrals = {name: sampler.integrals(fibers) for name, sampler in samplers.items()}
-    lesions = tuple(Lesion(fibers, region) for region in regions if region.role == "lesion")
+    lesions = tuple(Lesion(fibers, region, margin) for region in regions if region.role == "lesion")
     grid, usable, left_over = counting_grid(fibers, maps), fibers.usable, np.ones(len(fibers), bool)
 
     def figures_of(numbers: np.ndarray) -> dict[str, float]:
@@ -125,6 +139,9 @@ def measure_bundles(
                 tuple(lesion.approach(bundle.fibers) for lesion in lesions),
                 bundle.candidate,
                 bundle.status,
+                bundle.number,
+                bundle.tract.code if bundle.tract else "",
+                bundle.tract.reason if bundle.tract else "",
             )
         )
     pairs = tuple(
@@ -141,7 +158,7 @@ def measure_bundles(
         *_lesion_warnings(lesions, maps.get("fa"), rows),
         *side_warnings(fibers, [b.tract for b in bundles if b.tract], midline_of(maps.get("fa"))),
     )
-    return Measures(tuple(rows), tuple(maps), lesions, pairs, grid, warnings)
+    return Measures(tuple(rows), tuple(maps), lesions, pairs, grid, warnings, margin)
 
 
 def _coverage_warnings(maps: Mapping[str, Volume], rows: list[BundleMeasures]) -> Iterator[str]:

@@ -5,8 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from fibseg.case import MEASURED_ROLES
-from fibseg.tracts.lesion import Approach
+from fibseg.tracts.lesion import IN_MARGIN, TOUCHES, Approach, risk_of, rounded_down
 from fibseg.tracts.measures import BundleMeasures, Measures
+
+__all__ = [
+    "RISK_COLORS",
+    "Column",
+    "asymmetry_text",
+    "columns_of",
+    "distance_text",
+    "risk_of",
+    "robust_text",
+]
+
+RISK_COLORS = {TOUCHES: "#b3152b", IN_MARGIN: "#a85400"}
 
 _DIFFUSIVITIES = ("md", "ad", "rd")
 
@@ -45,7 +57,12 @@ def columns_of(measures: Measures) -> list[Column]:
 
 def distance_text(near: Approach | None) -> str:
     """Round down, so that a printed margin is never wider than the measured one."""
-    return "–" if near is None else f"{np.floor(near.distance * 10 + 1e-6) / 10:.1f}"
+    return "–" if near is None else f"{rounded_down(near.distance):.1f}"
+
+
+def robust_text(near: Approach | None) -> str:
+    distance = np.nan if near is None else near.robust_distance
+    return "–" if np.isnan(distance) else f"{rounded_down(distance):.1f}"
 
 
 def asymmetry_text(asymmetry: float) -> str:

@@ -46,7 +46,7 @@ def measure(segmentation: Segmentation, *, maps: Maps = ()) -> Measures:
 def measure_case(case: Segmentation, more: Mapping[str, Volume] = {}) -> Measures:
     present = [role for role in case.map_roles if role in case.image_roles or role in more]
     maps = {role: more.get(role) or case.image(role) for role in present} | dict(more)
-    measures = measure_bundles(case.fibers, case.bundles, case.regions, maps)
+    measures = measure_bundles(case.fibers, case.bundles, case.regions, maps, case.margin)
     return replace(measures, warnings=(*_absences(case, maps), *measures.warnings))
 
 

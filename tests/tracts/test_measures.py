@@ -99,7 +99,8 @@ def test_what_a_map_does_not_cover_is_left_out_with_a_warning(seg):
     measures = fibseg.measure(seg, maps={"half": holed})
     left, right, _ = measures.rows()
     assert left["half_mean"] == pytest.approx(5) and np.isnan(right["half_mean"])
-    assert "28% of the fibers' length has no value in the map 'half'" in measures.warnings[0]
+    assert (left["half_covered"], right["half_covered"]) == (1, 0)
+    assert "the map 'half' covers under 95% of the length of 2" in measures.warnings[0]
 
 
 @pytest.mark.parametrize(
