@@ -296,7 +296,7 @@ class Linking(Clustering):
 
     def _linked(self, links: list[tuple[str, int, int]], at: ArrayLike | None) -> State:
         state = self._state
-        merged = Links([*state.links, *links])  # refuses a contradiction
+        merged = state.links.extended(links)  # refuses a contradiction
         merged.check_range(len(self.fibers), "fiber")
         new, loose = set(list(merged)[len(state.links) :]), []
         for kind, a, b in links:

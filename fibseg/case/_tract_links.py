@@ -14,7 +14,7 @@ from fibseg._base.errors import InputError, LinkConflict, warn
 from fibseg.case._cluster_ids import ClusterIds
 from fibseg.case._state import LOOSE, State, StoredLink
 from fibseg.case._tract_edits import breaks, listed, reduced
-from fibseg.data.links import CANNOT, MUST, Link, Links
+from fibseg.data.links import CANNOT, Link
 from fibseg.tracts.bundles import Tract
 from fibseg.tracts.growth import Growth, Verdicts
 
@@ -35,9 +35,10 @@ def with_tract_link(
         if held and held.locked and breaks(link, *(state.ids[[first, second]] == held.id)):
             raise LinkConflict(f"{link} would change {held.title}, which is locked", (), link)
     after = state.but(links=(*state.decisions.links, StoredLink(link, tract.id, click)))
+    vars(after)["links"] = state.links.extended([link])
     if tract.locked:
         return after
-    moving, fibers = _group(state.links, second), tract.fibers
+    moving, fibers = state.links.group_with(second), tract.fibers
     if kind == CANNOT:
         fibers = fibers[~np.isin(fibers, moving)]
     elif state.ids[second] != tract.id:
@@ -56,12 +57,13 @@ def without_link(state: State, stored: StoredLink, growth: Callable[[], Growth])
 
 def verdicts_of(state: State, tract: Tract, fibers: np.ndarray) -> Verdicts:
     """Read the tract's own links, given that these are its fibers."""
-    own = [stored for stored in state.decisions.links if stored.tract == tract.id]
-    seed = [] if tract.seed is None else [tract.seed]
-    ends = np.unique(np.array([*seed, *(end for s in own for end in s.link[1:])], np.int64))
+    stored = state.decisions.links
+    ends = np.unique(state.links.pairs[np.array([s.tract == tract.id for s in stored], bool)])
+    if tract.seed is not None:
+        ends = np.union1d(ends, [tract.seed])
     inside = np.isin(ends, fibers)
-    places = {s.click[0]: np.array(s.click[1:]) for s in own if s.click}
-    return Verdicts(ends[inside], ends[~inside], places)
+    places = {s.click[0]: s.click[1:] for s in stored if s.click and s.tract == tract.id}
+    return Verdicts(ends[inside], ends[~inside], places, tract.seed)
 
 
 def open_to(state: State, tract: Tract) -> np.ndarray:
@@ -77,8 +79,8 @@ def _regrown(
     change = np.zeros(len(before.clusters), np.int8)
     change[growth.members(tract.origin, verdicts_of(before, tract, tract.fibers))] -= 1
     verdicts = verdicts_of(after, tract, fibers)
-    if freed := list(set(before.links.members.tolist()) - set(after.links.members.tolist())):
-        change[freed] = np.where(np.isin(freed, fibers), -1, 0)  # as if no link had ever named them
+    freed = np.setdiff1d(before.links.members, after.links.members, assume_unique=True)
+    change[freed] = np.where(np.isin(freed, fibers), -1, 0)  # as if no link had ever named them
     change[growth.members(tract.origin, verdicts)] += 1
     inside = np.zeros(len(change), bool)
     inside[fibers] = True
@@ -95,7 +97,9 @@ def _set_free(
         raise InputError(f"{link}: fiber {joining[0]} is not a curve, and stays an outlier")
     inside = state.ids == tract.id
     inside[joining] = True
-    if against := [o for o in state.links if o.kind == CANNOT and inside[o.a] and inside[o.b]]:
+    links = state.links
+    broken = np.flatnonzero(~links.is_must & inside[links.pairs].all(axis=1))
+    if against := [links[row] for row in broken]:
         raise LinkConflict(f"{link} contradicts {listed(against)}", against, link)
     if other := state.tract_of(int(joining[0])):
         state = reduced(state, other, other.fibers[~inside[other.fibers]], ids)
@@ -111,13 +115,8 @@ def _would_rather_stay(state: State, kind: str, fiber: int, rival: int) -> bool:
 
     def vouched_for(end: int) -> bool:
         tract = state.tract_of(end)
-        must = any(link.kind == MUST and end in link[1:] for link in state.links)
+        must = end in state.links.pairs[state.links.is_must]
         return tract is not None and (end == tract.seed or must)
 
     together = state.ids[fiber] == state.ids[rival]
     return kind == CANNOT and together and vouched_for(fiber) and not vouched_for(rival)
-
-
-def _group(links: Links, fiber: int) -> np.ndarray:
-    name = links.group_of(fiber)
-    return np.unique([fiber, *(m for m in links.members.tolist() if links.group_of(m) == name)])

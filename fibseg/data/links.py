@@ -39,19 +39,21 @@ class Links:
     groups. Building a contradictory set raises `LinkConflict`.
     """
 
+    pairs: np.ndarray  # the two ends of each link
+    is_must: np.ndarray
+    members: np.ndarray  # every linked object, sorted
+    _links: tuple[Link, ...]
+
     def __init__(self, links: Iterable[tuple[str, int, int]] = ()) -> None:
-        self._links = tuple(dict.fromkeys(Link.between(*link) for link in links))
-        self._partners: dict[int, list[int]] = defaultdict(list)
-        for _, a, b in self._of_kind(MUST):
-            self._partners[a].append(b)
-            self._partners[b].append(a)
-        self._group: dict[int, int] = {}
-        for member in sorted({end for _, a, b in self._links for end in (a, b)}):
-            if member not in self._group:
-                self._group.update(dict.fromkeys(self._reach(member), member))
-        for link in self._of_kind(CANNOT):
-            if self._group[link.a] == self._group[link.b]:
-                raise self._conflict(link)
+        self._links, self.pairs, self.is_must = (), np.empty((0, 2), np.int64), np.empty(0, bool)
+        self._append(links)
+
+    def extended(self, links: Iterable[tuple[str, int, int]]) -> "Links":
+        """Return these links followed by more. It is quicker than building all of them again."""
+        longer = Links.__new__(Links)
+        longer._links, longer.pairs, longer.is_must = self._links, self.pairs, self.is_must
+        longer._append(links)
+        return longer
 
     @classmethod
     def from_pairs(
@@ -77,22 +79,21 @@ class Links:
     @cached_property
     def must(self) -> np.ndarray:
         """The must-links as given, as sorted rows of two numbers."""
-        return _rows(link[1:] for link in self._of_kind(MUST))
+        return np.unique(self.pairs[self.is_must], axis=0)
 
     @cached_property
     def cannot(self) -> np.ndarray:
         """The cannot-links as given, as sorted rows of two numbers."""
-        return _rows(link[1:] for link in self._of_kind(CANNOT))
-
-    @cached_property
-    def members(self) -> np.ndarray:
-        """Every linked object, sorted."""
-        return np.array(sorted(self._group), np.int64)
+        return np.unique(self.pairs[~self.is_must], axis=0)
 
     @cached_property
     def apart(self) -> frozenset[tuple[int, int]]:
         """The pairs of groups that must stay apart, the lower name first."""
-        return frozenset(self._groups_of(a, b) for _, a, b in self._of_kind(CANNOT))
+        return frozenset(self._groups_of(a, b) for a, b in self.pairs[~self.is_must].tolist())
+
+    def group_with(self, member: int) -> np.ndarray:
+        """Return an object together with all that must-links join to it, sorted."""
+        return np.union1d(self.members[self._names == self.group_of(member)], [member])
 
     def group_of(self, member: int) -> int:
         return self._group.get(member, member)
@@ -100,7 +101,7 @@ class Links:
     def groups(self, count: int) -> np.ndarray:
         """Return the group of each of ``count`` objects; an unlinked one is its own."""
         groups = np.arange(count)
-        groups[list(self._group)] = list(self._group.values())
+        groups[self.members] = self._names
         return groups
 
     def decides(self, a: int, b: int) -> str | None:
@@ -111,15 +112,32 @@ class Links:
         return CANNOT if pair in self.apart else None
 
     def check_range(self, count: int, noun: str = "object") -> None:
-        for link in self._links:
-            if link.a < 0 or link.b >= count:
-                missing = link.a if link.a < 0 else link.b
-                raise InputError(
-                    f"{link}: there is no {noun} {missing}; they count from 0 to {count - 1}"
-                )
+        if (outside := (self.pairs < 0) | (self.pairs >= count)).any():
+            link, missing = self._links[outside.any(axis=1).argmax()], self.pairs[outside][0]
+            raise InputError(
+                f"{link}: there is no {noun} {missing}; they count from 0 to {count - 1}"
+            )
 
-    def _of_kind(self, kind: str) -> Iterator[Link]:
-        return (link for link in self._links if link.kind == kind)
+    @cached_property
+    def _group(self) -> dict[int, int]:
+        return dict(zip(self.members.tolist(), self._names.tolist(), strict=True))
+
+    def _append(self, links: Iterable[tuple[str, int, int]]) -> None:
+        known, given = set(self._links), dict.fromkeys(Link.between(*link) for link in links)
+        new = [link for link in given if link not in known]
+        self._links += tuple(new)
+        try:
+            pairs = np.array([link[1:] for link in new], np.int64).reshape(-1, 2)
+        except OverflowError:
+            raise InputError("a link joins a number too large to be that of anything") from None
+        self.pairs = np.concatenate([self.pairs, pairs])
+        self.is_must = np.append(self.is_must, np.array([link.kind == MUST for link in new], bool))
+        self.members, ends = np.unique(self.pairs, return_inverse=True)
+        ends = ends.reshape(-1, 2)
+        self._names = self.members[_lowest_joined(len(self.members), ends[self.is_must])]
+        broken = ~self.is_must & (self._names[ends[:, 0]] == self._names[ends[:, 1]])
+        if broken.any():
+            raise self._conflict(self._links[broken.argmax()])
 
     def _groups_of(self, a: int, b: int) -> tuple[int, int]:
         first, second = sorted((self.group_of(a), self.group_of(b)))
@@ -127,10 +145,14 @@ class Links:
 
     def _reach(self, start: int) -> dict[int, int]:
         """Return all that must-links reach from ``start``, each with its way back."""
+        partners = defaultdict(list)
+        for a, b in self.pairs[self.is_must].tolist():
+            partners[a].append(b)
+            partners[b].append(a)
         came_from, queue = {start: start}, deque([start])
         while queue:
             member = queue.popleft()
-            for partner in self._partners.get(member, ()):
+            for partner in partners[member]:
                 if partner not in came_from:
                     came_from[partner] = member
                     queue.append(partner)
@@ -148,5 +170,12 @@ class Links:
         return LinkConflict(f"{newest} contradicts {', '.join(map(str, others))}", others, newest)
 
 
-def _rows(pairs: Iterable[Sequence[int]]) -> np.ndarray:
-    return np.array(sorted(map(tuple, pairs)), np.int64).reshape(-1, 2)
+def _lowest_joined(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Return for each of ``count`` items the lowest that a chain of these pairs joins to it."""
+    if not len(pairs):
+        return np.arange(count)
+    from scipy.sparse import csgraph, csr_array  # slow to import, and many programs have no link
+
+    graph = csr_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count))
+    components = csgraph.connected_components(graph, directed=False)[1]
+    return np.unique(components, return_index=True)[1][components]

@@ -6,7 +6,7 @@ import numpy as np
 
 from fibseg.data.links import Links
 from fibseg.tracts.clustering.engine import Engine
-from fibseg.tracts.clustering.ensemble import Members, usual_count
+from fibseg.tracts.clustering.ensemble import Members
 from fibseg.tracts.clustering.settings import ClusteringSettings
 
 
@@ -28,9 +28,11 @@ class FiberEnsemble:
         labels = np.asarray(labels)
         own = labels[: len(self._members.space.prototypes)]
         # Shifted, so that a missing label spreads like the others and new ones follow all rows'.
-        spread = self._members.spread(own + 1, self._threshold) - 1
+        core = self._members.to_core(own + 1, self._threshold)
+        spread = self._engine.followers(self._members.space.distance).to_all(core, self._threshold)
+        spread -= 1
         spread[spread > own.max()] += labels.max() - own.max()
-        result = self._engine.outer(spread, -1)
+        result = self._engine.ordered.by_number(spread, -1)
         result[self.prototypes] = labels
         return result
 
@@ -38,18 +40,18 @@ class FiberEnsemble:
 def fiber_ensemble(engine: Engine, settings: ClusteringSettings, links: Links) -> FiberEnsemble:
     """Return the members at these settings' T. Each linked fiber has a row of its own."""
     threshold, members = engine.members_threshold(settings), engine.members(settings.distance)
-    space, links = members.space, engine.inner(links)
+    space, links = members.space, engine.between_places(links)
     partitions = members.partitions(threshold)
-    prototypes = space.core[space.prototypes]
-    extra = np.setdiff1d(links.members, prototypes)
-    fibers = np.concatenate([prototypes, extra])
+    extra = np.setdiff1d(links.members, space.prototypes)
+    fibers = np.concatenate([space.prototypes, extra])
+    nearest = space.nearest_prototype[engine.followers(settings.distance).nearest_core[extra]]
     row = {fiber: place for place, fiber in enumerate(fibers.tolist())}
     return FiberEnsemble(
-        np.vstack([partitions, partitions[space.home[space.leader[extra]]]]),
+        np.vstack([partitions, partitions[nearest]]),
         members.names(threshold),
-        engine.usable[fibers],
+        engine.ordered.numbers[fibers],
         Links((kind, row[a], row[b]) for kind, a, b in links),
-        usual_count(partitions),
+        int(members.majority(threshold).max()) + 1,
         engine,
         members,
         threshold,

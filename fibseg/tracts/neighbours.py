@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
+from fibseg._base.jit import kernel
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.tracts.mcpd import WIDTH, Curves, as_fibers, listed_distances, resample
@@ -11,30 +12,45 @@ _PROBES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])  # along a fiber
 _SLACK = 1.0  # the tree may return a fiber up to twice as far as the one it should have
 
 
+class NeighbourIndex:
+    """Fibers among which to search, in a KD-tree on their `outlines`."""
+
+    def __init__(self, curves: Curves) -> None:
+        self.curves = as_fibers(curves)
+        self._tree = KDTree(outlines(self.curves), leafsize=32, balanced_tree=False)
+
+    def nearest(
+        self, queries: "Curves | NeighbourIndex", k: int, *, distance: str = "mean"
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numbers of each query's k nearest, nearest first, and their distances.
+
+        Approximate: the tree names candidates, and their true MCPD ranks them.
+        """
+        asked = queries if isinstance(queries, NeighbourIndex) else NeighbourIndex(queries)
+        k, count = min(k, len(self.curves)), len(asked.curves)
+        # Lanes cost the same, full or not.
+        candidates = min((2 * k // WIDTH + 1) * WIDTH, len(self.curves))
+        numbers, distances = np.empty((count, k), np.int32), np.empty((count, k), np.float32)
+
+        def search(span: slice) -> None:
+            rows = asked._tree.indices[span]  # similar fibers in turn keep the cache warm
+            listed = self._tree.query(asked._tree.data[rows], candidates, eps=_SLACK)[1]
+            listed = listed.reshape(len(rows), -1)
+            found = listed_distances(
+                asked.curves.take(rows), self.curves, listed, distance=distance
+            )
+            numbers[rows], distances[rows] = _best(listed, found, k)
+
+        thread_map(search, spans(count, 2_000), "Finding neighbours")
+        return numbers, distances
+
+
 def nearest(
     queries: Curves, targets: Curves, k: int, *, distance: str = "mean"
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers of each query's k nearest targets, nearest first, and their distances.
-
-    Approximate: a KD-tree on `outlines` names candidates, and their true MCPD ranks them.
-    """
-    same = queries is targets
-    queries, targets = as_fibers(queries), as_fibers(targets)
-    k = min(k, len(targets))
-    candidates = min((2 * k // WIDTH + 1) * WIDTH, len(targets))  # lanes cost the same, full or not
-    tree = KDTree(outlines(targets), leafsize=32, balanced_tree=False)
-    asked = tree if same else KDTree(outlines(queries), leafsize=256, balanced_tree=False)
-    numbers = np.empty((len(queries), k), np.int32)
-    distances = np.empty((len(queries), k), np.float32)
-
-    def search(span: slice) -> None:
-        rows = asked.indices[span]  # similar fibers in turn keep the processor's cache warm
-        listed = tree.query(asked.data[rows], candidates, eps=_SLACK)[1].reshape(len(rows), -1)
-        found = listed_distances(queries.take(rows), targets, listed, distance=distance)
-        numbers[rows], distances[rows] = _best(listed, found, k)
-
-    thread_map(search, spans(len(queries), 2_000), "Finding neighbours")
-    return numbers, distances
+    """Return the numbers of each query's k nearest targets, nearest first, and their distances."""
+    index = NeighbourIndex(targets)
+    return index.nearest(index if queries is targets else queries, k, distance=distance)
 
 
 def passing_near(curves: Fibers, k: int, *, distance: str) -> tuple[np.ndarray, np.ndarray]:
@@ -63,17 +79,60 @@ def passing_near(curves: Fibers, k: int, *, distance: str) -> tuple[np.ndarray, 
 def _best(
     listed: np.ndarray, found: np.ndarray, k: int, last: np.ndarray | bool = False
 ) -> tuple[np.ndarray, np.ndarray]:
-    best = np.argsort(np.where(last, np.inf, found), axis=1, kind="stable")[:, :k]
+    ranked = np.where(last, np.inf, found)
+    best = ranked.argmin(axis=1)[:, None] if k == 1 else np.argsort(ranked, 1, "stable")[:, :k]
     return np.take_along_axis(listed, best, 1), np.take_along_axis(found, best, 1)
 
 
 def outlines(curves: Curves) -> np.ndarray:
     """Describe each fiber by its centre, bend and reach, whichever end it starts from."""
-    points = resample(as_fibers(curves), 8)
-    along = (np.arange(8) + 0.5) / 8
-    waves = np.stack([np.full(8, 1.0), *(np.cos(np.pi * n * along) for n in (1, 2))]) / 8
-    centre, reach, bend = np.einsum("wp,fpa->wfa", waves.astype(np.float32), points, optimize=True)
-    # Reversing a fiber negates its reach, so only products of its components can be compared.
-    size = np.linalg.norm(reach, axis=1, keepdims=True) + 1e-6
-    products = np.hstack([reach * reach, np.sqrt(2) * reach * np.roll(reach, 1, axis=1)]) / size
-    return np.hstack([centre, np.sqrt(2) * bend, products])
+    return _outlines(resample(as_fibers(curves), 8))
+
+
+def end_points(curves: Fibers) -> np.ndarray:
+    """Return each fiber's two ends, with shape (fibers, 2, 3)."""
+    return np.stack([curves.points[curves.offsets[:-1]], curves.points[curves.offsets[1:] - 1]], 1)
+
+
+@kernel(inline="always")
+def point_distance(a: np.ndarray, b: np.ndarray) -> float:
+    return np.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)
+
+
+@kernel(inline="always")
+def end_distance(a: np.ndarray, b: np.ndarray) -> float:
+    """Return the mean distance between two fibers' ends, paired the nearer way round."""
+    straight = point_distance(a[0], b[0]) + point_distance(a[1], b[1])
+    return min(straight, point_distance(a[0], b[1]) + point_distance(a[1], b[0])) / 2
+
+
+@kernel()
+def end_distances(a: np.ndarray, b: np.ndarray, listed: np.ndarray) -> np.ndarray:
+    """Return the `end_distance` of each ``a[i]`` to the ends in b that ``listed[i]`` names."""
+    result = np.empty(listed.shape, np.float32)
+    for row in range(listed.shape[0]):
+        for column in range(listed.shape[1]):
+            result[row, column] = end_distance(a[row], b[listed[row, column]])
+    return result
+
+
+@kernel()
+def _outlines(points: np.ndarray) -> np.ndarray:
+    count = points.shape[1]
+    along = np.pi * (np.arange(count) + 0.5) / count
+    half_wave, whole_wave = np.cos(along) / count, np.sqrt(2) * np.cos(2 * along) / count
+    result, reach = np.zeros((len(points), 12)), np.empty(3)
+    for fiber in range(len(points)):
+        for axis in range(3):
+            reach[axis] = 0
+            for point in range(count):
+                value = points[fiber, point, axis]
+                result[fiber, axis] += value / count
+                result[fiber, 3 + axis] += value * whole_wave[point]
+                reach[axis] += value * half_wave[point]
+        # Reversing a fiber negates its reach, so only products of its components can be compared.
+        size = np.sqrt(reach[0] ** 2 + reach[1] ** 2 + reach[2] ** 2) + 1e-6
+        for axis in range(3):
+            result[fiber, 6 + axis] = reach[axis] ** 2 / size
+            result[fiber, 9 + axis] = np.sqrt(2) * reach[axis] * reach[axis - 1] / size
+    return result

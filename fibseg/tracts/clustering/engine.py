@@ -1,4 +1,4 @@
-"""One door to the methods, which keeps what each has computed and hides the unusable fibers."""
+"""The one way to the methods, which keeps what each has computed."""
 
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
@@ -8,14 +8,18 @@ import numpy as np
 
 from fibseg import ensemble
 from fibseg._base.errors import InputError
-from fibseg._base.progress import report
+from fibseg._base.progress import listening, report
 from fibseg.data.fibers import Fibers
-from fibseg.data.links import MUST, Links
+from fibseg.data.links import Links
 from fibseg.tracts.clustering.average import AverageLinkage
 from fibseg.tracts.clustering.ensemble import EnsembleClustering, Members
-from fibseg.tracts.clustering.neighbourhood import PROTOTYPES, Neighbourhood, drawn, lottery
-from fibseg.tracts.clustering.parts import halves, typical
-from fibseg.tracts.clustering.questions import Asker
+from fibseg.tracts.clustering.followers import Followers
+from fibseg.tracts.clustering.linked import LinkedFibers
+from fibseg.tracts.clustering.neighbourhood import PROTOTYPES, Neighbourhood
+from fibseg.tracts.clustering.ordered import OrderedFibers
+from fibseg.tracts.clustering.parts import halves, medoid
+from fibseg.tracts.clustering.questions import PairQuestions
+from fibseg.tracts.clustering.sampled import CoreMethod, SampledMethod
 from fibseg.tracts.clustering.settings import (
     AverageSettings,
     ClusteringSettings,
@@ -23,13 +27,15 @@ from fibseg.tracts.clustering.settings import (
     SingleSettings,
 )
 from fibseg.tracts.clustering.single import SingleLinkage
-from fibseg.tracts.mcpd import as_fibers, resample
 from fibseg.tracts.neighbours import nearest, outlines
 
 _CURVE_POINTS = 40
+_SAMPLE = 300  # fibers of a bundle that stand for it
 
 
 class Method(Protocol):
+    """Takes and returns a value for each place of the `OrderedFibers`."""
+
     @property
     def own_threshold(self) -> float: ...
 
@@ -38,66 +44,88 @@ class Method(Protocol):
 
     def unlinked(self, threshold: float) -> np.ndarray: ...
 
-    def clusters(self, threshold: float, links: Links) -> np.ndarray: ...
+    def clusters(self, threshold: float, links: LinkedFibers) -> np.ndarray: ...
+
+    def confidence(self, threshold: float, clusters: np.ndarray) -> np.ndarray: ...
+
+
+class _OfTheCore:
+    """What depends on the settled fibers alone, and so outlasts the adding of others."""
+
+    def __init__(self) -> None:
+        self.spaces: dict[str, Neighbourhood] = {}
+        self.members: dict[str, Members] = {}
+        self.methods: dict[ClusteringSettings, CoreMethod] = {}
+        self.questions: PairQuestions | None = None
 
     def confidence(self, threshold: float, clusters: np.ndarray) -> np.ndarray: ...
 
 
 class Engine:
-    """Takes and returns the numbers of all fibers. The methods see only the ``usable`` ones.
+    """Takes and returns the numbers that fibers have in the case, and computes only when asked.
 
-    The first ``settled`` fibers shape the clusters, and those added since follow them.
+    The first ``settled`` fibers shape the clusters, and those added since follow them. Only the
+    method ``single`` treats all alike.
     """
 
     def __init__(self, fibers: Fibers, n_points: int | None, settled: int | None = None) -> None:
+        self.fibers, self.n_points = fibers, n_points
         self.settled = len(fibers) if settled is None else settled
-        self.fibers, self._n_points = fibers, n_points
-        self._spaces: dict[str, Neighbourhood] = {}
-        self._members: dict[str, Members] = {}
-        self._asker: Asker | None = None
+        self._core = _OfTheCore()
+        self._followers: dict[str, Followers] = {}
         self._methods: dict[ClusteringSettings, Method] = {}
-        self._curves: dict[Method, tuple[np.ndarray, list[np.ndarray]]] = {}
+        self._tallies: dict[Method, tuple[np.ndarray, list[np.ndarray]]] = {}
 
     def with_fibers(self, fibers: Fibers, settled: int) -> "Engine":
-        """Return an engine for these fibers, which start as this engine's do."""
+        """Return an engine for these fibers, which is quick if only added ones came or went."""
         if fibers is self.fibers and settled == self.settled:
             return self
-        return Engine(fibers, self._n_points, settled)
+        engine = Engine(fibers, self.n_points, settled)
+        if (
+            settled == self.settled
+            and "ordered" in vars(self)
+            and _start_alike(fibers, self.fibers)
+        ):
+            engine.ordered = ordered = self.ordered.resized(fibers, self.n_points)
+            engine._core = self._core
+            engine._followers = {
+                distance: Followers(known.space, ordered.curves, ordered.settled, known)
+                for distance, known in self._followers.items()
+            }
+        return engine
 
     @cached_property
-    def usable(self) -> np.ndarray:
-        return np.flatnonzero(self.fibers.usable)
-
-    @cached_property
-    def curves(self) -> Fibers:
-        if not len(self.usable):
-            raise InputError("no fiber is a curve: each needs two different points, all finite")
-        whole = len(self.usable) == len(self.fibers)
-        if self._n_points is None:
-            return self.fibers if whole else self.fibers.take(self.usable)
-        points = resample(self.fibers, self._n_points)
-        return as_fibers(points if whole else points[self.usable])
+    def ordered(self) -> OrderedFibers:
+        return OrderedFibers.of(self.fibers, self.n_points, self.settled)
 
     @cached_property
     def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
         """A sample of the fibers and their outlines: enough to tell which bundles lie together."""
-        sample = drawn(lottery(len(self.usable)), PROTOTYPES)
-        return self.usable[sample], outlines(self.curves.take(sample))
+        ordered = self.ordered
+        return ordered.numbers[:PROTOTYPES], outlines(ordered.curves[:PROTOTYPES])
 
     def space(self, distance: str) -> Neighbourhood:
-        if distance not in self._spaces:
-            self._spaces[distance] = Neighbourhood(self.curves, distance)
-        return self._spaces[distance]
+        spaces, ordered = self._core.spaces, self.ordered
+        if distance not in spaces:
+            keys = ordered.keys[: ordered.settled]
+            spaces[distance] = Neighbourhood(ordered.curves, keys, distance)
+        return spaces[distance]
+
+    def followers(self, distance: str) -> Followers:
+        if distance not in self._followers:
+            curves, settled = self.ordered.curves, self.ordered.settled
+            self._followers[distance] = Followers(self.space(distance), curves, settled)
+        return self._followers[distance]
 
     def members(self, distance: str) -> Members:
-        if distance not in self._members:
-            self._members[distance] = Members(self.space(distance))
-        return self._members[distance]
+        if distance not in self._core.members:
+            self._core.members[distance] = Members(self.space(distance))
+        return self._core.members[distance]
 
     def method(self, settings: ClusteringSettings) -> Method:
         key = settings.changed(threshold=None, min_size=None)
         if key not in self._methods:
-            self._methods[key] = _BUILDERS[type(settings)](self, settings)
+            self._methods[key] = _BUILDERS[type(key)](self, key)
         return self._methods[key]
 
     def threshold(self, settings: ClusteringSettings) -> float:
@@ -114,83 +142,110 @@ class Engine:
 
     def clusters(self, settings: ClusteringSettings, links: Links) -> np.ndarray:
         """Return a number for each fiber's cluster; -1 for an unusable fiber."""
-        inner = self.inner(links)
-        return self.outer(self.method(settings).clusters(self.threshold(settings), inner), -1)
+        linked = LinkedFibers.of(*self._placed(links))
+        clusters = self.method(settings).clusters(self.threshold(settings), linked)
+        return self.ordered.by_number(clusters, -1)
 
     def confidence(self, settings: ClusteringSettings, clusters: np.ndarray) -> np.ndarray:
-        method, inner = self.method(settings), clusters[self.usable]
-        return self.outer(method.confidence(self.threshold(settings), inner), 0)
+        method, placed = self.method(settings), clusters[self.ordered.numbers]
+        return self.ordered.by_number(method.confidence(self.threshold(settings), placed), 0)
 
     def questions(
         self, settings: ClusteringSettings, clusters: np.ndarray, links: Links
     ) -> Iterator[tuple[int, int]]:
         """Yield pairs to ask about, best first, leaving out the fibers whose cluster is -1."""
-        threshold = self.members_threshold(settings)
-        members, asker = self.members(settings.distance), self._asker
-        if asker is None or (asker.members, asker.threshold) != (members, threshold):
-            self._asker = asker = Asker(members, threshold)
-        for a, b in asker.pairs(clusters[self.usable], self.inner(links)):
-            yield int(self.usable[a]), int(self.usable[b])
+        threshold, numbers = self.members_threshold(settings), self.ordered.numbers
+        members, known = self.members(settings.distance), self._core.questions
+        if known is None or (known.members, known.threshold) != (members, threshold):
+            self._core.questions = known = PairQuestions(members, threshold)
+        followers = self.followers(settings.distance)
+        for pair in known.pairs(followers, clusters[numbers], self.between_places(links)):
+            a, b = sorted(numbers[list(pair)].tolist())
+            yield a, b
 
     def typical(self, settings: ClusteringSettings, fibers: np.ndarray) -> int:
-        inner = np.searchsorted(self.usable, fibers)
-        return int(self.usable[typical(self.space(settings.distance), inner)])
+        """Return the medoid of a sample of these fibers."""
+        sample = self._sample(fibers)
+        place = sample[medoid(self.ordered.curves.take(sample), settings.distance)]
+        return int(self.ordered.numbers[place])
 
     def dividing_pair(self, settings: ClusteringSettings, fibers: np.ndarray) -> tuple[int, int]:
         """Return a typical fiber of each of the two main parts of these."""
-        parts = halves(self.space(settings.distance), np.searchsorted(self.usable, fibers))
-        first, second = (self.typical(settings, self.usable[part]) for part in parts)
+        parts = self._halves(settings, fibers)
+        first, second = (self.typical(settings, self.ordered.numbers[part]) for part in parts)
         return first, second
 
     def divide(self, settings: ClusteringSettings, fibers: np.ndarray) -> np.ndarray:
         """Tell for each of these fibers whether it lies in the second of their two main parts."""
-        inner = np.searchsorted(self.usable, fibers)
-        first, second = halves(self.space(settings.distance), inner)
-        sample = self.curves.take(np.concatenate([first, second]))
-        return nearest(self.curves.take(inner), sample, 1)[0][:, 0] >= len(first)
+        curves, places = self.ordered.curves, self.ordered.places[fibers]
+        first, second = self._halves(settings, fibers)
+        found = nearest(curves.take(places), curves.take(np.append(first, second)), 1)[0][:, 0]
+        return np.isin(places, second) | ((found >= len(first)) & ~np.isin(places, first))
 
     def sizes_by_threshold(
         self, settings: ClusteringSettings
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Return values of T and, for each, how many clusters of each size it gives unlinked."""
         method = self.method(settings)
-        if method not in self._curves:
+        if method not in self._tallies:
             thresholds, tallies = np.linspace(*method.threshold_range, _CURVE_POINTS), []
             for done, threshold in enumerate(thresholds):
                 report("Trying thresholds", done / len(thresholds))
-                tallies.append(np.bincount(np.bincount(method.unlinked(threshold))))
-            self._curves[method] = thresholds, tallies
-        return self._curves[method]
+                with listening(None):
+                    tallies.append(np.bincount(np.bincount(method.unlinked(threshold))))
+            self._tallies[method] = thresholds, tallies
+        return self._tallies[method]
 
-    def inner(self, links: Links) -> Links:
+    def between_places(self, links: Links) -> Links:
+        """Return the links with the fibers' places for their numbers."""
+        pairs, must = self._placed(links)
+        return Links.from_pairs(pairs[must].tolist(), pairs[~must].tolist())
+
+    def _placed(self, links: Links) -> tuple[np.ndarray, np.ndarray]:
+        """Return the places that each link among usable fibers joins, and if it is a must-link."""
         links.check_range(len(self.fibers), "fiber")
-        if len(self.usable) == len(self.fibers):
-            return links
-        place = self.outer(np.arange(len(self.usable)), -1)
-        for link in links:
-            if link.kind == MUST and min(place[link.a], place[link.b]) < 0:
-                bad = link.a if place[link.a] < 0 else link.b
-                raise InputError(f"{link}: fiber {bad} is not a curve, and stays an outlier")
-        moved = ((kind, place[a], place[b]) for kind, a, b in links)
-        return Links(link for link in moved if min(link[1:]) >= 0)
+        pairs, must = self.ordered.places[links.pairs], links.is_must
+        usable = (pairs >= 0).all(axis=1)
+        if (must & ~usable).any():
+            link = links[int(np.argmax(must & ~usable))]
+            bad = link.a if self.ordered.places[link.a] < 0 else link.b
+            raise InputError(f"{link}: fiber {bad} is not a curve, and stays an outlier")
+        return pairs[usable], must[usable]
 
-    def outer(self, values: np.ndarray, unusable: float) -> np.ndarray:
-        result = np.full(len(self.fibers), unusable, values.dtype)
-        result[self.usable] = values
-        return result
+    def _sample(self, fibers: np.ndarray) -> np.ndarray:
+        return self.ordered.sample(self.ordered.places[fibers], _SAMPLE)
+
+    def _halves(self, settings: ClusteringSettings, fibers: np.ndarray) -> list[np.ndarray]:
+        sample = self._sample(fibers)
+        return [sample[part] for part in halves(self.ordered.curves[sample], settings.distance)]
+
+    def _sampled(self, settings: ClusteringSettings, build: Callable[[], CoreMethod]) -> Method:
+        if settings not in self._core.methods:
+            self._core.methods[settings] = build()
+        return SampledMethod(self._core.methods[settings], self.followers(settings.distance))
+
+
+def _start_alike(a: Fibers, b: Fibers) -> bool:
+    """Tell whether the longer set starts with all fibers of the shorter, bit for bit."""
+    count = min(len(a), len(b)) + 1
+    if not np.array_equal(a.offsets[:count], b.offsets[:count]):
+        return False
+    return np.array_equal(*(f.points[: a.offsets[count - 1]].view(np.uint32) for f in (a, b)))
 
 
 def _average(engine: Engine, settings: AverageSettings) -> Method:
-    return AverageLinkage(engine.space(settings.distance))
+    return engine._sampled(settings, lambda: AverageLinkage(engine.space(settings.distance)))
 
 
 def _single(engine: Engine, settings: SingleSettings) -> Method:
-    return SingleLinkage(engine.curves, settings.distance, partial(engine.space, settings.distance))
+    followers = partial(engine.followers, settings.distance)
+    return SingleLinkage(engine.ordered.curves, settings.distance, followers)
 
 
 def _ensemble(engine: Engine, settings: EnsembleSettings) -> Method:
     ensemble.describe(settings.consensus)  # an unknown name is refused before the slow work
-    return EnsembleClustering(engine.members(settings.distance), settings.consensus)
+    members = engine.members(settings.distance)
+    return engine._sampled(settings, lambda: EnsembleClustering(members, settings.consensus))
 
 
 _BUILDERS: dict[type, Callable[[Engine, Any], Method]] = {

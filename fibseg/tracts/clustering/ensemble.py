@@ -1,145 +1,189 @@
-"""``ensemble``: many clusterings of the prototypes, their consensus, then steering by the links."""
+"""``ensemble``: many coarse clusterings of the prototypes, and their consensus.
 
-from collections.abc import Callable
+One tree on a whole brain is unsteady, because each merge decides the later ones. Here every member
+clusters cells around another random sample, and the consensus keeps what most of them agree on.
+"""
+
 from functools import lru_cache
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial.distance import cdist
 
 from fibseg import ensemble
-from fibseg._base.progress import listening
+from fibseg._base.jit import kernel
 from fibseg._base.threads import thread_map
-from fibseg.tracts.clustering.average import AverageLinkage
-from fibseg.tracts.clustering.neighbourhood import Neighbourhood
-from fibseg.tracts.clustering.settings import EnsembleSettings
-from fibseg.tracts.clustering.trees import Tree, average_tree, single_tree
-from fibseg.tracts.mcpd import distance_matrix
-from fibseg.tracts.neighbours import outlines
+from fibseg.tracts.clustering.keys import uniform
+from fibseg.tracts.clustering.neighbourhood import Neighbourhood, one_hot
+from fibseg.tracts.clustering.paths import nearest_source
+from fibseg.tracts.clustering.settings import USUAL_CONSENSUS, EnsembleSettings
+from fibseg.tracts.clustering.trees import average_tree
 
-# Where each tree is cut, in multiples of T. End points and outlines lie farther apart than MCPD
-# for the same bundle, and single linkage joins sooner.
-_CUTS = {
-    "average linkage": (0.8, 1.1),
-    "single linkage": (0.3,),
-    "other MCPD": (1.1,),
-    "end points": (1.9,),
-    "shape": (1.4,),
-    "contact": (0.8, 1.0, 1.3),
-    "close contact": (0.8, 1.0, 1.3),
-    "contact in a bootstrap sample": (0.8, 1.0, 1.3),
-}
+MEMBERS = 64
+CUTS = np.geomspace(0.6, 1.6, MEMBERS)  # the height of each member's cut, in multiples of T
+_USUAL_THRESHOLD = EnsembleSettings().threshold
+_CELLS = 300  # of a member, at the usual T or above; fewer are steadier, and more are finer
+_WIDEST_CELL = 1.4  # times T
+_WORK = MEMBERS * 500**2  # pairs of cells in all trees; finer members share trees to stay below it
+_THIN_CONTACT = 0.03  # a path between prototypes with less contact counts as longer in proportion
+_AGREEMENT = 0.5  # two clusters are one if this share of the members joins their fibers
 _SMOOTHING = 2
 
 
 class Members:
-    """The trees from which the ensemble's members are cut at any T."""
+    """The ensemble's members, at any T."""
 
     def __init__(self, space: Neighbourhood) -> None:
         self.space = space
-        recipes = _recipes(space)
-
-        def grown(name: str) -> Tree:
-            with listening(None):
-                return recipes[name]()
-
-        trees = thread_map(grown, list(_CUTS), "Clustering in many ways")
-        self.trees = dict(zip(_CUTS, trees, strict=True))
+        contact, volumes = space.contact.tocoo(), space.contact.sum(axis=1)
+        share = contact.data / np.sqrt(volumes[contact.row] * volumes[contact.col])
+        steps = space.matrix[contact.row, contact.col] + 0.01
+        self._paths = sparse.csr_array(
+            (steps * np.maximum(_THIN_CONTACT / share, 1), (contact.row, contact.col)),
+            contact.shape,
+            dtype=float,
+        )
+        self._contact = contact.row, contact.col, contact.data
+        self.partitions = lru_cache(maxsize=8)(self._partitions)
+        self.majority = lru_cache(maxsize=64)(self._majority)
 
     def names(self, threshold: float) -> list[str]:
-        return [f"{name}, {cut * threshold:.3g} mm" for name in _CUTS for cut in _CUTS[name]]
+        return [f"contact tree {n + 1}, {cut * threshold:.3g} mm" for n, cut in enumerate(CUTS)]
 
-    def partitions(self, threshold: float) -> np.ndarray:
-        """Return one row for each prototype and one column for each member."""
-        cuts = [self.trees[name].cut(cut * threshold) for name in _CUTS for cut in _CUTS[name]]
-        return np.stack(cuts, axis=1)
-
-    def spread(self, clusters: np.ndarray, threshold: float) -> np.ndarray:
-        """Return the clusters of all fibers, given those of the prototypes."""
+    def to_core(self, clusters: np.ndarray, threshold: float) -> np.ndarray:
+        """Spread the prototypes' clusters, with the borders moved to where the graph is thin."""
         space = self.space
         core = space.to_core(clusters, threshold)
-        free = space.home_distance <= threshold
+        free = space.prototype_distance <= threshold
         free[space.prototypes] = False
         for _ in range(_SMOOTHING * free.any()):
             core = np.where(free, _commonest_neighbour(space.graph, core), core)
-        return space.to_all(core, threshold)
+        return core
+
+    def _partitions(self, threshold: float) -> np.ndarray:
+        """Return one row for each prototype and one column for each member."""
+        space = self.space
+        finer = (_USUAL_THRESHOLD / min(max(threshold, 1), _USUAL_THRESHOLD)) ** 2
+        cells = min(round(_CELLS * finer), len(space.prototypes) // 2 + 1)
+        trees = int(np.clip(_WORK // len(self._cells(0, cells, threshold)[0]) ** 2, 1, MEMBERS))
+        result = np.empty((len(space.prototypes), MEMBERS), np.int64)
+
+        def grow(draw: int) -> None:
+            centres, cell = self._cells(draw, cells, threshold)
+            matrix, contact = _between_cells(space.matrix, *self._contact, centres, cell)
+            heights = threshold * CUTS[draw::trees]
+            weights = np.bincount(cell, space.weights)
+            tree = average_tree(matrix, weights, contact, up_to=heights[-1])
+            result[:, draw::trees] = np.stack([tree.cut(height)[cell] for height in heights], 1)
+
+        thread_map(grow, range(trees), "Clustering in many ways")
+        result.flags.writeable = False
+        return result
+
+    def _cells(self, draw: int, count: int, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the centres of a member's cells, and the cell of each prototype.
+
+        Centres are drawn in proportion to the fibers. Cells grow from them along the graph, and so
+        end at gaps.
+        """
+        space = self.space
+        waiting_times = -np.log(uniform(space.keys[space.prototypes], draw + 1))
+        order = np.argsort(waiting_times / space.weights)
+        cell = nearest_source(self._paths, order[:count])
+        return _with_remote(space.matrix, order, count, cell, _WIDEST_CELL * threshold)
+
+    def _majority(self, threshold: float) -> np.ndarray:
+        """Evidence accumulation by average linkage, with prototypes weighted by their fibers."""
+        apart = _disagreement(self.partitions(threshold))
+        return average_tree(apart, self.space.weights, up_to=1 - _AGREEMENT).cut(1)
 
 
-def usual_count(partitions: np.ndarray) -> int:
-    """Return the members' median number of clusters."""
-    return int(np.median(partitions.max(axis=0))) + 1
-
-
-class EnsembleClustering(AverageLinkage):
-    own_threshold = EnsembleSettings().threshold
+class EnsembleClustering:
+    own_threshold = _USUAL_THRESHOLD
 
     def __init__(self, members: Members, consensus: str) -> None:
-        self.space, self.members, self._consensus = members.space, members, consensus
-        self._last = None
-        self._combined = lru_cache(maxsize=64)(self._combine)
-
-    def unlinked(self, threshold: float) -> np.ndarray:
-        return self.members.spread(self._combined(threshold), threshold)
+        self._members, self._consensus = members, consensus
+        self.clusters = lru_cache(maxsize=64)(self._clusters)
 
     def confidence(self, threshold: float, clusters: np.ndarray) -> np.ndarray:
         """The mean, over members, of the Jaccard overlap of a fiber's cluster with its bundle."""
-        space = self.space
-        bundle = np.unique(clusters[space.core], return_inverse=True)[1]
-        sizes, overlaps = np.bincount(bundle), []
-        for member in self.members.partitions(threshold).T:
-            own = member[space.home]
+        space = self._members.space
+        bundle = np.unique(clusters[: space.size], return_inverse=True)[1]
+        sizes, overlap = np.bincount(bundle), np.zeros(space.size)
+        for member in self._members.partitions(threshold).T:
+            own = member[space.nearest_prototype]
             cell, both = np.unique(own * len(sizes) + bundle, False, True, True)[1:]
-            overlaps.append(both[cell] / (sizes[bundle] + np.bincount(own)[own] - both[cell]))
-        agreed = np.mean(overlaps, axis=0)[space.leader]
-        return np.where(clusters == clusters[space.core][space.leader], agreed, 0)
+            overlap += both[cell] / (sizes[bundle] + np.bincount(own)[own] - both[cell])
+        return overlap / MEMBERS
 
-    def _combine(self, threshold: float) -> np.ndarray:
-        partitions = self.members.partitions(threshold)
-        count = usual_count(partitions)
-        if count == 1:
-            return np.zeros(len(partitions), np.int64)
-        return ensemble.consensus(partitions, self._consensus, n_clusters=count, random_state=0)
+    def _clusters(self, threshold: float) -> np.ndarray:
+        members = self._members
+        clusters = members.majority(threshold)
+        if self._consensus != USUAL_CONSENSUS and (count := int(clusters.max()) + 1) > 1:
+            table = members.partitions(threshold)
+            clusters = ensemble.consensus(table, self._consensus, n_clusters=count, random_state=0)
+        return members.to_core(clusters, threshold)
 
 
-def _recipes(space: Neighbourhood) -> dict[str, Callable[[], Tree]]:
-    curves, matrix, weights = space.prototype_curves, space.matrix, space.weights
-    other = "mean" if space.distance == "max" else "max"
-    size = len(space.core)
-    cells = sparse.csr_array((np.ones(size), space.home, np.arange(size + 1)))
+@kernel()
+def _with_remote(
+    matrix: np.ndarray, order: np.ndarray, count: int, cell: np.ndarray, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Give the prototypes that are far from their centre a nearer one, new if need be."""
+    centres, drawn = order.copy(), count
+    for prototype in order[drawn:]:
+        row = matrix[prototype]
+        if cell[prototype] >= 0 and matrix[centres[cell[prototype]], prototype] <= radius:
+            continue
+        # No path leads to an island, so it joins none of the drawn centres, however near.
+        nearest, distance = -1, radius
+        for other in range(0 if cell[prototype] >= 0 else drawn, count):
+            if row[centres[other]] <= distance:
+                nearest, distance = other, row[centres[other]]
+        if nearest < 0:
+            centres[count], nearest, count = prototype, count, count + 1
+        cell[prototype] = nearest
+    return centres[:count], cell
 
-    def by_contact(graph: sparse.csr_array) -> Tree:
-        return average_tree(matrix, weights, (cells.T @ graph @ cells).astype("f4").toarray())
 
-    def by_ends() -> Tree:
-        first, last = space.core_ends[space.prototypes].transpose(1, 0, 2)
-        crossed = cdist(first, last)
-        gaps = np.minimum(cdist(first, first) + cdist(last, last), crossed + crossed.T)
-        return average_tree(gaps / 2, weights)
+@kernel()
+def _between_cells(
+    matrix: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
+    cell: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distances of the cells' centres, and the contact between the cells."""
+    distances = np.empty((len(centres), len(centres)), np.float32)
+    for place, centre in enumerate(centres):
+        for other in range(len(centres)):
+            distances[place, other] = matrix[centre, centres[other]]
+    contact = np.zeros_like(distances)
+    for edge in range(len(weights)):
+        contact[cell[rows[edge]], cell[columns[edge]]] += weights[edge]
+    return distances, contact
 
-    def by_shape() -> Tree:
-        shapes = outlines(curves)
-        return average_tree(cdist(shapes, shapes), weights)
 
-    # A denser core needs more neighbours to reach as far.
-    reach = max(round(size / 1000), 10)
-    draws = sparse.diags_array(np.random.default_rng(1).exponential(size=size))
-    return {
-        "average linkage": lambda: average_tree(matrix, weights),
-        "single linkage": lambda: single_tree(matrix),
-        "other MCPD": lambda: average_tree(distance_matrix(curves, distance=other), weights),
-        "end points": by_ends,
-        "shape": by_shape,
-        "contact": lambda: by_contact(space.graph_of(reach)),
-        "close contact": lambda: by_contact(space.graph_of(reach * 2 // 3)),
-        "contact in a bootstrap sample": lambda: by_contact(
-            draws @ space.graph_of(reach * 3 // 2) @ draws
-        ),
-    }
+@kernel()
+def _disagreement(partitions: np.ndarray) -> np.ndarray:
+    """Return the share of the partitions that part each two rows."""
+    count, members = partitions.shape
+    together = np.zeros((count, count), np.uint8)
+    for member in range(members):
+        labels = partitions[:, member].copy()
+        order, start = np.argsort(labels, kind="mergesort"), 0
+        for size in np.bincount(labels):
+            cluster, start = order[start : start + size], start + size
+            for a in cluster:
+                row = together[a]
+                for b in cluster:
+                    row[b] += 1
+    return np.float32(1) - together / np.float32(members)
 
 
 def _commonest_neighbour(graph: sparse.csr_array, clusters: np.ndarray) -> np.ndarray:
-    belongs = sparse.csr_array((np.ones(len(clusters)), clusters, np.arange(len(clusters) + 1)))
-    votes = sparse.csr_array(graph @ belongs)
+    votes = sparse.csr_array(graph @ one_hot(clusters))
     best = np.maximum.reduceat(votes.data, votes.indptr[:-1])
     winners = np.flatnonzero(votes.data == np.repeat(best, np.diff(votes.indptr)))
     return votes.indices[winners[np.searchsorted(winners, votes.indptr[:-1])]]

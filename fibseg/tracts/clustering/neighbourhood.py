@@ -1,7 +1,8 @@
-"""All that is slow to compute about a set of fibers, so that a click need not wait for it.
+"""All that is slow to compute about a sample of the fibers, so that a click need not wait for it.
 
-Three levels keep the cost linear. The *prototypes* have a matrix of all pairs. The *core*, which
-holds them, has a graph of neighbours. Every other fiber follows its nearest core fiber.
+Three levels keep the cost linear. The *core* is a sample with a graph of neighbours. The
+*prototypes*, a part of the core, have a matrix of all pairs. Every other fiber is a *follower* of
+its nearest core fiber.
 """
 
 import math
@@ -12,8 +13,9 @@ from scipy import sparse
 
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
+from fibseg.tracts.clustering.keys import uniform
 from fibseg.tracts.mcpd import distance_matrix
-from fibseg.tracts.neighbours import nearest
+from fibseg.tracts.neighbours import NeighbourIndex, end_distances, end_points
 
 PROTOTYPES = 3_000
 CORE = 20_000
@@ -23,103 +25,96 @@ _SCALE_RANK = 0.7  # a fiber's own scale is the distance that this share of its 
 _END_WEIGHT = 0.5  # bundles that run together for most of their way still end apart
 
 
-def lottery(count: int) -> np.ndarray:
-    """Return a number in [0, 1) for each fiber, which stays the same when fibers are added."""
-    return np.random.default_rng(0).random(count)
-
-
-def drawn(tickets: np.ndarray, count: int) -> np.ndarray:
-    """Return, sorted, the places of the lowest tickets."""
-    return np.sort(np.argsort(tickets, kind="stable")[:count])
-
-
-def end_points(curves: Fibers) -> np.ndarray:
-    return np.stack([curves.points[curves.offsets[:-1]], curves.points[curves.offsets[1:] - 1]], 1)
-
-
-def end_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Return the mean distance between end points, paired the nearer way round; broadcasts."""
-    gaps = np.stack([a - b, a - b[..., ::-1, :]])
-    return np.sqrt(np.einsum("...i,...i->...", gaps, gaps)).mean(axis=-1).min(axis=0)
-
-
 class Neighbourhood:
-    """``core`` holds fiber numbers; ``prototypes``, ``graph`` and ``leader`` count in the core."""
+    """The core is the first of the given fibers, which come in the order of their keys."""
 
-    def __init__(self, curves: Fibers, distance: str) -> None:
-        self.curves, self.distance = curves, distance
-        tickets = lottery(len(curves))
-        self.core = drawn(tickets, CORE)
-        self.core_curves = curves.take(self.core)
-        self.core_ends = end_points(self.core_curves)
-        self.leader, self.leader_distance = self._nearest_of(curves, self.core)
-        self.prototypes = self._choose_prototypes(tickets[self.core])
-        self.home, self.home_distance = self._nearest_of(self.core_curves, self.prototypes)
-        self.prototype_curves = self.core_curves.take(self.prototypes)
-        self.matrix = distance_matrix(self.prototype_curves, distance=distance)
-        self._neighbours, self._spans = self._core_neighbours()
-        self._scale = _local_scale(self._spans[:, :_NEIGHBOURS])
-        self.graph = self.graph_of(_NEIGHBOURS)
+    def __init__(self, curves: Fibers, keys: np.ndarray, distance: str) -> None:
+        self.size, self.distance = min(len(keys), CORE), distance
+        self.curves, self.keys = curves.take(np.arange(self.size)), keys[: self.size]
+        self.index = NeighbourIndex(self.curves)
+        self._ends = end_points(self.curves)
+        self.prototypes = self._choose_prototypes()
+        self.nearest_prototype, self.prototype_distance = self._nearest_of(self.prototypes)
+        self.matrix = distance_matrix(self.curves.take(self.prototypes), distance=distance)
+        self._neighbours, self._lengths = self._ranked_neighbours(self.curves)
+        self._scale = _local_scale(self._lengths[:, :_NEIGHBOURS])
 
     @cached_property
     def weights(self) -> np.ndarray:
         """How many core fibers each prototype stands for."""
-        return np.bincount(self.home).astype(float)
+        return np.bincount(self.nearest_prototype).astype(float)
+
+    @cached_property
+    def graph(self) -> sparse.csr_array:
+        """The core's symmetric graph, with Gaussian weights on each fiber's own scale."""
+        edges = self._edges(_NEIGHBOURS)
+        return sparse.csr_array((edges + edges.T) / 2)
+
+    @cached_property
+    def contact(self) -> sparse.csr_array:
+        """The weight of the edges between the fibers of each two prototypes."""
+        # A denser core needs more neighbours to reach as far.
+        edges = self._edges(max(round(self.size / 1000), _NEIGHBOURS))
+        cells = one_hot(self.nearest_prototype)
+        summed = cells.T @ (edges @ cells)
+        return sparse.csr_array((summed + summed.T) / 2, dtype=np.float32)
 
     def to_core(self, clusters: np.ndarray, threshold: float) -> np.ndarray:
         """Spread the prototypes' clusters. A fiber with none within T is a cluster of its own."""
-        return _followed(clusters, self.home, self.home_distance > threshold)
+        core = clusters[self.nearest_prototype]
+        alone = self.prototype_distance > threshold
+        core[alone] = clusters.max() + 1 + np.arange(np.count_nonzero(alone))
+        return core
 
-    def to_all(self, clusters: np.ndarray, threshold: float) -> np.ndarray:
-        """Spread the core's clusters in the same way."""
-        return _followed(clusters, self.leader, self.leader_distance > threshold)
+    def edges_from(self, curves: Fibers) -> tuple[np.ndarray, np.ndarray]:
+        """Return the neighbours that other fibers would have in the graph, and the weights."""
+        neighbours, lengths = (part[:, :_NEIGHBOURS] for part in self._ranked_neighbours(curves))
+        scales = _local_scale(lengths)[:, None] * self._scale[neighbours]
+        return neighbours, _affinity(lengths, scales)
 
-    def graph_of(self, neighbours: int) -> sparse.csr_array:
-        """Return the core's symmetric graph, with Gaussian weights on each fiber's own scale."""
-        size = len(self.core)
-        columns, spans_ = self._neighbours[:, :neighbours], self._spans[:, :neighbours]
-        scale = _local_scale(spans_)
-        weights = _affinity(spans_, scale[:, None] * scale[columns])
-        starts = np.arange(size + 1) * columns.shape[1]
-        graph = sparse.csr_array((weights.ravel(), columns.ravel(), starts), (size, size))
-        return sparse.csr_array((graph + graph.T) / 2)
+    def _edges(self, neighbours: int) -> sparse.csr_array:
+        columns, lengths = self._neighbours[:, :neighbours], self._lengths[:, :neighbours]
+        scale = _local_scale(lengths)
+        weights = _affinity(lengths, scale[:, None] * scale[columns])
+        starts = np.arange(self.size + 1) * columns.shape[1]
+        return sparse.csr_array((weights.ravel(), columns.ravel(), starts), (self.size,) * 2)
 
-    def edges_to(self, fibers: np.ndarray, among: np.ndarray) -> sparse.csr_array:
-        """Return the edges that fibers outside the core would have to the core fibers ``among``."""
-        curves = self.curves.take(fibers)
-        spans_ = distance_matrix(curves, self.core_curves.take(among), distance=self.distance)
-        spans_ += _END_WEIGHT * end_distances(end_points(curves)[:, None], self.core_ends[among])
-        ranked = np.sort(spans_, axis=1)[:, :_NEIGHBOURS]
-        weights = _affinity(spans_, _local_scale(ranked)[:, None] * self._scale[among])
-        return sparse.csr_array(np.where(spans_ <= ranked[:, -1:], weights, 0))
-
-    def _nearest_of(self, curves: Fibers, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if len(chosen) == len(curves):
-            return np.arange(len(curves)), np.zeros(len(curves), np.float32)
-        found, distances = nearest(curves, curves.take(chosen), 1, distance=self.distance)
+    def _nearest_of(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if len(chosen) == self.size:
+            return np.arange(self.size), np.zeros(self.size, np.float32)
+        index = NeighbourIndex(self.curves.take(chosen))
+        found, distances = index.nearest(self.index, 1, distance=self.distance)
         found[chosen, 0], distances[chosen, 0] = np.arange(len(chosen)), 0
         return found[:, 0], distances[:, 0]
 
-    def _choose_prototypes(self, tickets: np.ndarray) -> np.ndarray:
-        """Half by lot, half favouring fibers far from those, so that small bundles get some."""
-        if len(tickets) <= PROTOTYPES:
-            return np.arange(len(tickets))
-        first = drawn(tickets, PROTOTYPES // 2)
-        priority = tickets / (self._nearest_of(self.core_curves, first)[1] ** 2 + 1e-6)
+    def _choose_prototypes(self) -> np.ndarray:
+        """Half at random, half favouring fibers far from those, so that small bundles get some."""
+        if self.size <= PROTOTYPES:
+            return np.arange(self.size)
+        first = np.arange(PROTOTYPES // 2)
+        priority = uniform(self.keys, 0) / (self._nearest_of(first)[1] ** 2 + 1e-6)
         priority[first] = -1
-        return drawn(priority, PROTOTYPES)
+        return np.sort(np.argsort(priority, kind="stable")[:PROTOTYPES])
 
-    def _core_neighbours(self) -> tuple[np.ndarray, np.ndarray]:
-        curves, ends = self.core_curves, self.core_ends
-        found, spans_ = nearest(curves, curves, _SHORTLIST + 1, distance=self.distance)
+    def _ranked_neighbours(self, curves: Fibers) -> tuple[np.ndarray, np.ndarray]:
+        """Return each fiber's nearest in the core by MCPD and end points, other than itself."""
+        own, ends = curves is self.curves, end_points(curves)
+        asked = self.index if own else curves
+        found, lengths = self.index.nearest(asked, _SHORTLIST + own, distance=self.distance)
 
         def add_ends(span: slice) -> None:
-            spans_[span] += _END_WEIGHT * end_distances(ends[span, None], ends[found[span]])
+            lengths[span] += _END_WEIGHT * end_distances(ends[span], self._ends, found[span])
 
-        thread_map(add_ends, spans(len(curves), 2_000))
-        spans_[found == np.arange(len(curves))[:, None]] = np.inf
-        order = np.argsort(spans_, axis=1, kind="stable")[:, :-1]
-        return np.take_along_axis(found, order, 1), np.take_along_axis(spans_, order, 1)
+        thread_map(add_ends, spans(len(curves), 5_000))
+        if own:
+            lengths[found == np.arange(self.size)[:, None]] = np.inf
+        order = np.argsort(lengths, axis=1, kind="stable")[:, : found.shape[1] - own]
+        return np.take_along_axis(found, order, 1), np.take_along_axis(lengths, order, 1)
+
+
+def one_hot(groups: np.ndarray) -> sparse.csr_array:
+    """Return a matrix with a row for each item, and a 1 in the column of its group."""
+    return sparse.csr_array((np.ones(len(groups)), groups, np.arange(len(groups) + 1)))
 
 
 def _local_scale(ranked: np.ndarray) -> np.ndarray:
@@ -128,9 +123,3 @@ def _local_scale(ranked: np.ndarray) -> np.ndarray:
 
 def _affinity(distances: np.ndarray, scales: np.ndarray) -> np.ndarray:
     return np.exp(-2 * distances.astype(float) ** 2 / scales) + 1e-6
-
-
-def _followed(clusters: np.ndarray, leaders: np.ndarray, alone: np.ndarray) -> np.ndarray:
-    result = clusters[leaders]
-    result[alone] = clusters.max() + 1 + np.arange(np.count_nonzero(alone))
-    return result

@@ -13,9 +13,10 @@ from fibseg._base.jit import kernel
 from fibseg._base.progress import listening
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
-from fibseg.data.links import Links
 from fibseg.tracts.clustering.average import staying_share
-from fibseg.tracts.clustering.neighbourhood import PROTOTYPES, Neighbourhood, drawn, lottery
+from fibseg.tracts.clustering.followers import Followers
+from fibseg.tracts.clustering.linked import NO_LINKS, LinkedFibers
+from fibseg.tracts.clustering.neighbourhood import PROTOTYPES
 from fibseg.tracts.clustering.trees import Tree, find, numbered
 from fibseg.tracts.mcpd import distance_matrix
 from fibseg.tracts.neighbours import nearest, passing_near
@@ -28,12 +29,12 @@ Edges = tuple[np.ndarray, np.ndarray]  # pairs, and their distances
 
 
 class SingleLinkage:
-    def __init__(self, curves: Fibers, distance: str, space: Callable[[], Neighbourhood]) -> None:
-        self._count, self._space = len(curves), space
+    def __init__(self, curves: Fibers, distance: str, followers: Callable[[], Followers]) -> None:
+        self._count, self._followers = len(curves), followers
         pairs, lengths = _edges(curves, distance)
         order = np.argsort(lengths, kind="stable")
         self._pairs, self._lengths = pairs[order].astype(np.int32), lengths[order]
-        taken = self._kruskal(len(order), Links())[1]
+        taken = self._kruskal(len(order), NO_LINKS)[1]
         self._tree = Tree(self._count, self._pairs[taken], self._lengths[taken].astype(float))
 
     @cached_property
@@ -57,8 +58,8 @@ class SingleLinkage:
     def unlinked(self, threshold: float) -> np.ndarray:
         return self._tree.after(int(np.searchsorted(self._tree.heights, threshold)))
 
-    def clusters(self, threshold: float, links: Links) -> np.ndarray:
-        if not links:
+    def clusters(self, threshold: float, links: LinkedFibers) -> np.ndarray:
+        if not len(links.fibers):
             return self.unlinked(threshold)
         # The least float32 that is not below T, so that the edges need no conversion.
         bound = np.float32(min(threshold, 1e30))
@@ -66,16 +67,18 @@ class SingleLinkage:
         return self._kruskal(int(np.searchsorted(self._lengths, bound)), links)[0]
 
     def confidence(self, threshold: float, clusters: np.ndarray) -> np.ndarray:
-        return staying_share(self._space(), clusters)
+        followers = self._followers()
+        return followers.confidence(staying_share(followers.space, clusters), clusters)
 
-    def _kruskal(self, edges: int, links: Links) -> tuple[np.ndarray, np.ndarray]:
-        apart = np.array(sorted(links.apart), np.int64).reshape(-1, 2)
-        marked, places = np.unique(apart, return_inverse=True)
+    def _kruskal(self, edges: int, links: LinkedFibers) -> tuple[np.ndarray, np.ndarray]:
+        lowest = links.fibers[np.unique(links.groups, return_index=True)[1]]  # of each group
+        marked, places = np.unique(lowest[links.apart], return_inverse=True)
         forbidden = np.zeros((len(marked), len(marked)), bool)
         forbidden[tuple(places.reshape(-1, 2).T)] = True
         marks = np.full(self._count, -1)
         marks[marked] = np.arange(len(marked))
-        parent = links.groups(self._count)
+        parent = np.arange(self._count)
+        parent[links.fibers] = lowest[links.groups]
         return _merge(parent, self._pairs[:edges], marks, forbidden | forbidden.T)
 
     def _beside_the_largest(self, threshold: float) -> int:
@@ -99,7 +102,7 @@ def _edges(curves: Fibers, distance: str) -> Edges:
     else:
         parts.append(_listed(*passing_near(curves, _NEIGHBOURS, distance=distance)))
         # A sample holds the neighbour graph's islands together.
-        sample = drawn(lottery(len(curves)), PROTOTYPES)
+        sample = everyone[:PROTOTYPES]
         found, lengths = nearest(curves, curves.take(sample), 1, distance=distance)
         parts += [_listed(sample[found], lengths), *_tile_trees(curves, sample, distance)]
     return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])

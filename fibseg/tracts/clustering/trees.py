@@ -3,8 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from fibseg._base.jit import kernel
 
@@ -26,33 +24,26 @@ class Tree(NamedTuple):
 
     def after(self, merges: int) -> np.ndarray:
         """Return each leaf's cluster, counting from 0, after the first merges."""
-        return _components(self.leaves, self.pairs[:merges])
-
-
-def single_tree(matrix: np.ndarray) -> Tree:
-    """Return the single-linkage tree of a square matrix of distances."""
-    if len(matrix) < 2:
-        return Tree(len(matrix), np.empty((0, 2), np.int64), np.empty(0))
-    merges = hierarchy.linkage(squareform(matrix, checks=False), "single")
-    children = merges[:, :2].astype(np.int64)
-    leaf = list(range(len(matrix)))
-    for child in children[:, 0].tolist():
-        leaf.append(leaf[child])
-    return Tree(len(matrix), np.array(leaf)[children], merges[:, 2].copy())
+        return components(self.leaves, self.pairs[:merges])
 
 
 def average_tree(
-    matrix: np.ndarray, weights: np.ndarray | None = None, contact: np.ndarray | None = None
+    matrix: np.ndarray,
+    weights: np.ndarray | None = None,
+    contact: np.ndarray | None = None,
+    *,
+    up_to: float = np.inf,
 ) -> Tree:
     """Return the average-linkage tree of leaves that stand for ``weights`` fibers each.
 
     ``contact`` sums a neighbour graph's edges between the leaves. With it, clusters that touch
     count as nearer than their mean distance, and clusters with a gap between them as farther.
+    The tree ends at the height ``up_to``.
     """
     weights = np.ones(len(matrix)) if weights is None else weights
     contact = np.zeros((0, 0)) if contact is None else contact
     copies = (np.array(values, np.float32) for values in (matrix, weights, contact))
-    pairs, heights = _agglomerate(*copies)
+    pairs, heights = _agglomerate(*copies, float(up_to))
     return Tree(len(matrix), pairs, np.maximum.accumulate(heights))
 
 
@@ -71,34 +62,48 @@ def _heights(
         result[other] = means[leaf, other] * max(factor, _NEAREST)
 
 
+@kernel(inline="always")
+def _lowest(values: np.ndarray) -> int:
+    """Return the first place of the least of float32 values that are not negative.
+
+    Such floats sort as their bits do, and unlike argmin a minimum of integers is vectorised.
+    """
+    bits, least = values.view(np.int32), np.int64(2**63 - 1)
+    for place in range(len(bits)):
+        least = min(least, np.int64(bits[place]) << 32 | place)
+    return least & 0xFFFFFFFF
+
+
 @kernel()
 def _agglomerate(
-    means: np.ndarray, weights: np.ndarray, contact: np.ndarray
+    means: np.ndarray, weights: np.ndarray, contact: np.ndarray, up_to: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster remembers its best partner, and looks again when that one has changed."""
     count = len(means)
     volumes = contact.sum(axis=1) + np.float32(1e-9)
     pairs, heights = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
-    partner, best = np.arange(count), np.full(count, -1, np.float32)
+    partner, best = np.arange(count), np.zeros(count, np.float32)
     merges_seen, merges_of = np.zeros(count, np.int64), np.ones(count, np.int64)
-    alive, row, done = np.arange(count), np.empty(count, np.float32), 0
+    absorbed = np.zeros(count, np.float32)  # infinite for a cluster that is no more
+    row, done, turn = np.empty(count, np.float32), 0, 0
     while done < count - 1:
-        kept = alive[0]
-        for other in alive:
-            if best[other] < best[kept]:
-                kept = other
-        gone = partner[kept]
+        kept = turn if turn < count else _lowest(best)  # at first, every leaf looks once
+        gone, turn = partner[kept], turn + 1
         if merges_seen[kept] == merges_of[gone]:
+            if best[kept] > up_to:
+                break
             pairs[done], heights[done] = (kept, gone), best[kept]
             done += 1
-            alive = alive[alive != gone]
+            absorbed[gone] = best[gone] = np.inf
             share = weights[gone] / (weights[kept] + weights[gone])
-            for other in alive:
-                means[kept, other] += share * (means[gone, other] - means[kept, other])
-                means[other, kept] = means[kept, other]
+            for other in range(count):
+                step = means[gone, other] - means[kept, other]
+                if step != 0 and absorbed[other] == 0:
+                    means[kept, other] += share * step
+                    means[other, kept] = means[kept, other]
             if len(contact):
-                for other in alive:
-                    if contact[gone, other] > 0:
+                for other in range(count):
+                    if contact[gone, other] > 0 and absorbed[other] == 0:
                         contact[kept, other] += contact[gone, other]
                         contact[other, kept] = contact[kept, other]
                 volumes[kept] += volumes[gone]
@@ -106,12 +111,12 @@ def _agglomerate(
             merges_of[kept] += 1
             merges_of[gone] += 1
         _heights(kept, means, contact, volumes, row)
-        best[kept] = np.inf
-        for other in alive:
-            if other != kept and row[other] < best[kept]:
-                best[kept], partner[kept] = row[other], other
-        merges_seen[kept] = merges_of[partner[kept]]
-    return pairs, heights
+        for other in range(count):
+            row[other] += absorbed[other]
+        row[kept] = np.inf
+        partner[kept] = _lowest(row)
+        best[kept], merges_seen[kept] = row[partner[kept]], merges_of[partner[kept]]
+    return pairs[:done], heights[:done]
 
 
 @kernel(inline="always")
@@ -135,7 +140,8 @@ def numbered(parent: np.ndarray) -> np.ndarray:
 
 
 @kernel()
-def _components(count: int, pairs: np.ndarray) -> np.ndarray:
+def components(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Return the connected component of each item, numbered from 0 by their lowest members."""
     parent = np.arange(count)
     for merge in range(len(pairs)):
         parent[find(parent, pairs[merge, 1])] = find(parent, pairs[merge, 0])

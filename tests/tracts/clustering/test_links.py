@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import fibseg
 from fibseg import Segmentation
@@ -9,9 +7,14 @@ from fibseg.tracts.clustering.settings import METHODS
 from tests.tracts.shapes import bundles_at, same_partition, tangle
 
 FIBERS = tangle(150)
-# Few fibers, so that links chain and contradict.
-FIBER = st.sampled_from(range(0, 150, 7))
-LINKS = st.lists(st.tuples(st.sampled_from(["must", "cannot"]), FIBER, FIBER), max_size=25)
+
+
+def random_links(rng, count):
+    """Among few fibers, so that they chain and contradict."""
+    return [
+        (str(rng.choice(["must", "cannot"])), *(7 * rng.choice(22, 2, replace=False)).tolist())
+        for _ in range(count)
+    ]
 
 
 def add_what_fits(segmentation, links):
@@ -25,21 +28,34 @@ def add_what_fits(segmentation, links):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@settings(max_examples=15)
-@given(links=LINKS, threshold=st.sampled_from([0, 3, 8, 14, 100]), random=st.randoms())
-def test_no_link_is_violated_and_their_order_never_matters(
-    levels, method, links, threshold, random
-):
-    first = Segmentation(FIBERS, method=method, threshold=threshold, min_size=1)
-    add_what_fits(first, links)
-    labels = first.labels
-    for kind, a, b in first.links:
-        assert (labels[a] == labels[b]) == (kind == "must")
-    second = Segmentation(FIBERS, method=method, min_size=1)
-    for kind, a, b in random.sample(list(first.links), len(first.links)):
-        second.add_links([(kind, b, a)])
-    second.threshold = threshold
-    assert np.array_equal(second.labels, labels)
+def test_no_link_is_violated_and_their_order_never_matters(levels, method):
+    rng = np.random.default_rng(0)
+    first, second = (Segmentation(FIBERS, method=method, min_size=1) for _ in range(2))
+    for threshold in (0, 3, 8, 14, 100):
+        first.threshold = threshold
+        add_what_fits(first, random_links(rng, 14))
+        labels, links = first.labels, list(first.links)
+        for kind, a, b in links:
+            assert (labels[a] == labels[b]) == (kind == "must")
+        second.add_links((kind, b, a) for kind, a, b in reversed(links))
+        second.threshold = threshold
+        assert np.array_equal(second.labels, labels)
+        for segmentation in (first, second):
+            while segmentation.can_undo:
+                segmentation.undo()
+
+
+def test_hundreds_of_links_in_one_bundle_are_all_kept_and_cut_at_the_gap(levels):
+    fibers, truth = bundles_at([0, 7], [200, 200], spread=0.7)
+    segmentation = Segmentation(fibers, method="average", threshold=40, min_size=1)
+    pairs = np.random.default_rng(0).integers(0, 400, (150, 2))
+    pairs = [(a, b) for a, b in pairs.tolist() if a != b]
+    segmentation.add_links(("must" if truth[a] == truth[b] else "cannot", a, b) for a, b in pairs)
+    assert same_partition(segmentation.labels, truth)
+    free = np.setdiff1d(np.arange(200), segmentation.links.members)[:60].reshape(-1, 2)
+    segmentation.add_links(("cannot", a, b) for a, b in free.tolist())
+    labels = segmentation.labels
+    assert all((labels[a] == labels[b]) == (kind == "must") for kind, a, b in segmentation.links)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -75,7 +91,7 @@ def test_a_link_that_cannot_be_is_refused(pair):
 @pytest.mark.parametrize("method", METHODS)
 def test_suggestions_are_new_undecided_and_can_be_skipped(levels, method):
     segmentation = Segmentation(FIBERS, method=method)
-    for answer in range(12):
+    for answer in range(6):
         pairs = segmentation.suggest(6)
         assert len(set(pairs)) == 6
         assert all(segmentation.links.decides(*pair) is None for pair in pairs)

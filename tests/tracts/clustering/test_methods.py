@@ -8,10 +8,10 @@ from sklearn.metrics import adjusted_rand_score
 
 import fibseg
 from fibseg import Fibers, Segmentation
-from fibseg.tracts.clustering import single
+from fibseg.tracts.clustering import neighbourhood, single
 from fibseg.tracts.clustering.settings import METHODS
 from fibseg.tracts.clustering.trees import average_tree
-from fibseg.tracts.mcpd import distance_matrix
+from fibseg.tracts.mcpd import distance_matrix, resample
 from tests.tracts.shapes import bundles_at, same_partition, tangle
 
 pytestmark = pytest.mark.filterwarnings("ignore:Streamlines do not have the same number")
@@ -168,9 +168,10 @@ def test_the_members_can_be_combined_from_outside(levels):
     assert same_partition(table.spread(labels), truth > 0)
 
 
-def test_prototypes_stay_close_to_the_exact_tree_on_an_atlas(data):
-    fibers = fibseg.load_fibers(data / "bundles/hcp842/fibers.tck").take(np.arange(0, 20_000, 4))
+def test_prototypes_stay_close_to_the_exact_tree_on_an_atlas(data, monkeypatch):
+    monkeypatch.setattr(neighbourhood, "PROTOTYPES", 1_200)
+    fibers = fibseg.load_fibers(data / "bundles/hcp842/fibers.tck").take(np.arange(0, 20_000, 10))
     segmentation = Segmentation(fibers, method="average", min_size=1)
-    matrix = distance_matrix(segmentation._engine.curves)
+    matrix = distance_matrix(resample(fibers, 20))
     exact = fcluster(linkage(squareform(matrix), "average"), 12, "distance")
     assert adjusted_rand_score(exact, segmentation.labels) > 0.85

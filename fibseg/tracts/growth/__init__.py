@@ -1,0 +1,6 @@
+"""How a tract grows and shrinks with what the user says of single fibers."""
+
+from fibseg.tracts.growth._growth import Growth
+from fibseg.tracts.growth._votes import Verdicts
+
+__all__ = ["Growth", "Verdicts"]

@@ -1,0 +1,138 @@
+"""Every verdict votes on the fibers around it, and a fiber goes with the stronger side.
+
+A vote falls with the fourth power of the distance, and at the verdict's *reach* it is just enough
+to bring a fiber in. Votes are whole numbers, so that their sums do not depend on their order.
+
+A tract that was started at one fiber is a guess, and its verdicts reach far. One that was made in
+another way has a shape that the user accepts on the whole, so its verdicts act close by.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from fibseg._base.threads import thread_map
+from fibseg.tracts.growth._branches import branch_of, passing_distances
+from fibseg.tracts.growth._likeness import Shapes, distances
+
+REACH = 16.5  # mm, like all distances here
+SHORTEST_REACH = 8.0  # of a fiber that is added right beside a made tract
+ENOUGH = 1024  # the vote at a verdict's reach
+_POWER = 4
+_HEARD = 1.6  # times the reach; no vote carries farther
+_JOINS = 1.25  # times the reach; no number of votes brings a fiber from farther
+_TWIN = 0.5  # nearer fibers get no stronger vote
+_BRANCH = 5.0  # a stray votes on its whole branch as if from this distance
+_BESIDE_BRANCH = 8.0  # the reach of a stray outside the branch that was clicked
+TRIMMED = 8.0  # a stray in no branch takes a made tract's fibers within this distance,
+TRIMMED_SHARE = 0.03  # but at most this share of them
+
+_FOR, _JOINING, _NEAR, _AGAINST, _TRIMMING = range(5)
+
+
+class Verdicts(NamedTuple):
+    """The fibers said to belong to a tract, those said not to, and where each was clicked.
+
+    ``seed`` is the fiber that the tract was started at, if it was made in that way.
+    """
+
+    belongs: np.ndarray
+    strays: np.ndarray
+    places: Mapping[int, Iterable[float]]
+    seed: int | None = None
+
+
+Click = tuple[float, ...] | None
+Verdict = tuple[int, bool, Click]  # the fiber, whether it belongs, and where it was clicked
+
+
+def vote(distance: np.ndarray, reach: float | np.ndarray = REACH) -> np.ndarray:
+    strength = ENOUGH * (reach / np.maximum(distance, _TWIN).astype(float)) ** _POWER
+    return np.where(distance < _HEARD * reach, strength, 0).astype(np.int64)
+
+
+class Tally:
+    """The votes on one tract. Counting again costs only the verdicts that came or went.
+
+    ``sample`` is a part of ``origin``, the fibers that the tract was made of.
+    """
+
+    def __init__(
+        self, shapes: Shapes, origin: np.ndarray, sample: np.ndarray, seed: int | None
+    ) -> None:
+        self._shapes, self._sample, self.started = shapes, shapes.curves[sample], seed is not None
+        self._in_origin = np.zeros(len(shapes), bool)
+        self._in_origin[origin] = True
+        # These stay without a vote in their favour. In a started tract, they were added later.
+        self.given = self._in_origin.copy()
+        if seed is not None:
+            self.given[shapes.around(seed, REACH)[0]] = False
+        self._sums = np.zeros((5, len(shapes)), np.int64)
+        self._counted: set[Verdict] = set()
+
+    def count(self, verdicts: set[Verdict]) -> None:
+        changed = list(verdicts ^ self._counted)
+        for start in range(0, len(changed), 64):  # in parts, to bound the memory
+            part = changed[start : start + 64]
+            for verdict, votes in zip(part, thread_map(self._votes_of, part), strict=True):
+                for row, (fibers, amounts) in votes.items():
+                    self._sums[row, fibers] += amounts if verdict in verdicts else -amounts
+                self._counted ^= {verdict}
+
+    def inside(self) -> np.ndarray:
+        """Return a mask of the fibers that the votes give to the tract."""
+        sums = self._sums
+        joining = (sums[_NEAR] > 0) & (sums[_JOINING] > ENOUGH + sums[_AGAINST])
+        return np.where(self.given, sums[_TRIMMING] <= sums[_FOR], joining)
+
+    def sides(self, fibers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the votes for these fibers, and those that they must overcome."""
+        sums, given = self._sums[:, fibers], self.given[fibers]
+        against = np.where(given, sums[_TRIMMING], ENOUGH + sums[_AGAINST])
+        return np.where(given, sums[_FOR], sums[_JOINING]), against
+
+    def reach_of(self, curves: np.ndarray) -> np.ndarray:
+        """Return the reach that these fibers have if they are said to belong.
+
+        What lies right beside a made tract was passed over before, so the reach is shorter there.
+        """
+        if self.started or not len(self._sample):
+            return np.full(len(curves), REACH)
+        return distances(curves, self._sample).min(axis=1).clip(SHORTEST_REACH, REACH)
+
+    def _votes_of(self, verdict: Verdict) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        fiber, belongs, click = verdict
+        fibers, gaps = self._shapes.around(fiber, _HEARD * REACH)
+        if not belongs:
+            return self._votes_against(fiber, click, fibers, gaps)
+        votes = {_FOR: (fibers, vote(gaps))}
+        if self.started or not self._in_origin[fiber]:
+            reach = float(self.reach_of(self._shapes.curves[[fiber]])[0])
+            votes[_JOINING] = fibers, vote(gaps, reach)
+            votes[_NEAR] = fibers, (gaps < _JOINS * reach).astype(np.int64)
+        return votes
+
+    def _votes_against(
+        self, fiber: int, click: Click, fibers: np.ndarray, gaps: np.ndarray
+    ) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+        curves, votes = self._shapes.curves, {_AGAINST: (fibers, vote(gaps))}
+        if click is None and not self.given.any():
+            return votes
+        ball = branch_of(curves[fiber], self._sample, None if click is None else np.array(click))
+        trimming = np.zeros(len(curves), np.int64)
+        if not (ball and ball.clear) and len(near := np.flatnonzero(self.given[fibers])):
+            most = int(TRIMMED_SHARE * np.count_nonzero(self._in_origin))
+            near = near[gaps[near] <= min(np.sort(gaps[near])[: most + 1][-1], TRIMMED)]
+            trimming[fibers[near]] = vote(gaps[near])
+        if ball:
+            nearby = np.union1d(fibers, np.flatnonzero(self._in_origin))
+            branch = nearby[passing_distances(curves[nearby], ball.centre[None])[0] < ball.radius]
+            apart = distances(curves[[fiber]], curves[branch])[0]
+            trimming[branch] = vote(np.minimum(apart, _BRANCH))
+            if click is not None and ball.clear:  # the user has shown the fault; the rest is sound
+                against = trimming.copy()
+                against[fibers] = np.maximum(against[fibers], vote(gaps, _BESIDE_BRANCH))
+                votes[_AGAINST] = np.flatnonzero(against), against[against > 0]
+        trimmed = np.flatnonzero(trimming)
+        return votes | {_TRIMMING: (trimmed, trimming[trimmed])}
