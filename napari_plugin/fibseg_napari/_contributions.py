@@ -11,7 +11,6 @@ from typing import Any
 
 import napari
 import numpy as np
-from qtpy.QtCore import QTimer
 
 from fibseg._base.errors import InputError
 from fibseg.case import Segmentation
@@ -24,6 +23,7 @@ from fibseg.workflow.bundle_files import grouped_fibers
 from fibseg_napari import _samples
 from fibseg_napari._layers import layer_arguments, layer_volume, swap_axes
 from fibseg_napari._opening import kind_of, open_paths
+from fibseg_napari._tasks import later
 from fibseg_napari._workspace import Workspace
 
 LayerData = list[tuple[Any, ...]]
@@ -95,7 +95,7 @@ def _passing_layer(workspace: Workspace) -> LayerData:
         for layer in [layer for layer in layers if layer.metadata.get("fibseg") is token]:
             layers.remove(layer)
 
-    QTimer.singleShot(0, workspace, remove)
+    later(workspace, remove)
     return [(np.empty((0, 2, 3)), {"name": "Sample", "metadata": {"fibseg": token}}, "vectors")]
 
 
@@ -123,7 +123,7 @@ def _read(path: Any) -> LayerData:
 
     # napari reads files that were chosen together one by one, but they make one case.
     _waiting.extend(_paths(path))
-    QTimer.singleShot(0, workspace, open_waiting)
+    later(workspace, open_waiting)
     return _NO_LAYERS
 
 

@@ -1,54 +1,91 @@
-"""The questions that the app asks."""
+"""The questions that the app asks, and its file dialogs."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QFileDialog, QMessageBox, QWidget
+from qtpy.QtWidgets import QApplication, QFileDialog, QMainWindow, QMessageBox, QWidget
 
 from fibseg.io import images, tractograms
+from fibseg.io.case import SUFFIX
 
-CANCEL = "cancel"
+
+def _filter(title: str, *suffixes: str) -> str:
+    return f"{title} ({' '.join(f'*{suffix}' for suffix in suffixes)});;All files (*)"
 
 
-def ask_files(parent: QWidget, start: Path | None) -> list[Path]:
-    patterns = " ".join(f"*{end}" for end in (".fibseg", *images.SUFFIXES, *tractograms.SUFFIXES))
-    names, _ = QFileDialog.getOpenFileNames(
-        parent,
-        "Open a scan, a tractogram, a case or an image",
-        str(start.parent) if start else "",
-        f"Scans, tractograms, cases and images ({patterns});;All files (*)",
+_DICOM = (".zip", ".dcm", "DICOMDIR")
+IMAGES = _filter("Images", *images.SUFFIXES, *_DICOM)
+CASES = _filter("Cases", SUFFIX)
+ANYTHING = _filter(
+    "Studies, scans, tractograms, cases and images",
+    SUFFIX,
+    *_DICOM,
+    *images.SUFFIXES,
+    *tractograms.SUFFIXES,
+)
+
+
+def window() -> QWidget | None:
+    """Return the parent for a dialog. At the start, the window may not be active yet."""
+    shown = (
+        w for w in QApplication.topLevelWidgets() if isinstance(w, QMainWindow) and w.isVisible()
     )
+    return QApplication.activeWindow() or next(shown, None)
+
+
+def question(text: str, more: str, answers: Sequence[str], way_out: str = "Cancel") -> QMessageBox:
+    """Return a box with a button for each answer. Escape and Enter both take the way out."""
+    box = QMessageBox(QMessageBox.Icon.Question, "fibseg", text, parent=window())
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setInformativeText(more)
+    for answer in answers:
+        made = box.addButton(answer.replace("&", "&&"), QMessageBox.ButtonRole.ActionRole)
+        made.setProperty("answer", answer)
+    box.setDefaultButton(box.addButton(way_out, QMessageBox.ButtonRole.RejectRole))
+    box.finished.connect(box.deleteLater)
+    return box
+
+
+def answer_of(box: QMessageBox) -> str | None:
+    clicked = box.clickedButton()
+    return None if clicked is None else clicked.property("answer")
+
+
+def ask(text: str, more: str, answers: Sequence[str], way_out: str = "Cancel") -> str | None:
+    """Return the answer that was chosen, or None."""
+    box = question(text, more, answers, way_out)
+    box.exec()
+    return answer_of(box)
+
+
+def files_to_open(title: str, start: Path, kinds: str) -> list[Path]:
+    names, _ = QFileDialog.getOpenFileNames(window(), title, str(start), kinds)
     return [Path(name) for name in names]
 
 
-def ask_space(path: Path) -> str | None:
-    """Return "ras", "lps", None where the user does not know, or `CANCEL`."""
-    return _ask(
-        f"{path.name} does not say which side is left.",
-        "Its coordinates are either RAS or LPS, and the wrong choice swaps left with right and "
-        "front with back. Ask whoever made the file, or check the fibers against the anatomy. If "
-        "you do not know, the sides are shown as “?”.",
-        {"RAS": "ras", "LPS": "lps", "I do not know": None},
-    )
+def file_to_open(title: str, start: Path, kinds: str) -> Path | None:
+    name, _ = QFileDialog.getOpenFileName(window(), title, str(start), kinds)
+    return Path(name) if name else None
 
 
-def ask_sample(message: str, count: int) -> bool:
-    cause = message.split("; take a sample")[0]
-    return _ask(cause, "", {f"Open {count:,} of its fibers, drawn at random": "yes"}) == "yes"
+def file_to_save(title: str, proposal: Path, kind: str) -> Path | None:
+    """Ask for a name with the proposal's suffix; the dialog asks before replacing a file."""
+    suffix = proposal.suffix
+    dialog = QFileDialog(window(), title, str(proposal.parent), f"{kind} (*{suffix})")
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(suffix[1:])
+    dialog.selectFile(proposal.name)
+    chosen = Path(dialog.selectedFiles()[0]) if dialog.exec() else None
+    dialog.deleteLater()
+    if chosen is None or chosen.suffix.lower() == suffix:
+        return chosen
+    chosen = chosen.with_name(chosen.name + suffix)  # Qt takes the 2 of "visit.2" for a suffix
+    if chosen.exists() and not ask(f"{chosen.name} exists.", "", ["Replace"]):
+        return None
+    return chosen
 
 
-def ask_drop_links(message: str) -> bool:
-    return _ask(message, "", {"Remove these links and merge": "yes"}) == "yes"
-
-
-def _ask(text: str, more: str, answers: Mapping[str, str | None]) -> str | None:
-    box = QMessageBox(QMessageBox.Icon.Question, "fibseg", text, parent=QApplication.activeWindow())
-    box.setTextFormat(Qt.TextFormat.PlainText)
-    box.setInformativeText(more)
-    for label in answers:
-        box.addButton(label, QMessageBox.ButtonRole.ActionRole)
-    box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
-    box.exec()
-    box.deleteLater()
-    return answers.get(box.clickedButton().text(), CANCEL)
+def folder(title: str, start: Path) -> Path | None:
+    name = QFileDialog.getExistingDirectory(window(), title, str(start))
+    return Path(name) if name else None

@@ -29,7 +29,6 @@ class Display(QObject):
 
     fibers_changed = Signal()
     marks_changed = Signal(str)
-    look_at = Signal(object)  # points that the 3D view should turn to; None turns it back
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -43,24 +42,20 @@ class Display(QObject):
         self.marks: dict[str, tuple[Mark, ...]] = {}
         self._colors: np.ndarray | None = None
         self._whole: Strands | None = None
-        self._context: np.ndarray | None = None
         self._drawn_from: dict[str, object] = {}
         self._stale = False
         workspace.opened.connect(self._forget)
         workspace.changed.connect(self._follow)
-        workspace.shown_changed.connect(self._end_context)
-        workspace.picked_changed.connect(self._mark_picked)
-        workspace.marks_changed.connect(self._pass_marks_on)
+        events = workspace.view.events
+        for signal in (events.hidden, events.alone, events.selection, events.context):
+            signal.connect(self._repaint)
+        workspace.view.events.picked.connect(self._mark_picked)
+        events.marks.connect(self._pass_marks_on)
         workspace.tasks.busy_changed.connect(self._catch_up)
         self._follow()
 
     def set_coloring(self, coloring: str) -> None:
         self.coloring = coloring
-        self._repaint()
-
-    def set_context(self, numbers: np.ndarray | None) -> None:
-        """For the time of a question, show only these fibers."""
-        self._context = numbers
         self._repaint()
 
     def shown_points(self) -> np.ndarray:
@@ -78,19 +73,16 @@ class Display(QObject):
         )
 
     def _forget(self) -> None:
-        self._whole = self._context = self.strands = None
+        self._whole = self.strands = None
         self._drawn_from.clear()
         self._follow()
-
-    def _end_context(self) -> None:
-        self.set_context(None)
 
     def _catch_up(self) -> None:
         if self._stale:
             self._repaint()
 
     def _repaint(self) -> None:
-        self._stale = self.workspace.busy
+        self._stale = self.workspace.tasks.working
         if not self._stale:
             self._paint()
 
@@ -133,24 +125,24 @@ class Display(QObject):
         workspace, seg = self.workspace, self.workspace.segmentation
         assert seg is not None
         ids, usable = [*(bundle.id for bundle in seg.bundles), None], seg.fibers.usable
-        if self._context is None and workspace.alone & set(ids):
-            alone = np.array([id_ in workspace.alone for id_ in ids])
+        if workspace.view.context is None and workspace.view.alone & set(ids):
+            alone = np.array([id_ in workspace.view.alone for id_ in ids])
             titles = [*(bundle.title for bundle in seg.bundles), "Outliers"]
             what = titles[alone.argmax()] if alone.sum() == 1 else f"{alone.sum()} bundles"
             return alone[seg.labels] & usable, True, f"{what} alone · "
-        wanted = np.array([id_ not in workspace.hidden for id_ in ids])[seg.labels] & usable
-        if self._context is not None:
-            return _only(self._context, usable), True, "The bundles of this pair · "
-        if workspace.selection is not None:
-            caption = f"{len(workspace.selection):,} selected fibers · "
-            return _only(workspace.selection, wanted), True, caption
+        wanted = np.array([id_ not in workspace.view.hidden for id_ in ids])[seg.labels] & usable
+        if workspace.view.context is not None:
+            return _only(workspace.view.context, usable), True, "The bundles of this pair · "
+        if workspace.view.selection is not None:
+            caption = f"{len(workspace.view.selection):,} selected fibers · "
+            return _only(workspace.view.selection, wanted), True, caption
         return wanted, False, ""
 
     def _strands_for(self, wanted: np.ndarray, apart: bool) -> Strands:
         seg = self.workspace.segmentation
         assert seg is not None
         if apart and len(seg.fibers) > MAX_DRAWN:
-            most = len(wanted) if self.workspace.alone else _MAX_SELECTED
+            most = len(wanted) if self.workspace.view.alone else _MAX_SELECTED
             numbers = fair_sample(seg.labels, wanted, most)
             if self.strands is not None and np.array_equal(numbers, self.strands.numbers):
                 return self.strands
@@ -165,7 +157,7 @@ class Display(QObject):
         return self._whole
 
     def _mark_picked(self) -> None:
-        fibers, picked = self.fibers, self.workspace.picked
+        fibers, picked = self.fibers, self.workspace.view.picked
         if self._is_new("picked", picked):
             pairs = zip(picked, PICKED_COLORS, strict=False)
             self._set_marks(
@@ -186,8 +178,10 @@ class Display(QObject):
         if self._is_new("links", links):
             self._set_marks("links", [_link_mark(seg.fibers, *link) for link in links])
 
-    def _pass_marks_on(self, key: str) -> None:
-        self._set_marks(f"panel {key}", list(self.workspace.marks[key]))
+    def _pass_marks_on(self, new: dict, old: dict) -> None:
+        for key in new.keys() | old.keys():
+            if new.get(key) is not old.get(key):
+                self._set_marks(f"panel {key}", list(new.get(key, ())))
 
     def _is_new(self, key: str, source: object) -> bool:
         old, self._drawn_from[key] = self._drawn_from.get(key), source

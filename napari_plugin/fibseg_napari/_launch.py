@@ -27,12 +27,13 @@ def launch(
     """Open the window and run until it is closed, or until the screenshot is saved."""
     to_terminal = warnings.showwarning
     app = new_window()
+    app.workspace.asks = screenshot is None
 
     def start() -> None:
         warnings.showwarning = to_terminal  # the panel shows them; napari's bubbles would repeat it
         if sample:
             open_phantom(app.workspace)
-        open_paths(app.workspace, files, space=space, ask=screenshot is None)
+        open_paths(app.workspace, files, space=space)
 
     if screenshot is None:
         QTimer.singleShot(0, start)
@@ -53,7 +54,7 @@ def new_window() -> App:
     viewer.window.set_geometry(screen.left(), screen.top() + 30, width, height)
     app = App.of(viewer)
     app.show()
-    app.show_layers(False)
+    app.views.show_layers(False)
     return app
 
 
@@ -68,7 +69,7 @@ def _wait_for_bundles(app: App, start: Callable[[], None]) -> None:
         raise InputError(errors[0])
     _pause()
     if app.workspace.segmentation is not None:
-        app.view.picture()
+        app.views.view3d.picture()
     _pause()
 
 

@@ -6,35 +6,35 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from fibseg.data.links import MUST
-from fibseg_napari._display import Display
+from fibseg_napari._workspace import Workspace
 
 
 class Review(QObject):
     asking_changed = Signal()
 
-    def __init__(self, display: Display) -> None:
-        super().__init__(display)
-        self.display, self.workspace = display, display.workspace
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.workspace = workspace
         self.question: tuple[int, int] | None = None
         self._skipped: list[tuple[int, int]] = []
         self.workspace.opened.connect(self._start_over)
-        self.workspace.picked_changed.connect(self._leave_question)
+        self.workspace.view.events.picked.connect(self._leave_question)
 
     def link(self, kind: str) -> None:
         """Link the two picked fibers; if they were a question, ask the next."""
         workspace, seg, asked = self.workspace, self.workspace.segmentation, self.question
-        if seg is None or len(workspace.picked) != 2:
+        if seg is None or len(workspace.view.picked) != 2:
             workspace.refuse("Click two fibers in the 3D view first.")
             return
-        a, b = workspace.picked
+        a, b = workspace.view.picked
         if not workspace.act(lambda: (seg.must_link if kind == MUST else seg.cannot_link)(a, b)):
             return
         homes = dict.fromkeys(self.home_of(fiber, sized=True) for fiber in (a, b))
-        if workspace.alone and asked is None:  # either part may be the one that the user wants
+        if workspace.view.alone and asked is None:  # either part may be the one that the user wants
             parts = {seg.bundles[label].id for label in seg.labels[[a, b]] if label >= 0}
-            workspace.show_alone(workspace.alone | parts)
+            workspace.view.show_alone(workspace.view.alone | parts)
         if asked is None:
-            workspace.pick(())
+            workspace.view.pick(())
         else:
             self._show_next()
         workspace.say(f"Fibers {a} and {b} are now {' and '.join(homes)}.")
@@ -55,8 +55,8 @@ class Review(QObject):
             self._show_next()
 
     def stop(self) -> None:
-        self.workspace.ask_point(None)
-        self.workspace.pick(())
+        self.workspace.view.ask_point(None)
+        self.workspace.view.pick(())
 
     def undo(self) -> None:
         seg = self.workspace.segmentation
@@ -80,26 +80,26 @@ class Review(QObject):
             return
         if not pairs:
             self._skipped.clear()
-            workspace.pick(())
+            workspace.view.pick(())
             workspace.say("There is no pair left to ask about.")
             return
         a, b = self.question = int(pairs[0][0]), int(pairs[0][1])
-        workspace.pick(self.question)
+        workspace.view.pick(self.question)
         labels = [label for label in seg.labels[[a, b]] if label >= 0]
-        self.display.set_context(np.append(np.flatnonzero(np.isin(seg.labels, labels)), [a, b]))
-        self.display.look_at.emit(np.concatenate([seg.fibers[a], seg.fibers[b]]))
-        workspace.move_cursor(seg.fibers[a][len(seg.fibers[a]) // 2])
+        self.workspace.view.context = np.append(np.flatnonzero(np.isin(seg.labels, labels)), [a, b])
+        self.workspace.view.look_at(np.concatenate([seg.fibers[a], seg.fibers[b]]))
+        workspace.view.move_cursor(seg.fibers[a][len(seg.fibers[a]) // 2])
         self.asking_changed.emit()
 
     def _leave_question(self) -> None:
-        if self.question is not None and self.workspace.picked != self.question:
+        if self.question is not None and self.workspace.view.picked != self.question:
             self.question = None
-            self.display.set_context(None)
-            self.display.look_at.emit(None)
+            self.workspace.view.context = None
+            self.workspace.view.look_at(None)
             self.asking_changed.emit()
 
     def _start_over(self) -> None:
         self.question = None
         self._skipped.clear()
-        self.display.look_at.emit(None)
+        self.workspace.view.look_at(None)
         self.asking_changed.emit()

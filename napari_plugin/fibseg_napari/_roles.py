@@ -1,20 +1,32 @@
-"""The part that an image plays in a case, such as "fa" or "t1"."""
+"""The images of a case as the app shows them. A role is the case's name for one, such as "fa"."""
 
-import re
 from collections.abc import Mapping
-from pathlib import Path
 
 from fibseg.data.volume import Volume
-from fibseg.io.images import image_stem
 
-_TITLES = {"fa": "FA", "color_fa": "Colour FA", "t1": "T1", "b0": "b0", "md": "MD", "ra": "RA"}
-_UNSHOWN = ("dwi", "mask", "tensor", "v1")
+ANATOMY_ROLES = ("t1", "t2", "flair", "ct", "anatomy")
 
-TRACKED = ("color_fa", "fa", "b0", "md", "ra", "mask", "tensor", "v1")
+_TITLES = {
+    "fa": "FA",
+    "color_fa": "Colour FA",
+    "t1": "T1",
+    "t2": "T2",
+    "flair": "FLAIR",
+    "ct": "CT",
+    "anatomy": "Anatomy",
+    "b0": "b0",
+    "md": "MD",
+    "ra": "RA",
+}
+_UNSHOWN = ("dwi", "mask", "tensor", "v1", "fod")
 
 
 def title_of(role: str) -> str:
     return _TITLES.get(role, role)
+
+
+def is_shown_role(role: str) -> bool:
+    return role not in _UNSHOWN
 
 
 def shown_images(volumes: Mapping[str, Volume]) -> dict[str, Volume]:
@@ -23,14 +35,11 @@ def shown_images(volumes: Mapping[str, Volume]) -> dict[str, Volume]:
     return {
         role: volumes[role]
         for role in roles
-        if role not in _UNSHOWN and volumes[role].data.shape[3:] in ((), (3,))
+        if is_shown_role(role) and volumes[role].data.shape[3:] in ((), (3,))
     }
 
 
-def role_of(path: Path) -> str:
-    """Read an image's role from the end of its name; any other image goes by that name."""
-    stem = image_stem(path)
-    if re.search(r"(?<![a-z0-9])(t1w?|mprage|spgr)(?![a-z0-9])", stem, re.IGNORECASE):
-        return "t1"
-    known = (role for role in TRACKED if re.search(rf"(^|[\W_]){role}$", stem, re.IGNORECASE))
-    return next(known, stem if stem != "dwi" else "dwi image")
+def best_image(volumes: Mapping[str, Volume]) -> str | None:
+    """Return the role of the image to show first."""
+    roles = [role for role in ("fa", "t1", "b0", *volumes) if role in volumes]
+    return next((role for role in roles if volumes[role].data.ndim == 3), None)

@@ -17,7 +17,7 @@ from fibseg.render.camera import side_letters
 from fibseg.render.sections import Lines, fiber_lines, mark_lines
 from fibseg_napari._display import Display
 from fibseg_napari._layers import MASK_OF_CASE, layer_arguments, swap_axes
-from fibseg_napari._roles import shown_images, title_of
+from fibseg_napari._roles import title_of
 
 FIBERS, MARKS, _DENSITY, _EDGES = "Fibers", "Cursor and marks", "Fiber density", "b0 edges"
 
@@ -39,7 +39,7 @@ class Slices(QObject):
         self._settings = QSettings(
             str(user_config_path("fibseg") / "app.ini"), QSettings.Format.IniFormat
         )
-        self.radiological = self._settings.value("convention") != "neurological"
+        self.workspace.view.radiological = self._settings.value("convention") != "neurological"
         self._images: dict[str, tuple[object, Image]] = {}  # with what each was made from
         self._lines: dict[str, Vectors] = {}
         self._extent: np.ndarray | None = None  # two corners, in napari's world
@@ -49,7 +49,10 @@ class Slices(QObject):
         self._soon = QTimer(self, singleShot=True, interval=10, timeout=self._draw_lines)
         self.workspace.opened.connect(self._start_over)
         self.workspace.volumes_changed.connect(self._follow_volumes)
-        self.workspace.cursor_moved.connect(self._follow_cursor)
+        self.workspace.view.events.cursor.connect(self._follow_cursor)
+        self.workspace.view.events.anatomy_role.connect(self._follow_image)
+        self.workspace.view.events.check.connect(lambda check: self.show_edges(check == "edges"))
+        self.workspace.view.events.radiological.connect(self._follow_convention)
         self.workspace.closing.connect(self._stop)
         display.fibers_changed.connect(self._redraw)
         display.marks_changed.connect(self._redraw)
@@ -83,7 +86,7 @@ class Slices(QObject):
         extra = dims.ndim - 3
         dims.ndisplay = 2
         dims.order = (*range(extra), *(extra + a for a in _DIMS_ORDER[axis]))
-        mirrored = self.radiological or axis == 0  # a sagittal slice faces left
+        mirrored = self.workspace.view.radiological or axis == 0  # a sagittal slice faces left
         self.viewer.scene.camera.orientation2d = ("up", "left" if mirrored else "right")
         self.fit()
         self._follow_cursor()
@@ -106,8 +109,7 @@ class Slices(QObject):
         if np.isclose(self.viewer.scene.camera.zoom, self._fitted_zoom):
             self.fit()
 
-    def set_radiological(self, radiological: bool) -> None:
-        self.radiological = radiological
+    def _follow_convention(self, radiological: bool) -> None:
         self._settings.setValue("convention", "radiological" if radiological else "neurological")
         self.show_plane(2 if self.axis is None else self.axis)
 
@@ -146,9 +148,13 @@ class Slices(QObject):
             for layer in self.viewer.layers:
                 layer.visible &= not layer.metadata.get(MASK_OF_CASE)
 
+    def _follow_image(self, shown: str | None) -> None:
+        if shown in self._images:
+            self._follow_volumes()
+
     def _follow_volumes(self) -> None:
         workspace, first = self.workspace, not self._images
-        wanted: dict[str, Any] = shown_images(workspace.volumes)
+        wanted: dict[str, Any] = dict(workspace.volumes)
         if not wanted and self.display.strands is not None:
             wanted = {_DENSITY: self.display.fibers}
         self._steering = True
@@ -160,7 +166,7 @@ class Slices(QObject):
             if role not in self._images:
                 volume = self._density() if role == _DENSITY else source
                 self._add_image(role, source, volume, len(self._images.keys() - {_EDGES}))
-            self._images[role][1].visible = role in (workspace.anatomy_role, _DENSITY)
+            self._images[role][1].visible = role in (workspace.view.anatomy_role, _DENSITY)
         self._steering = False
         if first and self._images:
             self.viewer.dims.axis_labels = (*self.viewer.dims.axis_labels[:-3], "z", "y", "x")
@@ -172,7 +178,9 @@ class Slices(QObject):
                 both = np.clip(spread + np.array([[-8], [8]]), *box)
                 if np.all(np.ptp(both, axis=0) > 0.4 * np.ptp(box, axis=0)):
                     self._extent = both
-            workspace.move_cursor(np.median(points, 0) if len(points) else swap_axes(box.mean(0)))
+            workspace.view.move_cursor(
+                np.median(points, 0) if len(points) else swap_axes(box.mean(0))
+            )
             self.show_plane(2)
         self._follow_cursor()
         self.turned.emit()
@@ -223,16 +231,16 @@ class Slices(QObject):
         dims = self.viewer.dims
         if self._images and dims.ndim >= 3:
             self._steering = True
-            dims.set_point(range(dims.ndim - 3, dims.ndim), swap_axes(self.workspace.cursor))
+            dims.set_point(range(dims.ndim - 3, dims.ndim), swap_axes(self.workspace.view.cursor))
             self._steering = False
             self._redraw()
 
     def _follow_slider(self) -> None:
         if not self._steering and (axis := self.axis) is not None:
-            cursor = self.workspace.cursor.copy()
+            cursor = self.workspace.view.cursor.copy()
             cursor[axis] = self.viewer.dims.point[-1 - axis]
-            if not np.allclose(cursor, self.workspace.cursor):
-                self.workspace.move_cursor(cursor)
+            if not np.allclose(cursor, self.workspace.view.cursor):
+                self.workspace.view.move_cursor(cursor)
 
     def _follow_turn(self) -> None:
         self.turned.emit()
@@ -250,7 +258,7 @@ class Slices(QObject):
             shift = QApplication.keyboardModifiers() & Qt.KeyboardModifier.ShiftModifier
             strands = self.display.strands
             near = strands.nearest(point, self.display.shown) if shift and strands else None
-            self.workspace.click(point, near[0] if near and near[1] < 3 * _REACH_MM else None)
+            self.workspace.view.click(point, near[0] if near and near[1] < 3 * _REACH_MM else None)
 
     # Fibers and marks
 
@@ -263,7 +271,7 @@ class Slices(QObject):
     def _draw_lines(self) -> None:
         if (axis := self.axis) is None:
             return
-        cursor, strands = self.workspace.cursor, self.display.strands
+        cursor, strands = self.workspace.view.cursor, self.display.strands
         position = self.viewer.dims.point[-1 - axis]
         if strands is not None:
             ends, colors = fiber_lines(strands, self.display.rgba, axis, position, _REACH_MM)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 
 from fibseg._base.errors import InputError, collect_warnings
 from fibseg._base.progress import Cancelled, listening
@@ -15,12 +15,24 @@ from fibseg._base.progress import Cancelled, listening
 _STACK_BYTES = 16 << 20  # macOS gives a thread 512 kB, too little for LAPACK and numba
 
 
+def later(owner: QObject, action: Callable[[], object], milliseconds: int = 0) -> None:
+    """Act once the event loop is free, unless the owner is gone. PyQt6 has no call for this."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.timeout.connect(lambda: action())
+    timer.timeout.connect(timer.deleteLater)
+    timer.start(milliseconds)
+
+
 @dataclass(eq=False)
 class Task:
+    """``rescue`` sees an error first. If it returns True, it has dealt with it."""
+
     title: str
     work: Callable[[], Any]
     done: Callable[[Any], object] | None = None
     failed: Callable[[str], object] | None = None
+    rescue: Callable[[Exception], bool] | None = None
     warnings: list[str] = field(default_factory=list)
     cancelled: bool = False
 
@@ -33,6 +45,7 @@ class Tasks(QObject):
 
     busy_changed = Signal(bool)
     progressed = Signal(str, float)
+    worked = Signal()  # a task's thread has ended, and its callbacks follow
     warned = Signal(str)
     failed = Signal(str)
     cancelled = Signal(str)
@@ -43,13 +56,18 @@ class Tasks(QObject):
         super().__init__(parent)
         self._queue: deque[Task] = deque()
         self._thread: threading.Thread | None = None
-        self._announced = False
+        self._announced = self._finishing = False
         self._reported.connect(self._pass_on)
         self._ended.connect(self._finish)
 
     @property
     def busy(self) -> bool:
         return bool(self._queue)
+
+    @property
+    def working(self) -> bool:
+        """Whether a thread runs. Between two tasks, and during their callbacks, none does."""
+        return self._thread is not None
 
     def add(self, task: Task) -> Task:
         self._queue.append(task)
@@ -72,7 +90,7 @@ class Tasks(QObject):
         if self.busy != self._announced:
             self._announced = self.busy
             self.busy_changed.emit(self.busy)
-        if self._queue and self._thread is None:
+        if self._queue and self._thread is None and not self._finishing:
             self.progressed.emit(self._queue[0].title, 0.0)
             self._thread = threading.Thread(target=self._work, args=(self._queue[0],))
             usual = threading.stack_size(_STACK_BYTES)
@@ -102,17 +120,21 @@ class Tasks(QObject):
         if not self._queue:
             return
         task, (result, error) = self._queue.popleft(), outcome
+        self._finishing = True  # a callback must find the case as this task left it
         try:
-            if error is None and task.done:
-                task.done(result)
+            self.worked.emit()
             if error is not None:
-                self._report(task, error)
+                if not (task.rescue and task.rescue(error)):
+                    self._report(task, error)
                 return
+            if task.done:
+                task.done(result)
             for message in task.warnings:
                 self.warned.emit(message)
         except InputError as refusal:
             self._report(task, refusal)
         finally:
+            self._finishing = False
             self._advance()
 
     def _report(self, task: Task, error: Exception) -> None:

@@ -56,10 +56,11 @@ class View3D(QWidget):
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         display.fibers_changed.connect(lambda: self._invalidate("fibers"))
         display.marks_changed.connect(self._invalidate_marks)
-        display.look_at.connect(self._look_at)
+        self.workspace.view.looked_at.connect(self._look_at)
+        self.workspace.view.events.anatomy_role.connect(lambda: self._invalidate("planes"))
         self.workspace.opened.connect(lambda: self._invalidate("frame"))
         self.workspace.volumes_changed.connect(lambda: self._invalidate("planes"))
-        self.workspace.cursor_moved.connect(self._follow_cursor)
+        self.workspace.view.events.cursor.connect(self._follow_cursor)
         self.workspace.tasks.progressed.connect(self._show_stage)
         self.workspace.tasks.busy_changed.connect(lambda: self.update())
         self.workspace.closing.connect(self._close_scene)
@@ -128,7 +129,7 @@ class View3D(QWidget):
             ratio = scene.size[0] / self.width()
             hit = scene.pick(position.x() * ratio, position.y() * ratio)
         if hit is not None:
-            self.workspace.click(hit.point, hit.fiber if picks else None)
+            self.workspace.view.click(hit.point, hit.fiber if picks else None)
 
     def _move(self, camera: Camera) -> None:
         self.camera = camera
@@ -178,7 +179,7 @@ class View3D(QWidget):
             self._paint_legend(painter)
             if self.planes:
                 painter.setPen(QColor("#e8d98a"))
-                painter.drawEllipse(self.pixel_of(self.workspace.cursor), 4, 4)
+                painter.drawEllipse(self.pixel_of(self.workspace.view.cursor), 4, 4)
 
     def _paint_legend(self, painter: QPainter) -> None:
         box = QRect(self.width() - 130, self.height() - 62, 120, 52)
@@ -255,7 +256,7 @@ class View3D(QWidget):
         elif "fibers" in stale:
             scene.show_fibers(display.strands, display.rgba)
         if "planes" in stale:
-            cursor = self.workspace.cursor
+            cursor = self.workspace.view.cursor
             scene.show_planes(self.workspace.anatomy, {a: cursor[a] for a in self.planes})
         while self._stale_marks:
             key = self._stale_marks.pop()

@@ -1,21 +1,21 @@
-"""The state that all of fibseg's panels in one napari window share."""
+"""What the panels and views of one napari window share: the case, the view state and the tasks."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from fibseg._base.errors import InputError, collect_warnings
-from fibseg.data.fibers import Fibers
+from fibseg._base.errors import InputError
 from fibseg.data.volume import Volume
-from fibseg.render.marks import Mark
-from fibseg_napari._storage import Storage
+from fibseg_napari._roles import best_image, is_shown_role, shown_images
 from fibseg_napari._tasks import Task, Tasks
+from fibseg_napari._view_state import ViewState
 
 if TYPE_CHECKING:
     import napari
@@ -24,22 +24,17 @@ if TYPE_CHECKING:
 
 
 class Workspace(QObject):
-    """Panels change it, and redraw from its signals, which all arrive on the GUI thread."""
+    """Its signals all arrive on the GUI thread, and never while a task is changing the case."""
 
-    opened = Signal()  # another case is open; `changed` follows
-    changed = Signal()  # labels, links, names, regions or settings
-    case_edited = Signal()  # what is saved but not undone: images, warnings
-    volumes_changed = Signal()
-    cursor_moved = Signal()
-    picked_changed = Signal()
-    current_changed = Signal()
-    shown_changed = Signal()  # hidden, alone or selection
-    marks_changed = Signal(str)
-    warnings_changed = Signal()
-    said = Signal(str, str)  # "note" or "error", and plain text
+    opened = Signal()  # another case is open; `volumes_changed`, `changed` and `shown` follow
+    shown = Signal()  # the new case has been given its first view, or the one it was saved with
+    changed = Signal()  # a step, an undo or a redo
+    case_edited = Signal()  # what is saved but not undone: the name, images, notes
+    volumes_changed = Signal()  # an image came, went or was aligned
+    said = Signal(str, str)  # "note", "warning" or "error", and plain text
     scan_chosen = Signal(object)  # the files of a scan that is about to be tracked, by keyword
     closing = Signal()  # the window goes, and no guard objected
-    _segmentation_changed = Signal()
+    _case_touched = Signal()
 
     _all: ClassVar[dict[int, Workspace]] = {}
 
@@ -53,91 +48,99 @@ class Workspace(QObject):
     def __init__(self, viewer: napari.Viewer) -> None:
         super().__init__()
         self.viewer = viewer
+        self.view = ViewState()
         self.closed = False
+        self.asks = True  # False where nobody is there to answer a question
         self.segmentation: Segmentation | None = None
         self.source: Path | None = None  # the case file, tractogram or scan that was opened
-        self.volumes: dict[str, Volume] = {}  # by role, as in `Segmentation.images`
-        self.image_paths: dict[str, Path] = {}
-        self.anatomy_role: str | None = None
-        self.cursor = np.zeros(3)
-        self.picked: tuple[int, ...] = ()  # at most two fibers, the newest last
-        self.current: tuple[int, ...] = ()  # ids of the bundles chosen in the list
-        self.hidden: frozenset[int | None] = frozenset()  # bundle ids; None is the outliers
-        self.alone: frozenset[int | None] = frozenset()
-        self.selection: np.ndarray | None = None
-        self.marks: dict[str, tuple[Mark, ...]] = {}
-        self.warnings: list[str] = []
+        self.waiting: list[Path] = []  # images and masks that were opened before any case
         self.guards: list[Callable[[], bool]] = []  # each may veto losing the open case
         self.take_picture: Callable[[], np.ndarray] | None = None  # RGB; set by the 3D view
         self.tracking_options: dict[str, Any] = {}  # as the tracking panel has them
-        self.storage = Storage()
-        self.tasks = Tasks(self)
-        self._point_wanted: Callable[[np.ndarray], object] | None = None
+        self.tasks, self.side_tasks = Tasks(self), Tasks(self)
+        self._volumes: dict[str, Volume] = {}
         self._bundles: Sequence[Bundle] = ()  # as they were at the last change
-        self._fibers: Fibers | None = None
+        self._asides: dict[object, Task] = {}
+        self._stepped = self._images_touched = False
         self.tasks.warned.connect(self.warn)
         self.tasks.failed.connect(self.refuse)
         self.tasks.cancelled.connect(self.say)
-        self._segmentation_changed.connect(self._follow_segmentation)
+        self.tasks.worked.connect(self._follow_case)
+        self._case_touched.connect(self._follow_case)
 
     # The case
-
-    def open_path(self, path: str | os.PathLike[str]) -> None:
-        """Open a scan, a tractogram, a case or an image, off the GUI thread."""
-        from fibseg_napari._opening import open_paths
-
-        open_paths(self, [Path(path)])
 
     def open_segmentation(
         self,
         segmentation: Segmentation | None,
         *,
         source: Path | None = None,
-        volumes: Mapping[str, Volume] | None = None,
+        volumes: Mapping[str, Volume] = {},
     ) -> None:
-        """Replace the open case, unasked: call `may_discard` first.
+        """Replace the open case, unasked: call `may_discard` first, and `read_ahead` in a task.
 
-        Without ``volumes``, the case's images are read off the GUI thread.
+        ``volumes`` are shown where there is no case, as when a scan gives maps but no fibers.
         """
-        from fibseg_napari._opening import load_images
-
         if self.segmentation is not None:
-            self.segmentation.changed.disconnect(self._relay)
+            self.segmentation.changed.disconnect(self._note_step)
+            self.segmentation.images_changed.disconnect(self._note_images)
+        self.side_tasks.cancel()
+        self.view.start_over()
         self.segmentation, self.source = segmentation, source
-        self.volumes, self.image_paths, self.warnings = dict(volumes or {}), {}, []
-        self._bundles = segmentation.bundles if segmentation is not None else ()
+        self._bundles, self._volumes = (), shown_images(volumes)
         if segmentation is not None:
-            self._fibers = segmentation.fibers
-            segmentation.changed.connect(self._relay)
-            self.image_paths, self.warnings = dict(segmentation.images), list(segmentation.warnings)
-        self.anatomy_role = self._best_anatomy()
-        self.picked, self.current, self.selection, self._point_wanted = (), (), None, None
-        self.hidden = self.alone = frozenset()
-        for key in list(self.marks):
-            self.set_marks(key, ())
-        self.opened.emit()
-        for signal in (self.volumes_changed, self.changed, self.warnings_changed):
+            segmentation.changed.connect(self._note_step)
+            segmentation.images_changed.connect(self._note_images)
+            self._bundles, self._volumes = segmentation.bundles, _volumes_of(segmentation)
+        self.view.anatomy_role = best_image(self._volumes)
+        for signal in (self.opened, self.volumes_changed, self.changed):
             signal.emit()
-        if volumes is None and (images := dict(self.image_paths)):
-            self.run("Reading the images", lambda: load_images(images), self.add_volumes)
+        if segmentation is not None and segmentation.view:
+            with suppress(KeyError, TypeError, ValueError):  # the case matters, its view does not
+                self.view.restore(segmentation.view)
+            self._keep_an_image_shown()
+        self.shown.emit()
 
     def may_discard(self) -> bool:
         """Ask the guards whether the open case may be replaced or closed."""
         return all(guard() for guard in self.guards)
-
-    def keep_images(self, folder: Path) -> None:
-        """Before saving the case: copy the maps that exist only in the app's cache to a folder."""
-        self.image_paths = self.storage.copy_out(self.image_paths, folder)
-        if self.segmentation is not None:
-            self.segmentation.images = dict(self.image_paths)
 
     def close(self) -> None:
         if not self.closed:
             self.closed = True
             del self._all[id(self.viewer)]
             self.tasks.shut_down()
+            self.side_tasks.shut_down()
             self.closing.emit()
-            self.storage.clear()
+
+    @property
+    def bundles(self) -> Sequence[Bundle]:
+        """The case's bundles as of the last `changed`, which a running task leaves alone."""
+        return self._bundles
+
+    def bundle(self, id_: int | None) -> Bundle | None:
+        return next((bundle for bundle in self._bundles if bundle.id == id_), None)
+
+    @property
+    def current_bundles(self) -> list[Bundle]:
+        return [bundle for bundle in self._bundles if bundle.id in self.view.current]
+
+    # Images
+
+    @property
+    def volumes(self) -> Mapping[str, Volume]:
+        """The images worth looking at, by role. They are the case's own, not copies."""
+        return self._volumes
+
+    @property
+    def anatomy(self) -> Volume | None:
+        """The image that the slices show."""
+        return self._volumes.get(self.view.anatomy_role or "")
+
+    def show_without_case(self, role: str, volume: Volume) -> None:
+        self._volumes = shown_images(self._volumes | {role: volume})
+        self._keep_an_image_shown()
+        self.volumes_changed.emit()
 
     # Work
 
@@ -152,156 +155,138 @@ class Workspace(QObject):
         work: Callable[[], Any],
         done: Callable[[Any], object] | None = None,
         failed: Callable[[str], object] | None = None,
+        *,
+        rescue: Callable[[Exception], bool] | None = None,
     ) -> Task:
         """Queue ``work()`` off the GUI thread; then call ``done(result)`` or ``failed(message)``.
 
-        Its progress, warnings and errors are shown. A cancelled task calls ``failed`` too.
+        Every change to the case comes this way. Its progress, warnings and errors are shown. A
+        cancelled task calls ``failed`` too. ``rescue`` is as for `Task`.
         """
-        return self.tasks.add(Task(title, work, done, failed))
+
+        def work_and_read_ahead() -> Any:
+            result = work()
+            if self.segmentation is not None and (self._stepped or self._images_touched):
+                read_ahead(self.segmentation)
+            return result
+
+        return self.tasks.add(Task(title, work_and_read_ahead, done, failed, rescue))
 
     def act(self, action: Callable[[], object], note: str = "") -> bool:
         """Do something quick on the GUI thread. A refusal becomes a message, and gives False."""
         if self.busy:
             self.refuse("Wait until the running task ends, or cancel it.")
             return False
-        self.say("")
-        with collect_warnings() as messages:
-            try:
-                action()
-            except InputError as error:
-                self.refuse(str(error))
-                return False
-        for message in messages:
-            self.warn(message)
-        if note:
-            self.say(note)
+        try:
+            action()
+        except InputError as error:
+            self.refuse(str(error))
+            return False
+        self.say(note)
         return True
+
+    def aside(
+        self,
+        key: object,
+        work: Callable[[Segmentation], Any],
+        done: Callable[[Any], object],
+        failed: Callable[[str], object] | None = None,
+    ) -> None:
+        """Compute something from a copy of the case, beside the queue, so that no click waits.
+
+        A later call with the same key replaces this one, which then calls nothing back.
+        """
+        self.drop_aside(key)
+        if self.segmentation is None or self.closed:
+            return
+        task = Task(
+            "Computing",
+            partial(work, self.segmentation.copy()),
+            lambda result: task.cancelled or done(result),
+            lambda message: task.cancelled or (failed and failed(message)),
+        )
+        self._asides[key] = task
+        self.side_tasks.add(task)
+
+    def drop_aside(self, key: object) -> None:
+        if task := self._asides.pop(key, None):
+            task.cancel()
 
     def say(self, text: str) -> None:
         self.said.emit("note", text)
 
+    def warn(self, text: str) -> None:
+        self.said.emit("warning", text)
+
     def refuse(self, text: str) -> None:
         self.said.emit("error", text)
 
-    def warn(self, text: str) -> None:
-        """Show a warning for as long as the case is open, and keep it for the report."""
-        if text not in self.warnings:
-            self.warnings.append(text)
-            self.warnings_changed.emit()
-        if self.segmentation is not None and text not in self.segmentation.warnings:
-            self.segmentation.warnings.append(text)
+    # Following the case, whose own signals come from whichever thread changes it
+
+    def _note_step(self) -> None:
+        self._stepped = True
+        self._case_touched.emit()
+
+    def _note_images(self) -> None:
+        self._images_touched = True
+        self._case_touched.emit()
+
+    def _follow_case(self) -> None:
+        case = self.segmentation
+        if case is None or self.tasks.working or not (self._stepped or self._images_touched):
+            return
+        stepped, edited = self._stepped, self._images_touched
+        self._stepped = self._images_touched = False
+        before, self._bundles = self._bundles, case.bundles
+        self._follow_bundles(case, before)
+        self._follow_volumes(case)
+        if stepped:
+            self.changed.emit()
+        if edited:
             self.case_edited.emit()
 
-    # Images
+    def _follow_bundles(self, case: Segmentation, before: Sequence[Bundle]) -> None:
+        view, count = self.view, len(case.fibers)  # undoing added fibers lowers it
+        if view.selection is not None and (view.selection >= count).any():
+            view.selection = view.selection[view.selection < count]
+        view.picked = tuple(fiber for fiber in view.picked if fiber < count)
+        gone = view.alone - {bundle.id for bundle in self._bundles}
+        view.alone |= {_heir(case, bundle) for bundle in before if bundle.id in gone} - {None}
 
-    @property
-    def anatomy(self) -> Volume | None:
-        """The image that the slices show."""
-        return self.volumes.get(self.anatomy_role or "")
+    def _follow_volumes(self, case: Segmentation) -> None:
+        old, new = self._volumes, _volumes_of(case)
+        same = {role for role in new.keys() & old.keys() if _is_same(old[role], new[role])}
+        if not len(old) == len(new) == len(same):
+            self._volumes = {role: (old if role in same else new)[role] for role in new}
+            self._keep_an_image_shown()
+            self.volumes_changed.emit()
 
-    def add_volumes(
-        self, volumes: Mapping[str, Volume], paths: Mapping[str, Path] | None = None
-    ) -> None:
-        self.volumes.update(volumes)
-        self.anatomy_role = self.anatomy_role or self._best_anatomy()
-        if paths:
-            self.image_paths.update(paths)
-            if self.segmentation is not None:
-                self.segmentation.images = dict(self.image_paths)
-                self.case_edited.emit()
-        self.volumes_changed.emit()
+    def _keep_an_image_shown(self) -> None:
+        if self.view.anatomy_role not in self._volumes:
+            self.view.anatomy_role = best_image(self._volumes)
 
-    def show_anatomy(self, role: str) -> None:
-        self.anatomy_role = role
-        self.volumes_changed.emit()
 
-    def _best_anatomy(self) -> str | None:
-        roles = [role for role in ("fa", "t1", "b0", *self.volumes) if role in self.volumes]
-        return next((role for role in roles if self.volumes[role].data.ndim == 3), None)
+def read_ahead(case: Segmentation) -> Segmentation:
+    """Have the case read and compute, on this thread, what the views are about to ask of it."""
+    _ = case.bundles, case.fibers.usable, _volumes_of(case)
+    return case
 
-    # What is pointed at and shown
 
-    def move_cursor(self, point: Sequence[float] | np.ndarray) -> None:
-        self.cursor = np.array(point, float)
-        self.cursor_moved.emit()
+def _volumes_of(case: Segmentation) -> dict[str, Volume]:
+    volumes = {}
+    for role in filter(is_shown_role, case.image_roles):
+        with suppress(InputError):  # a case may refer to files of any kind
+            volumes[role] = case.image(role)
+    return shown_images(volumes)
 
-    def ask_point(self, then: Callable[[np.ndarray], object] | None, prompt: str = "") -> None:
-        """Hand the next click on a slice or in the 3D view to ``then``, as an RAS+ point."""
-        self._point_wanted = then
-        self.say(prompt)
 
-    def click(self, point: np.ndarray, fiber: int | None = None) -> None:
-        """Take a click from a view: it answers `ask_point`, picks a fiber or moves the cursor."""
-        then, self._point_wanted = self._point_wanted, None
-        if then is None and fiber is not None:
-            others = [picked for picked in self.picked if picked != fiber]
-            self.pick(others if fiber in self.picked else [*others[-1:], fiber])
-            return
-        self.move_cursor(point)
-        if then is not None:
-            self.say("")
-            then(self.cursor)
+def _is_same(first: Volume, second: Volume) -> bool:
+    return first.data is second.data and np.array_equal(first.affine, second.affine)
 
-    def pick(self, fibers: Iterable[int]) -> None:
-        self.picked = tuple(map(int, fibers))
-        self.picked_changed.emit()
 
-    @property
-    def current_bundles(self) -> list[Bundle]:
-        return [bundle for bundle in self._bundles if bundle.id in self.current]
-
-    def set_current(self, ids: Iterable[int]) -> None:
-        self.current = tuple(ids)
-        self.current_changed.emit()
-
-    def set_selection(self, numbers: np.ndarray | None) -> None:
-        """Show only these fibers, such as those that the regions select; None ends that."""
-        self.selection = numbers
-        if numbers is not None:
-            self.alone = frozenset()
-        self.shown_changed.emit()
-
-    def set_hidden(self, ids: Iterable[int | None]) -> None:
-        self.hidden, self.alone = frozenset(ids), frozenset()
-        self.shown_changed.emit()
-
-    def show_alone(self, ids: Iterable[int | None]) -> None:
-        self.alone = frozenset(ids)
-        self.shown_changed.emit()
-
-    def is_shown(self, bundle_id: int | None) -> bool:
-        return bundle_id in self.alone if self.alone else bundle_id not in self.hidden
-
-    def show_all(self) -> None:
-        self.selection = None
-        self.set_hidden(())
-
-    def set_marks(self, key: str, marks: Iterable[Mark]) -> None:
-        """Replace the marks drawn under this key. Regions and links are drawn without asking."""
-        self.marks[key] = tuple(marks)
-        self.marks_changed.emit(key)
-
-    def _relay(self) -> None:
-        self._segmentation_changed.emit()
-
-    def _follow_segmentation(self) -> None:
-        assert self.segmentation is not None
-        count = len(self.segmentation.fibers)  # undoing added fibers lowers it
-        if self.selection is not None:
-            self.selection = self.selection[self.selection < count]
-        self.picked = tuple(fiber for fiber in self.picked if fiber < count)
-        before, self._bundles = self._bundles, self.segmentation.bundles
-        gone = self.alone - {bundle.id for bundle in self._bundles}
-        self.alone |= {self._heir(bundle) for bundle in before if bundle.id in gone} - {None}
-        self.changed.emit()
-        known, self._fibers = self._fibers, self.segmentation.fibers
-        if known is not self._fibers and not self.busy:  # or the next click would wait for it
-            self.run("Preparing the fibers", self.segmentation.prepare)
-
-    def _heir(self, gone: Bundle) -> int | None:
-        """Return the id of the bundle that took most fibers of one that is no more."""
-        assert self.segmentation is not None
-        labels = self.segmentation.labels
-        labels = labels[gone.fibers[gone.fibers < len(labels)]]
-        counts = np.bincount(labels[labels >= 0])
-        return self._bundles[int(counts.argmax())].id if len(counts) else None
+def _heir(case: Segmentation, gone: Bundle) -> int | None:
+    """Return the id of the bundle that took most fibers of one that is no more."""
+    labels = case.labels
+    labels = labels[gone.fibers[gone.fibers < len(labels)]]
+    counts = np.bincount(labels[labels >= 0])
+    return case.bundles[int(counts.argmax())].id if len(counts) else None

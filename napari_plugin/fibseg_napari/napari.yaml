@@ -10,7 +10,7 @@ contributions:
       python_name: fibseg_napari._app:ViewDock
     - id: fibseg.tracking
       title: Tracking
-      python_name: fibseg_napari.panels.tracking:TrackingPanel
+      python_name: fibseg_napari._app:TrackingDock
     - id: fibseg.ensemble
       title: Ensemble clustering
       python_name: fibseg_napari.ensemble.dock:EnsembleDock

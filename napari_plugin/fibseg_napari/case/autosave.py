@@ -16,7 +16,7 @@ from fibseg._base.errors import InputError
 from fibseg.case import Segmentation
 from fibseg.io.case import read_summary
 
-ORIGIN = "autosave_of"  # in a copy's details: the file that Save writes to, if there is one
+ORIGIN = "autosave_of"  # in a copy's view: the file that Save writes to, if there is one
 
 
 def _root() -> Path:
@@ -49,7 +49,7 @@ class Autosave:
                 yield autosave
 
     def write(self, snapshot: Segmentation, origin: Path | None) -> None:
-        snapshot.details |= {ORIGIN: origin and str(origin)}
+        snapshot.view |= {ORIGIN: origin and str(origin)}
         snapshot.save(self.file)
 
     def describe(self) -> tuple[str, str]:
@@ -61,12 +61,6 @@ class Autosave:
             return "", f"It was left on {when}."
         last = summary["history"][summary["position"]]["description"]
         return summary["name"], f"It was left on {when}. The last step was: {last}."
-
-    def images(self) -> list[Path]:
-        with suppress(InputError):
-            records = read_summary(self.file)["images"].values()
-            return [(self.file.parent / record["path"]).resolve() for record in records]
-        return []
 
     def release(self) -> None:
         """Leave the copy for a later window."""

@@ -20,9 +20,8 @@ from fibseg.io.atomic import staged_folder
 from fibseg.io.tables import safe_file_name
 from fibseg.workflow.exports import write_exports
 from fibseg.workflow.kinds import FORMATS
+from fibseg_napari import _dialogs
 from fibseg_napari._roles import title_of
-from fibseg_napari._slices import Slices
-from fibseg_napari.case import questions
 from fibseg_napari.case.saving import Keeper
 from fibseg_napari.panels.parts import button, choice, column, row, text_label
 
@@ -39,7 +38,7 @@ _USUAL = ("report", "tables", "case", "picture", "trx")
 
 class ExportDialog(QDialog):
     def __init__(self, keeper: Keeper) -> None:
-        super().__init__(questions.window())
+        super().__init__(_dialogs.window())
         self.setWindowTitle("Export")
         self.setMinimumWidth(500)
         self.workspace = workspace = keeper.workspace
@@ -80,7 +79,7 @@ class ExportDialog(QDialog):
         self._refresh()
 
     def _lay_out(self) -> None:
-        role = self.workspace.anatomy_role
+        role = self.workspace.view.anatomy_role
         grid = f"the grid of {title_of(role)}" if role else "the tractogram's grid"
         browse = button("Choose…", self._browse)
         browse.setAutoDefault(False)
@@ -109,7 +108,7 @@ class ExportDialog(QDialog):
         return next(folder for folder in folders if not os.path.lexists(folder))
 
     def _browse(self) -> None:
-        if place := questions.folder("Export into", Path(self.place.text())):
+        if place := _dialogs.folder("Export into", Path(self.place.text())):
             self.place.setText(str(place))
 
     def _refresh(self) -> None:
@@ -128,14 +127,13 @@ class ExportDialog(QDialog):
 
     def _work(self, folder: Path) -> Callable[[], None]:
         """Take what is needed from the window now; the work runs off its thread."""
-        workspace, seg, anatomy = self.workspace, self.segmentation, self.workspace.anatomy
+        workspace, seg = self.workspace, self.segmentation
         what = [kind for kind, box in self.kinds.items() if box.isChecked()]
         scope = self.scope.currentData()
         bundles = None if scope == "All" else self.groups[scope]
         take = workspace.take_picture
         picture = take() if take and "picture" in what else None
-        slices = workspace.findChild(Slices)
-        radiological = slices is None or slices.radiological
+        radiological = workspace.view.radiological
 
         def work() -> None:
             with staged_folder(folder) as scratch:
@@ -146,7 +144,6 @@ class ExportDialog(QDialog):
                     scratch,
                     what,
                     bundles,
-                    reference=anatomy.grid if anatomy else None,
                     radiological=radiological,
                 )
 

@@ -57,7 +57,7 @@ class MeasuresPanel(QWidget):
         workspace.opened.connect(self.results.hide)
         workspace.changed.connect(self._outdate)
         workspace.volumes_changed.connect(self._outdate)
-        workspace.current_changed.connect(self._follow_current)
+        workspace.view.events.current.connect(self._follow_current)
         workspace.closing.connect(self._stop)
 
     def showEvent(self, event: Any) -> None:
@@ -71,8 +71,8 @@ class MeasuresPanel(QWidget):
         self.measures = None
         self.tasks.cancel()
         self.results.setEnabled(False)
-        if self.workspace.marks.get(_MARKS):
-            self.workspace.set_marks(_MARKS, ())
+        if self.workspace.view.marks.get(_MARKS):
+            self.workspace.view.set_marks(_MARKS, ())
         self._soon.start()
 
     def _measure(self) -> None:
@@ -121,11 +121,13 @@ class MeasuresPanel(QWidget):
 
     def _choose(self, label: int) -> None:
         id_ = self._ids[label]
-        self.workspace.set_current([] if id_ is None else [id_])
+        self.workspace.view.current = tuple([] if id_ is None else [id_])
 
     def _follow_current(self) -> None:
         if self.measures is not None:
-            labels = [label for label, id_ in self._ids.items() if id_ in self.workspace.current]
+            labels = [
+                label for label, id_ in self._ids.items() if id_ in self.workspace.view.current
+            ]
             if labels:
                 self.bundle.setCurrentIndex(self.bundle.findData(labels[0]))
             self._show_bundle()
@@ -186,18 +188,18 @@ class MeasuresPanel(QWidget):
             for near in nears
             if near
         ]
-        if marks or self.workspace.marks.get(_MARKS):
-            self.workspace.set_marks(_MARKS, marks)
+        if marks or self.workspace.view.marks.get(_MARKS):
+            self.workspace.view.set_marks(_MARKS, marks)
 
     def _go_to(self, item: QTreeWidgetItem) -> None:
         """Show where this bundle comes nearest, and by which fiber."""
         bundle, near = self._listed[self.distances.indexOfTopLevelItem(item)]
         self.bundle.setCurrentIndex(self.bundle.findData(bundle.label))
         self._choose(bundle.label)
-        if self.workspace.alone and bundle.label != OUTLIERS:
-            self.workspace.show_alone({*self.workspace.alone, self._ids[bundle.label]})
-        self.workspace.pick([near.fiber])
-        self.workspace.move_cursor(near.on_fiber)
+        if self.workspace.view.alone and bundle.label != OUTLIERS:
+            self.workspace.view.show_alone({*self.workspace.view.alone, self._ids[bundle.label]})
+        self.workspace.view.pick([near.fiber])
+        self.workspace.view.move_cursor(near.on_fiber)
 
 
 def _is_named(bundle: BundleMeasures) -> bool:

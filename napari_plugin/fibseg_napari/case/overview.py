@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QCheckBox, QLabel, QLineEdit, QWidget
 from fibseg.case import Match, name_like
 from fibseg.io.case import SUFFIX
 from fibseg.tracts.recognition import FOUND_FROM, SURE_FROM
-from fibseg_napari.case import questions
+from fibseg_napari import _dialogs
 from fibseg_napari.case.saving import Keeper
 from fibseg_napari.case.table import Table
 from fibseg_napari.panels.parts import button, fill_with, row, text_label, tip
@@ -66,8 +66,8 @@ class CasePanel(QWidget):
         from fibseg.workflow.batch.settings import save_settings
 
         seg, proposal = self.workspace.segmentation, self.keeper.folder / "settings.toml"
-        if seg and (path := questions.file_to_save("Save the settings", proposal, "Settings")):
-            tracking = seg.details.get("tracking", {})
+        if seg and (path := _dialogs.file_to_save("Save the settings", proposal, "Settings")):
+            tracking = seg.provenance.tracking or {}
             self.workspace.act(
                 lambda: save_settings(path, tracking=tracking, segmentation=seg.settings),
                 f"Saved as {path}",
@@ -75,9 +75,7 @@ class CasePanel(QWidget):
 
     def _name_like(self) -> None:
         seg, title = self.workspace.segmentation, "Choose a case with named bundles"
-        if seg and (
-            path := questions.file_to_open(title, self.keeper.folder, f"Cases (*{SUFFIX})")
-        ):
+        if seg and (path := _dialogs.file_to_open(title, self.keeper.folder, f"Cases (*{SUFFIX})")):
             limit = SURE_FROM if self.only_sure.isChecked() else FOUND_FROM
             self.workspace.run(
                 "Finding the bundles",

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import count
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,13 +22,12 @@ from qtpy.QtWidgets import (
 from fibseg._base.errors import InputError
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
-from fibseg.io.images import image_stem, load_mask
 from fibseg.render.marks import ROLE_COLORS
-from fibseg.tracts.voxels import cropped, refuse_outside
-from fibseg_napari._alignment import placed
+from fibseg.tracts.voxels import cropped
+from fibseg_napari import _dialogs
+from fibseg_napari._adding import add_lesion, add_region
 from fibseg_napari._layers import layer_volume
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.case import questions
 from fibseg_napari.case.painting import Painter
 from fibseg_napari.case.saving import Keeper
 from fibseg_napari.case.selecting import SelectionPanel
@@ -55,9 +53,9 @@ _RADIUS_MM = 6.0
 
 
 class RegionsPanel(QWidget):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, painter: Painter) -> None:
         super().__init__()
-        self.workspace, self.painter = workspace, Painter(workspace)
+        self.workspace, self.painter = workspace, painter
         roles = {role: text for role, text in ROLES.items() if role != "off"}
         self.role = choice(roles, lambda _: None, "What the next region does")
         self.radius = _radius_box(_RADIUS_MM)
@@ -105,7 +103,7 @@ class RegionsPanel(QWidget):
         self.painter.finish()
         for layer in self.workspace.viewer.layers.selection:
             layer.mode = "pan_zoom"  # or its tool would take the click
-        self.workspace.ask_point(
+        self.workspace.view.ask_point(
             lambda point: then(tuple(point.round(2).tolist())),
             "Click the sphere's centre, on a slice or on a fiber. Esc cancels.",
         )
@@ -137,7 +135,7 @@ class RegionsPanel(QWidget):
         painting = self.painter.layer is not None
         self.paint.setChecked(painting)
         self.paint.setText("Done" if painting else "Paint")
-        self.workspace.ask_point(None)
+        self.workspace.view.ask_point(None)
         if painting:
             self.workspace.say("Paint slice by slice; brush and eraser are on the left. Then Done.")
 
@@ -167,15 +165,11 @@ class RegionsPanel(QWidget):
 
     def _open_mask(self) -> None:
         start = Keeper.of(self.workspace).folder
-        if path := questions.file_to_open("Open a mask", start, "Images (*.nii *.nii.gz)"):
-            done = partial(self._add, name=image_stem(path))
-            self.workspace.run(f"Reading {path.name}", partial(self._read_mask, path), done)
-
-    def _read_mask(self, path: Path) -> Volume:
-        mask, anatomy = cropped(placed(self.workspace, load_mask(path))), self.workspace.anatomy
-        if anatomy is not None:
-            refuse_outside(mask, anatomy.grid, path)
-        return mask
+        if path := _dialogs.file_to_open("Open a mask", start, "Images (*.nii *.nii.gz)"):
+            if (role := self.role.currentData()) == "lesion":
+                add_lesion(self.workspace, path)
+            else:
+                add_region(self.workspace, path, role)
 
     def _refresh(self) -> None:
         regions = self.regions
@@ -231,9 +225,9 @@ class RegionRow(QWidget):
     def _look_at(self) -> None:
         shape = self.region.shape
         if isinstance(shape, Sphere):
-            self.panel.workspace.move_cursor(shape.center)
+            self.panel.workspace.view.move_cursor(shape.center)
         elif len(voxels := np.argwhere(shape.data)):
-            self.panel.workspace.move_cursor(shape.grid.to_world(voxels.mean(axis=0)))
+            self.panel.workspace.view.move_cursor(shape.grid.to_world(voxels.mean(axis=0)))
 
     def _set_role(self, role: str) -> None:
         description = f"Set {self.region.name} to {ROLES[role].lower()}"

@@ -2,27 +2,23 @@
 
 from __future__ import annotations
 
-import copy
-import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from fibseg._base.errors import InputError
 from fibseg.case import Segmentation
-from fibseg.data.volume import Volume
 from fibseg.io.case import SUFFIX
+from fibseg.io.images import load_volume
 from fibseg.io.tables import safe_file_name
-from fibseg_napari._opening import load_images
-from fibseg_napari._tasks import Task, Tasks
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.case import questions
+from fibseg_napari import _dialogs
+from fibseg_napari._asking import start_folder
+from fibseg_napari._tasks import Task, Tasks, later
+from fibseg_napari._workspace import Workspace, read_ahead
 from fibseg_napari.case.autosave import ORIGIN, Autosave
-from fibseg_napari.case.questions import Role
 
 _OFFER_AFTER_MS = 300  # once the window is up
 
@@ -43,15 +39,15 @@ class Keeper(QObject):
         self.autosave: Autosave | None = None
         self.writer = self._new_writer()
         self._saved = self._copied = self._given_up = self._stamp()
-        self._inherited: list[Path] = []  # images that a crashed window left in the cache
         self._offered: Autosave | None = None
         workspace.guards.append(self._may_lose)
         workspace.opened.connect(self._start_over)
         workspace.changed.connect(self._follow)
         workspace.case_edited.connect(self._follow)
+        workspace.tasks.worked.connect(self._follow)
         workspace.closing.connect(self._finish)
         self._start_over()
-        QTimer.singleShot(_OFFER_AFTER_MS, self, self.offer_recovery)
+        later(self, self.offer_recovery, _OFFER_AFTER_MS)
 
     @property
     def unsaved(self) -> bool:
@@ -60,17 +56,11 @@ class Keeper(QObject):
     @property
     def folder(self) -> Path:
         """Where dialogs start: beside the case, else beside what it was made from."""
-        known = self.path or self.workspace.source
-        if known is None or self.workspace.storage.holds(known):
-            return Path.cwd()
-        return known.resolve().parent
+        return self.path.parent if self.path else start_folder(self.workspace)
 
-    def _stamp(self) -> tuple[Any, ...] | None:
-        """What tells one state of the work from another. Undoing returns to the same stamp."""
-        if (seg := self.workspace.segmentation) is None:
-            return None
-        history, images = seg._history, dict(seg.images) if self.path else None
-        return history.steps[history.position], seg.name, copy.deepcopy(seg.details), images
+    def _stamp(self) -> object:
+        case = self.workspace.segmentation
+        return None if case is None else case.revision
 
     # Saving
 
@@ -84,17 +74,18 @@ class Keeper(QObject):
         seg = self.workspace.segmentation
         name = safe_file_name(seg.name) if seg and seg.name else "case"
         proposal = self.path or self.folder / f"{name}{SUFFIX}"
-        return questions.file_to_save("Save the case", proposal, "Cases")
+        return _dialogs.file_to_save("Save the case", proposal, "Cases")
 
     def _save_to(self, path: Path | None) -> None:
         if path is not None:
-            self.workspace.run("Saving", partial(self._write, path), self._note_saved)
+            self.workspace.run("Saving", partial(_write, self._with_view(), path), self._note_saved)
 
-    def _write(self, path: Path) -> Path:
-        assert self.workspace.segmentation is not None
-        self.workspace.keep_images(path.with_name(f"{path.stem}_images"))
-        self.workspace.segmentation.save(path)
-        return path
+    def _with_view(self) -> Segmentation:
+        """Return the case, having noted in it how it is shown."""
+        case = self.workspace.segmentation
+        assert case is not None
+        case.view = self.workspace.view.to_json()
+        return case
 
     def _note_saved(self, path: Path) -> None:
         self.path = path.resolve()
@@ -105,17 +96,17 @@ class Keeper(QObject):
     def _may_lose(self) -> bool:
         if not self.unsaved or (seg := self.workspace.segmentation) is None:
             return True
-        answer = questions.ask(
+        answer = _dialogs.ask(
             f"Save the changes to “{seg.name or 'this case'}”?",
             "If you do not, they are lost.",
-            {"Save": Role.AcceptRole, "Discard": Role.DestructiveRole},
+            ["Save", "Discard"],
         )
-        if answer == Role.DestructiveRole:
+        if answer == "Discard":
             self._given_up = self._stamp()
-        if answer != Role.AcceptRole or (path := self.path or self._ask_path()) is None:
-            return answer == Role.DestructiveRole
+        if answer != "Save" or (path := self.path or self._ask_path()) is None:
+            return answer == "Discard"
         try:
-            self._note_saved(self._write(path))
+            self._note_saved(_write(self._with_view(), path))
         except InputError as error:
             self.workspace.refuse(str(error))
         return not self.unsaved
@@ -134,9 +125,9 @@ class Keeper(QObject):
             return
         if not self.unsaved:
             self._drop_copy()
-        elif self._stamp() != self._copied and (seg := self.workspace.segmentation):
+        elif self._stamp() != self._copied and not self.workspace.tasks.working:
             self._copied = self._stamp()
-            work = partial(self._copy, seg.copy(), self.path)
+            work = partial(self._copy, self._with_view().copy(), self.path)
             self.writer.add(Task("Autosave", work, failed=self._note_failure))
 
     def _copy(self, snapshot: Segmentation, origin: Path | None) -> None:
@@ -162,12 +153,10 @@ class Keeper(QObject):
         seg = self.workspace.segmentation
         if seg is None or self._stamp() in (self._saved, self._given_up):
             self._drop_copy()
-            self._remove_cached(self._inherited)
             return
         with suppress(InputError, OSError):  # there is no window left to say it in
             self.autosave = self.autosave or Autosave.start()
-            self.workspace.keep_images(self.autosave.file.parent / "images")
-            self.autosave.write(seg.copy(), self.path)
+            self.autosave.write(self._with_view().copy(), self.path)
         if self.autosave is not None:
             self.autosave.release()
 
@@ -185,20 +174,20 @@ class Keeper(QObject):
 
     def _offer(self, found: Autosave, passed: list[Path]) -> None:
         name, left = found.describe()
-        box = questions.question(
+        box = _dialogs.question(
             f"fibseg closed with unsaved work on “{name or 'a case'}”. Recover it?",
             left,
-            {"Recover": Role.AcceptRole, "Discard": Role.DestructiveRole, "Later": Role.RejectRole},
+            ["Recover", "Discard"],
+            "Later",
         )
 
         def answered() -> None:
-            self._offered, answer = None, questions.answer_of(box)
-            if answer == Role.AcceptRole and self.workspace.may_discard():
+            self._offered, answer = None, _dialogs.answer_of(box)
+            if answer == "Recover" and self.workspace.may_discard():
                 done, failed = partial(self._adopt, found), lambda _: found.release()
                 self.workspace.run("Recovering", partial(self._read, found), done, failed)
                 return
-            if answer == Role.DestructiveRole:
-                self._remove_cached(found.images())
+            if answer == "Discard":
                 found.remove()
             found.release()
             self.offer_recovery(passed)
@@ -207,22 +196,20 @@ class Keeper(QObject):
         box.finished.connect(answered)
         box.open()
 
-    def _read(self, found: Autosave) -> tuple[Segmentation, dict[str, Volume]]:
+    def _read(self, found: Autosave) -> Segmentation:
         seg = Segmentation.load(found.file)
-        for role, image in seg.images.items():
+        for role, image in dict(seg.images).items():
             if image.is_relative_to(found.file.parent.resolve()):  # it would go with the copy
-                seg.images[role] = Path(shutil.copy(image, self.workspace.storage.new_folder()))
-        return seg, load_images(seg.images)
+                seg.add_image(load_volume(image), role=role)
+        return read_ahead(seg)
 
-    def _adopt(self, found: Autosave, result: tuple[Segmentation, dict[str, Volume]]) -> None:
-        seg, volumes = result
-        origin = seg.details.pop(ORIGIN, None)
+    def _adopt(self, found: Autosave, seg: Segmentation) -> None:
+        origin = seg.view.pop(ORIGIN, None)
         self.writer.shut_down()
         self.writer = self._new_writer()
         self._drop_copy()
-        self.workspace.open_segmentation(seg, source=origin and Path(origin), volumes=volumes)
+        self.workspace.open_segmentation(seg, source=origin and Path(origin))
         self.autosave, self._saved = found, ()
-        self._inherited += seg.images.values()
         self._follow()
         self.workspace.run("Preparing the fibers", seg.prepare, self._note_recovered)
 
@@ -235,6 +222,7 @@ class Keeper(QObject):
         writer.busy_changed.connect(lambda busy: None if busy else self._follow())
         return writer
 
-    def _remove_cached(self, images: Iterable[Path]) -> None:
-        for folder in {image.parent for image in images if self.workspace.storage.holds(image)}:
-            shutil.rmtree(folder, ignore_errors=True)
+
+def _write(case: Segmentation, path: Path) -> Path:
+    case.save(path)
+    return path

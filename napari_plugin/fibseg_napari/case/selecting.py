@@ -11,8 +11,8 @@ from fibseg.case import Bundle, Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region
 from fibseg.tracts.selection import SELECTING_ROLES, satisfies
+from fibseg_napari import _dialogs
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.case import questions
 from fibseg_napari.panels.parts import button, choice, fill, fill_with, row, text_label
 
 
@@ -36,11 +36,12 @@ class SelectionPanel(QWidget):
         self.target.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
         changing = row(self.add, self.remove, self.target)
         fill_with(self, row(self.count, self.alone), row(self.name, self.make), changing)
-        self.alone.clicked.connect(lambda on: workspace.set_selection(self.numbers if on else None))
+        self.alone.clicked.connect(lambda on: workspace.view.select(self.numbers if on else None))
         self.name.returnPressed.connect(self.make.click)
         workspace.changed.connect(self._select)
-        workspace.current_changed.connect(self._list_targets)
-        workspace.shown_changed.connect(self._show_whether_alone)
+        workspace.view.events.current.connect(self._list_targets)
+        for shown in ("hidden", "alone", "selection"):
+            workspace.view.events[shown].connect(self._show_whether_alone)
         self._select()
 
     def _select(self) -> None:
@@ -52,8 +53,8 @@ class SelectionPanel(QWidget):
         self.setVisible(bool(regions))
         if seg is None or not regions:
             self._answers, was, self.numbers = {}, self.numbers, None
-            if was is not None and self.workspace.selection is not None:
-                self.workspace.set_selection(None)
+            if was is not None and self.workspace.view.selection is not None:
+                self.workspace.view.select(None)
         elif list(dict.fromkeys(regions)) != before or not known:
             self._answers = {
                 r: known[r] if r in known else satisfies(seg.fibers, r) for r in regions
@@ -62,13 +63,15 @@ class SelectionPanel(QWidget):
             self.count.setText(f"{len(self.numbers):,} fibers selected")
             for action in (self.make, self.add, self.remove):
                 action.setEnabled(len(self.numbers) > 0)
-            self.workspace.set_selection(self.numbers)
+            self.workspace.view.select(self.numbers)
 
     def _show_whether_alone(self) -> None:
-        self.alone.setChecked(self.workspace.selection is not None and not self.workspace.alone)
+        self.alone.setChecked(
+            self.workspace.view.selection is not None and not self.workspace.view.alone
+        )
 
     def _list_targets(self) -> None:
-        seg, current = self.workspace.segmentation, self.workspace.current
+        seg, current = self.workspace.segmentation, self.workspace.view.current
         bundles = sorted(seg.bundles if seg else (), key=lambda bundle: not bundle.name)
         chosen = current[0] if current else self.target.currentData()
         fill(self.target, {bundle.id: bundle.title for bundle in bundles}, chosen)
@@ -123,8 +126,8 @@ class SelectionPanel(QWidget):
                     replace(r, role="off") if r.role in SELECTING_ROLES else r for r in seg.regions
                 )
             bundle = seg.bundles[seg.labels[fiber]]
-            workspace.set_current([bundle.id])
-            workspace.show_alone([b.id for b in seg.bundles if b.name or b.id == bundle.id])
+            workspace.view.current = (bundle.id,)
+            workspace.view.show_alone([b.id for b in seg.bundles if b.name or b.id == bundle.id])
             workspace.say(
                 f"{bundle.title} has {len(bundle.fibers):,} fibers, and is locked. "
                 "Its regions are now off. S shows all bundles."
@@ -135,9 +138,7 @@ class SelectionPanel(QWidget):
                 attempt(drop_links=False)
             except LinkConflict as conflict:
                 links = ", ".join(map(str, conflict.links))
-                answers = {"Remove these links": questions.Role.AcceptRole}
-                answer = questions.ask("The selection contradicts links.", links, answers)
-                if answer != questions.Role.AcceptRole:
+                if not _dialogs.ask("The selection contradicts links.", links, ["Remove them"]):
                     raise
                 attempt(drop_links=True)
 

@@ -2,7 +2,6 @@
 
 from qtpy.QtWidgets import QDoubleSpinBox, QFormLayout, QSpinBox, QWidget
 
-from fibseg.diffusion.settings import TrackingSettings
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.parts import button, choice, fill, text_label
 
@@ -44,27 +43,19 @@ class TrackMorePanel(QWidget):
             names,
             self.region.currentData() if self.region.count() == len(names) else newest,
         )
-        has_tensors = {"tensor", "mask"} <= self.workspace.volumes.keys()
+        has_tensors = seg is not None and seg.can_track
         need = "" if names else " Add one under Regions first."
         self.hint.setText(_HINT + need if has_tensors else _NO_TENSORS)
         self.track.setEnabled(has_tensors and bool(names))
 
     def _track(self) -> None:
-        seg, volumes = self.workspace.segmentation, dict(self.workspace.volumes)
+        seg = self.workspace.segmentation
         assert seg is not None
         region = seg.regions[self.region.currentData()]
         fa_stop, fibers = round(self.fa_stop.value(), 2), self.fibers.value()
 
         def work() -> int:
-            from fibseg.workflow.tracking import track_more
-
-            first = TrackingSettings(**seg.details.get("tracking", {}))
-            # Another seed each time, or a second press would add the same fibers again.
-            settings = first.replace(fibers=fibers, fa_stop=fa_stop, seed=len(seg.fibers))
-            more = track_more(volumes["tensor"], volumes["mask"], region.shape, settings)
-            with seg.step(f"Track {len(more):,} fibers from {region.name} at FA stop {fa_stop:g}"):
-                seg.add_fibers(more)
-            return len(more)
+            return len(seg.track_more(region, fibers=fibers, fa_stop=fa_stop))
 
         def done(added: int) -> None:
             locked = any(bundle.locked for bundle in seg.bundles)

@@ -37,7 +37,7 @@ class LinkEditor(QWidget):
         self.listed.itemSelectionChanged.connect(self._enable)
         canvas.clicked.connect(self._pick)
         workspace.changed.connect(self._follow_case)
-        workspace.picked_changed.connect(self._follow_case)
+        workspace.view.events.picked.connect(self._follow_case)
 
     @property
     def links(self) -> Links:
@@ -46,7 +46,7 @@ class LinkEditor(QWidget):
 
     @property
     def picked(self) -> tuple[int, ...]:
-        return self.workspace.picked if self._on_fibers else self._picked
+        return self.workspace.view.picked if self._on_fibers else self._picked
 
     def suit(self, source: Source | None, *, is_new: bool) -> None:
         self._source = source
@@ -73,7 +73,7 @@ class LinkEditor(QWidget):
         a, b = self.picked
         if self._add(lambda: Links([(kind, a, b)])):
             self._picked = ()
-            self.workspace.pick(()) if self._on_fibers else self._redraw()
+            self.workspace.view.pick(()) if self._on_fibers else self._redraw()
 
     def _load(self) -> None:
         source, seg = self._source, self.workspace.segmentation

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
-from qtpy.QtCore import QEvent, QObject, Qt, QTimer
+from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtWidgets import QLabel, QMenu, QPushButton, QWidget
 
 from fibseg._base.errors import InputError
 from fibseg.io.images import states_sides
 from fibseg.render.anatomy import PLANES
 from fibseg_napari._display import COLORINGS
-from fibseg_napari._roles import shown_images, title_of
+from fibseg_napari._roles import title_of
 from fibseg_napari._slices import Slices
+from fibseg_napari._tasks import later
 from fibseg_napari._view3d import View3D
 from fibseg_napari.panels.parts import button, choice, column, fill, row, text_label
 
@@ -42,7 +44,7 @@ def view_with_bar(view: View3D, toggle_outliers: Callable[[], None]) -> QWidget:
 
     def refresh() -> None:
         coloring.setCurrentIndex(COLORINGS.index(display.coloring))
-        outliers.setChecked(view.workspace.is_shown(None))
+        outliers.setChecked(view.workspace.view.is_shown(None))
         tubes.setChecked(view.tubes)
         planes.setEnabled(view.workspace.anatomy is not None)
         for axis, cut in cuts.items():
@@ -72,7 +74,7 @@ class SliceOverlay(QObject):
             axis: button(PLANES[axis].capitalize(), partial(slices.show_plane, axis), key)
             for axis, key in reversed(list(enumerate(PLANE_KEYS)))
         }
-        self.images = choice({}, self.workspace.show_anatomy, "The image that is shown (I)")
+        self.images = choice({}, self._show_image, "The image that is shown (I)")
         self.images.setSizeAdjustPolicy(self.images.SizeAdjustPolicy.AdjustToContents)
         self.bar = row(*self.planes.values(), self.images)
         self.bar.setParent(canvas)
@@ -84,25 +86,26 @@ class SliceOverlay(QObject):
         self._sides_known = True
         canvas.installEventFilter(self)
         slices.turned.connect(self._refresh)
-        self.workspace.cursor_moved.connect(self._lay_out)
+        self.workspace.view.events.cursor.connect(self._lay_out)
         self._refresh()
 
     def next_image(self) -> None:
         if count := self.images.count():
-            self.workspace.show_anatomy(
-                self.images.itemData((self.images.currentIndex() + 1) % count)
-            )
+            self._show_image(self.images.itemData((self.images.currentIndex() + 1) % count))
+
+    def _show_image(self, role: str) -> None:
+        self.workspace.view.anatomy_role = role
 
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:
             self._lay_out()
-            QTimer.singleShot(0, self, self.slices.refit)
+            later(self, self.slices.refit)
         return False
 
     def _refresh(self) -> None:
         workspace, axis = self.workspace, self.slices.axis
-        shown = {role: title_of(role) for role in shown_images(workspace.volumes)}
-        fill(self.images, shown, workspace.anatomy_role)
+        shown = {role: title_of(role) for role in workspace.volumes}
+        fill(self.images, shown, workspace.view.anatomy_role)
         self.images.setVisible(bool(shown))
         self.bar.setVisible(bool(shown) or workspace.segmentation is not None)
         for number, plane in self.planes.items():
@@ -119,7 +122,9 @@ class SliceOverlay(QObject):
 
     def _knows_sides(self) -> bool:
         workspace, seg = self.workspace, self.workspace.segmentation
-        path = workspace.image_paths.get(workspace.anatomy_role or "")
+        path = seg.images.get(workspace.view.anatomy_role or "") if seg else None
+        if seg is None:
+            return all(map(states_sides, filter(Path.exists, workspace.waiting)))
         try:
             return (seg is None or seg.fibers.sides_known) and (path is None or states_sides(path))
         except InputError:  # the file has gone since it was read
@@ -139,12 +144,12 @@ class SliceOverlay(QObject):
         for label, (x, y) in zip(self.letters, centers, strict=True):
             label.adjustSize()
             label.move(int(x - label.width() / 2), int(y - label.height() / 2))
-        cursor, anatomy = self.workspace.cursor, self.workspace.anatomy
+        cursor, anatomy = self.workspace.view.cursor, self.workspace.anatomy
         text = "x {:.0f}  y {:.0f}  z {:.0f} mm".format(*(cursor.round() + 0))
         if anatomy is not None and anatomy.data.ndim == 3 and anatomy.grid.contains(cursor):
             value = anatomy.sample(cursor[None])[0]
             number = f"{value:.0f}" if abs(value) >= 100 else f"{value:.2g}"
-            text += f"   {title_of(self.workspace.anatomy_role or '')} {number}"
+            text += f"   {title_of(self.workspace.view.anatomy_role or '')} {number}"
         elif anatomy is None:
             text += "   Fiber density"
         self.place.setText(text)

@@ -1,7 +1,7 @@
 """The list of bundles, and what can be done to those chosen in it."""
 
 import numpy as np
-from qtpy.QtCore import QSignalBlocker, Qt, QTimer
+from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import (
     QAbstractItemView,
@@ -15,7 +15,8 @@ from qtpy.QtWidgets import (
 from fibseg._base.errors import LinkConflict
 from fibseg.render.strands import OUTLIER_COLOR
 from fibseg.tracts.sides import midline_of, side_warnings
-from fibseg_napari._dialogs import ask_drop_links
+from fibseg_napari._dialogs import ask
+from fibseg_napari._tasks import later
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.parts import button, fill_with, row, swatch, text_label
 
@@ -41,7 +42,7 @@ class BundlesPanel(QWidget):
         self.buttons = {
             "alone": button("Alone", self.show_alone, "Show only the chosen bundles, in full (A)"),
             "hide": button("Hide", self.hide_chosen, "Hide the chosen bundles (H)"),
-            "all": button("Show all", workspace.show_all, "Show every fiber again (S)"),
+            "all": button("Show all", workspace.view.show_all, "Show every fiber again (S)"),
             "name": button("Name", self.rename, "Or double-click the bundle (F2)"),
             "color": button("Colour", self._recolor),
             "merge": button("Merge", self._merge, "Choose several with Ctrl or Shift"),
@@ -57,22 +58,23 @@ class BundlesPanel(QWidget):
         self.tree.itemDoubleClicked.connect(self.rename)
         workspace.changed.connect(self._refresh)
         workspace.volumes_changed.connect(self._find_midline)
-        workspace.shown_changed.connect(self._tick)
-        workspace.current_changed.connect(self._follow_current)
-        workspace.picked_changed.connect(self._follow_picked)
+        for shown in ("hidden", "alone", "selection"):
+            workspace.view.events[shown].connect(self._tick)
+        workspace.view.events.current.connect(self._follow_current)
+        workspace.view.events.picked.connect(self._follow_picked)
         self._find_midline()
         self._refresh()
 
     def show_alone(self) -> None:
         if chosen := self._chosen():
-            self.workspace.show_alone(chosen)
+            self.workspace.view.show_alone(chosen)
 
     def hide_chosen(self) -> None:
         self._set_shown(self._chosen(), False)
-        self.workspace.pick(())
+        self.workspace.view.pick(())
 
     def toggle_outliers(self) -> None:
-        self._set_shown([None], not self.workspace.is_shown(None))
+        self._set_shown([None], not self.workspace.view.is_shown(None))
 
     def rename(self) -> None:
         if len(chosen := self._chosen()) == 1 and chosen[0] is not None:
@@ -124,26 +126,28 @@ class BundlesPanel(QWidget):
 
     def _set_shown(self, ids: list[int | None], shown: bool) -> None:
         workspace = self.workspace
-        if workspace.alone:
-            left = workspace.alone.union(ids) if shown else workspace.alone.difference(ids)
+        if workspace.view.alone:
+            left = (
+                workspace.view.alone.union(ids) if shown else workspace.view.alone.difference(ids)
+            )
             if left.intersection(self._ids):
-                workspace.show_alone(left)
+                workspace.view.show_alone(left)
             else:
-                workspace.set_hidden(self._ids)
+                workspace.view.hide(self._ids)
         else:
-            hidden = workspace.hidden
-            workspace.set_hidden(hidden.difference(ids) if shown else hidden.union(ids))
+            hidden = workspace.view.hidden
+            workspace.view.hide(hidden.difference(ids) if shown else hidden.union(ids))
 
     def _tick(self) -> None:
         with QSignalBlocker(self.tree):
             for id_, item in self._rows():
-                item.setCheckState(0, _TICKS[self.workspace.is_shown(id_)])
+                item.setCheckState(0, _TICKS[self.workspace.view.is_shown(id_)])
 
     def _choose(self) -> None:
-        self.workspace.set_current(id_ for id_ in self._chosen() if id_ is not None)
+        self.workspace.view.current = tuple(id_ for id_ in self._chosen() if id_ is not None)
 
     def _follow_current(self) -> None:
-        current = self.workspace.current
+        current = self.workspace.view.current
         with QSignalBlocker(self.tree):
             for id_, item in self._rows():
                 item.setSelected(
@@ -160,10 +164,12 @@ class BundlesPanel(QWidget):
         self.buttons["lock"].setText("Unlock" if self._all_locked() else "Lock")
 
     def _follow_picked(self) -> None:
-        seg, picked = self.workspace.segmentation, self.workspace.picked
+        seg, picked = self.workspace.segmentation, self.workspace.view.picked
         if seg is not None and picked:
             labels = seg.labels[list(picked)]
-            self.workspace.set_current({seg.bundles[label].id for label in labels if label >= 0})
+            self.workspace.view.current = tuple(
+                {seg.bundles[label].id for label in labels if label >= 0}
+            )
             with QSignalBlocker(self.tree):
                 self._rows()[-1][1].setSelected(bool((labels < 0).all()))
             self._follow_current()
@@ -171,13 +177,13 @@ class BundlesPanel(QWidget):
     def _edited(self, item: QTreeWidgetItem) -> None:
         seg, id_ = self.workspace.segmentation, self._ids[self.tree.indexOfTopLevelItem(item)]
         shown, name = item.checkState(0) == Qt.CheckState.Checked, item.text(0).strip()
-        if shown != self.workspace.is_shown(id_):
+        if shown != self.workspace.view.is_shown(id_):
             self._set_shown([id_], shown)
         elif seg is not None:
             bundle = next((b for b in seg.bundles if b.id == id_), None)
             if bundle is not None and name != bundle.title:
                 self.workspace.act(lambda: seg.rename(bundle, name))
-            QTimer.singleShot(0, self, self._refresh)  # a refused name must not stay in the list
+            later(self, self._refresh)  # a refused name must not stay in the list
 
     def _recolor(self) -> None:
         seg, (bundle,) = self.workspace.segmentation, self.workspace.current_bundles
@@ -193,22 +199,24 @@ class BundlesPanel(QWidget):
             try:
                 seg.merge(*bundles)
             except LinkConflict as conflict:
-                if not ask_drop_links(str(conflict)):
+                if not ask(str(conflict), "", ["Remove these links and merge"]):
                     raise
                 seg.merge(*bundles, drop_links=True)
 
         if self.workspace.act(merge, f"{len(bundles)} bundles merged."):
             labels = seg.labels[bundles[0].fibers]
-            self.workspace.set_current([seg.bundles[np.bincount(labels[labels >= 0]).argmax()].id])
+            self.workspace.view.current = (
+                seg.bundles[np.bincount(labels[labels >= 0]).argmax()].id,
+            )
 
     def _split(self) -> None:
         workspace, seg = self.workspace, self.workspace.segmentation
         (bundle,) = workspace.current_bundles
         if seg is not None and workspace.act(lambda: seg.split(bundle)):
             parts = [seg.bundles[label].id for label in set(seg.labels[bundle.fibers]) - {-1}]
-            if workspace.alone:
-                workspace.show_alone(workspace.alone.union(parts))
-            workspace.set_current(parts)
+            if workspace.view.alone:
+                workspace.view.show_alone(workspace.view.alone.union(parts))
+            workspace.view.current = tuple(parts)
             workspace.say(f"{bundle.title} is now {len(parts)} bundle(s).")
 
     def _all_locked(self) -> bool:

@@ -27,14 +27,14 @@ class CorrectPanel(QWidget):
         )
         for signal in (
             self.workspace.changed,
-            self.workspace.picked_changed,
+            self.workspace.view.events.picked,
             review.asking_changed,
         ):
             signal.connect(self._refresh)
         self._refresh()
 
     def _refresh(self) -> None:
-        seg, picked = self.workspace.segmentation, self.workspace.picked
+        seg, picked = self.workspace.segmentation, self.workspace.view.picked
         asking = self.review.question is not None
         self.same.setEnabled(len(picked) == 2)
         self.different.setEnabled(len(picked) == 2)
@@ -60,7 +60,7 @@ class LinksPanel(QWidget):
         self.links = QListWidget(maximumHeight=130)
         self.remove = button("Remove link", self._remove)
         fill_with(self, self.links, self.remove)
-        self.links.itemClicked.connect(lambda item: workspace.pick(self._pair(item)))
+        self.links.itemClicked.connect(lambda item: workspace.view.pick(self._pair(item)))
         self.links.itemSelectionChanged.connect(self._enable)
         workspace.changed.connect(self._refresh)
         self._refresh()
@@ -81,7 +81,7 @@ class LinksPanel(QWidget):
     def _remove(self) -> None:
         seg, (a, b) = self.workspace.segmentation, self._pair(self.links.selectedItems()[0])
         if seg is not None and self.workspace.act(lambda: seg.remove_link(a, b), "Link removed."):
-            self.workspace.pick(())
+            self.workspace.view.pick(())
 
     @staticmethod
     def _pair(item: QListWidgetItem) -> list[int]:

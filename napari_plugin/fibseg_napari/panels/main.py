@@ -1,17 +1,21 @@
 """The main panel: open, click, export. The rest unfolds when wanted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QFormLayout, QFrame, QLabel, QProgressBar, QScrollArea, QWidget
 
+from fibseg.data.links import CANNOT, MUST
 from fibseg_napari import _dialogs, _samples, case
+from fibseg_napari._asking import start_folder
 from fibseg_napari._keys import Key
 from fibseg_napari._opening import open_paths
 from fibseg_napari._review import Review
-from fibseg_napari._slices import Slices
+from fibseg_napari._tasks import later
 from fibseg_napari._workspace import Workspace
+from fibseg_napari.case.painting import Painter
 from fibseg_napari.panels.anatomy import AnatomyPanel
 from fibseg_napari.panels.bundles import BundlesPanel
 from fibseg_napari.panels.clustering import ClusteringPanel, ThresholdControl
@@ -19,21 +23,11 @@ from fibseg_napari.panels.correct import CorrectPanel, LinksPanel
 from fibseg_napari.panels.parts import Section, button, column, fill_with, row, text_label
 from fibseg_napari.panels.tracking import TrackingPanel
 
-_GESTURES = {
-    "Click": "Pick a fiber; on a slice, move the cursor",
-    "Right click": "Move the cursor to a point in 3D",
-    "Shift+click": "Pick a fiber on a slice",
-    "Drag": "Turn; with Shift or the right button, move",
-    "Wheel": "Zoom; on a slice with Ctrl, step through",
-    "1 to 6": "Look from the left, right, front, back, top, bottom",
-    "X, Y, Z": "Sagittal, coronal, axial slice",
-}
-
 
 class MainPanel(QWidget):
-    def __init__(self, review: Review, slices: Slices) -> None:
+    def __init__(self, workspace: Workspace, painter: Painter) -> None:
         super().__init__(minimumWidth=340)
-        self.workspace = workspace = review.workspace
+        self.workspace, self.review = workspace, (review := Review(workspace))
         self.open = button("Open…", self.choose_files, "A scan, tractogram, case or image (Ctrl+O)")
         self.save = button("Save", self.save_case, "Save the case, to go on later (Ctrl+S)")
         self.export = button("Export…", self.export_results, "Bundles, measures and the report")
@@ -42,8 +36,8 @@ class MainPanel(QWidget):
         self.status = _Status(workspace)
         self.correct, self.bundles = CorrectPanel(review), BundlesPanel(workspace)
         self.threshold, self.clustering = ThresholdControl(workspace), ClusteringPanel(workspace)
-        self.links, self.anatomy = LinksPanel(workspace), AnatomyPanel(slices)
-        self.tracking = TrackingPanel(workspace.viewer)
+        self.links, self.anatomy = LinksPanel(workspace), AnatomyPanel(workspace)
+        self.tracking = TrackingPanel(workspace)
         self.warnings = text_label(role="warning")
         self.warnings.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.key_list = QWidget()
@@ -54,7 +48,7 @@ class MainPanel(QWidget):
             "Clustering": self.clustering,
             "Links": self.links,
             "Anatomy": self.anatomy,
-            **dict(case.sections(workspace)),
+            **dict(case.sections(workspace, painter)),
             "Tracking": self.tracking.native,
             "Keys": self.key_list,
         }
@@ -76,13 +70,14 @@ class MainPanel(QWidget):
         for signal in (workspace.changed, workspace.volumes_changed, workspace.case_edited):
             signal.connect(self._refresh)
         workspace.tasks.busy_changed.connect(self._enable)
-        workspace.warnings_changed.connect(self._show_warnings)
+        workspace.changed.connect(self._show_warnings)
         self._refresh()
         self._show_warnings()
 
     def choose_files(self) -> None:
         if not self.workspace.busy:
-            open_paths(self.workspace, _dialogs.ask_files(self, self.workspace.source))
+            start = start_folder(self.workspace)
+            open_paths(self.workspace, _dialogs.files_to_open("Open", start, _dialogs.ANYTHING))
 
     def save_case(self) -> None:
         if self.save.isEnabled():
@@ -95,13 +90,31 @@ class MainPanel(QWidget):
         self.sections[title].heading.setChecked(True)
         self._bring_into_view(self.sections[title])
 
-    def list_keys(self, keys: Sequence[Key]) -> None:
+    def keys(self) -> list[Key]:
+        review, bundles = self.review, self.bundles
+        return [
+            Key("M", "Same bundle (must-link)", partial(review.link, MUST)),
+            Key("C", "Different bundles (cannot-link)", partial(review.link, CANNOT)),
+            Key("N", "Show the next suggested pair, or skip one", review.ask),
+            Key("Esc", "Let go of the picked fibers", review.stop),
+            Key("Ctrl+Z", "Undo", review.undo),
+            Key("Ctrl+Shift+Z", "Redo", review.redo),
+            Key("A", "Show the chosen bundles alone", bundles.show_alone),
+            Key("H", "Hide the chosen bundles", bundles.hide_chosen),
+            Key("S", "Show all", self.workspace.view.show_all),
+            Key("F2", "Name the chosen bundle", bundles.rename),
+            Key("Ctrl+O", "Open", self.choose_files, always=True),
+            Key("Ctrl+S", "Save the case", self.save_case, always=True),
+            Key("F1", "This list", partial(self.unfold, "Keys"), always=True),
+        ]
+
+    def list_keys(self, gestures: Mapping[str, str], keys: Sequence[Key]) -> None:
         form = QFormLayout(self.key_list, verticalSpacing=2)
         native = QKeySequence.SequenceFormat.NativeText
         listed = {
             QKeySequence(key.keys).toString(native): key.meaning for key in keys if key.meaning
         }
-        for name, meaning in (_GESTURES | listed).items():
+        for name, meaning in {**gestures, **listed}.items():
             form.addRow(QLabel(name, objectName="key"), text_label(meaning))
 
     def _bring_into_view(self, section: Section) -> None:
@@ -109,7 +122,7 @@ class MainPanel(QWidget):
             self.scroller.ensureVisible(0, section.geometry().bottom(), 0, 0)
             self.scroller.ensureVisible(0, section.y(), 0, 0)
 
-        QTimer.singleShot(20, self, scroll)  # once it has its new size
+        later(self, scroll, 20)  # once it has its new size
 
     def _refresh(self) -> None:
         seg = self.workspace.segmentation
@@ -140,7 +153,8 @@ class MainPanel(QWidget):
             widget.setEnabled(idle and has_case)
 
     def _show_warnings(self) -> None:
-        messages, section = self.workspace.warnings, self.sections["Warnings"]
+        seg, section = self.workspace.segmentation, self.sections["Warnings"]
+        messages = seg.warnings if seg else []
         self.warnings.setText("\n\n".join(messages))
         section.heading.setText(f"Warnings ({len(messages)})")
         section.setVisible(bool(messages))

@@ -13,7 +13,6 @@ from magicgui.widgets import (
     PushButton,
     SpinBox,
 )
-from napari import Viewer
 from qtpy.QtWidgets import QLabel
 
 from fibseg._base.settings import range_of
@@ -41,8 +40,8 @@ _LARGEST_QT_INT = 2**31 - 1
 
 
 class TrackingPanel(Container):
-    def __init__(self, napari_viewer: Viewer) -> None:
-        self._workspace = Workspace.of(napari_viewer)
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
         self._files = {
             name: FileEdit(name=name, label=label, filter=kinds, tooltip=hint, nullable=True)
             for name, (label, kinds, hint) in _FILES.items()
@@ -86,9 +85,6 @@ class TrackingPanel(Container):
             edit.line_edit.value = str(files.get(name, ""))
 
     def _track(self) -> None:
-        from fibseg_napari._app import App
-
-        App.of(self._workspace.viewer).show()
         texts = {name: edit.line_edit.value.strip() for name, edit in self._files.items()}
         if texts["dwi"]:
             self._share_settings()

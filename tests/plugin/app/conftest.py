@@ -53,7 +53,7 @@ class User:
     def click_fiber(self, number):
         fiber = self.app.workspace.segmentation.fibers[number]
         self.settle()
-        self.click(self.app.view, self.app.view.pixel_of(fiber[len(fiber) // 3]))
+        self.click(self.app.views.view3d, self.app.views.view3d.pixel_of(fiber[len(fiber) // 3]))
 
     def click_row(self, number, *, keys=PLAIN, tick=False):
         tree = self.app.panel.bundles.tree
@@ -98,7 +98,7 @@ def app(viewer, qtbot):
 
     app = App.of(viewer)
     app.show()
-    app.show_layers(False)
+    app.views.show_layers(False)
     app.workspace.guards.clear()
     qtbot.waitExposed(app.window)
     app.window.activateWindow()
@@ -120,8 +120,8 @@ def combs(workspace, user):
         [up + np.array([x, 0, 0]) for x in places], method="average", min_size=2
     )
     workspace.open_segmentation(seg)
-    user.app.view.turn_to("back")
-    user.click(user.app.view, QPoint(60, 60))
+    user.app.views.view3d.turn_to("back")
+    user.click(user.app.views.view3d, QPoint(60, 60))
     assert [len(bundle.fibers) for bundle in seg.bundles] == [12, 10, 8]
     return seg
 

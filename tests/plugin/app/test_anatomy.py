@@ -63,14 +63,14 @@ def test_the_lesion_is_on_the_side_lettered_r(
     for radiological in (True, False):
         app.slices.set_radiological(radiological)
         for key in "ZY":
-            workspace.move_cursor(lesion_center)
+            workspace.view.move_cursor(lesion_center)
             user.press(key)
             spot = magenta_on_canvas(app)
             assert letter_nearest(app, spot, slice(2)) == "R"
             assert (spot.x() < canvas.width() / 2) == radiological
-            workspace.move_cursor(lesion_center * (-1, 1, 1))
+            workspace.view.move_cursor(lesion_center * (-1, 1, 1))
             user.click(canvas, spot)
-            assert np.allclose(workspace.cursor, lesion_center, atol=2)
+            assert np.allclose(workspace.view.cursor, lesion_center, atol=2)
     viewer.dims.transpose()  # napari's own button
     user.settle()
     assert letter_nearest(app, magenta_on_canvas(app), slice(2, 4)) == "R"
@@ -86,14 +86,16 @@ def test_slices_fibers_and_the_3d_view_share_one_cursor(
     for height in (nearest, nearest + step):
         viewer.dims.set_point(0, height)  # the slider
         user.settle()
-        assert workspace.cursor[2] == pytest.approx(height) and viewer.dims.range[0].step == step
+        assert (
+            workspace.view.cursor[2] == pytest.approx(height) and viewer.dims.range[0].step == step
+        )
         layer = viewer.layers["Fibers"]
         drawn = (layer.data[:, 0] * layer.scale)[:, ::-1]
         assert np.allclose(drawn[:, 2], height)
         assert drawn[:, 0].min() < -40 < drawn[:, 0].max() < 40  # the arcuate
         assert np.median(workspace.volumes["fa"].sample(drawn)) > 0.4
     layer.visible = False
-    workspace.set_hidden([None, *(bundle.id for bundle in workspace.segmentation.bundles)])
+    workspace.view.hide([None, *(bundle.id for bundle in workspace.segmentation.bundles)])
     user.settle()
     layer.visible = True
     user.settle()
@@ -107,8 +109,8 @@ def test_slices_fibers_and_the_3d_view_share_one_cursor(
         right.x() > left.x() and image.pixelColor(right).red() < image.pixelColor(left).red() - 50
     )
     user.click(app.view, right, button=Qt.MouseButton.RightButton)
-    assert np.allclose(workspace.cursor, (*lesion_center[:2], height), atol=0.7)
-    assert np.allclose(viewer.dims.point[::-1], workspace.cursor, atol=step / 2 + 0.01)
+    assert np.allclose(workspace.view.cursor, (*lesion_center[:2], height), atol=0.7)
+    assert np.allclose(viewer.dims.point[::-1], workspace.view.cursor, atol=step / 2 + 0.01)
 
 
 @pytest.mark.usefixtures("opened")

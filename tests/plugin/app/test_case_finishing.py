@@ -49,7 +49,7 @@ def choose(user, box, text):
 
 def on_slice(app, point):
     """Bring the axial slice to a point; return the canvas, and the pixel of the point."""
-    app.workspace.move_cursor((0, 0, point[2]))
+    app.workspace.view.move_cursor((0, 0, point[2]))
     canvas = app.window.centralWidget().findChild(QOpenGLWidget)
     camera = app.viewer.scene.camera
     up, right = (np.array([point[1], point[0]]) - camera.center[-2:]) * camera.zoom
@@ -64,13 +64,13 @@ def test_spheres_select_fibers_that_become_a_bundle_in_one_step(combs, user, unf
     (region,) = combs.regions
     assert np.linalg.norm(np.subtract(region.shape.center, (-70, 0, -10))) < 1.5
     near = [n for n in range(12) if abs(-70 + 1.2 * n - region.shape.center[0]) < 5.9]
-    assert set(near) <= set(workspace.selection) <= set(range(7)) and not workspace.picked
+    assert set(near) <= set(workspace.view.selection) <= set(range(7)) and not workspace.view.picked
     user.click(panel.rows[0].radius)
     user.press("Ctrl+A")
     user.type("30")
-    assert workspace.selection.tolist() == list(range(12))
+    assert workspace.view.selection.tolist() == list(range(12))
     choose(user, panel.rows[0].role, "Not through")
-    assert workspace.selection.tolist() == list(range(12, 31))
+    assert workspace.view.selection.tolist() == list(range(12, 31))
     assert panel.selection.count.text() == "19 fibers selected"
     steps = len(combs.history)
     user.click(panel.selection.name)
@@ -80,9 +80,11 @@ def test_spheres_select_fibers_that_become_a_bundle_in_one_step(combs, user, unf
     assert len(combs.history) == steps + 1 and combs.regions[0].role == "off"
     user.click(user.app.view, QPoint(60, 60))
     user.press("Ctrl+Z")
-    assert [len(b.fibers) for b in combs.bundles] == [12, 10, 8] and len(workspace.selection) == 19
+    assert [len(b.fibers) for b in combs.bundles] == [12, 10, 8] and len(
+        workspace.view.selection
+    ) == 19
     user.click(panel.rows[0].remove)
-    assert not combs.regions and workspace.selection is None
+    assert not combs.regions and workspace.view.selection is None
 
 
 def test_a_selection_leaves_and_joins_a_bundle_and_links_go_only_if_asked(combs, user, unfolded):
@@ -135,10 +137,10 @@ def test_a_painted_lesion_is_measured_marked_and_undone(
     (bundle,) = workspace.current_bundles
     gaps = np.linalg.norm(tracked.fibers.take(bundle.fibers).points[:, None] - painted, axis=2)
     assert bundle.title == title and gaps.min() - 2.5 < float(distance) <= gaps.min()
-    ((mark,),) = workspace.marks.values()
-    assert mark.label == f"{distance} mm" and np.allclose(mark.points[0], workspace.cursor)
+    ((mark,),) = workspace.view.marks.values()
+    assert mark.label == f"{distance} mm" and np.allclose(mark.points[0], workspace.view.cursor)
     tracked.regions = []
-    assert not any(workspace.marks.values())
+    assert not any(workspace.view.marks.values())
 
 
 def test_mask_files_and_labels_layers_become_regions(

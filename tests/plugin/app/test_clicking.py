@@ -31,10 +31,10 @@ def test_two_clicks_and_a_key_join_bundles_and_undo_parts_them(app, user, combs)
     assert is_painted(app, 15, second.color) and is_painted(app, 30, OUTLIER_COLOR)
     mesh = app.view._scene._fibers
     user.click_fiber(3)
-    assert app.workspace.picked == (3,) and is_painted(app, 3, "#ffffff")
+    assert app.workspace.view.picked == (3,) and is_painted(app, 3, "#ffffff")
     user.click_fiber(14)
     user.press("M")
-    assert list(combs.links) == [("must", 3, 14)] and not app.workspace.picked
+    assert list(combs.links) == [("must", 3, 14)] and not app.workspace.view.picked
     assert is_painted(app, 18, first.color) and app.view._scene._fibers is mesh
     assert len(app.display.marks["links"]) == app.panel.links.links.count() == 1
     user.press("Ctrl+Z")
@@ -69,20 +69,20 @@ def test_both_parts_of_a_bundle_shown_alone_stay_in_view(app, user, combs):
 
 def test_a_drag_turns_the_view_and_picks_nothing(app, user, combs):
     user.drag(app.view, app.view.pixel_of(combs.fibers[15][15]), (200, 0))
-    assert not app.workspace.picked
+    assert not app.workspace.view.picked
     assert np.allclose(app.view.camera.axes[2], (-1, 0, 0), atol=0.01)  # the left came round
 
 
 def test_a_click_takes_the_nearest_fiber_that_is_shown(app, user, combs):
     user.press("1")
     user.click_fiber(25)
-    assert app.workspace.picked == (0,)
+    assert app.workspace.view.picked == (0,)
     user.press("H")
     user.click_fiber(25)
-    assert app.workspace.picked == (12,)
+    assert app.workspace.view.picked == (12,)
     user.press("Esc", "2", "T")
     user.click_fiber(25)
-    assert app.view.tubes and app.workspace.picked == (30,)
+    assert app.view.tubes and app.workspace.view.picked == (30,)
 
 
 def test_the_list_hides_isolates_names_merges_splits_and_locks(app, user, combs):
@@ -132,14 +132,14 @@ def test_questions_are_shown_and_answered_by_one_key(app, user, workspace, data)
     fibers = fibseg.load_fibers(data / "bundles/hcp1065/fibers.tck", sample=1500)
     workspace.open_segmentation(seg := fibseg.Segmentation(fibers))
     user.click(app.panel.correct.ask)
-    first = workspace.picked
+    first = workspace.view.picked
     assert first == seg.suggest(1)[0] and set(first) <= shown(app) != set(range(1500))
     for point in np.concatenate([fibers[n] for n in first]):
         assert app.view.rect().contains(app.view.pixel_of(point).toPoint())
     user.press("N")
-    second = workspace.picked
+    second = workspace.view.picked
     user.press("C")
-    third = workspace.picked
+    third = workspace.view.picked
     user.press("M", "Esc")
     assert len({first, second, third}) == 3 and len(shown(app)) == 1500
     assert list(seg.links) == [("cannot", *sorted(second)), ("must", *sorted(third))]

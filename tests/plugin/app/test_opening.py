@@ -120,7 +120,7 @@ def test_dropped_files_make_one_case_and_leave_with_it(app, user, viewer, worksp
     drop(app.view, phantom / "t1.nii.gz", phantom / "lesion.nii.gz", phantom / "tracks.trx")
     user.settle()
     assert viewer.layers["lesion"].visible
-    assert workspace.anatomy_role == "t1" and "fa" in workspace.segmentation.images
+    assert workspace.view.anatomy_role == "t1" and "fa" in workspace.segmentation.images
     contexts = []
     viewer.layers.events.removed.connect(lambda: contexts.append(QOpenGLContext.currentContext()))
     drop(app.overlay.canvas, data / "formats/tract.IFOF_R.trk", data / "formats/tract.SLF1_R.tck")
