@@ -1,5 +1,6 @@
 """Laying one tractogram on another. Fibers are (N, n, 3) arrays of evenly spaced points."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from fibseg._base.progress import report
+from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
 from fibseg.tracts.mcpd import as_fibers, distance_matrix, resample
 from fibseg.tracts.neighbours import nearest
@@ -19,7 +21,7 @@ _RIGID = [(-50, 50)] * 3 + [(-60, 60)] * 3  # bounds of shifts in mm, and of tur
 _AFFINE = _RIGID + [(0.6, 1.6)] * 3 + [(-0.2, 0.2)] * 3
 _WARP_FIBERS = 3000
 _WARP_WIDTHS_MM = (30, 30, 20, 20, 15, 15)
-_MOST_MASSES = 3
+_FINE_WIDTHS_MM = (30, 20, 20, 15, 15, 10, 10, 10, 8, 8)
 _CELL_MM = 5
 _FIELD_MM = 130  # from the middle to the edge of the warp's field
 
@@ -43,23 +45,34 @@ class Alignment:
 
 def align(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """Return the moving fibers, moved onto the fixed ones. They are never mirrored."""
-    return warp_between(moving, fixed, affine_between(moving, fixed)).apply(moving)
+    return warp_between(moving, fixed, affine_between(landmarks(moving), landmarks(fixed))).apply(
+        moving
+    )
 
 
 def warp_between(
-    moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray, lesion: Volume | None = None
+    moving: np.ndarray,
+    fixed: np.ndarray,
+    matrix: np.ndarray,
+    lesion: Volume | None = None,
+    masses: Sequence[Sphere] = (),
+    *,
+    fine: bool = False,
 ) -> Alignment:
     """Bend the moving fibers by smooth fields, ever finer, toward their nearest fixed ones.
 
-    Fibers within a ``lesion`` pull nothing. It may have pushed its surroundings aside or grown into
-    them, so the warp starts from whichever of these fits the fibers around it best.
+    Fibers within a ``lesion`` pull nothing. Each of the ``masses`` may have pushed its surroundings
+    aside or grown into them, so the warp starts from whichever fits the fibers around it best.
+    A ``fine`` warp needs fibers throughout the brain: it would bend a tract onto the next one if
+    its own were not there.
     """
     moving = transformed(moving, matrix)
-    fields = [] if lesion is None else _mass_effects(moving, fixed, lesion)
+    fields = _mass_effects(moving, fixed, masses)
     for field in fields:
         moving = shifted(moving, field)
-    for done, width in enumerate(_WARP_WIDTHS_MM):
-        report(_STAGE, (2 + done / len(_WARP_WIDTHS_MM)) / 3)
+    widths = _FINE_WIDTHS_MM if fine else _WARP_WIDTHS_MM
+    for done, width in enumerate(widths):
+        report(_STAGE, (2 + done / len(widths)) / 3)
         own, others = moving[some(len(moving), _WARP_FIBERS)], fixed[some(len(fixed), _WARP_FIBERS)]
         (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
         gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
@@ -98,10 +111,9 @@ def typical_gap(forth: np.ndarray, back: np.ndarray) -> float:
 def affine_between(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
     """Return the matrix of dipy's streamline registration: rigid from three starts, then affine.
 
-    That registration pulls every fiber toward some other, so a part that one side lacks would
-    bend the result. It is therefore given only the fibers that have a counterpart.
+    Give it `landmarks`. That registration pulls every fiber toward some other, so a part that one
+    side lacks would bend the result. It therefore gets only the fibers that have a counterpart.
     """
-    moving, fixed = _landmarks(moving), _landmarks(fixed)
     centred = _shift(fixed.mean(axis=(0, 1)) - moving.mean(axis=(0, 1)))
     shifts = [_shift(np.array(step)) @ centred for step in product(range(-36, 37, 12), repeat=3)]
     starts = (
@@ -119,12 +131,15 @@ def affine_between(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
 
 
 def faces_backward(moving: np.ndarray, fixed: np.ndarray) -> bool:
-    """Tell whether aligned fibers would fit better half turned, as when LPS is read as RAS."""
-    moving, fixed = _landmarks(moving), _landmarks(fixed)
-    turn = np.diag([-1.0, -1, 1, 1])
-    start = _shift(fixed.mean(axis=(0, 1)) - transformed(moving, turn).mean(axis=(0, 1))) @ turn
-    turned = _refined(moving, fixed, _registered(moving, fixed, start, _RIGID), _AFFINE)
-    return _misfit(moving, fixed, turned) < 0.95 * _misfit(moving, fixed, np.eye(4))
+    """Tell whether aligned `landmarks` would fit better half turned, as when LPS is read as RAS."""
+    to_beat = 0.95 * _misfit(moving, fixed, np.eye(4))
+    for signs in ([-1, -1, 1], [-1, 1, -1], [1, -1, -1]):
+        turn = np.diag([*signs, 1.0])
+        shift = _shift(fixed.mean(axis=(0, 1)) - transformed(moving, turn).mean(axis=(0, 1)))
+        turned = _refined(moving, fixed, _registered(moving, fixed, shift @ turn, _RIGID), _AFFINE)
+        if _misfit(moving, fixed, turned) < to_beat:
+            return True
+    return False
 
 
 def _shift(by: np.ndarray) -> np.ndarray:
@@ -170,7 +185,7 @@ def _registered(
     return _shift(centre) @ found.matrix
 
 
-def _landmarks(fibers: np.ndarray) -> np.ndarray:
+def landmarks(fibers: np.ndarray) -> np.ndarray:
     """Return typical long fibers, spread over the brain whatever the bundles' sizes."""
     fibers = fibers[some(len(fibers), 4000)]
     lengths = np.linalg.norm(np.diff(fibers, axis=1), axis=2).sum(axis=1)
@@ -186,19 +201,16 @@ def _landmarks(fibers: np.ndarray) -> np.ndarray:
     return resample(as_fibers(fibers[chosen]), 10)
 
 
-def _mass_effects(moving: np.ndarray, fixed: np.ndarray, lesion: Volume) -> list[Volume]:
-    """Return an outward push for each piece of the lesion that has moved the fibers around it."""
-    pieces, _ = ndimage.label(lesion.data)
-    sizes = np.bincount(pieces.ravel())[1:] * lesion.grid.voxel_size.prod()
+def _mass_effects(moving: np.ndarray, fixed: np.ndarray, masses: Sequence[Sphere]) -> list[Volume]:
+    """Return for each mass the outward push, perhaps none, that best fits the fibers around it."""
     fields = []
-    for number in np.argsort(-sizes)[:_MOST_MASSES]:
-        radius = np.cbrt(sizes[number] * 3 / (4 * np.pi))
-        centre = lesion.grid.to_world(np.argwhere(pieces == number + 1).mean(axis=0))
+    for mass in masses:
+        centre, radius = np.array(mass.center), mass.radius
         own, others = (
             fibers[np.linalg.norm(fibers - centre, axis=2).min(axis=1) < radius + 15]
             for fibers in (moving, fixed)
         )
-        if radius < _CELL_MM or not (len(own) and len(others)):
+        if not (len(own) and len(others)):
             continue
         pushes = [_push(centre, share * radius) for share in (0, 1 / 3, 2 / 3, 1)]
         misfits = [

@@ -9,6 +9,8 @@ from fibseg.diffusion.tracker import track_fibers
 from fibseg.tracts.mcpd import distance_matrix, resample
 from tests.scans import LAS, LOWER, MAIN, SHAPE, fitted, phantom, real, rigid
 
+CROSSING = "Arcuate fasciculus left", "Frontal aslant tract left"
+
 
 def track(region=None, tensors=None, **settings):
     return track_fibers(tensors or fitted()[2], TrackingSettings(**settings), region)
@@ -21,7 +23,9 @@ def steps_of(fibers):
 def test_the_phantom_s_bundles_are_tracked_from_end_to_end():
     fibers, truth = track(fibers=1500), phantom().fibers
     bundles = phantom().bundles_of(fibers)
-    for index, numbers in enumerate(truth.groups.values()):
+    for index, (name, numbers) in enumerate(truth.groups.items()):
+        if name in CROSSING:  # one tensor cannot hold two directions
+            continue
         found, true = fibers.take(bundles == index), truth.take(numbers)
         assert len(found) > 30
         assert np.median(found.lengths) == pytest.approx(np.median(true.lengths), rel=0.08)

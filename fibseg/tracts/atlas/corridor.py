@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid, Volume
+from fibseg.tracts.atlas.cleaning import tips_of
 from fibseg.tracts.mcpd import as_fibers, resample
 
 _CELL_MM = 2.5
@@ -79,7 +80,7 @@ class Corridor:
 
     def reached(self, fibers: Fibers) -> np.ndarray:
         """Return whether each fiber's [first, last] point lies in the [first, last] end region."""
-        tips = fibers.points[np.c_[fibers.offsets[:-1], fibers.offsets[1:] - 1]]
+        tips = fibers.points[tips_of(fibers)]
         distances = [end.query(tips, distance_upper_bound=_END_MM)[0] for end in self._ends]
         return np.isfinite(np.stack(distances, axis=-1))
 

@@ -11,6 +11,8 @@ from fibseg.tracts.atlas.catalogue import Tract
 FOUND_FROM = 0.5  # the confidence below which a tract is not there whole
 SURE_FROM = 0.85  # below this a neighbouring tract can pass for it, so a person is asked to look
 
+OUT_OF_VIEW = "It lies outside the field of view."
+
 Status = Literal["found", "doubtful", "interrupted", "missing"]
 
 

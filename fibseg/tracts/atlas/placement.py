@@ -9,12 +9,14 @@ from scipy.spatial.transform import Rotation
 
 from fibseg._base.errors import warn
 from fibseg.data.fibers import Fibers
+from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
+from fibseg.tracts.atlas.damage import masses_of
 from fibseg.tracts.atlas.findings import Finding, Search
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.mcpd import as_fibers, resample
 from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import affine_between, faces_backward, some, warp_between
+from fibseg.tracts.registration import affine_between, faces_backward, landmarks, some, warp_between
 
 COMPARED_POINTS = 20
 FAR_MM = 10.0  # no fiber farther than this is a counterpart
@@ -52,18 +54,31 @@ class Placement:
         return Search(tuple(findings), np.linalg.inv(self.matrix), aligned)
 
 
-def place(atlas: Atlas, curves: np.ndarray, lesion: Volume | None = None) -> Placement:
-    """Align the atlas to the curves, which have `COMPARED_POINTS`; or raise `UnlikeAtlas`."""
+def place(
+    atlas: Atlas,
+    curves: np.ndarray,
+    lesion: Volume | None = None,
+    masses: Sequence[Sphere] = (),
+    *,
+    fine: bool = False,
+) -> Placement:
+    """Align the atlas to the curves, which have `COMPARED_POINTS`; or raise `UnlikeAtlas`.
+
+    The pieces of a ``lesion`` take the place of the suspected ``masses``.
+    """
     if not len(curves):
         raise UnlikeAtlas("there are no fibers to lay the atlas on")
     if lesion is not None:
         lesion = Volume((lesion.data != 0).astype(np.uint8), lesion.affine)
+        masses = masses_of(lesion)
     moving = np.ascontiguousarray(atlas.curves[:, ::2])
-    matrix = affine_between(moving, curves)
-    placed = warp_between(moving, curves, matrix, lesion).apply(atlas.curves)
+    marks, own_marks = landmarks(moving), landmarks(curves)
+    matrix = affine_between(marks, own_marks)
+    alignment = warp_between(moving, curves, matrix, lesion, masses, fine=fine)
+    placed = alignment.apply(atlas.curves)
     taught = np.ascontiguousarray(placed[:, ::2])
     turn = np.degrees(Rotation.from_matrix(polar(matrix[:3, :3])[0]).magnitude())
-    if turn > _MOST_TURN_DEGREES or faces_backward(taught, curves):
+    if turn > _MOST_TURN_DEGREES or faces_backward(alignment.apply(marks), own_marks):
         raise UnlikeAtlas(
             "this brain and the atlas or example face opposite ways, so its sides may be swapped; "
             "check the scan's header, or open the fibers again with the other --space"
@@ -105,7 +120,7 @@ def refused(
     warn(str(why))
     sentence = f"{str(why)[0].upper()}{str(why)[1:]}."
     findings = tuple(Finding.missing(atlas.tracts[number], sentence) for number in numbers)
-    for finding in findings if on_found else ():
-        assert on_found
-        on_found(finding)
+    if on_found:
+        for finding in findings:
+            on_found(finding)
     return Search(findings, None, Fibers([]), sentence)

@@ -7,14 +7,19 @@ from scipy.spatial import KDTree
 
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
-from fibseg.tracts.atlas.findings import FOUND_FROM, Finding, Search, status_of
+from fibseg.tracts.atlas.damage import gaps_in
+from fibseg.tracts.atlas.findings import FOUND_FROM, OUT_OF_VIEW, Finding, Search, status_of
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.atlas.placement import COMPARED_POINTS, FAR_MM, UnlikeAtlas, place, refused
-from fibseg.tracts.mcpd import resample
+from fibseg.tracts.mcpd import distance_matrix, resample
 from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import typical_gap
+from fibseg.tracts.registration import some, typical_gap
 
 _VOTERS = 5
+_TIE_MM = 1.5
+_EMPTY_MM = 6.0  # a place this far from all fibers holds none
+_ALONG_MM = 4.0  # a piece of a tract runs this close to one of its fibers
+_FEWEST_IN_PART = 5
 _ASTRAY_MM = 15.0  # a fiber that gets this far from a tract at any point is no counterpart
 
 
@@ -36,13 +41,26 @@ def name_tracts(
         return refused(atlas, numbers, why, on_found)
     taught = np.ascontiguousarray(placement.curves[:, ::2])
     labels, confidences = recognise(curves, taught, atlas.labels, len(atlas.tracts))
+    parts = _interrupted(
+        curves, labels < 0, taught, atlas.labels, confidences.round(3) < FOUND_FROM
+    )
     findings = []
     for number in numbers:
         tract, members = atlas.tracts[number], usable[labels == number]
         confidence = round(float(confidences[number]), 3)
         status = status_of(confidence)
-        if status == "missing":
-            finding = Finding.missing(tract, "Too few fibers run its whole course.", confidence)
+        if number in parts:
+            finding = Finding(
+                *(tract.code, tract.name, tract.color, "interrupted", confidence),
+                reason="It stops at a place without fibers; what remains on either side is shown.",
+                members=usable[parts[number]],
+                course=placement.course(number),
+            )
+        elif status == "missing":
+            own = taught[atlas.labels == number].reshape(-1, 3)
+            beyond = fibers.grid and len(own) and fibers.grid.contains(own).mean() < 0.75
+            reason = OUT_OF_VIEW if beyond else "Too few fibers run its whole course."
+            finding = Finding.missing(tract, reason, confidence)
         else:
             reason = "Its fibers match only in part, and may be a neighbouring tract's."
             finding = Finding(
@@ -80,6 +98,47 @@ def recognise(
     met, possible = (np.bincount(labels + 1, each, count + 1)[1:] for each in (met, possible))
     confidence = np.minimum(met / np.maximum(possible, 1e-9), 1)
     return np.where(confidence[voted].round(3) >= FOUND_FROM, voted, -1), confidence
+
+
+def belonging(fibers: Fibers, own: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+    """Tell which fibers, tracked for one tract, are like its ``own`` and no more like ``rivals``.
+
+    They were held to the tract's end regions already, so a near tie goes to the tract.
+    """
+    if not len(fibers):
+        return np.zeros(0, bool)
+    curves = resample(fibers, COMPARED_POINTS)
+    gaps = nearest(curves, own, 1, distance="max")[1][:, 0]
+    rival = nearest(curves, rivals, 1, distance="max")[1][:, 0] if len(rivals) else np.inf
+    return gaps < np.minimum(0.8 * FAR_MM, rival + _TIE_MM)
+
+
+def _interrupted(
+    curves: np.ndarray, free: np.ndarray, taught: np.ndarray, labels: np.ndarray, lost: np.ndarray
+) -> dict[int, np.ndarray]:
+    """Return the free curves of each lost tract that stop on both sides of a place without any."""
+    if not lost.any():
+        return {}
+    occupied = KDTree(curves[some(len(curves), 50_000)].reshape(-1, 3), balanced_tree=False)
+    free, found = free.copy(), {}
+    for number in np.flatnonzero(lost).tolist():
+        own = taught[labels == number]
+        empty = np.isinf(occupied.query(own, distance_upper_bound=_EMPTY_MM)[0])
+        gaps = gaps_in(own, empty)
+        if not len(own) or gaps.any(axis=1).mean() < 0.5 or empty.mean() > 0.5:
+            continue
+        tips = KDTree(own[gaps]).query(curves[:, [0, -1]], distance_upper_bound=2 * _EMPTY_MM)[0]
+        near = np.flatnonzero(free & np.isfinite(tips).any(axis=1))
+        if not len(near):
+            continue
+        stations = KDTree(own.reshape(-1, 3)).query(curves[near])
+        along = distance_matrix(curves[near], own, distance="min").min(axis=1) < _ALONG_MM
+        along &= stations[0].max(axis=1) < FAR_MM
+        before = (stations[1] % own.shape[1]).mean(axis=1) < np.nonzero(gaps)[1].mean()
+        if min((along & before).sum(), (along & ~before).sum()) >= _FEWEST_IN_PART:
+            found[number] = near[along]
+            free[found[number]] = False
+    return found
 
 
 def _likeness(

@@ -12,8 +12,18 @@ from fibseg.data.volume import Volume
 from fibseg.diffusion.orientations import Orientations
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tracker import track_orientations
-from fibseg.tracts.atlas.findings import FOUND_FROM, SURE_FROM, Finding, Search, Status, status_of
-from fibseg.tracts.atlas.guided import GuidedTracker, ready
+from fibseg.tracts.atlas.cleaning import tidied
+from fibseg.tracts.atlas.damage import hollows
+from fibseg.tracts.atlas.findings import (
+    FOUND_FROM,
+    OUT_OF_VIEW,
+    SURE_FROM,
+    Finding,
+    Search,
+    Status,
+    status_of,
+)
+from fibseg.tracts.atlas.guided import GuidedTracker
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.atlas.placement import COMPARED_POINTS, Placement, UnlikeAtlas, place, refused
 from fibseg.tracts.mcpd import resample
@@ -21,7 +31,10 @@ from fibseg.tracts.neighbours import nearest
 
 _FEWEST = 20  # fibers that show a tract, or a part of one
 _PLENTY = 100
-_USUAL_YIELD = 0.01  # whole fibers a seed, below which a tract is weak
+_USUAL_YIELD = 0.03  # whole fibers a seed; a tract that gives fewer is weak
+_DAMAGED = 0.2  # with this share of its course blocked, a tract is no longer beyond doubt
+_CUT = 0.5
+_JUST_DOUBTFUL = SURE_FROM - 0.01
 
 
 def find_tracts(
@@ -42,7 +55,7 @@ def find_tracts(
         placement = place_on_scan(atlas, orientations, lesion)
     except UnlikeAtlas as why:
         return refused(atlas, numbers, why, on_found)
-    tracker = GuidedTracker(orientations, placement, lesion)
+    tracker = GuidedTracker(orientations, placement)
     findings: list[Finding] = []
     pool = ThreadPoolExecutor(core_count())
     try:
@@ -60,68 +73,67 @@ def find_tracts(
 def place_on_scan(atlas: Atlas, orientations: Orientations, lesion: Volume | None) -> Placement:
     """Align the atlas to fibers tracked for that purpose, whatever the user's settings are."""
     fibers = track_orientations(orientations, TrackingSettings(min_length=30))
-    return place(atlas, resample(fibers, COMPARED_POINTS), lesion)
+    return place(atlas, resample(fibers, COMPARED_POINTS), lesion, hollows(orientations), fine=True)
 
 
 def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
-    placement = tracker.placement
-    atlas, tract = placement.atlas, placement.atlas.tracts[number]
-    own = atlas.labels == number
-    if not own.any():
+    """Track each branch of one tract, and judge what came of it."""
+    atlas, course = tracker.placement.atlas, tracker.placement.course(number)
+    tract, own = atlas.tracts[number], atlas.labels == number
+    if course is None:
         return Finding.missing(tract, "The atlas has no usable fiber of it.")
-    curves, branches = placement.curves[own], atlas.branches[own]
+    curves, branches = tracker.placement.curves[own], atlas.branches[own]
     seen = tracker.in_view(curves).mean()
     if seen < 0.5:
-        return Finding.missing(tract, "It lies outside the field of view.")
+        return Finding.missing(tract, OUT_OF_VIEW)
     guides = [curves[branches == branch] for branch in np.unique(branches)]
     if fan := atlas.fans.get(tract.code):
         guides.append(_between(*guides))
-    harvests = [
+    tracked = [
         tracker.track(guide, number, np.random.default_rng([seed, number, branch]))
         for branch, guide in enumerate(guides)
     ]
-    main = harvests[0]
-    whole = [line for harvest in harvests for line in harvest.whole]
+    whole = Fibers.joined([branch.whole for branch in tracked])
     coverage = _coverage(tracker.clipped(curves), whole)
-    strength = min(1, len(whole) / _PLENTY, max(h.yield_ for h in harvests) / _USUAL_YIELD)
-    damage = tracker.damage(guides[0])
+    strength = min(1, len(whole) / _PLENTY, max(b.success for b in tracked) / _USUAL_YIELD)
+    damage = max(branch.blocked for branch in tracked)
 
-    def finding(status: Status, confidence: float, reason: str, lines: list[np.ndarray]) -> Finding:
-        course = placement.course(number)
-        assert course is not None
+    def finding(status: Status, confidence: float, reason: str, parts: list[Fibers]) -> Finding:
         return Finding(
             *(tract.code, tract.name, tract.color, status, round(float(confidence), 3), reason),
-            fibers=ready(lines, course),
+            fibers=tidied(Fibers.joined([whole, *parts]), course),
             course=course,
         )
 
-    cut = damage > 0.5 and main.yield_ < _USUAL_YIELD
+    cut = tracked[0].blocked >= _CUT and tracked[0].success < _USUAL_YIELD
     if cut or len(whole) < _FEWEST:
-        parts = [
-            line for h in harvests for part in h.parts if len(part) >= _FEWEST for line in part
-        ]
-        if not parts:
+        parts = [part for branch in tracked for part in branch.parts() if len(part) >= _FEWEST]
+        if not (parts if damage >= _DAMAGED else len(parts) > 1):
             return Finding.missing(tract, "The signal supports no fibers along its course.")
         reason = (
             "It stops at tissue where the signal shows no fibers; what remains is shown."
-            if damage > 0.5
+            if damage >= _DAMAGED
             else "It could not be followed from end to end; the parts that could are shown."
         )
-        return finding(
-            "interrupted", min(coverage, strength, FOUND_FROM - 0.01), reason, parts + whole
-        )
+        return finding("interrupted", min(coverage, strength, FOUND_FROM - 0.01), reason, parts)
 
-    just_doubtful = SURE_FROM - 0.01
     doubts = [
         (coverage, "Only a part of its usual breadth was found."),
         (FOUND_FROM + (1 - FOUND_FROM) * strength, "It is weak: few seeds gave a whole fiber."),
         (seen, f"About {1 - seen:.0%} of it lies outside the field of view."),
     ]
-    if fan and sum(len(harvest.whole) for harvest in harvests[1:]) < _FEWEST:
-        doubts.append((just_doubtful, f"The signal does not show {fan}."))
+    if fan and sum(len(branch.whole) for branch in tracked[1:]) < _FEWEST:
+        doubts.append((_JUST_DOUBTFUL, f"The signal does not show {fan}."))
+    if damage >= _DAMAGED:
+        why = "A part of it meets tissue where the signal shows no fibers, and may be cut there."
+        doubts.append((1 - damage, why))
+    # The fibers that end at the damage are those nearest to it, which a surgeon must see.
+    stumps = [part for b in tracked if b.blocked >= _DAMAGED for part in b.parts(at_damage=True)]
     confidence = round(max(min(value for value, _ in doubts), FOUND_FROM), 3)
     reasons = [why for value, why in doubts if round(value, 3) < SURE_FROM]
-    return finding(status_of(confidence), confidence, " ".join(reasons), whole)
+    if not reasons and seen < 0.95:
+        reasons = ["Its end lies outside the field of view."]
+    return finding(status_of(confidence), confidence, " ".join(reasons), stumps)
 
 
 def _between(medial: np.ndarray, lateral: np.ndarray) -> np.ndarray:
@@ -131,9 +143,9 @@ def _between(medial: np.ndarray, lateral: np.ndarray) -> np.ndarray:
     return (shares * partners + (1 - shares) * lateral[:, None]).reshape(-1, *medial.shape[1:])
 
 
-def _coverage(taught: np.ndarray, lines: list[np.ndarray]) -> float:
-    """Return the share of the atlas's fibers that have a counterpart among the lines."""
-    if not (lines and len(taught)):
+def _coverage(taught: np.ndarray, fibers: Fibers) -> float:
+    """Return the share of the atlas's fibers that have a counterpart among these."""
+    if not (len(fibers) and len(taught)):
         return 0.0
-    gaps = nearest(taught[:, ::2], resample(Fibers(lines), COMPARED_POINTS), 1)[1]
+    gaps = nearest(taught[:, ::2], resample(fibers, COMPARED_POINTS), 1)[1]
     return float(np.mean(1 / (1 + (gaps / 8) ** 6)))
