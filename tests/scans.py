@@ -80,3 +80,26 @@ def fitted(path=None):
 
 def real(data, name):
     return fitted(data / "dwi" / name / "dwi.nii.gz")
+
+
+def known_field(grid):
+    """Shifts in mm as the air near a skull causes them: one bulge at the front, a dent below."""
+    places = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
+
+    def bump(centre, width):
+        return np.exp(-((places - centre) ** 2).sum(axis=-1) / (2 * width**2))
+
+    return 9 * bump((0, 50, -10), 25) - 6 * bump((45, -20, -25), 22)
+
+
+def bent(image, field):
+    """Move each voxel's signal by the field along the second axis; none is lost or gained."""
+    size = image.data.shape[1]
+    middles = np.arange(size)[:, None] + field / image.grid.voxel_size[1]
+    result = np.zeros(image.data.shape, np.float32)
+    for x, z in np.ndindex(result.shape[::2]):
+        line = middles[x, :, z]
+        edges = np.r_[line[0] - 0.5, (line[1:] + line[:-1]) / 2, line[-1] + 0.5]
+        total = np.r_[0, np.cumsum(image.data[x, :, z])]
+        result[x, :, z] = np.diff(np.interp(np.arange(size + 1) - 0.5, edges, total))
+    return Volume(result, image.affine)

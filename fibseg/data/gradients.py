@@ -8,6 +8,24 @@ B0_MAX = 50  # s/mm²; volumes up to this count as unweighted
 _TENSOR_B_MAX = 1600  # s/mm²: 1500, and the scatter of real b-values around it
 
 
+def brain_diffusivity(b: np.ndarray | float) -> np.ndarray:
+    """Return about the median diffusivity, in mm²/s, that a living brain shows at a b-value."""
+    return 0.00095 / (1 + np.asarray(b) / 6000)
+
+
+def name_volumes(numbers: np.ndarray) -> str:
+    return f"volume{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))} (counted from 0)"
+
+
+@dataclass(frozen=True, eq=False)
+class GradientTable:
+    """A table as its file states it. The columns of ``axes`` are its x, y and z in RAS+."""
+
+    bvals: np.ndarray
+    vectors: np.ndarray
+    axes: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Gradients:
     """b-values in s/mm², and unit vectors in RAS+ axes. A b0 volume has b = 0 and a zero vector."""
@@ -34,11 +52,25 @@ class Gradients:
         return shells
 
     @property
+    def like_contrasts(self) -> list[np.ndarray]:
+        """The volumes in groups that look alike: the b0s, then b-values within a factor of 1.6."""
+        groups, left = [], np.ones(len(self), bool)
+        while left.any():
+            members = left & (self.bvals <= 1.6 * self.bvals[left].min())
+            groups.append(np.flatnonzero(members))
+            left &= ~members
+        return groups
+
+    @property
     def independent_directions(self) -> int:
         """How many of a tensor's six unknowns the vectors determine."""
+        return int(np.linalg.matrix_rank(self.dyads, rtol=0.01)) if len(self) else 0
+
+    @property
+    def dyads(self) -> np.ndarray:
+        """For each volume, what each of a tensor's six values adds to its diffusivity."""
         x, y, z = self.vectors.T
-        design = np.column_stack([x * x, y * y, z * z, 2 * x * y, 2 * x * z, 2 * y * z])
-        return int(np.linalg.matrix_rank(design, rtol=0.01)) if len(self) else 0
+        return np.column_stack([x * x, y * y, z * z, 2 * x * y, 2 * x * z, 2 * y * z])
 
     @property
     def for_tensors(self) -> np.ndarray:

@@ -1,7 +1,8 @@
 """A diffusion scan that is ready for the tensor fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -14,14 +15,42 @@ class Scan:
     """A 4D image and its gradients.
 
     The columns of ``table_axes`` are the x, y and z of the gradient file in RAS+ axes, so that a
-    fault can be named in the file's own terms.
+    fault can be named in the file's own terms. ``left_out`` numbers the file's volumes that the
+    image no longer holds, and ``files`` are those that were read.
     """
 
     image: Volume
     gradients: Gradients
     table_axes: np.ndarray
     name: str = "scan"
-    sides_known: bool = True
+    left_out: tuple[int, ...] = ()
+    files: tuple[Path, ...] = ()
+
+    @property
+    def numbers(self) -> np.ndarray:
+        """The number that each volume has in the file."""
+        return np.delete(np.arange(len(self.gradients) + len(self.left_out)), list(self.left_out))
+
+    @property
+    def head_scale(self) -> float:
+        """1 for a person. For a small animal, its field of view as a share of a person's."""
+        grid = self.image.grid
+        across = float((grid.voxel_size * grid.shape).max())
+        return across / 200 if grid.voxel_size.min() < 0.6 and 2 < across < 80 else 1.0
+
+    def keeping(self, volumes: np.ndarray) -> "Scan":
+        """Return the scan of the volumes marked true. It takes over this one's memory."""
+        if volumes.all():
+            return self
+        data = self.image.data  # a copy of a large scan could fill memory
+        for place, volume in enumerate(np.flatnonzero(volumes)):
+            data[..., place] = data[..., volume]
+        return replace(
+            self,
+            image=self.image.grid.filled(data[..., : volumes.sum()]),
+            gradients=self.gradients.take(volumes),
+            left_out=tuple(sorted([*self.left_out, *self.numbers[~volumes].tolist()])),
+        )
 
     def mean(self, volumes: np.ndarray) -> Volume:
         """Average the volumes marked true, passing over values that are not finite and positive."""
@@ -32,11 +61,35 @@ class Scan:
             usable = is_signal(values)
             np.add(total, values, out=total, where=usable)
             count += usable
-        return Volume(total / np.maximum(count, 1), self.image.affine)
+        return self.image.grid.filled(total / np.maximum(count, 1))
+
+    def finite_values(self) -> np.ndarray:
+        """Copy the values as float32, with a voxel's mean where one is not finite."""
+        data = self.image.data.astype(np.float32, order="F")
+        for members in self.gradients.like_contrasts:
+            if faulty := [n for n in members if not np.isfinite(data[..., n]).all()]:
+                mean = self.mean(np.isin(np.arange(data.shape[3]), members)).data
+                for number in faulty:
+                    np.copyto(data[..., number], mean, where=~np.isfinite(data[..., number]))
+        return data
 
     @cached_property
     def b0(self) -> Volume:
         return self.mean(self.gradients.is_b0)
+
+
+@dataclass(frozen=True, eq=False)
+class ReversedSeries:
+    """The b0 of a series with reversed phase encoding, and the files that were read for it.
+
+    ``axis`` is the scan's voxel axis of phase encoding, if a sidecar states it. ``readout_ratio``
+    is how many times as far this series is bent as the scan.
+    """
+
+    b0: Volume
+    axis: int | None
+    readout_ratio: float
+    files: tuple[Path, ...]
 
 
 def is_signal(values: np.ndarray) -> np.ndarray:

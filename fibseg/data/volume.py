@@ -3,15 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
+from nibabel import orientations
 from scipy import ndimage
+
+SCANNER_SPACE = 1  # NIfTI's code; 2 is another image's space, 3 Talairach's and 4 MNI's
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """A box of voxels. ``affine`` takes a voxel's index to its centre in RAS+ millimetres."""
+    """A box of voxels. ``affine`` takes a voxel's index to its centre in RAS+ millimetres.
+
+    ``space`` is NIfTI's code for what those millimetres refer to.
+    """
 
     shape: tuple[int, int, int]
     affine: np.ndarray
+    space: int = SCANNER_SPACE
 
     @property
     def voxel_size(self) -> np.ndarray:
@@ -28,6 +35,10 @@ class Grid:
         voxels = self.to_voxels(points)
         return ((voxels >= -0.5) & (voxels < np.array(self.shape) - 0.5)).all(axis=-1)
 
+    def filled(self, data: np.ndarray) -> "Volume":
+        """Return an image of these values on this grid, in its space."""
+        return Volume(data, self.affine, self.space)
+
     def matches(self, other: "Grid") -> bool:
         return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
 
@@ -38,11 +49,12 @@ class Volume:
 
     data: np.ndarray
     affine: np.ndarray
+    space: int = SCANNER_SPACE
 
     @property
     def grid(self) -> Grid:
         x, y, z = self.data.shape[:3]
-        return Grid((x, y, z), self.affine)
+        return Grid((x, y, z), self.affine, self.space)
 
     def sample(self, points: np.ndarray) -> np.ndarray:
         """Interpolate a 3D image linearly at world points; NaN outside its box."""
@@ -62,4 +74,10 @@ class Volume:
             )
             for channel in np.moveaxis(channels.astype(np.float32) if order else channels, -1, 0)
         ]
-        return Volume(np.stack(moved, -1).reshape(grid.shape + self.data.shape[3:]), grid.affine)
+        return grid.filled(np.stack(moved, -1).reshape(grid.shape + self.data.shape[3:]))
+
+    def stored_as_ras(self) -> "Volume":
+        """Return a view whose axes are flipped and swapped to run nearest to RAS+."""
+        turn = orientations.io_orientation(self.affine)
+        affine = self.affine @ orientations.inv_ornt_aff(turn, self.grid.shape)
+        return Volume(orientations.apply_orientation(self.data, turn), affine, self.space)

@@ -1,17 +1,35 @@
-"""Rigid alignment of two images by dipy's mutual information."""
+"""Rigid alignment of two images of one head, in any two contrasts.
+
+Within a small patch, one contrast is nearly a linear function of another, apart from a ramp of the
+coil's shading. So the measure is the correlation in patches, each less its ramp. Mutual information
+over the whole head is misled by that shading, and lays a T1's scalp on the rim of a b0's brain.
+"""
+
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
-from dipy.align.imaffine import MutualInformationMetric
-from dipy.align.transforms import RigidTransform3D
-from nibabel.affines import from_matvec
 from scipy import ndimage, optimize
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, warn
 from fibseg._base.progress import report
 from fibseg.data.volume import Volume
+from fibseg.diffusion._sampling import (
+    coarsened,
+    in_box,
+    interpolate,
+    rigid_about,
+    scattered_points,
+    transformed,
+)
 
-_HEAD_RADIUS_MM = 50  # a turn of 1/50 radian weighs like a shift of 1 mm
-_EVALUATIONS = 60  # for each level
+_PATCH_POINTS = 32
+_PATCH_SPREAD = 2  # the standard deviation of a patch's points, in units of the blur
+_FLAT = _PATCH_POINTS * 0.005**2  # keeps a patch that holds only noise from counting
+_RIM_MM = 10  # scalp, skull and cortex run in parallel, so that there a fit can settle a layer off
+_NODS = np.radians([0, -20, 20])  # heads differ most in how far the chin is raised
+_LEAST_OVERLAP = 0.05
+_POOR_FIT = 0.13  # true fits of a CT reach about 0.2, and those of a T1 about 0.5
 
 
 def align_rigid(moving: Volume, fixed: Volume) -> np.ndarray:
@@ -19,90 +37,199 @@ def align_rigid(moving: Volume, fixed: Volume) -> np.ndarray:
 
     ``Volume(moving.data, matrix @ moving.affine)`` then lies on ``fixed``.
     """
-    moving, fixed = _prepared(moving), _prepared(fixed)
+    report("Aligning the images", 0)
+    unit = _unit(fixed)
+    moving, fixed = _prepared(moving, 2 * unit), _prepared(fixed, 2 * unit)
+    inner = _inner_part(fixed, _RIM_MM * unit)
+    coarse, middle, fine = (
+        _LocalCorrelation(moving, fixed, inner, blur * unit, count)
+        for blur, count in ((4, 150), (2.4, 350), (1.4, 2500))
+    )
     # The headers are right within one visit; across visits only the heads' own places help.
-    shifts = [np.zeros(3), *(_landmarks(moving) - _landmarks(fixed))]
-    coarse = _Level(moving, fixed, 8)
-    tried = [
-        coarse.improve(from_matvec(np.eye(3), shift), number / 6)
-        for number, shift in enumerate(shifts)
+    whole, top = _landmarks(moving, unit) - _landmarks(fixed, unit)
+    below_scalp = top - [0, 0, _RIM_MM * unit]
+    starts = [np.eye(4), rigid_about(coarse.centre, np.zeros(3), whole)] + [
+        rigid_about(coarse.centre, np.array([nod, 0, 0]), shift)
+        for shift in (top, below_scalp)
+        for nod in _NODS
     ]
-    to_moving, _ = max(tried, key=lambda result: result[1])
-    for number, spacing in enumerate((4, 2)):
-        to_moving, _ = _Level(moving, fixed, spacing).improve(to_moving, 0.5 + number / 6)
+
+    def search(starts: list[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:
+        for sign in (1, -1):  # fluid is bright in both, or in only one
+            tried = []
+            for start in starts:
+                report(
+                    "Aligning the images", 0.2 + 0.3 * (sign < 0) + 0.3 * len(tried) / len(starts)
+                )
+                tried.append(coarse.improve(start, sign))
+            for start in sorted(tried, key=partial(middle.score, sign=sign))[-2:]:
+                yield middle.improve(start, sign), sign
+
+    found = list(search(starts))
+    if max(fine.score(*each) for each in found) < 1.3 * _POOR_FIT:
+        moves = np.random.default_rng(0).normal(0, 1, (40, 2, 3)) * [[0.17], [11 * unit]]
+        found += search([rigid_about(coarse.centre, turn, top + shift) for turn, shift in moves])
+    best, sign = max(found, key=lambda each: fine.score(*each))
+    best = fine.improve(best, sign)
+    if fine.score(best, sign) < _POOR_FIT:
+        warn("the two images agree poorly even where they fit best; check their alignment by eye")
+    return np.linalg.inv(best)
+
+
+def align_nearby(moving: Volume, fixed: Volume, *, ramps: bool = False) -> np.ndarray:
+    """Do as `align_rigid` does, faster, for two diffusion volumes of one visit.
+
+    Their shading is alike, so the fit reaches further without ``ramps``.
+    """
+    size = max(float(np.median(fixed.grid.voxel_size)), 2 * _unit(fixed))
+    moving, fixed = _prepared(moving, size), _prepared(fixed, size)
+    head, to_moving = _inner_part(fixed, -size), np.eye(4)
+    for blur, count in ((1.3 * size, 150), (size / 2, 600)):
+        to_moving = _LocalCorrelation(moving, fixed, head, blur, count, ramps).improve(
+            to_moving, None
+        )
     return np.linalg.inv(to_moving)
 
 
-def align_nearby(moving: Volume, fixed: Volume) -> np.ndarray:
-    """Do as `align_rigid` does, faster, for two volumes of one scan."""
-    moving, fixed = _prepared(moving), _prepared(fixed)
-    to_moving = np.eye(4)
-    for spacing in (8, 3.5):
-        to_moving, _ = _Level(moving, fixed, spacing).improve(to_moving)
-    return np.linalg.inv(to_moving)
+def _unit(image: Volume) -> float:
+    """Return 1 mm for a person's head, and less for a small animal's."""
+    across = (image.grid.voxel_size * image.grid.shape).max()
+    return 1.0 if across > 80 else float(across / 200)
 
 
-def _prepared(image: Volume) -> Volume:
-    """Scale to 0..1, without the few brightest voxels, which would take up the histogram."""
+def _prepared(image: Volume, spacing: float) -> Volume:
+    """Scale to 0..1, half by value and half by rank, so that the brain in a CT has contrast too."""
     if image.data.ndim != 3 or min(image.data.shape) < 4:
         shape = "×".join(map(str, image.data.shape))
         raise InputError(f"an image of {shape} voxels cannot be aligned; choose a 3D one of a head")
-    data = np.nan_to_num(image.data.astype(np.float32), posinf=0, neginf=0)
-    data -= data.min()
-    if not data.any():
+    data = image.stored_as_ras().data.astype(np.float32)
+    known = np.isfinite(data)
+    data[~known] = data.min(where=known, initial=0)
+    image = coarsened(Volume(data, image.stored_as_ras().affine), spacing * 1.01)
+    # A CT pads its corners with a value far below that of air.
+    floor = max(image.data.min(), -1000) if image.data.max() > 0 else image.data.min()
+    data = np.maximum(image.data - floor, 0)
+    if not (head := data[data > data.mean()]).size:
         raise InputError("an image of one value cannot be aligned; choose one that shows the head")
-    top = np.percentile(data[data > data.mean()], 99.5)
-    return Volume(np.minimum(data / top, 1), image.affine)
+    ranks = np.linspace(0.1, 0.995, 40)
+    knots = np.quantile(head[:: 1 + head.size // 50_000], ranks)
+    knots, first = np.unique(knots, return_index=True)
+    scaled = (knots / knots[-1] + 0.3 + 0.7 * ranks[first]) / 2
+    return Volume(np.interp(data, [0, *knots], [0, *scaled]).astype(np.float32), image.affine)
 
 
-def _landmarks(image: Volume) -> np.ndarray:
+def _landmarks(image: Volume, unit: float) -> np.ndarray:
     """Return the middle of the head, and that of its top 8 cm, which a neck does not move."""
-    points = image.grid.to_world(np.argwhere(image.data[::2, ::2, ::2] >= image.data.mean()) * 2)
-    if not len(points):
-        points = image.grid.to_world(np.argwhere(image.data))
-    top = points[:, 2] >= np.percentile(points[:, 2], 99.5) - 80
+    coarse = coarsened(image, 6 * unit)
+    points = coarse.grid.to_world(np.argwhere(coarse.data >= coarse.data.mean()))
+    top = points[:, 2] >= np.percentile(points[:, 2], 99.5) - 80 * unit
     return np.array([points.mean(axis=0), points[top].mean(axis=0)])
 
 
-class _Level:
-    """Both images at one resolution, about the fixed one's middle, where turns shift least."""
+def _inner_part(image: Volume, rim: float) -> Volume:
+    """Return what lies over ``rim`` mm within the head. A negative rim adds to the head."""
+    coarse = coarsened(image, 4.1 * _unit(image), 3 * _unit(image))
+    head = ndimage.binary_fill_holes(coarse.data >= coarse.data.mean())
+    depth = ndimage.distance_transform_edt(head if rim > 0 else ~head, coarse.grid.voxel_size)
+    part = depth >= min(rim, depth.max() / 2) if rim > 0 else depth <= -1.5 * rim
+    return Volume(part.astype(np.float32), coarse.affine)
 
-    def __init__(self, moving: Volume, fixed: Volume, spacing: float) -> None:
-        middle = fixed.grid.to_world((np.array(fixed.grid.shape) - 1) / 2)
-        self._centre = from_matvec(np.eye(3), -middle)
-        self._moving, self._fixed = _thinned(moving, spacing, 2), _thinned(fixed, spacing, 1)
 
-    def improve(self, to_moving: np.ndarray, done: float | None = None) -> tuple[np.ndarray, float]:
-        """Return a better map from fixed to moving points, and its mutual information."""
-        transform, metric = RigidTransform3D(), MutualInformationMetric()
-        start = self._centre @ to_moving @ np.linalg.inv(self._centre)
-        # Where the box cuts the head, its faces would pull towards no motion.
-        inner = np.pad(np.ones(np.array(self._fixed.grid.shape) - 2, np.int32), 1)
-        metric.setup(
-            transform,
-            self._fixed.data,
-            self._moving.data,
-            static_grid2world=self._centre @ self._fixed.affine,
-            moving_grid2world=np.linalg.inv(start) @ self._centre @ self._moving.affine,
-            static_mask=inner,
+class _LocalCorrelation:
+    """The measure between two images smoothed by ``blur`` mm, in ``count`` patches of a region.
+
+    A ``sign`` says whether the contrasts rise together or run counter. With None, each patch may
+    do either.
+    """
+
+    def __init__(
+        self,
+        moving: Volume,
+        fixed: Volume,
+        region: Volume,
+        blur: float,
+        count: int,
+        ramps: bool = True,
+    ) -> None:
+        self._moving, fixed = (coarsened(image, 1.01 * blur, blur) for image in (moving, fixed))
+        self._to_voxels = np.linalg.inv(self._moving.affine)
+        middles = scattered_points(region, count)
+        offsets = np.random.default_rng(0).standard_normal((3, count, _PATCH_POINTS), np.float32)
+        self._points = (middles[..., None] + float(_PATCH_SPREAD * blur) * offsets).reshape(3, -1)
+        self._ramps = np.stack([np.ones_like(offsets[0]), *offsets[: 3 * ramps]], axis=-1)
+        voxels = transformed(np.linalg.inv(fixed.affine), self._points)
+        in_region, _ = interpolate(
+            region.data, transformed(np.linalg.inv(region.affine), self._points)
         )
-        scale = np.repeat([1 / _HEAD_RADIUS_MM, 1], 3)
+        self._inside = in_box(fixed, voxels) & (in_region > 0.5)
+        self._values = interpolate(fixed.data, voxels)[0]
+        self.centre = middles.mean(axis=1, dtype=float)
+        self._radius = float(np.linalg.norm(middles.std(axis=1))) or 1.0
+
+    def score(self, to_moving: np.ndarray, sign: int | None) -> float:
+        """Rate a map from fixed to moving points. A patch outside the moving image adds nothing."""
+        return self._measure(to_moving, self._patches(to_moving), sign)[0]
+
+    def improve(self, to_moving: np.ndarray, sign: int | None) -> np.ndarray:
+        """Return the best map from fixed to moving points near this one."""
+        patches = self._patches(to_moving)
+        if patches.shared.mean() < _LEAST_OVERLAP:
+            return to_moving
+        arms = self._points - self.centre[:, None].astype(np.float32)
+        step = self._radius / 50  # the parameters count in about millimetres at the head's rim
+
+        def change(parameters: np.ndarray) -> np.ndarray:
+            return rigid_about(self.centre, parameters[:3] / 50, parameters[3:] * step)
 
         def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            if done is not None:
-                report("Aligning the images", done)
-            value, gradient = metric.distance_and_gradient(parameters * scale)
-            return value, gradient * scale
+            move = change(parameters)
+            value, pulls = self._measure(to_moving @ move, patches, sign)
+            pulls = to_moving[:3, :3].T.astype(np.float32) @ pulls
+            moments = move[:3, :3] @ (arms @ pulls.T)
+            torque = (moments - moments.T)[[1, 2, 0], [2, 0, 1]]
+            return -value, -np.r_[torque / 50, pulls.sum(axis=1) * step]
 
-        options = {"maxfun": _EVALUATIONS, "ftol": 1e-5, "gtol": 1e-5, "maxls": 5}
+        options = {"maxfun": 35, "ftol": 1e-5, "gtol": 1e-5, "maxls": 6}
         best = optimize.minimize(cost, np.zeros(6), jac=True, method="L-BFGS-B", options=options)
-        change = transform.param_to_matrix(best.x * scale)
-        return np.linalg.inv(self._centre) @ start @ change @ self._centre, -best.fun
+        return to_moving @ change(best.x)
+
+    def _patches(self, to_moving: np.ndarray) -> "_Patches":
+        voxels = transformed(self._to_voxels @ to_moving, self._points)
+        return _Patches(self._inside & in_box(self._moving, voxels), self._ramps, self._values)
+
+    def _measure(
+        self, to_moving: np.ndarray, patches: "_Patches", sign: int | None
+    ) -> tuple[float, np.ndarray]:
+        """Return the measure, and its slope by the place of each point in the moving image."""
+        voxels = transformed(self._to_voxels @ to_moving, self._points)
+        values, slopes = interpolate(self._moving.data, voxels)
+        moving, length = patches.normalised(values)
+        correlations = (patches.fixed * moving).sum(axis=1, keepdims=True)
+        weights = correlations if sign is None else sign / 2
+        gains = 2 * weights * (patches.fixed - correlations * moving) / (length * len(moving))
+        pulls = self._to_voxels[:3, :3].T.astype(np.float32) @ (slopes * gains.ravel())
+        return float(np.mean(correlations * (sign or correlations))), pulls
 
 
-def _thinned(image: Volume, spacing: float, samples: int) -> Volume:
-    """Blur an image to about this resolution in mm, and keep so many samples for each spacing."""
-    factor = spacing / image.grid.voxel_size
-    data = ndimage.gaussian_filter(image.data, factor / 2.35, mode="nearest")
-    x, y, z = np.clip(np.rint(factor / samples), 1, np.array(data.shape) // 4).astype(int)
-    return Volume(np.ascontiguousarray(data[::x, ::y, ::z]), image.affine @ np.diag([x, y, z, 1]))
+class _Patches:
+    """The points of each patch that both images hold."""
+
+    def __init__(self, shared: np.ndarray, ramps: np.ndarray, fixed: np.ndarray) -> None:
+        shared = shared.reshape(ramps.shape[:2])
+        self.shared = shared & (shared.mean(axis=1, keepdims=True) > 0.4)
+        self._ramps = ramps * self.shared[..., None]
+        across = self._ramps.swapaxes(1, 2)
+        self._fit = (
+            np.linalg.inv(
+                across @ self._ramps + np.float32(1e-5) * np.eye(ramps.shape[2], dtype="f4")
+            )
+            @ across
+        )
+        self.fixed, _ = self.normalised(fixed)
+
+    def normalised(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each patch's values less their ramp at a length of about 1, and that length."""
+        values = values.reshape(self.shared.shape) * self.shared
+        values -= (self._ramps @ (self._fit @ values[..., None]))[..., 0]
+        length = np.sqrt((values**2).sum(axis=1, keepdims=True) + _FLAT)
+        return values / length, length

@@ -1,7 +1,8 @@
-"""Finding a flipped or swapped axis in the gradient table, from how well fibers hang together.
+"""Judging the gradient table by how well the fibers that it gives hang together.
 
-Flipping or swapping the table's axes leaves FA as it is and turns each main direction alike, so
-all 24 tables can be tried on one fit. Under the true one, directions lead to their like.
+Flipping, swapping or turning the table's axes leaves FA as it is and turns each main direction
+alike, so all such tables can be tried on one fit. Under the true one, directions lead on to
+their like.
 """
 
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from itertools import permutations, product
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from fibseg._base.progress import report
 from fibseg.diffusion.tensors import Tensors
@@ -20,6 +22,7 @@ _STEPS = 15
 _LEAST_COSINE = np.cos(np.radians(30))
 _LEAST_GAIN = 1.1
 _LEAST_STANDARD_ERRORS = 5
+_TRIED_TURN, _LEAST_TURN = 20, 12  # degrees
 _BROKEN_RATE = 1 / 3  # breaks a step; a sound scan has about a quarter
 
 
@@ -30,6 +33,20 @@ class TableFix:
     matrix: np.ndarray
     gain: float
 
+    @property
+    def flipped_axis(self) -> int | None:
+        """The axis, if the fix is the flip of one and nothing else."""
+        signs = np.diag(self.matrix)
+        return int(signs.argmin()) if np.abs(signs).all() else None
+
+    @property
+    def is_swap(self) -> bool:
+        return bool((self.matrix >= 0).all() and self.matrix.trace() == 1)
+
+    def in_world(self, table_axes: np.ndarray) -> np.ndarray:
+        """Return the fix as a matrix for vectors in RAS+ axes."""
+        return table_axes @ self.matrix @ table_axes.T
+
     def __str__(self) -> str:
         source = np.abs(self.matrix).argmax(axis=1)
         moved = ["xyz"[axis] for axis in range(3) if source[axis] != axis]
@@ -39,8 +56,19 @@ class TableFix:
         return ", then ".join(steps)
 
 
+@dataclass(frozen=True)
+class Turned:
+    """The verdict that fibers run ``gain`` times as far once the table is turned by ``degrees``."""
+
+    degrees: float
+    gain: float
+
+
+@dataclass(frozen=True)
 class Incoherent:
     """The verdict that fibers break up under every flip and swap alike."""
+
+    beaten: bool  # another table does clearly better, which noise alone would not bring about
 
 
 def table_changes() -> list[np.ndarray]:
@@ -52,42 +80,80 @@ def table_changes() -> list[np.ndarray]:
     ]
 
 
-def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableFix | Incoherent | None:
-    """Return the change of the table that gives clearly longer fibers; None if nothing is amiss."""
-    steps, breaks = _walk_each_table(tensors, table_axes)
-    if steps.shape[1] < _FEWEST_SEEDS or breaks[0].sum() < _FEWEST_BREAKS:
+def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableFix | Turned | Incoherent | None:
+    """Return what is amiss with the table, if fibers show that clearly."""
+    walks = _Walks(tensors, table_axes)
+    if not walks.can_tell:
         return None
-    rates = (breaks.sum(axis=1) + 1) / (steps.sum(axis=1) + 1)
+    changes = table_changes()
+    rates = np.array([walks.rate(change) for change in changes])
     best, second = rates.argsort()[:2]
+    turn = _best_turn(walks, table_axes)
+    if (gain := walks.sure_gain(turn, changes[best])) >= _LEAST_GAIN:
+        degrees = np.degrees(Rotation.from_matrix(turn).magnitude())
+        return Turned(float(degrees), float(gain * rates[0] / rates[best]))
+    gain = walks.sure_gain(changes[best], changes[0])
     if rates[best] > _BROKEN_RATE and rates[second] < _LEAST_GAIN * rates[best]:
-        return Incoherent()
-    gain = rates[0] / rates[best]
-    # Each seed's share in the error of a rate, so that the tables are compared seed by seed.
-    errors = (breaks - rates[:, None] * steps) / np.maximum(steps.sum(axis=1, keepdims=True), 1)
-    chance = _LEAST_STANDARD_ERRORS * np.linalg.norm(errors[0] - errors[best])
-    if gain < _LEAST_GAIN or rates[0] - rates[best] < chance:
-        return None
-    return TableFix(table_changes()[best], float(gain))
+        return Incoherent(beaten=gain > 1)
+    return TableFix(changes[best], gain) if gain >= _LEAST_GAIN else None
 
 
-def _walk_each_table(tensors: Tensors, table_axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return for each change of the table, and each seed, its fiber's steps and broken ends."""
-    grid = tensors.inside.grid
-    white = tensors.fa > _LEAST_FA
-    directions = tensors.image(tensors.main_direction * white[:, None]).data
-    # At the brain's rim FA comes from noise and motion, not from fibers.
-    inside = ndimage.binary_erosion(tensors.inside.data, iterations=2, border_value=1)
-    seeds = np.random.default_rng(0).permutation(np.argwhere(inside & directions.any(axis=-1)))
-    seeds = seeds[:_SEEDS]
-    # A step is as long as a voxel's longest side, whichever way it goes.
-    world_to_step = np.linalg.inv(grid.affine[:3, :3]) * grid.voxel_size.max()
-    counts = []
-    for number, change in enumerate(changes := table_changes()):
-        report("Checking the gradient table", number / len(changes))
-        to_step = world_to_step @ table_axes @ change @ table_axes.T
-        counts.append(sum(_walk(directions, inside, seeds, way * to_step) for way in (1, -1)))
-    steps, breaks = np.stack(counts, axis=1)
-    return steps, breaks
+def _best_turn(walks: "_Walks", table_axes: np.ndarray) -> np.ndarray:
+    """Try the tilt of the slices both ways, and the turn towards which fibers grow longer."""
+    nearest = max(table_changes(), key=lambda change: np.abs(table_axes * change).sum())
+    upright = np.abs(nearest) * np.sign(table_axes)
+    tilt = Rotation.from_matrix(table_axes.T @ upright).as_rotvec(degrees=True)
+    turns = [tilt, -tilt] if np.linalg.norm(tilt) >= _LEAST_TURN else []
+
+    def rate(turn: np.ndarray) -> float:
+        return walks.rate(Rotation.from_rotvec(turn, degrees=True).as_matrix())
+
+    slope = np.array([rate(-turn) - rate(turn) for turn in _TRIED_TURN * np.eye(3)])
+    turns += [degrees * slope / (np.linalg.norm(slope) or 1) for degrees in (20, 35, 50)]
+    return Rotation.from_rotvec(min(turns, key=rate), degrees=True).as_matrix()
+
+
+class _Walks:
+    """Short fibers from the same seeds, under changes of the table."""
+
+    def __init__(self, tensors: Tensors, table_axes: np.ndarray) -> None:
+        white = tensors.fa > _LEAST_FA
+        image = tensors.image(tensors.main_direction * white[:, None]).stored_as_ras()
+        self._directions, self._axes = np.ascontiguousarray(image.data), table_axes
+        # At the brain's rim FA comes from noise and motion, not from fibers.
+        inside = tensors.inside.stored_as_ras().data
+        self._inside = ndimage.binary_erosion(inside, iterations=2, border_value=1)
+        seeds = np.argwhere(self._inside & self._directions.any(axis=-1))
+        self._seeds = seeds[np.random.default_rng(0).permutation(len(seeds))[:_SEEDS]]
+        # A step is as long as a voxel's longest side, whichever way it goes.
+        self._to_step = np.linalg.inv(image.affine[:3, :3]) * image.grid.voxel_size.max()
+        self.can_tell = (
+            len(self._seeds) >= _FEWEST_SEEDS and self._count(np.eye(3))[1].sum() >= _FEWEST_BREAKS
+        )
+
+    def rate(self, change: np.ndarray) -> float:
+        """Return how often a fiber breaks in a step."""
+        steps, breaks = self._count(change).sum(axis=1)
+        return float((breaks + 1) / (steps + 1))
+
+    def sure_gain(self, change: np.ndarray, other: np.ndarray) -> float:
+        """Return how many times as far fibers run under one change; 1 if that could be chance."""
+        rates, errors = [], []
+        for steps, breaks in map(self._count, (change, other)):
+            rates.append((breaks.sum() + 1) / (steps.sum() + 1))
+            # Each seed's share in the error of a rate, so that tables are compared seed by seed.
+            errors.append((breaks - rates[-1] * steps) / max(steps.sum(), 1))
+        chance = _LEAST_STANDARD_ERRORS * np.linalg.norm(errors[0] - errors[1])
+        return float(rates[1] / rates[0]) if rates[1] - rates[0] > chance else 1.0
+
+    def _count(self, change: np.ndarray) -> np.ndarray:
+        """Return the steps and the broken ends of each seed's fiber."""
+        report("Checking the gradient table")
+        to_step = self._to_step @ self._axes @ change @ self._axes.T
+        ends = (
+            _walk(self._directions, self._inside, self._seeds, way * to_step) for way in (1, -1)
+        )
+        return np.add(*ends)
 
 
 def _walk(

@@ -9,6 +9,8 @@ from fibseg._base.progress import report
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
 
+LEAST_BRAIN_ML = 150  # less says too little for a check or a correction to rest on
+
 _BRIDGE_MM = 6  # tissue that joins the brain by less than twice this is cut off
 _SHADING_MM = 20  # half the width over which the coil's sensitivity is taken as even
 _BRAIN_LEVEL = 0.4  # of the brain nearby; muscle and scalp lie below
@@ -16,14 +18,14 @@ _BRAIN_LEVEL = 0.4  # of the brain nearby; muscle and scalp lie below
 
 def brain_mask(scan: Scan) -> Volume:
     report("Finding the brain")
-    size = scan.image.grid.voxel_size
+    size = scan.image.grid.voxel_size / scan.head_scale
     # Fluid is bright in the b0 and dark in the rest, so their product is even across the brain.
     weighted = scan.mean(scan.gradients.for_tensors & ~scan.gradients.is_b0)
     even = np.sqrt(scan.b0.data) * np.sqrt(weighted.data)
     smooth = multi_median(np.ascontiguousarray(even), 1, 1)
     ceiling = np.percentile(smooth[smooth > 0], 99.5) if smooth.any() else 0
     if smooth.min() >= _BRAIN_LEVEL * ceiling:  # no background to part the brain from
-        return Volume(even > 0, scan.image.affine)
+        return scan.image.grid.filled(even > 0)
     depth = max(1, round(_BRIDGE_MM / size.mean()))
     sure = _main_body(smooth > otsu(np.minimum(smooth, ceiling)), depth)
     # One threshold loses what lies far from the coil, such as the pons: grow into it.
@@ -32,7 +34,12 @@ def brain_mask(scan: Scan) -> Volume:
     total = ndimage.uniform_filter(smooth * sure, width)
     bright = smooth * share > _BRAIN_LEVEL * total
     grown = ndimage.binary_dilation(sure, iterations=2 * depth, mask=bright)
-    return Volume(_main_body(grown, 1), scan.image.affine)
+    return scan.image.grid.filled(_main_body(grown, 1))
+
+
+def brain_millilitres(scan: Scan, brain: Volume) -> float:
+    """Return the mask's volume, as it would be in a head of a person's size."""
+    return float(brain.data.sum() * (brain.grid.voxel_size / scan.head_scale).prod() / 1000)
 
 
 def _main_body(bright: np.ndarray, depth: int) -> np.ndarray:

@@ -29,7 +29,7 @@ class Tensors:
         inside = mask.resampled(tensor.grid, order=0).data != 0
         inside &= tensor.data.any(axis=-1) & np.isfinite(tensor.data).all(axis=-1)
         values, vectors = _decompose(tensor.data[inside].astype(float))
-        return cls(Volume(inside, tensor.affine), values, vectors)
+        return cls(tensor.grid.filled(inside), values, vectors)
 
     @cached_property
     def fa(self) -> np.ndarray:
@@ -41,22 +41,31 @@ class Tensors:
         first = self.vectors[..., 0]
         return first * np.sign(np.take_along_axis(first, np.abs(first).argmax(1)[:, None], 1))
 
+    @property
+    def lower_triangle(self) -> np.ndarray:
+        """The values xx, xy, yy, xz, yz, zz."""
+        matrices = (self.vectors * self.values[:, None]) @ self.vectors.swapaxes(1, 2)
+        return dti.lower_triangular(matrices)
+
+    def turned(self, matrix: np.ndarray) -> "Tensors":
+        """Return the tensors that a gradient table turned by this matrix would give."""
+        return Tensors(self.inside, self.values, matrix @ self.vectors)
+
     def image(self, values: np.ndarray) -> Volume:
         """Lay one value or row for each tensor on the grid, with 0 elsewhere."""
         data = np.zeros(self.inside.data.shape + values.shape[1:], np.float32)
         data[self.inside.data] = values
-        return Volume(data, self.inside.affine)
+        return self.inside.grid.filled(data)
 
     def maps(self, *, extra: bool = False) -> dict[str, Volume]:
         values = self.values
         md = dti.mean_diffusivity(values)
-        matrices = (self.vectors * values[:, None]) @ self.vectors.swapaxes(1, 2)
         maps = {
             "fa": self.fa,
             "md": md,
             "ra": np.linalg.norm(values - md[:, None], axis=1) / (np.sqrt(3) * md),
             "color_fa": np.abs(self.main_direction) * self.fa[:, None],
-            "tensor": dti.lower_triangular(matrices),
+            "tensor": self.lower_triangle,
             "v1": self.main_direction,
         }
         if extra:
@@ -88,7 +97,7 @@ def fit_tensors(scan: Scan, mask: Volume) -> Tensors:
     enough, values, vectors = (np.concatenate(column) for column in zip(*parts, strict=True))
     inside = np.zeros(mask.data.shape, bool)
     inside[voxels] = enough
-    return Tensors(Volume(inside, scan.image.affine), values, vectors)
+    return Tensors(scan.image.grid.filled(inside), values, vectors)
 
 
 def _fit(design: np.ndarray, signal: np.ndarray, usable: np.ndarray, b0: np.ndarray) -> np.ndarray:
@@ -99,11 +108,17 @@ def _fit(design: np.ndarray, signal: np.ndarray, usable: np.ndarray, b0: np.ndar
     for kind in (b0, ~b0):
         mean = signal[:, kind].sum(1, keepdims=True) / usable[:, kind].sum(1, keepdims=True)
         signal = np.where(~usable & kind, mean, signal)
-    signal /= signal.max(axis=1, keepdims=True)
-    first, _ = dti.ols_fit_tensor(design, signal, return_lower_triangular=True)
-    weights = np.exp(2 * first @ design.T) * np.where(usable, 1, 1e-4)
-    fitted, _ = dti.wls_fit_tensor(design, signal, weights=weights, return_lower_triangular=True)
-    return fitted[:, :6]
+    logs = np.log(signal / signal.max(axis=1, keepdims=True))
+    weights = np.exp(2 * logs @ design @ np.linalg.pinv(design)) * np.where(usable, 1, 1e-4)
+    weights = np.maximum(weights / weights.max(axis=1, keepdims=True), 1e-10)
+    # The normal equations give dipy's result in a tenth of the time of its pseudo-inverses.
+    scales = np.abs(design).max(axis=0)
+    columns = design / scales
+    products = (columns[:, :, None] * columns[:, None]).reshape(len(design), -1)
+    normal = (weights @ products).reshape(-1, 7, 7)
+    return (np.linalg.solve(normal, ((weights * logs) @ columns)[..., None])[..., 0] / scales)[
+        :, :6
+    ]
 
 
 def _decompose(lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,24 +1,59 @@
-"""Finding a scan's gradient files: beside it, or inherited as BIDS allows."""
+"""Finding a scan's gradient files and sidecars: beside it, or inherited as BIDS allows."""
 
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from fibseg._base.errors import InputError
-from fibseg.io.images import image_stem
+from fibseg.io.gradients import holds_whole_table
+from fibseg.io.images import PathLike, embedded_table, image_stem
 
 
-def find_gradients(path: str | os.PathLike[str]) -> tuple[Path, Path]:
-    return find_table(Path(path), "bval"), find_table(Path(path), "bvec")
+def find_gradients(
+    path: PathLike, bval: PathLike | None = None, bvec: PathLike | None = None
+) -> tuple[Path, Path]:
+    """Return the files of a scan's b-values and vectors, finding those that are not given.
+
+    A ``.b`` file, or an image with the table in its header, is returned as both.
+    """
+    scan = Path(path)
+    given = [Path(file) for file in (bval, bvec) if file]
+    if len(given) == 1 and holds_whole_table(given[0]):
+        return given[0], given[0]
+    return Path(bval or _find_table(scan, "bval")), Path(bvec or _find_table(scan, "bvec"))
 
 
-def find_table(scan: Path, kind: str) -> Path:
-    """Return the scan's file of this kind, ``bval`` or ``bvec``."""
+def load_sidecar(image: Path) -> tuple[dict[str, Any], list[Path]]:
+    """Return what an image's JSON sidecars say, the nearest winning, and their files."""
+    image, stem = _absolute(image), image_stem(image)
+    found = [_applicable(folder, stem, "json") for folder in _inheriting_from(image)]
+    own = image.with_name(f"{stem}.json")
+    files = list(dict.fromkeys(file for file in (own, *found) if file and file.is_file()))
+    fields: dict[str, Any] = {}
+    for file in reversed(files):
+        try:
+            fields |= json.loads(file.read_bytes())
+        except (OSError, ValueError, TypeError) as error:
+            raise InputError(
+                f"{file}: cannot be read as a JSON sidecar ({error}); correct it, or do without "
+                "a reversed series with --reverse none"
+            ) from None
+    return fields, files
+
+
+def _absolute(path: Path) -> Path:
     # Links stay unresolved: in a DataLad dataset they lead away from the gradient files.
-    scan = Path(os.path.abspath(scan))  # noqa: PTH100
-    stem = image_stem(scan)
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _find_table(scan: Path, kind: str) -> Path:
+    scan, stem = _absolute(scan), image_stem(scan)
+    if ".nii" not in scan.name[len(stem) :].lower() and embedded_table(scan):
+        return scan
     beside = {file.name.lower(): file for file in _files(scan.parent)}
-    for name in (f"{stem}.{kind}", f"{stem}.{kind}s", f"{kind}s", f"{kind}s.txt"):
+    for name in (f"{stem}.{kind}", f"{stem}.{kind}s", f"{stem}.b", f"{kind}s", f"{kind}s.txt"):
         if (scan.parent / name).is_file():
             return scan.parent / name
         if name.lower() in beside:
@@ -27,8 +62,8 @@ def find_table(scan: Path, kind: str) -> Path:
         if found := _applicable(folder, stem, kind):
             return found
     raise InputError(
-        f"{scan}: no {kind} file found; looked for {stem}.{kind} and {kind}s beside it, and for "
-        f"one that it inherits by BIDS; put it there or name it with --{kind}"
+        f"{scan}: no {kind} file found; looked for {stem}.{kind} and {kind}s beside it, for "
+        f"{stem}.b, and for one that it inherits by BIDS; put it there or name it with --{kind}"
     )
 
 
@@ -63,5 +98,6 @@ def _applicable(folder: Path, stem: str, kind: str) -> Path | None:
             return file
     if found:
         names = " and ".join(file.name for file in found)
-        raise InputError(f"{folder}: {names} both apply to {stem}; name one with --{kind}")
+        way_out = "remove one" if kind == "json" else f"name one with --{kind}"
+        raise InputError(f"{folder}: {names} both apply to {stem}; {way_out}")
     return None

@@ -1,18 +1,15 @@
-"""FSL's bval and bvec files."""
+"""Gradient tables: FSL's bval and bvec files, MRtrix3's .b file, or one in an image's header."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
-from fibseg._base.errors import InputError, warn
-from fibseg.data.gradients import B0_MAX, Gradients
+from fibseg._base.errors import InputError
+from fibseg.data.gradients import B0_MAX, Gradients, GradientTable, name_volumes
+from fibseg.io.images import embedded_table, is_image
 
 _MAX_BYTES = 1_000_000
 _HIGHEST_B = 100_000  # s/mm²; a table in s/m² lies far above
-_FAR_OFF_UNIT = 0.05
-_ZERO_LENGTH = 0.01
-_DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?([eE][-+]?\d+)?|nan", re.IGNORECASE)
 
 
 def fsl_axes(affine: np.ndarray) -> np.ndarray:
@@ -25,26 +22,26 @@ def fsl_axes(affine: np.ndarray) -> np.ndarray:
     return axes * [-1, 1, 1] if np.linalg.det(axes) > 0 else axes
 
 
-def load_gradients(bval: Path, bvec: Path, affine: np.ndarray, volumes: int) -> Gradients:
-    """Read the table of a scan. A weighted volume that has no direction keeps a zero vector."""
-    bvals, vectors = _read_bvals(bval), _read_vectors(bvec)
+def holds_whole_table(path: Path) -> bool:
+    """Tell by its name whether a file has both the b-values and the vectors."""
+    return path.suffix.lower() == ".b" or is_image(path)
+
+
+def load_table(bval: Path, bvec: Path, affine: np.ndarray, volumes: int) -> GradientTable:
+    """Read the table of a scan. A file that holds a whole table is given as both."""
+    bvals = _whole_table(bval).bvals if holds_whole_table(bval) else _read_bvals(bval)
+    _check_bvals(bvals, bval)
+    if holds_whole_table(bvec):
+        whole = _whole_table(bvec)
+        vectors, axes = whole.vectors, whole.axes
+    else:
+        vectors, axes = _read_vectors(bvec), fsl_axes(affine)
     if not volumes == len(bvals) == len(vectors):
         raise InputError(
             f"{bval if len(bvals) != volumes else bvec}: the counts differ: {volumes} volumes, "
             f"{len(bvals)} b-values, {len(vectors)} vectors; use the files made with this scan"
         )
-    bvals = np.where(bvals <= B0_MAX, 0, bvals)
-    lengths = np.linalg.norm(vectors, axis=1)
-    directed = (bvals > 0) & np.isfinite(lengths) & (lengths > _ZERO_LENGTH)
-    if (far_off := directed & (np.abs(lengths - 1) > _FAR_OFF_UNIT)).any():
-        warn(
-            f"{bvec.name}: the vectors of {name_volumes(far_off)} are far off unit length "
-            f"({lengths[far_off].min():.2f} to {lengths[far_off].max():.2f}) and were normalised; "
-            "if a length stands for a lower b, multiply that b-value by the length squared"
-        )
-    unit = np.zeros_like(vectors)
-    unit[directed] = vectors[directed] / lengths[directed, None]
-    return Gradients(bvals, unit).turned(fsl_axes(affine))
+    return GradientTable(bvals, vectors, axes)
 
 
 def save_gradients(gradients: Gradients, bval: Path, bvec: Path, affine: np.ndarray) -> None:
@@ -52,9 +49,18 @@ def save_gradients(gradients: Gradients, bval: Path, bvec: Path, affine: np.ndar
     np.savetxt(bvec, (gradients.vectors @ fsl_axes(affine)).T, "%.6f")
 
 
-def name_volumes(marked: np.ndarray) -> str:
-    numbers = np.flatnonzero(marked)
-    return f"volume{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))} (counted from 0)"
+def _whole_table(path: Path) -> GradientTable:
+    if is_image(path):
+        if table := embedded_table(path):
+            return table
+        raise InputError(f"{path}: the image holds no gradient table; choose a bval or bvec file")
+    rows = _read_numbers(path)
+    if rows.shape[1] != 4:
+        raise InputError(
+            f"{path}: {len(rows)} rows of {rows.shape[1]} numbers are no table of MRtrix3, which "
+            "has x, y, z and b in each row; correct the file"
+        )
+    return GradientTable(rows[:, 3], rows[:, :3], np.eye(3))
 
 
 def _read_bvals(path: Path) -> np.ndarray:
@@ -64,8 +70,11 @@ def _read_bvals(path: Path) -> np.ndarray:
             f"{path}: {len(table)} rows of {table.shape[1]} numbers are no b-values; "
             "choose a bval file, which has one row or one column"
         )
-    bvals = table.ravel()
-    if (bad := ~((bvals >= 0) & (bvals < np.inf))).any():
+    return table.ravel()
+
+
+def _check_bvals(bvals: np.ndarray, path: Path) -> None:
+    if len(bad := np.flatnonzero(~((bvals >= 0) & (bvals < np.inf)))):
         raise InputError(
             f"{path}: the b-value of {name_volumes(bad)} is negative or missing; correct the file"
         )
@@ -75,7 +84,6 @@ def _read_bvals(path: Path) -> np.ndarray:
             f"{path}: b-values from {bvals.min():g} to {bvals.max():g} {cause} "
             "(a usual scan has 0 and about 1000 s/mm²)"
         )
-    return bvals
 
 
 def _read_vectors(path: Path) -> np.ndarray:
@@ -97,34 +105,12 @@ def _read_numbers(path: Path) -> np.ndarray:
         raise InputError(f"{path}: cannot read it ({error.strerror}); check the path") from None
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as plain text in UTF-8") from None
-    lines = [
-        line.partition("#")[0].replace("−", "-").replace('"', " ").replace(";", " ").split()
-        for line in text.splitlines()
-    ]
-    # "0,5 0,7" can only hold decimal commas; "0,5,7" and "0.5, 0.7" only separating ones.
-    decimal_commas = any(len(words) > 1 for words in lines) and all(
-        _DECIMAL_COMMA.fullmatch(word) for words in lines for word in words
-    )
-    rows: list[list[float]] = []
-    for number, words in enumerate(lines, 1):
-        cells = " ".join(words).replace(",", "." if decimal_commas else " ").split()
-        if not cells:
-            continue
-        rows.append([_number(cell, path, number) for cell in cells])
-        if len(cells) != len(rows[0]):
-            raise InputError(
-                f"{path}: line {number} has {len(cells)} numbers, but the first has "
-                f"{len(rows[0])}; correct the file"
-            )
-    if not rows:
+    # A spreadsheet that parts its cells by semicolons writes decimal commas.
+    text = text.replace(",", "." if ";" in text else " ").replace(";", " ")
+    if not any(line.partition("#")[0].strip() for line in text.splitlines()):
         raise InputError(f"{path}: the file holds no numbers; convert the scan again")
-    return np.array(rows)
-
-
-def _number(cell: str, path: Path, line: int) -> float:
     try:
-        return float(cell)
-    except ValueError:
-        raise InputError(
-            f"{path}: line {line} holds {cell[:20]!r}, which is no number; leave only the numbers"
-        ) from None
+        return np.loadtxt(text.splitlines(), ndmin=2, quotechar='"')
+    except ValueError as error:
+        cause = str(error).partition(";")[0].rstrip(".")
+        raise InputError(f"{path}: not a table of numbers ({cause}); correct the file") from None

@@ -40,7 +40,7 @@ def load_label_images(paths: Sequence[PathLike], like: LabelImages | None = None
         if not is_label_image(path) or (images and is_image(path) != (grid is not None)):
             raise InputError(f"{path}: segmentations must be all NIfTI or all PNG files")
         if is_image(path):
-            volume = _whole_numbers(path, load_volume(path))
+            volume = _whole_numbers(path, load_volume(path, orientation="unknown"))
             grid = grid or volume.grid
             data = _on_grid(path, volume, grid)
             found = list(np.moveaxis(data, 3, 0)) if data.ndim == 4 else [data]

@@ -1,24 +1,60 @@
-"""A diffusion scan with its gradient table, less the volumes that hold no diffusion signal."""
+"""A diffusion scan with its gradient table, which is read in the light of each volume's signal."""
 
 from pathlib import Path
 
 import numpy as np
 
-from fibseg._base.errors import InputError, warn
-from fibseg.data.gradients import B0_MAX, Gradients
+from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg.data.gradients import B0_MAX, Gradients, GradientTable, brain_diffusivity, name_volumes
 from fibseg.data.scan import Scan, is_signal
-from fibseg.data.volume import Volume
-from fibseg.io.bids import find_table
-from fibseg.io.gradients import fsl_axes, load_gradients, name_volumes
-from fibseg.io.images import PathLike, load_grid, load_shape, load_values, states_sides
+from fibseg.io.bids import find_gradients
+from fibseg.io.gradients import load_table
+from fibseg.io.images import (
+    PathLike,
+    image_files,
+    image_stem,
+    is_dwi,
+    load_grid,
+    load_shape,
+    load_values,
+)
 
+_B0_MAX_IN_NEED = 100  # s/mm²; HCP's 7T scans have no b below 55
+_FAR_OFF_UNIT = 0.05
+_ZERO_LENGTH = 0.01
 _TISSUE_DIFFUSIVITY = 0.0007  # mm²/s
 _BLANK = -1000.0  # the level of a volume without signal: below every logarithm
+_B0S_AGREE = 0.3  # as a logarithm; drift stays under a third of this
+
+
+def is_scan(path: PathLike) -> bool:
+    """Tell a diffusion scan from the other 4D images in its folder, such as HCP's ``grad_dev``.
+
+    An image whose table is missing or faulty counts as a scan, so that its fault is reported.
+    """
+    path = Path(path)
+    if not is_dwi(path) or image_stem(path).lower().endswith(("grad_dev", "fod")):
+        return False
+    if _fits_its_table(path):
+        return True
+    shared = _table_files(path)
+    others = (other for other in path.parent.iterdir() if other != path)
+    return not shared or not any(
+        is_dwi(other) and _table_files(other) == shared and _fits_its_table(other)
+        for other in others
+    )
 
 
 def load_scan(
-    path: PathLike, *, bval: PathLike | None = None, bvec: PathLike | None = None
+    path: PathLike,
+    *,
+    bval: PathLike | None = None,
+    bvec: PathLike | None = None,
+    orientation: str = "header",
+    b0_max: float = B0_MAX,
+    trust_gradients: bool = False,
 ) -> Scan:
+    """Read a scan with all its shells. The last three keywords are tracking settings."""
     path = Path(path)
     shape = load_shape(path)
     if len(shape) == 3:
@@ -26,27 +62,59 @@ def load_scan(
             f"{path}: a 3D image ({'×'.join(map(str, shape))}) is no diffusion scan; "
             "choose the 4D one, of at least 7 volumes"
         )
-    bval = Path(bval) if bval else find_table(path, "bval")
-    bvec = Path(bvec) if bvec else find_table(path, "bvec")
-    grid = load_grid(path)
-    gradients = load_gradients(bval, bvec, grid.affine, shape[3])
+    bval, bvec = find_gradients(path, bval, bvec)
+    grid = load_grid(path, orientation=orientation)
+    table = load_table(bval, bvec, grid.affine, shape[3])
+    b0_max = _b0_limit(table, b0_max, bval)
+    gradients = _normalised(table, table.bvals, b0_max)
     _need_six_directions(gradients, bvec)
     data = load_values(path)
-    levels = _signal_levels(data)
+    levels = signal_levels(data)
+    gradients = _settle_lengths(table, b0_max, levels, bvec)
     gradients, kept = _settle_undirected(gradients, levels, bvec)
     if 0 < (blank := levels == _BLANK).sum() < len(blank):
-        warn(f"{path.name}: no signal in {name_volumes(blank)}; left out of the fit")
+        warn(f"{path.name}: no signal in {_named(blank)}; left out of the fit")
         kept &= ~blank
-        _need_six_directions(gradients.take(kept), bvec)
+    _need_six_directions(gradients.take(kept), bvec)
     if not gradients.is_b0[kept].any():
         raise InputError(
-            f"{bval}: none of the {kept.sum()} volumes is a b0 (b up to {B0_MAX}; the lowest is "
-            f"{gradients.bvals[kept].min():g}); add the scan's b0 volume"
+            f"{bval}: none of the {kept.sum()} volumes is a b0 (b up to {b0_max:g}; the lowest is "
+            f"{gradients.bvals[kept].min():g}); add the scan's b0 volume, or raise --b0-max"
         )
-    _check_b0_is_brightest(gradients, levels, kept, bval)
+    if not blank.all() and not trust_gradients:
+        kept &= ~_unsound_b0s(gradients, levels, kept, bval)
     _tell_shells(gradients.take(kept), bval)
-    image = Volume(data if kept.all() else _keep_in_place(data, kept), grid.affine)
-    return Scan(image, gradients.take(kept), fsl_axes(grid.affine), path.name, states_sides(path))
+    files = tuple(dict.fromkeys([*image_files(path), bval, bvec]))
+    return Scan(grid.filled(data), gradients, table.axes, path.name, files=files).keeping(kept)
+
+
+def signal_levels(data: np.ndarray) -> np.ndarray:
+    """Return the logarithm of each volume's median signal in the head."""
+    stride = max(1, round((np.prod(data.shape[:3]) / 20_000) ** (1 / 3)))
+    sample = data[::stride, ::stride, ::stride].reshape(-1, data.shape[3]).astype(float)
+    sample = np.where(is_signal(sample), sample, 0)
+    typical = np.median(sample, axis=1)
+    medians = np.median(sample[typical >= min(typical.mean(), typical.max())], axis=0)
+    return np.log(medians, out=np.full_like(medians, _BLANK), where=medians > 0)
+
+
+def _table_files(path: Path) -> tuple[Path, Path] | None:
+    try:
+        return find_gradients(path)
+    except InputError:
+        return None
+
+
+def _fits_its_table(path: Path) -> bool:
+    try:
+        load_table(*find_gradients(path), np.eye(4), load_shape(path)[3])
+    except InputError:
+        return False
+    return True
+
+
+def _named(marked: np.ndarray) -> str:
+    return name_volumes(np.flatnonzero(marked))
 
 
 def _need_six_directions(gradients: Gradients, bvec: Path) -> None:
@@ -57,14 +125,65 @@ def _need_six_directions(gradients: Gradients, bvec: Path) -> None:
         )
 
 
-def _signal_levels(data: np.ndarray) -> np.ndarray:
-    """Return the logarithm of each volume's median signal in the head."""
-    stride = max(1, round((np.prod(data.shape[:3]) / 20_000) ** (1 / 3)))
-    sample = data[::stride, ::stride, ::stride].reshape(-1, data.shape[3]).astype(float)
-    sample = np.where(is_signal(sample), sample, 0)
-    typical = np.median(sample, axis=1)
-    medians = np.median(sample[typical >= min(typical.mean(), typical.max())], axis=0)
-    return np.log(medians, out=np.full_like(medians, _BLANK), where=medians > 0)
+def _b0_limit(table: GradientTable, b0_max: float, bval: Path) -> float:
+    if b0_max == B0_MAX < table.bvals.min() <= _B0_MAX_IN_NEED:
+        b0_max = _B0_MAX_IN_NEED
+    if (raised := (table.bvals > B0_MAX) & (table.bvals <= b0_max)).any():
+        warn(
+            f"{bval.name}: b = {table.bvals[raised].max():g} in {_named(raised)} is used as a b0; "
+            "--b0-max sets the limit"
+        )
+    return b0_max
+
+
+def _normalised(table: GradientTable, bvals: np.ndarray, b0_max: float) -> Gradients:
+    """A weighted volume that has no direction keeps a zero vector."""
+    bvals = np.where(bvals <= b0_max, 0, bvals)
+    lengths = np.linalg.norm(table.vectors, axis=1)
+    directed = (bvals > 0) & np.isfinite(lengths) & (lengths > _ZERO_LENGTH)
+    unit = np.zeros_like(table.vectors)
+    unit[directed] = table.vectors[directed] / lengths[directed, None]
+    return Gradients(bvals, unit).turned(table.axes)
+
+
+def _settle_lengths(
+    table: GradientTable, b0_max: float, levels: np.ndarray, bvec: Path
+) -> Gradients:
+    """Scale b by a vector's squared length, unless the signal shows that b is right as stated."""
+    stated = _normalised(table, table.bvals, b0_max)
+    lengths = np.linalg.norm(table.vectors, axis=1)
+    far_off = stated.vectors.any(axis=1) & (np.abs(lengths - 1) > _FAR_OFF_UNIT)
+    if not far_off.any():
+        return stated
+    scaled = _normalised(table, table.bvals * np.where(far_off, lengths**2, 1), b0_max)
+    usable = (stated.vectors.any(axis=1) | stated.is_b0) & (levels != _BLANK)
+    scales = not _explains_better(stated.take(usable), scaled.take(usable), levels[usable])
+    verdict = (
+        "their b-values were scaled by the length squared, which the signal bears out"
+        if scales
+        else "they were only normalised, as the signal fits the stated b-values"
+    )
+    warn(
+        f"{bvec.name}: the vectors of {_named(far_off)} are far off unit length "
+        f"({lengths[far_off].min():.2f} to {lengths[far_off].max():.2f}); {verdict}"
+    )
+    return scaled if scales else stated
+
+
+def _explains_better(first: Gradients, second: Gradients, levels: np.ndarray) -> bool:
+    """Tell whether the first b-values fit the volumes' levels better than the second."""
+    if not first.is_b0.any() or first.is_b0.all():
+        return False
+    loss = np.median(levels[first.is_b0]) - levels
+    misfits, strangeness = [], []
+    for gradients in (first, second):
+        usual = gradients.bvals * brain_diffusivity(gradients.bvals)
+        design = gradients.dyads * usual[:, None]
+        misfits.append(np.std(loss - design @ np.linalg.lstsq(design, loss)[0]) + 0.02)
+        strangeness.append(np.abs(np.log((loss.clip(0) + 0.05) / (usual + 0.05))).mean())
+    # Where all vectors are equally short, both fit alike, and only a brain's diffusivity tells.
+    clear = max(misfits) > 2 * min(misfits)
+    return bool(misfits[0] < misfits[1] if clear else strangeness[0] < strangeness[1])
 
 
 def _settle_undirected(
@@ -89,22 +208,39 @@ def _settle_undirected(
         (traces, "the signal is not that of a b0, so it is left out as a trace image"),
     ):
         if marked.any():
-            warn(f"{bvec.name}: b > 0 with a zero vector in {name_volumes(marked)}; {verdict}")
+            warn(f"{bvec.name}: b > 0 with a zero vector in {_named(marked)}; {verdict}")
     return Gradients(np.where(true_b0, 0, gradients.bvals), gradients.vectors), ~traces
 
 
-def _check_b0_is_brightest(
+def _unsound_b0s(
     gradients: Gradients, levels: np.ndarray, kept: np.ndarray, bval: Path
-) -> None:
+) -> np.ndarray:
+    """Mark the b0s that are far darker or brighter than a sound one. Stop if none is sound."""
+    b0s = kept & gradients.is_b0
     weighted = kept & (gradients.bvals >= 300)  # below, the loss of signal is within drift
     if not weighted.any():
-        return
-    brightest = np.flatnonzero(weighted)[levels[weighted].argmax()]
-    if (dark := kept & gradients.is_b0 & (levels < levels[brightest])).any():
-        warn(
-            f"{bval.name}: the b0 in {name_volumes(dark)} is darker than the weighted volume "
-            f"{brightest}, so the tensors may be wrong; check that the table has the scan's order"
+        return np.zeros_like(kept)
+    shells = gradients.shells
+    lowest = weighted & (shells == shells[weighted].min())
+    b, level = np.median(gradients.bvals[lowest]), np.median(levels[lowest])
+    bright = b0s & (levels > np.percentile(levels[lowest], 75) + 0.1)
+    if not bright.any():
+        brightest = np.flatnonzero(kept)[levels[kept].argmax()]
+        raise MissingFact(
+            f"{bval}: the b0 in {_named(b0s)} is no brighter than the weighted volumes, of which "
+            f"volume {brightest} is the brightest; use the table made with this scan, in its "
+            "order, or go on regardless with --trust-gradients",
+            "The volume that the table calls unweighted is too dark, so the table is probably "
+            "out of order, and the fibers would be wrong. Use it regardless?",
+            {"Use the table as it is": {"trust_gradients": True}},
         )
+    # Drift leaves sound b0s alike. The one that suits a brain best speaks for them.
+    expected = level + b * brain_diffusivity(b)
+    sound = levels[bright][np.abs(levels[bright] - expected).argmin()]
+    if (unsound := b0s & (~bright | (np.abs(levels - sound) > _B0S_AGREE))).any():
+        how = "darker" if (levels[unsound] < sound).all() else "brighter or darker"
+        warn(f"{bval.name}: the b0 in {_named(unsound)} is far {how} than a sound one; left out")
+    return unsound
 
 
 def _tell_shells(gradients: Gradients, bval: Path) -> None:
@@ -116,10 +252,3 @@ def _tell_shells(gradients: Gradients, bval: Path) -> None:
         )
         rest = f"; b = {left_out} is left out, as the tensor model fails there" if left_out else ""
         warn(f"{bval.name}: several shells; the tensors are fitted to b = {fitted}{rest}")
-
-
-def _keep_in_place(data: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    """Move the kept volumes to the front, since a copy of a large scan could fill memory."""
-    for place, volume in enumerate(np.flatnonzero(kept)):
-        data[..., place] = data[..., volume]
-    return data[..., : kept.sum()]

@@ -10,26 +10,60 @@ from fibseg._base.errors import InputError, collect_warnings, warn
 from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Sphere
-from fibseg.data.scan import Scan
+from fibseg.data.scan import ReversedSeries, Scan
 from fibseg.data.volume import Volume
-from fibseg.diffusion.gradient_check import Incoherent, check_table
-from fibseg.diffusion.mask import brain_mask
+from fibseg.diffusion.correction import correct_scan
+from fibseg.diffusion.orientations import Orientations, fit_orientations
+from fibseg.diffusion.quality import Quality
 from fibseg.diffusion.settings import TrackingSettings
-from fibseg.diffusion.tensors import Tensors, fit_tensors
-from fibseg.diffusion.tracker import shortfall, track_fibers
-from fibseg.io.atomic import staged_folder
-from fibseg.io.images import PathLike, load_mask, save_volume
+from fibseg.diffusion.tensors import Tensors
+from fibseg.diffusion.tracker import (
+    orientation_shortfall,
+    shortfall,
+    track_fibers,
+    track_orientations,
+)
+from fibseg.io.atomic import staged_file, staged_folder
+from fibseg.io.gradients import fsl_axes
+from fibseg.io.images import PathLike, image_files, load_mask, save_volume
+from fibseg.io.reversed_series import find_partner, load_reversed
 from fibseg.io.scans import load_scan
 from fibseg.io.tractograms import save_fibers
 
 TRACKS = "tracks.trx"
 
-_LIVING_BRAIN_MD = 0.00025, 0.0025  # mm²/s, with room for a high b and for wide ventricles
+_DESCRIPTIONS = {
+    "tensor": "tensor: xx xy yy xz yz zz in RAS+ axes, mm^2/s",
+    "tensor_mrtrix": "tensor for MRtrix3: xx yy zz xy xz yz in RAS+ axes, mm^2/s",
+    "tensor_fsl": "tensor for FSL: xx xy xz yy yz zz in the bvec file's axes, mm^2/s",
+    "fod": "fiber orientations: MRtrix3's spherical harmonics in RAS+ axes",
+}
+_BRAIN_LENGTH_MM = 170
 
 
 @dataclass(frozen=True, eq=False)
 class Tracking:
-    """The fibers and maps of a scan. With no fibers, the last warning names the likely cause."""
+    """The fibers and maps of a scan. With no fibers, the last warning names the likely cause.
+
+    Attributes
+    ----------
+    fibers
+        The fibers, in the scan's RAS+ millimetres.
+    maps
+        The images by name, such as ``"fa"``, ``"b0"`` and ``"mask"``.
+    settings
+        The settings that were used.
+    warnings
+        What was done to the scan, and what the user should know.
+    scan, tensors
+        The corrected scan with all its shells, and the tensors fitted to it.
+    orientations
+        The fiber orientations by CSD, if that model was chosen.
+    quality
+        Figures of the scan's quality, and sentences on what was and was not corrected.
+    inputs
+        Every file that was read.
+    """
 
     fibers: Fibers
     maps: dict[str, Volume]
@@ -37,6 +71,9 @@ class Tracking:
     warnings: list[str]
     scan: Scan
     tensors: Tensors
+    orientations: Orientations | None
+    quality: Quality
+    inputs: tuple[Path, ...]
 
 
 def track(
@@ -72,20 +109,48 @@ def track_scan(
     bvec: PathLike | None = None,
     mask: PathLike | None = None,
     seed_mask: PathLike | None = None,
+    reverse: PathLike | None = "auto",
     settings: TrackingSettings | None = None,
 ) -> Tracking:
+    """Check, correct and track a scan. Nothing is written.
+
+    ``reverse`` is the series of reversed phase encoding, "none", or "auto" to find it by BIDS.
+    """
     settings = settings or TrackingSettings()
     with collect_warnings() as warnings:
-        scan = load_scan(dwi, bval=bval, bvec=bvec)
-        region = load_mask(seed_mask, scan.image.grid) if seed_mask else None
-        given = load_mask(mask, scan.image.grid) if mask else None
-        scan, brain, tensors = _fit(scan, given, settings)
+        scan = load_scan(
+            dwi,
+            bval=bval,
+            bvec=bvec,
+            orientation=settings.orientation,
+            b0_max=settings.b0_max,
+            trust_gradients=settings.trust_gradients,
+        )
+        grid = scan.image.grid
+        region = load_mask(seed_mask, grid) if seed_mask else None
+        given = load_mask(mask, grid) if mask else None
+        partner = _partner(dwi, reverse, scan)
+        corrected = correct_scan(scan, settings, given, partner)
+        scan, brain, tensors = corrected.scan, corrected.brain, corrected.tensors
+        settings = _sized_to(brain, scan, settings)
         maps = tensors.maps(extra=settings.extra_maps) | {"mask": brain, "b0": scan.b0}
-        fibers = track_fibers(tensors, settings, region)
-        fibers.sides_known = scan.sides_known
+        maps |= _tensor_for(settings.tensor_for, tensors)
+        orientations = None
+        if settings.model == "csd" and len(tensors.fa):
+            orientations = fit_orientations(scan, brain, tensors)
+            maps["fod"] = replace(orientations.image, space=grid.space)
+            probabilistic = settings.probabilistic
+            fibers = track_orientations(orientations, settings, region, probabilistic=probabilistic)
+        else:
+            fibers = track_fibers(tensors, settings, region)
+        fibers.grid = grid
         if len(fibers) < settings.fibers:
-            warn(f"{scan.name}: {_too_few(fibers, tensors, settings, region)}")
-    return Tracking(fibers, maps, settings, warnings, scan, tensors)
+            warn(f"{scan.name}: {_too_few(fibers, orientations or tensors, settings, region)}")
+    masks = [file for each in (mask, seed_mask) if each for file in image_files(each)]
+    inputs = tuple(dict.fromkeys([*scan.files, *masks, *(partner.files if partner else ())]))
+    return Tracking(
+        fibers, maps, settings, warnings, scan, tensors, orientations, corrected.quality, inputs
+    )
 
 
 def write_tracking(tracking: Tracking, folder: PathLike, *, prefix: str = "") -> dict[str, Path]:
@@ -94,9 +159,15 @@ def write_tracking(tracking: Tracking, folder: PathLike, *, prefix: str = "") ->
 
     def write(name: str | None) -> None:
         if name is not None:
-            save_volume(tracking.maps[name], paths[name], sides_known=tracking.fibers.sides_known)
+            save_volume(
+                tracking.maps[name],
+                paths[name],
+                description=_DESCRIPTIONS.get(name, ""),
+                sources=tracking.inputs,
+            )
         elif len(tracking.fibers):
-            save_fibers(tracking.fibers, Path(folder) / f"{prefix}{TRACKS}")
+            with staged_file(Path(folder) / f"{prefix}{TRACKS}", sources=tracking.inputs) as file:
+                save_fibers(tracking.fibers, file)
 
     thread_map(write, [None, *paths], "Writing maps and fibers")
     return paths
@@ -117,65 +188,53 @@ def track_more(
     return fibers
 
 
-def _fit(
-    scan: Scan, mask: Volume | None, settings: TrackingSettings
-) -> tuple[Scan, Volume, Tensors]:
-    """Return the scan after the chosen corrections, its brain mask and its tensors."""
-    raw, brain = scan, mask or brain_mask(scan)
-    tensors = fit_tensors(scan, brain)
-    if not len(tensors.fa):
-        return scan, brain, tensors
-    _check_diffusivity(scan, tensors)
-    # The table comes first: a flip and the turns of motion correction do not commute.
-    scan = _check_gradients(scan, tensors, settings.fix_gradients)
-    if settings.denoise or settings.correct_motion:
-        from fibseg.diffusion import preprocessing  # slow to import
-
-        if settings.denoise:
-            scan = preprocessing.denoise(scan, brain)
-        if settings.correct_motion:
-            scan = preprocessing.correct_motion(scan)
-            brain = mask or brain_mask(scan)
-    return scan, brain, tensors if scan is raw else fit_tensors(scan, brain)
+def _partner(dwi: PathLike, reverse: PathLike | None, scan: Scan) -> ReversedSeries | None:
+    if reverse == "none":
+        return None
+    path = find_partner(dwi) if reverse in ("auto", None) else reverse
+    if path and path != reverse:
+        warn(f"{scan.name}: {Path(path).name} is used as its reversed series, against distortion")
+    return load_reversed(path, dwi, scan.image.grid) if path else None
 
 
-def _check_diffusivity(scan: Scan, tensors: Tensors) -> None:
-    low, high = _LIVING_BRAIN_MD
-    if not low < (md := np.median(tensors.values.mean(axis=1))) < high:
-        warn(
-            f"{scan.name}: the median MD is {md:.2g} mm²/s, where a living brain has about 0.0008; "
-            "check that the b-values are this scan's, in s/mm²"
-        )
-
-
-def _check_gradients(scan: Scan, tensors: Tensors, apply: bool) -> Scan:
-    fix = check_table(tensors, scan.table_axes)
-    if fix is None:
-        return scan
-    if isinstance(fix, Incoherent):
-        warn(
-            f"{scan.name}: the fibers hardly hang together, and no flip or swap of the gradient "
-            "table mends that; check that the table is this scan's and in its order, or denoise"
-        )
-        return scan
-    evidence = f"fibers run {fix.gain:.1f} times as far"
-    if not apply:
-        warn(
-            f"{scan.name}: the gradient table looks wrong: {evidence} with the fix '{fix}' to the "
-            "bvec file; do not trust these fibers, and track again with --fix-gradients"
-        )
-        return scan
-    # A mirrored image and a flipped table look alike to the check.
+def _sized_to(brain: Volume, scan: Scan, settings: TrackingSettings) -> TrackingSettings:
+    """Shrink the lengths that are at their defaults to a small animal's brain."""
+    if scan.head_scale == 1 or not brain.data.any():
+        return settings
+    length = ((np.ptp(np.argwhere(brain.data), axis=0) + 1) * brain.grid.voxel_size).max()
+    share, usual = max(length / _BRAIN_LENGTH_MM, 0.01), TrackingSettings()
+    names = [
+        n for n in ("step", "min_length", "max_length") if getattr(settings, n) == getattr(usual, n)
+    ]
+    sized = {name: float(f"{getattr(usual, name) * share:.2g}") for name in names}
+    if sized.get("max_length", np.inf) < 2 * sized.get("min_length", settings.min_length):
+        del sized["max_length"]
+    settings = settings.replace(**sized)
     warn(
-        f"{scan.name}: the fix '{fix}' was applied to the gradient table, as {evidence} with it; "
-        "if it was the image that had been flipped, its sides are wrong, so check them"
+        f"{scan.name}: the brain is only {length:.0f} mm long, so fibers of "
+        f"{settings.min_length:g} to {settings.max_length:g} mm are tracked in steps of "
+        f"{settings.step:g} mm; to cluster them, "
+        f"set --threshold to {share:.2g} times what suits a person's brain"
     )
-    turn = scan.table_axes @ fix.matrix @ scan.table_axes.T
-    return replace(scan, gradients=scan.gradients.turned(turn))
+    return settings
+
+
+def _tensor_for(program: str, tensors: Tensors) -> dict[str, Volume]:
+    if program == "none":
+        return {}
+    order = [0, 2, 5, 1, 3, 4]
+    if program == "fsl":
+        order, tensors = [0, 1, 3, 2, 4, 5], tensors.turned(fsl_axes(tensors.inside.affine).T)
+    return {f"tensor_{program}": tensors.image(tensors.lower_triangle[:, order])}
 
 
 def _too_few(
-    fibers: Fibers, tensors: Tensors, settings: TrackingSettings, region: Sphere | Volume | None
+    fibers: Fibers,
+    model: Tensors | Orientations,
+    settings: TrackingSettings,
+    region: Sphere | Volume | None,
 ) -> str:
     count = f"only {len(fibers):,} of {settings.fibers:,}" if len(fibers) else "no"
-    return f"{count} fibers could be tracked: {shortfall(tensors, settings, region)}"
+    if isinstance(model, Orientations):
+        return f"{count} fibers could be tracked: {orientation_shortfall(model, settings, region)}"
+    return f"{count} fibers could be tracked: {shortfall(model, settings, region)}"

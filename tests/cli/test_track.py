@@ -59,13 +59,15 @@ def test_with_no_fibers_the_maps_are_written_and_no_earlier_fibers_stay(cli, tmp
     assert names(tmp_path / "out") == MAPS
 
 
-def test_a_scan_without_orientation_warns_once_and_its_maps_state_none(cli, tmp_path):
-    scan = write_scan(tmp_path)
+def test_a_scan_without_orientation_stops_until_it_is_given(cli, tmp_path):
+    scan, out = write_scan(tmp_path), tmp_path / "out"
     image = nib.Nifti1Image(signal(), None)
     image.header.set_zooms((2, 2, 2, 1))
     nib.save(image, scan)
-    result = cli("track", scan, "-o", tmp_path / "out", "--fibers", 5)
+    result = cli("track", scan, "-o", out, "--fibers", 5)
+    assert (result.status, out.exists()) == (2, False)
+    assert "--orientation" in result.err
+    result = cli("track", scan, "-o", out, "--fibers", 5, "--orientation", "las")
     assert result.status == 0
-    assert result.err.count("dwi.nii: neither sform nor qform is set") == 1
-    header = nib.load(tmp_path / "out" / "fa.nii.gz").header
-    assert header["sform_code"] == header["qform_code"] == 0
+    assert result.err.count("taken to run LAS") == 1
+    np.testing.assert_allclose(nib.load(out / "tensor.nii.gz").dataobj[1, 2, 3], LOWER, rtol=1e-4)

@@ -3,6 +3,7 @@ import pytest
 
 from fibseg import InputError, Volume
 from fibseg.diffusion.align import align_rigid
+from fibseg.io.dicom import open_study
 from tests.scans import LAS, SHAPE, mean_shift, phantom, real, rigid
 
 
@@ -15,13 +16,39 @@ def test_a_moved_t1_returns_to_the_b0(moved):
     assert mean_shift(found @ moved, phantom().fibers.points) < 0.3
 
 
-def test_a_real_head_in_another_contrast_is_found_from_afar(data):
-    scan, mask, tensors = real(data, "siemens_sagittal_20dir")
-    # White matter bright and fluid dark, as in a T1.
-    t1 = tensors.image((0.5 + tensors.fa) * np.exp(-1000 * tensors.values.mean(axis=1)))
-    moved = rigid([12, -6, 8], [-30, 25, 60])
-    found = align_rigid(Volume(t1.data, moved @ t1.affine), scan.b0)
-    assert mean_shift(found @ moved, mask.grid.to_world(np.argwhere(mask.data))) < 1
+@pytest.fixture(scope="module")
+def visit(data):
+    """A real T1 under strong shading, the b0 and brain of the same visit, and their alignment."""
+    with open_study(data / "dicom" / "siemens_xa30_study.zip") as study:
+        t1 = study.volume(study.get("5"))
+    scan, mask, _ = real(data, "siemens_xa30_20dir")
+    return t1, scan.b0, mask.grid.to_world(np.argwhere(mask.data)), align_rigid(t1, scan.b0)
+
+
+def test_a_real_t1_stays_near_where_the_scanner_put_it(visit):
+    _, _, brain, found = visit
+    assert mean_shift(found, brain) < 3  # distortion shifts the b0 by about 2 mm
+
+
+@pytest.mark.parametrize(
+    ("form", "moved", "error"),
+    [
+        ("t1", rigid([9, -9, 8], [-18, 20, 13]), 0.3),
+        ("t2", rigid([-14, 3, 4], [10, -5, -27]), 1),
+        ("ct", rigid([3, 12, -8], [25, 10, 12]), 2),
+    ],
+)
+def test_real_anatomy_returns_to_the_same_place(visit, form, moved, error):
+    t1, b0, brain, first = visit
+    values = t1.data / t1.data.max()
+    if form == "t2":
+        values = np.where(values > 0.03, 1 - values, 0)
+    elif form == "ct":  # what is dark in a T1 passes for bone, and the brain is nearly even
+        values = np.where(
+            values > 0.03, np.interp(values, [0.03, 0.07, 0.25, 1], [1000, 10, 40, -50]), -1000
+        )
+    found = align_rigid(Volume(values, moved @ t1.affine), b0)
+    assert mean_shift(np.linalg.inv(first) @ found @ moved, brain) < error
 
 
 @pytest.mark.parametrize("values", [np.ones(SHAPE), np.ones((9, 9, 1)), np.ones((*SHAPE, 3))])

@@ -4,7 +4,7 @@ from dipy.io.gradients import read_bvals_bvecs
 
 from fibseg import FibsegWarning, InputError
 from fibseg.io.bids import find_gradients
-from fibseg.io.gradients import load_gradients
+from fibseg.io.gradients import load_table
 from fibseg.io.scans import load_scan
 from tests.scans import BVALS, BVECS, LAS, assert_true_tensor, signal, write_scan
 
@@ -42,37 +42,48 @@ def test_every_way_to_write_a_table_gives_the_same_tensor(tmp_path, style, colum
 def test_real_tables_read_as_in_dipy(data, name):
     files = [data / "gradients" / f"{name}.{kind}" for kind in ("bval", "bvec")]
     bvals, bvecs = read_bvals_bvecs(*map(str, files))
-    gradients = load_gradients(*files, LAS, len(bvals))
-    weighted = bvals > 50
-    assert (gradients.is_b0 == ~weighted).all()
-    assert not gradients.vectors[~weighted].any()
-    np.testing.assert_allclose(gradients.bvals[weighted], bvals[weighted])
-    np.testing.assert_allclose(gradients.vectors[weighted], bvecs[weighted] * [-1, 1, 1], atol=1e-3)
-    assert gradients.independent_directions == 6
+    table = load_table(*files, LAS, len(bvals))
+    np.testing.assert_allclose(table.bvals, bvals)
+    np.testing.assert_allclose(table.vectors @ table.axes.T, bvecs * [-1, 1, 1])
 
 
 def test_vectors_slightly_off_unit_length_are_normalised_in_silence(tmp_path):
     assert_true_tensor(write_scan(tmp_path, data=signal(), bvecs=BVECS * 1.02))
 
 
-def test_vectors_far_off_unit_length_are_listed(tmp_path):
-    bvecs = BVECS.copy()
-    bvecs[[3, 7]] *= 0.7
-    with pytest.warns(FibsegWarning, match=r"volumes 3, 7 \(counted from 0\) are far off"):
-        assert_true_tensor(write_scan(tmp_path, data=signal(), bvecs=bvecs))
+@pytest.mark.parametrize("short", [[3, 7], list(range(1, 13))])
+@pytest.mark.parametrize("lower_b", [True, False])
+def test_the_signal_tells_whether_a_short_vector_stands_for_a_lower_b(tmp_path, short, lower_b):
+    bvals, bvecs = BVALS.copy(), BVECS.copy()
+    bvecs[short] *= 0.71
+    bvals[short] /= 0.71**2 if lower_b else 1
+    verdict = "scaled by the length squared" if lower_b else "only normalised"
+    with pytest.warns(FibsegWarning, match=f"volumes {short[0]}, {short[1]}.* far off .*{verdict}"):
+        assert_true_tensor(write_scan(tmp_path, data=signal(), bvals=bvals, bvecs=bvecs))
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_table_of_mrtrix_is_in_world_axes(tmp_path, named):
+    path = write_scan(tmp_path, data=signal(), bvecs=BVECS[::-1])
+    table = tmp_path / ("grad.b" if named else "dwi.b")
+    np.savetxt(table, np.c_[BVECS * [-1, 1, 1], BVALS], header="command_history: mrinfo")
+    if not named:
+        (tmp_path / "dwi.bval").unlink()
+        (tmp_path / "dwi.bvec").unlink()
+    assert_true_tensor(path, bvec=table if named else None)
 
 
 @pytest.mark.parametrize(
     ("kind", "content", "cause"),
     [
         ("bval", b"", "no numbers"),
-        ("bval", b"b-values\n0 1000", "line 1 holds 'b-values'"),
+        ("bval", b"b-values\n0 1000", "not a table of numbers.*'b-values'"),
         ("bval", b"0 1000\n0 1000\n", "2 rows of 2 numbers are no b-values"),
         ("bval", b"0 -1000 nan", "volumes 1, 2 .* negative or missing"),
         ("bval", b"0 0 0", "no diffusion weighting"),
         ("bval", "0 1000".encode("utf-16"), "UTF-8"),
         pytest.param("bval", b"0 " * 600_000, "too large", id="large"),
-        ("bvec", b"0 1 0 0\n0 0 1\n0 0 0 1", "line 2 has 3 numbers, but the first has 4"),
+        ("bvec", b"0 1 0 0\n0 0 1\n0 0 0 1", "columns changed from 4 to 3"),
         ("bvec", b"0 1000 1000 1000", "are no vectors"),
     ],
 )

@@ -7,6 +7,7 @@ import pytest
 from nibabel.affines import from_matvec
 
 from fibseg import FibsegWarning, InputError, Volume
+from fibseg._base.errors import MissingFact
 from fibseg.data.volume import Grid
 from fibseg.io.images import is_dwi, load_grid, load_mask, load_volume, save_volume
 from tests.scans import LAS, SHAPE, rigid, write_scan
@@ -37,14 +38,47 @@ def with_forms(path, sform, qform):
     return path
 
 
-@pytest.mark.parametrize(
-    ("qform", "how"), [(RAS, "on which side is left"), (rigid([0] * 3, [0, 4, 0]) @ LAS, "4.0 mm")]
-)
-def test_the_sform_wins_over_a_qform_that_disagrees(tmp_path, qform, how):
-    with pytest.warns(FibsegWarning, match=f"a.nii: qform and sform disagree .*{how}"):
-        np.testing.assert_allclose(
-            load_grid(with_forms(tmp_path / "a.nii", LAS, qform)).affine, LAS
-        )
+def test_the_sform_wins_over_a_qform_of_the_same_hand(tmp_path):
+    path = with_forms(tmp_path / "a.nii", LAS, rigid([0] * 3, [0, 4, 0]) @ LAS)
+    with pytest.warns(FibsegWarning, match="a.nii: qform and sform disagree .*4.0 mm"):
+        np.testing.assert_allclose(load_grid(path).affine, LAS)
+
+
+@pytest.mark.parametrize("forms", [(LAS, RAS), (None, None)])
+def test_open_sides_are_refused_until_the_user_says_how_the_image_lies(tmp_path, forms):
+    path = with_forms(tmp_path / "a.nii", *forms)
+    for load in (load_volume, load_mask):
+        with pytest.raises(InputError, match=r"a\.nii: .*left"):
+            load(path)
+    with pytest.raises(MissingFact, match="--orientation") as stop:
+        load_grid(path, orientation="header")
+    with pytest.warns(FibsegWarning, match="on the user's word"):
+        grids = [load_grid(path, **answer) for answer in stop.value.answers.values()]
+    assert [nib.aff2axcodes(grid.affine) for grid in grids] == [tuple("LAS"), tuple("RAS")]
+
+
+def test_a_word_that_contradicts_a_clear_header_is_refused(tmp_path):
+    with pytest.raises(InputError, match="run LAS, not RAS"):
+        load_grid(with_forms(tmp_path / "a.nii", LAS, LAS), orientation="RAS")
+
+
+@pytest.mark.parametrize(("unit", "factor"), [("meter", 1e-3), ("micron", 1e3), ("meter", 1)])
+def test_a_header_in_other_units_gives_millimetres(tmp_path, unit, factor):
+    image = nib.Nifti1Image(VALUES, np.diag([factor] * 3 + [1]) @ LAS)
+    image.header.set_xyzt_units(unit)
+    nib.save(image, tmp_path / "a.nii")
+    np.testing.assert_allclose(load_grid(tmp_path / "a.nii").affine, LAS, atol=1e-4)
+
+
+def test_a_saved_image_keeps_its_space_and_none_of_its_text(tmp_path):
+    image = nib.Nifti1Image(VALUES, LAS)
+    image.set_sform(LAS, "mni")
+    image.header["descrip"] = image.header["aux_file"] = "Jane Doe"
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"Jane Doe"))
+    nib.save(image, tmp_path / "a.nii")
+    save_volume(load_volume(tmp_path / "a.nii"), tmp_path / "b.nii")
+    assert nib.load(tmp_path / "b.nii").header["sform_code"] == 4
+    assert b"Jane" not in (tmp_path / "b.nii").read_bytes()
 
 
 @pytest.mark.parametrize("forms", [(RAS, None), (None, RAS), (np.diag([0, 0, 0, 1]), RAS)])
@@ -54,10 +88,10 @@ def test_one_usable_form_is_enough(tmp_path, forms):
 
 def test_unknown_sides_are_said_and_stay_unknown_when_saved(tmp_path):
     with pytest.warns(FibsegWarning, match="a.nii: .* sides are unknown"):
-        volume = load_volume(with_forms(tmp_path / "a.nii", None, None))
+        volume = load_volume(with_forms(tmp_path / "a.nii", None, None), orientation="unknown")
     save_volume(volume, tmp_path / "b.nii", sides_known=False)
     with pytest.warns(FibsegWarning, match="b.nii: .* sides are unknown"):
-        assert load_grid(tmp_path / "b.nii").matches(volume.grid)
+        assert load_grid(tmp_path / "b.nii", orientation="unknown").matches(volume.grid)
 
 
 def test_a_mask_on_another_grid_lands_in_the_same_place(tmp_path):
@@ -112,10 +146,13 @@ PACKED = gzip.compress(WHOLE, 0)
         ("a.nii.gz", PACKED[:2000] + b"rot" + PACKED[2003:], "damaged"),
         ("a.nii.gz", WHOLE, "damaged"),
         ("a.nii", b"", "not a NIfTI image"),
-        ("a.mif", b"mrtrix image\n", "not a NIfTI image"),
+        ("a.mif", b"mrtrix image\n", "not an MRtrix image"),
+        ("a.mif", b"mrtrix image\ndim: 2,2,2\nEND\n", "damaged"),
+        ("a.nrrd", b"", "not a NRRD image"),
+        ("a.mgz", b"", "not a NIfTI, MRtrix or NRRD image"),
         ("a.nii", None, "No such file"),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_a_damaged_or_foreign_file_is_refused(tmp_path, name, content, cause):
     if content is not None:

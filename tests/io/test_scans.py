@@ -1,16 +1,23 @@
+import shutil
+import subprocess
+
 import nibabel as nib
+import nrrd
 import numpy as np
 import pytest
 
 from fibseg import FibsegWarning, InputError
-from fibseg.io.scans import load_scan
+from fibseg._base.errors import MissingFact
+from fibseg.io.scans import is_scan, load_scan
 from tests.scans import (
     BVALS,
     BVECS,
     LAS,
     REAL,
+    SHAPE,
     assert_true_tensor,
     directions,
+    rigid,
     signal,
     write_scan,
 )
@@ -89,10 +96,96 @@ def test_blank_volumes_are_left_out(tmp_path):
         assert_true_tensor(path)
 
 
-def test_a_table_in_another_order_than_the_scan_is_noticed(tmp_path):
+def test_a_b0_that_is_not_where_the_table_says_stops_the_scan(tmp_path):
     path = write_scan(tmp_path, data=np.roll(signal(), -1, axis=3))
-    with pytest.warns(FibsegWarning, match="darker than the weighted volume 12"):
+    with pytest.raises(MissingFact, match=r"no brighter .* volume 12 is the brightest") as stop:
         load_scan(path)
+    assert len(load_scan(path, **stop.value.answers.popitem()[1]).gradients) == 13
+
+
+@pytest.mark.parametrize("factor", [0.1, 0.6])
+def test_a_dark_b0_is_left_out_where_a_sound_one_remains(tmp_path, factor):
+    order = [0, *range(13)]
+    data = signal()[..., order]
+    data[..., 0] *= factor
+    path = write_scan(tmp_path, data=data, bvals=BVALS[order], bvecs=BVECS[order])
+    with pytest.warns(FibsegWarning, match="b0 in volume 0 .* far darker"):
+        assert load_scan(path).left_out == (0,)
+        assert_true_tensor(path)
+
+
+def test_a_lowest_b_up_to_100_is_the_b0_and_an_option_sets_the_limit(tmp_path):
+    def with_lowest(b):
+        bvecs = np.vstack([[1, 0, 0], BVECS[1:]])
+        return write_scan(tmp_path, data=signal(), bvals=np.r_[b, BVALS[1:]], bvecs=bvecs)
+
+    with pytest.warns(FibsegWarning, match="b = 60 in volume 0 .* used as a b0"):
+        assert_true_tensor(with_lowest(60))
+    with pytest.raises(InputError, match="--b0-max"):
+        load_scan(with_lowest(150))
+    with pytest.warns(FibsegWarning, match="b = 150"):
+        assert_true_tensor(with_lowest(150), b0_max=150)
+
+
+@pytest.mark.parametrize("name", ["mrtrix.mif.gz", "mrtrix_table.nii.gz", "in_metres.nii.gz"])
+def test_other_forms_of_a_real_scan_read_as_the_clean_one(data, name):
+    clean, other = (load_scan(data / "faults" / file) for file in ("clean.nii.gz", name))
+    assert_same_scan(other, clean)
+
+
+def assert_same_scan(scan, clean):
+    image, true = scan.image.stored_as_ras(), clean.image.stored_as_ras()
+    np.testing.assert_allclose(image.data, true.data, rtol=1e-5)
+    np.testing.assert_allclose(image.affine, true.affine, atol=1e-3)
+    np.testing.assert_allclose(scan.gradients.bvals, clean.gradients.bvals, rtol=1e-3)
+    np.testing.assert_allclose(scan.gradients.vectors, clean.gradients.vectors, atol=1e-4)
+
+
+def oblique_scan(folder):
+    data = signal() * np.random.default_rng(0).uniform(0.9, 1.1, (*SHAPE, 13)).astype(np.float32)
+    affine = rigid([20, 5, -30], [1, 2, 3]) @ LAS @ np.diag([1, 1.2, 1.5, 1])
+    return write_scan(folder, data=data, affine=affine)
+
+
+@pytest.mark.skipif(not shutil.which("mrconvert"), reason="needs MRtrix3")
+@pytest.mark.parametrize("strides", ["-1,2,3,4", "3,-4,-2,1", "-2,3,1,-4"])
+def test_a_mif_of_any_layout_reads_as_its_nifti(tmp_path, strides):
+    path, mif = oblique_scan(tmp_path), tmp_path / "scan.mif"
+    table = ["-fslgrad", tmp_path / "dwi.bvec", tmp_path / "dwi.bval"]
+    options = ["-quiet", "-strides", strides, "-datatype", "float64be"]
+    subprocess.run(["mrconvert", *options, *table, path, mif], check=True)
+    assert_same_scan(load_scan(mif), load_scan(path))
+
+
+@pytest.mark.parametrize("name", ["scan.nrrd", "scan.nhdr"])
+def test_a_nrrd_has_its_frame_in_columns_and_its_b_in_the_lengths(tmp_path, name):
+    clean = load_scan(oblique_scan(tmp_path))
+    clean.gradients.bvals[5] = 250
+    lps, frame = np.diag([-1, -1, 1]), rigid([40, -10, 25], [0, 0, 0])[:3, :3]
+    vectors = clean.gradients.vectors @ lps @ frame * np.sqrt(clean.gradients.bvals / 1000)[:, None]
+    header = {
+        "space": "left-posterior-superior",
+        "space directions": np.vstack([np.full(3, np.nan), (lps @ clean.image.affine[:3, :3]).T]),
+        "space origin": lps @ clean.image.affine[:3, 3],
+        "kinds": ["list", "domain", "domain", "domain"],
+        "measurement frame": frame.T,
+        "DWMRI_b-value": "1000",
+    } | {f"DWMRI_gradient_{n:04}": " ".join(map(str, row)) for n, row in enumerate(vectors)}
+    nrrd.write(str(tmp_path / name), np.moveaxis(clean.image.data, 3, 0), header)
+    with pytest.warns(FibsegWarning, match="several shells"):
+        scan = load_scan(tmp_path / name)
+    assert_same_scan(scan, clean)
+    assert len(scan.files) == 1 + name.endswith("nhdr")
+
+
+def test_a_scan_is_told_from_the_other_4d_images_of_its_folder(tmp_path):
+    write_scan(tmp_path, name="data.nii")
+    for kind in ("bval", "bvec"):
+        (tmp_path / f"data.{kind}").rename(tmp_path / f"{kind}s")
+    for name in ("grad_dev.nii", "peaks.nii"):
+        nib.save(nib.Nifti1Image(signal()[..., :9], LAS), tmp_path / name)
+    write_scan(tmp_path, data=signal()[..., :9], name="faulty.nii")
+    assert {path.name for path in tmp_path.iterdir() if is_scan(path)} == {"data.nii", "faulty.nii"}
 
 
 IN_A_PLANE = BVECS * [1, 1, 0] / np.maximum(np.hypot(*BVECS.T[:2]), 1e-9)[:, None]

@@ -1,4 +1,5 @@
-import warnings
+import shutil
+import subprocess
 from itertools import permutations, product
 
 import nibabel as nib
@@ -9,10 +10,12 @@ import fibseg
 from fibseg import FibsegWarning, InputError, Sphere, Volume
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.images import save_volume
-from fibseg.workflow.tracking import track_more
-from tests.scans import BVALS, LAS, MAIN, REAL, SHAPE, fitted, phantom, rigid, signal, write_scan
+from fibseg.workflow.tracking import track_more, track_scan, write_tracking
+from tests.scans import BVALS, BVECS, LAS, MAIN, SHAPE, fitted, phantom, rigid, signal, write_scan
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
+
+FEW = TrackingSettings(fibers=10)
 
 
 def stored_otherwise(image, bvecs, order, signs):
@@ -60,33 +63,73 @@ def test_a_real_scan_stored_otherwise_gives_the_same_mask_and_fibers(data, tmp_p
     np.testing.assert_allclose(second.fibers.points, first.fibers.points, atol=0.01)
 
 
-@pytest.mark.parametrize(
-    ("name", "rows", "signs", "fix"),
-    [(REAL[1], [0, 1, 2], [-1, 1, 1], "flip x"), (REAL[2], [0, 2, 1], [1, 1, 1], "swap y and z")],
-)
-def test_a_wrong_table_is_named_and_can_be_fixed(data, tmp_path, name, rows, signs, fix):
-    path, bvec = data / "dwi" / name / "dwi.nii.gz", tmp_path / "wrong.bvec"
-    np.savetxt(bvec, np.loadtxt(path.with_name("dwi.bvec")).T[:, rows] * signs)
-    true = fitted(path)[2].maps()["tensor"].data
-    with pytest.warns(FibsegWarning, match=f"'{fix}'.*--fix-gradients"):
-        wrong = fibseg.track(path, bvec=bvec, fibers=10)
-    assert fix in wrong.warnings[0]
-    assert not np.allclose(wrong.maps["tensor"].data, true, atol=1e-5)
-    with pytest.warns(FibsegWarning, match=f"'{fix}' was applied"):
-        fixed = fibseg.track(path, bvec=bvec, fibers=10, fix_gradients=True)
-    np.testing.assert_allclose(fixed.maps["tensor"].data, true, atol=1e-8)
+def test_a_real_scan_with_derived_volumes_gives_the_clean_tensors(data):
+    clean = track_scan(data / "faults" / "clean.nii.gz", settings=FEW)
+    with pytest.warns(FibsegWarning, match="13.*14.*left out"):
+        other = track_scan(data / "faults" / "derived_at_end.nii.gz", settings=FEW)
+    np.testing.assert_allclose(other.maps["fa"].data, clean.maps["fa"].data, atol=1e-5)
+    assert (other.quality.bad_volumes, other.quality.volumes) == ((13, 14), 15)
+    assert "2 of 15 volumes left out" in other.quality.text
+    assert clean.quality.cut_at == ("bottom", "top")
 
 
-def test_a_table_out_of_order_is_noticed_and_not_fixed(data, tmp_path):
-    path, bvec = data / "dwi" / REAL[3] / "dwi.nii.gz", tmp_path / "wrong.bvec"
-    np.savetxt(bvec, np.loadtxt(path.with_name("dwi.bvec"))[:, [0, 12, *range(1, 12)]])
-    with pytest.warns(FibsegWarning, match="hardly hang together"):
-        fibseg.track(path, bvec=bvec, fibers=10, fix_gradients=True)
+def test_maps_keep_the_scans_space_and_the_tensors_order_is_named(tmp_path):
+    path = write_scan(tmp_path)
+    image = nib.Nifti1Image(signal(), LAS)
+    image.set_sform(LAS, "mni")
+    nib.save(image, path)
+    tracking = track_scan(path, settings=FEW)
+    headers = {n: nib.load(file).header for n, file in write_tracking(tracking, tmp_path).items()}
+    assert {int(header["sform_code"]) for header in headers.values()} == {4}
+    assert b"xx xy yy xz yz zz" in headers["tensor"]["descrip"].item()
+    assert {file.name for file in tracking.inputs} == {"dwi.nii", "dwi.bval", "dwi.bvec"}
 
 
-def test_b_values_of_another_scan_are_noticed(tmp_path):
-    with pytest.warns(FibsegWarning, match="median MD is 8e-05"):
-        fibseg.track(write_scan(tmp_path, data=signal(), bvals=BVALS * 10), fibers=1)
+@pytest.mark.skipif(not shutil.which("dwi2tensor"), reason="needs MRtrix3")
+def test_the_tensor_for_mrtrix_is_the_one_that_it_fits(tmp_path):
+    path, theirs = write_scan(tmp_path), tmp_path / "theirs.nii"
+    table = ["-fslgrad", tmp_path / "dwi.bvec", tmp_path / "dwi.bval"]
+    subprocess.run(["dwi2tensor", "-quiet", *table, path, theirs], check=True)
+    ours = track_scan(path, settings=FEW.replace(tensor_for="mrtrix")).maps["tensor_mrtrix"]
+    np.testing.assert_allclose(ours.data[3, 3, 3], nib.load(theirs).dataobj[3, 3, 3], atol=1e-7)
+
+
+def test_the_tensor_for_fsl_predicts_the_signal_from_the_bvec_file(tmp_path):
+    maps = track_scan(write_scan(tmp_path), settings=FEW.replace(tensor_for="fsl")).maps
+    matrix = maps["tensor_fsl"].data[3, 3, 3][[0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(3, 3)
+    predicted = 1000 * np.exp(-BVALS * np.einsum("ni,ij,nj->n", BVECS, matrix, BVECS))
+    np.testing.assert_allclose(predicted, signal()[3, 3, 3], rtol=1e-4)
+
+
+def test_csd_follows_the_phantoms_bundles_and_keeps_its_orientations(tmp_path):
+    scan = phantom().scan
+    table = {"bvals": scan.gradients.bvals, "bvecs": scan.gradients.vectors * [-1, 1, 1]}
+    path = write_scan(
+        tmp_path,
+        data=scan.image.data[:, :, 30:],
+        affine=scan.image.affine @ rigid([0] * 3, [0, 0, 30]),
+        **table,
+    )
+    settings = TrackingSettings(fibers=100, model="csd")
+    peaks, drawn = (
+        track_scan(path, settings=settings.replace(probabilistic=on)) for on in (False, True)
+    )
+    assert peaks.maps["fod"].data is peaks.orientations.image.data
+    assert not np.array_equal(peaks.fibers.points, drawn.fibers.points)
+    for tracking in (peaks, drawn):
+        assert (phantom().bundles_of(tracking.fibers) >= 0).mean() > 0.9
+
+
+def test_lengths_shrink_with_a_mouses_brain(tmp_path):
+    scan = phantom().scan
+    table = {"bvals": scan.gradients.bvals, "bvecs": scan.gradients.vectors * [-1, 1, 1]}
+    affine = np.diag([0.06, 0.06, 0.06, 1]) @ scan.image.affine
+    path = write_scan(tmp_path, data=scan.image.data, affine=affine, **table)
+    with pytest.warns(FibsegWarning, match="only 10 mm long.*--threshold"):
+        tracking = track_scan(path, settings=FEW)
+    assert len(tracking.fibers) == FEW.fibers
+    assert tracking.settings.step == pytest.approx(0.06, rel=0.1)
+    assert (tracking.maps["mask"].data != fitted()[1].data).mean() < 0.005
 
 
 ISOTROPIC = np.broadcast_to(1000 * np.exp(-BVALS * 1e-3), (*SHAPE, 13))
@@ -129,25 +172,6 @@ def test_denoising_is_applied_before_the_fit(tmp_path):
     path = write_scan(tmp_path, data=signal() + noise)
     plain, denoised = (fibseg.track(path, fibers=1, denoise=on).maps["fa"] for on in (False, True))
     assert denoised.data.std() < plain.data.std() / 2
-
-
-def test_motion_is_corrected_before_the_fit(tmp_path):
-    scan = phantom().scan
-    still = scan.image.data[::2, ::2, ::2, ::3]
-    moved = still.copy()
-    moved[..., 4] = np.roll(still[..., 4], 1, axis=1)
-    table = {
-        "bvals": scan.gradients.bvals[::3],
-        "bvecs": scan.gradients.vectors[::3] * [-1, 1, 1],
-        "affine": scan.image.affine @ np.diag([2, 2, 2, 1]),
-    }
-    with warnings.catch_warnings(action="ignore"):  # the moved scan's fibers are incoherent
-        true, before, after = (
-            fibseg.track(write_scan(tmp_path, data=values, **table), fibers=1, correct_motion=on)
-            for values, on in ((still, False), (moved, False), (moved, True))
-        )
-    errors = [np.abs(t.maps["fa"].data - true.maps["fa"].data).mean() for t in (before, after)]
-    assert errors[1] < errors[0] / 2
 
 
 def test_more_fibers_come_from_a_region_at_a_lower_fa():

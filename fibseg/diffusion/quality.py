@@ -1,0 +1,95 @@
+"""A scan's quality in a few figures, and what was done about it."""
+
+import numpy as np
+from nibabel.affines import apply_affine
+from pydantic import BaseModel, ConfigDict
+from scipy import ndimage
+
+from fibseg.data.scan import Scan, is_signal
+from fibseg.data.volume import Volume
+from fibseg.diffusion.motion import Motion
+
+_SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
+_CUT_SHARE = 0.3  # of the brain's largest section; the brainstem, which is always cut, has less
+
+
+class Quality(BaseModel):
+    """The quality of a scan. A figure is None where the scan does not allow measuring it.
+
+    Attributes
+    ----------
+    snr
+        The b0's median signal in the brain, divided by the noise.
+    motion_mm
+        The brain's mean displacement in the volume where the head moved most.
+    volumes, moved_volumes, bad_volumes
+        The file's count of volumes, and the numbers of those moved back and of those left out.
+    brain_ml, cut_at
+        The brain's volume in the scan, and the sides at which the scan cuts it off.
+    distortion_mm
+        The shift that 95% of the brain stayed within, if distortion was corrected.
+    corrected, not_corrected
+        Plain sentences for a report.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    snr: float | None
+    motion_mm: float | None
+    volumes: int
+    moved_volumes: tuple[int, ...]
+    bad_volumes: tuple[int, ...]
+    brain_ml: float
+    cut_at: tuple[str, ...]
+    distortion_mm: float | None
+    corrected: tuple[str, ...]
+    not_corrected: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        """The figures in one line."""
+        snr = "SNR not measured" if self.snr is None else f"SNR {self.snr:.0f}"
+        motion = "motion not measured"
+        if self.motion_mm is not None:
+            motion = f"motion up to {self.motion_mm:.1f} mm" + ", corrected" * bool(
+                self.moved_volumes
+            )
+        bad = f"{len(self.bad_volumes) or 'none'} of {self.volumes} volumes left out"
+        cut = f"cut off at the {' and '.join(self.cut_at)}" if self.cut_at else "not cut off"
+        millilitres = f"{self.brain_ml:,.{0 if self.brain_ml >= 10 else 2}f}"
+        return f"{snr}; {motion}; {bad}; {millilitres} ml of brain, {cut}"
+
+
+def signal_to_noise(scan: Scan, brain: Volume, motion: Motion) -> float | None:
+    """Take for noise what a tensor leaves unexplained, in the voxels where it explains most."""
+    fitted = scan.gradients.for_tensors
+    gradients = scan.gradients.take(fitted)
+    voxels = np.argwhere(ndimage.binary_erosion(brain.data, iterations=2, border_value=1))
+    points, grid = brain.grid.to_world(voxels[:: 1 + len(voxels) // 5000]), scan.image.grid
+    signal = np.empty((len(points), len(gradients)))
+    for column, number in enumerate(np.flatnonzero(fitted)):  # interpolation would hide noise
+        nearest = np.rint(grid.to_voxels(apply_affine(motion.matrices[number], points))).astype(int)
+        signal[:, column] = scan.image.data[
+            (*nearest.clip(0, np.subtract(grid.shape, 1)).T, number)
+        ]
+    signal = signal[is_signal(signal).all(axis=1)]
+    if len(gradients) < 10 or len(signal) < 100:
+        return None
+    design = np.c_[gradients.dyads * gradients.bvals[:, None] / 1000, np.ones(len(gradients))]
+    expected = np.exp(np.log(signal) @ design @ np.linalg.pinv(design))
+    noise = np.sqrt(((signal - expected) ** 2).sum(axis=1) / (len(gradients) - 7))
+    weighted = expected[:, ~gradients.is_b0]
+    # Crossing fibers and the noise floor would count as noise too.
+    plain = weighted.min(axis=1) >= np.median(weighted.min(axis=1))
+    level = np.median(signal[:, gradients.is_b0])
+    return float(level / max(np.median(noise[plain]), level / 1000))
+
+
+def sides_cut(brain: Volume) -> tuple[str, ...]:
+    """Name the sides at which the box ends within the brain."""
+    data, cut = brain.stored_as_ras().data, []
+    for axis, names in enumerate(_SIDES):
+        areas = np.moveaxis(data, axis, 0).sum(axis=(1, 2))
+        ends = zip(names, areas[[0, -1]], strict=True)
+        cut += [name for name, area in ends if area > _CUT_SHARE * areas.max()]
+    return tuple(cut)

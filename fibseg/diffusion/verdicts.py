@@ -1,0 +1,156 @@
+"""What follows from the checks of a scan: a fix that is told, or a stop that names the way out."""
+
+import numpy as np
+
+from fibseg._base.errors import MissingFact, warn
+from fibseg.data.gradients import brain_diffusivity, name_volumes
+from fibseg.data.scan import Scan
+from fibseg.diffusion.gradient_check import Incoherent, TableFix, Turned, check_table
+from fibseg.diffusion.head_check import wrong_posture
+from fibseg.diffusion.mask import LEAST_BRAIN_ML, brain_millilitres
+from fibseg.diffusion.settings import TrackingSettings
+from fibseg.diffusion.signal_check import SignalVerdict
+from fibseg.diffusion.tensors import Tensors
+
+_LEAST_MD_SHARE = 0.5  # of a usual brain's, at the same b
+_MOST_TISSUE_MD = 0.002  # mm²/s; a preterm brain has up to 0.0018
+_MOST_FLUID_MD = 0.0048  # mm²/s; free water has 0.003
+_LEAST_EXPLAINED = 0.5
+
+
+def tell_overrides(name: str, settings: TrackingSettings) -> None:
+    for used, flag, what in (
+        (settings.trust_gradients, "trust-gradients", "the gradient table is used as it is"),
+        (settings.trust_header, "trust-header", "the header is not checked against the anatomy"),
+        (settings.unusual_tissue, "unusual-tissue", "the diffusivity is not checked"),
+        (settings.keep_volumes, "keep-volumes", "volumes that look faulty stay in the fit"),
+    ):
+        if used:
+            warn(f"{name}: {what}, on the user's word (--{flag})")
+
+
+def sound_volumes(scan: Scan, signal: SignalVerdict, settings: TrackingSettings) -> np.ndarray:
+    """Mark the volumes to keep, and say which are bad."""
+    kept = ~np.isin(np.arange(len(scan.gradients)), list(signal.faults))
+    if kept.all():
+        return kept
+    numbers: dict[str, list[int]] = {}
+    for place, fault in sorted(signal.faults.items()):
+        numbers.setdefault(fault, []).append(scan.numbers[place])
+    found = "; ".join(f"{name_volumes(np.array(n))}: {fault}" for fault, n in numbers.items())
+    if settings.keep_volumes:
+        warn(f"{scan.name}: {found}; kept in the fit")
+        return np.ones_like(kept)
+    rest = scan.gradients.take(kept)
+    if kept.mean() < 0.5 or rest.independent_directions < 6 or not rest.is_b0.any():
+        raise MissingFact(
+            f"{scan.name}: {found}; too few sound volumes remain for tensors, so repeat the scan, "
+            "or use all volumes regardless with --keep-volumes",
+            "Too many volumes of this scan are faulty, so its fibers would be unreliable. Use "
+            "them regardless?",
+            {"Use all volumes": {"keep_volumes": True}},
+        )
+    warn(f"{scan.name}: {found}; left out of the fit")
+    return kept
+
+
+def check_diffusivity(scan: Scan, tensors: Tensors, settings: TrackingSettings) -> None:
+    b = scan.gradients.bvals[scan.gradients.for_tensors].max()
+    usual = float(brain_diffusivity(b))
+    low, median, high = np.percentile(tensors.values.mean(axis=1), [25, 50, 90])
+    possible = median > _LEAST_MD_SHARE * usual and low < _MOST_TISSUE_MD and high < _MOST_FLUID_MD
+    if not possible and not settings.unusual_tissue:
+        raise MissingFact(
+            f"{scan.name}: the median MD is {median:.2g} mm²/s, where a living brain has about "
+            f"{usual:.1g}; use this scan's own b-values, in s/mm², and check that its b0 is not "
+            "dark; for fixed tissue or a phantom, add --unusual-tissue",
+            "The diffusivity in this scan is impossible for a living brain, so its b-values or "
+            "its b0 are probably wrong. Is it of something else, such as fixed tissue?",
+            {"It is unusual tissue": {"unusual_tissue": True}},
+        )
+
+
+def check_directions(
+    scan: Scan, tensors: Tensors, signal: SignalVerdict, settings: TrackingSettings
+) -> TableFix | None:
+    """Check the table and the header by the fibers. Return the fix that the table needs."""
+    verdict = check_table(tensors, scan.table_axes)
+    if fault := _beyond_repair(scan, tensors, verdict, signal):
+        if not settings.trust_gradients:
+            raise MissingFact(
+                f"{scan.name}: {fault}; use the table that was converted with this scan, or go on "
+                "regardless with --trust-gradients",
+                f"In this scan {fault}. Its fibers would be wrong. Use the table regardless?",
+                {"Use the table as it is": {"trust_gradients": True}},
+            )
+        warn(f"{scan.name}: {fault}")
+    elif isinstance(verdict, Incoherent):
+        warn(f"{scan.name}: the fibers hardly hang together, as in a noisy scan; try --denoise")
+    fix = verdict if isinstance(verdict, TableFix) and not fault else None
+    if not settings.trust_header:
+        _check_posture(scan, tensors.turned(fix.in_world(scan.table_axes)) if fix else tensors)
+    return fix if fix and _may_apply(scan, fix, settings) else None
+
+
+def _beyond_repair(
+    scan: Scan,
+    tensors: Tensors,
+    verdict: TableFix | Turned | Incoherent | None,
+    signal: SignalVerdict,
+) -> str | None:
+    if brain_millilitres(scan, tensors.inside) >= LEAST_BRAIN_ML:
+        unexplained = signal.explained is not None and signal.explained < _LEAST_EXPLAINED
+        # With few directions any table explains the signal, and only the fibers tell.
+        beaten = signal.explained is None and isinstance(verdict, Incoherent) and verdict.beaten
+        if (unexplained and verdict is not None) or beaten:
+            return (
+                "the gradient table does not fit the signal, and the fibers hardly hang together: "
+                "it is out of order or another scan's"
+            )
+        if signal.exchanged:
+            pair = name_volumes(scan.numbers[list(signal.exchanged)])
+            return f"the gradient table is out of order: {pair} fit each other's vectors"
+    if isinstance(verdict, Turned):
+        return (
+            f"the gradient table is turned against the image by about {verdict.degrees:.0f}°, as "
+            f"when it is not turned with oblique slices (turned back, fibers run "
+            f"{verdict.gain:.1f} times as far)"
+        )
+    return None
+
+
+def _check_posture(scan: Scan, tensors: Tensors) -> None:
+    if posture := wrong_posture(tensors):
+        raise MissingFact(
+            f"{scan.name}: by its header the head lies {posture}, so left and right cannot be "
+            "trusted either; convert the scan again from DICOM, or go on with --trust-header",
+            f"The anatomy contradicts the header, by which the head lies {posture}. Left and "
+            "right may be swapped. Go on regardless?",
+            {"The header is right": {"trust_header": True}},
+        )
+
+
+def _may_apply(scan: Scan, fix: TableFix, settings: TrackingSettings) -> bool:
+    evidence = f"fibers run {fix.gain:.1f} times as far with the fix '{fix}' to the gradient table"
+    if settings.trust_gradients and not settings.fix_gradients:
+        warn(f"{scan.name}: {evidence}, which was not applied")
+        return False
+    # Mirrored values need the flip of the left-right axis. A mirrored header needs that of x,
+    # which FSL's convention negates with the header's hand.
+    mirroring = {int(np.abs(scan.table_axes[0]).argmax()), 0}
+    plain = fix.is_swap or fix.flipped_axis not in (None, *mirroring)
+    if not plain and not settings.fix_gradients:
+        raise MissingFact(
+            f"{scan.name}: {evidence}, but a mirrored image would need that too, and its left and "
+            "right would be swapped; convert the scan again from DICOM, or if the image is known "
+            "to be right, add --fix-gradients",
+            "Either the gradient table is flipped or the image is mirrored, which would swap left "
+            "and right. Do you know that the image shows the sides correctly?",
+            {"The image is right: fix the table": {"fix_gradients": True}},
+        )
+    word = "" if plain else ", on the user's word that the image is not mirrored (--fix-gradients)"
+    warn(
+        f"{scan.name}: the fix '{fix}' was applied to the gradient table{word}; "
+        f"fibers run {fix.gain:.1f} times as far with it"
+    )
+    return True

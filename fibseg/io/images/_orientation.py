@@ -1,0 +1,95 @@
+"""Which way an image lies. A guess could swap left and right, so none is made."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from nibabel.affines import from_matvec
+from nibabel.orientations import aff2axcodes, axcodes2ornt
+
+from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg.io.images._header import Header, Placement, spans_space
+
+_FORMS_AGREE_MM = 0.5  # a qform is coarse near half turns, so it is never exact
+
+
+def is_stated(header: Header) -> bool:
+    hands = {np.linalg.det(each.affine) > 0 for each in header.placements.values()}
+    return len(hands) == 1
+
+
+def place(header: Header, shape: tuple[int, ...], path: Path, orientation: str | None) -> Placement:
+    """``orientation`` is that of `load_grid`."""
+    if not header.placements:
+        return _without_placement(header, shape, path, orientation)
+    codes = {name: "".join(aff2axcodes(each.affine)) for name, each in header.placements.items()}
+    first = next(iter(header.placements.values()))
+    if orientation in codes or orientation in codes.values():
+        name = next(name for name in codes if orientation in (name, codes[name]))
+        if _gap(header, shape) > _FORMS_AGREE_MM:
+            warn(
+                f"{path.name}: qform and sform disagree; the {name} ({codes[name]}) is used, on "
+                "the user's word, and left and right depend on that"
+            )
+        return header.placements[name]
+    if orientation not in (None, "header", "unknown", "sform", "qform"):
+        raise InputError(
+            f"{path}: the header says that the axes run {' or '.join(sorted({*codes.values()}))}, "
+            f"not {orientation}; leave out --orientation, or convert the scan again from DICOM"
+        )
+    if not is_stated(header) and orientation != "unknown":
+        cause = (
+            f"{path}: qform and sform disagree on which side is left (sform {codes['sform']}, "
+            f"qform {codes['qform']}); convert it again from DICOM"
+        )
+        if orientation is None:
+            raise InputError(f"{cause}, or correct the one that is wrong")
+        raise MissingFact(
+            f"{cause}, or name the right one with --orientation sform or --orientation qform",
+            f"The header of {path.name} says in two ways which side is left, and they disagree. "
+            "Which is right? If you do not know, convert the scan again from DICOM.",
+            {f"The {name} ({code})": {"orientation": name} for name, code in codes.items()},
+        )
+    if (gap := _gap(header, shape)) > _FORMS_AGREE_MM:
+        warn(f"{path.name}: qform and sform disagree by up to {gap:.1f} mm; the sform is used")
+    return first
+
+
+def _gap(header: Header, shape: tuple[int, ...]) -> float:
+    """Return how far the placements put a corner of the image apart, at most."""
+    affines = [each.affine for each in header.placements.values()]
+    corners = np.array(list(product(*((0, size) for size in shape[:3]), [1])))
+    return float(np.linalg.norm(corners @ (affines[0] - affines[-1]).T, axis=1).max())
+
+
+def _without_placement(
+    header: Header, shape: tuple[int, ...], path: Path, orientation: str | None
+) -> Placement:
+    cause = (
+        f"{path}: the header gives no orientation (neither sform nor qform is set), so left and "
+        "right are unknown"
+    )
+    if orientation is None:
+        raise InputError(f"{cause}; save it again with the header of the image that it belongs to")
+    if orientation in ("header", "sform", "qform"):
+        raise MissingFact(
+            f"{cause}; convert it again from DICOM, or say where its three axes point with "
+            "--orientation, such as LAS for left, anterior, superior",
+            f"{path.name} does not say how the head lies. If its other axes run to the front and "
+            "to the top, to which side of the patient does its first axis run?",
+            {"Left (LAS)": {"orientation": "LAS"}, "Right (RAS)": {"orientation": "RAS"}},
+        )
+    axes = np.zeros((3, 3))
+    for axis, (world, sign) in enumerate(axcodes2ornt(orientation.replace("unknown", "LAS"))):
+        axes[int(world), axis] = sign * (header.voxel_size[axis] if shape[axis] > 1 else 1)
+    affine = from_matvec(axes, -axes @ (np.array(shape[:3]) - 1) / 2)
+    if not spans_space(affine):
+        raise InputError(f"{path}: the header gives no voxel size; convert the scan again")
+    if orientation == "unknown":
+        warn(f"{path.name}: neither sform nor qform is set, so the sides are unknown")
+    else:
+        warn(
+            f"{path.name}: the header gives no orientation; the axes are taken to run "
+            f"{orientation}, on the user's word, and left and right depend on that"
+        )
+    return Placement(affine)
