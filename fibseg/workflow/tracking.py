@@ -32,7 +32,7 @@ from fibseg.io.tractograms import save_fibers
 
 TRACKS = "tracks.trx"
 
-_DESCRIPTIONS = {
+MAP_DESCRIPTIONS = {
     "tensor": "tensor: xx xy yy xz yz zz in RAS+ axes, mm^2/s",
     "tensor_mrtrix": "tensor for MRtrix3: xx yy zz xy xz yz in RAS+ axes, mm^2/s",
     "tensor_fsl": "tensor for FSL: xx xy xz yy yz zz in the bvec file's axes, mm^2/s",
@@ -162,7 +162,7 @@ def write_tracking(tracking: Tracking, folder: PathLike, *, prefix: str = "") ->
             save_volume(
                 tracking.maps[name],
                 paths[name],
-                description=_DESCRIPTIONS.get(name, ""),
+                description=MAP_DESCRIPTIONS.get(name, ""),
                 sources=tracking.inputs,
             )
         elif len(tracking.fibers):
