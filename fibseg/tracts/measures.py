@@ -13,6 +13,7 @@ from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
 from fibseg.tracts.bundles import OUTLIERS_NAME, Bundle
 from fibseg.tracts.lesion import Approach, Lesion, risk_of
+from fibseg.tracts.positions import head_axes
 from fibseg.tracts.profiles import Profile, profile
 from fibseg.tracts.sampling import Sampler, mean_and_sd
 from fibseg.tracts.sides import midline_of, named_pairs, side_warnings
@@ -124,7 +125,7 @@ def measure_bundles(
             }
         return figures
 
-    rows = []
+    rows, axes = [], head_axes(fibers)
     for done, bundle in enumerate(bundles):
         report("Measuring the bundles", done / len(bundles))
         left_over[bundle.fibers] = False
@@ -135,7 +136,7 @@ def measure_bundles(
                 bundle.title,
                 bundle.color,
                 figures_of(bundle.fibers),
-                profile(fibers, bundle.fibers, samplers),
+                profile(fibers, bundle, samplers, axes),
                 tuple(lesion.approach(bundle.fibers) for lesion in lesions),
                 bundle.candidate,
                 bundle.status,

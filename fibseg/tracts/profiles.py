@@ -7,20 +7,43 @@ import numpy as np
 
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
-from fibseg.tracts.mcpd import resample
+from fibseg.tracts.bundles import Bundle
+from fibseg.tracts.positions import (
+    POSITIONS,
+    Visits,
+    even_course,
+    own_course,
+    runs_backwards,
+    visits,
+)
 from fibseg.tracts.sampling import Sampler, mean_and_sd
 
-POSITIONS = 100
-
 _ENDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
-_ROUNDS = 20
-_GUIDES = 500  # fibers that decide which way the bundle runs
+_CHUNK = 1000  # fibers; so many also decide a bundle's own course and its core
+_THINNEST_CORE_MM = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """``path`` is the mean fiber; ``mean`` and ``sd`` hold a value for each of its points."""
+    """A bundle's figures at 100 positions. They are NaN at a position that no fiber reaches.
 
+    Attributes
+    ----------
+    course
+        The line along which the positions lie, evenly spaced.
+    anchored
+        Whether the course is an atlas's or an example's, so that a position is one place in all.
+    counts
+        The number of fibers at each position.
+    path
+        The middle of those fibers, in millimetres.
+    mean, sd
+        For each map by its name, the mean and spread over the fibers, weighted toward their core.
+    """
+
+    course: np.ndarray
+    anchored: bool
+    counts: np.ndarray
     path: np.ndarray
     mean: dict[str, np.ndarray]
     sd: dict[str, np.ndarray]
@@ -28,71 +51,82 @@ class Profile:
     @property
     def ends(self) -> tuple[str, str]:
         """The names of the first and the last end, such as inferior and superior."""
-        run = self.path[-1] - self.path[0]
+        run = self.course[-1] - self.course[0]
         axis = int(np.abs(run).argmax())
         low, high = _ENDS[axis]
         return (low, high) if run[axis] >= 0 else (high, low)
 
     def reversed(self) -> "Profile":
         mean, sd = ({k: v[::-1] for k, v in part.items()} for part in (self.mean, self.sd))
-        return Profile(self.path[::-1], mean, sd)
+        course, counts, path = self.course[::-1], self.counts[::-1], self.path[::-1]
+        return Profile(course, self.anchored, counts, path, mean, sd)
 
     def mirroring(self, other: "Profile") -> "Profile":
         """Return this profile so that it runs as its partner on the other side does."""
-        mirrored = (other.path - other.path.mean(axis=0)) * (-1, 1, 1)
-        own = self.path - self.path.mean(axis=0)
-        return self.reversed() if _runs_backwards(own[None], mirrored)[0] else self
+        mirrored = (other.course - other.course.mean(axis=0)) * (-1, 1, 1)
+        own = self.course - self.course.mean(axis=0)
+        return self.reversed() if runs_backwards(own[None], mirrored)[0] else self
 
 
-def profile(fibers: Fibers, numbers: np.ndarray, maps: Mapping[str, Sampler]) -> Profile | None:
-    """Return the profile of the usable ones of these fibers, if there are any.
+def profile(
+    fibers: Fibers, bundle: Bundle, maps: Mapping[str, Sampler], axes: np.ndarray
+) -> Profile | None:
+    """Return the profile of a bundle's usable fibers, if it has any.
 
-    It runs towards right, anterior or superior, whichever parts the bundle's ends most.
+    A tract that an atlas or an example named takes its positions from there. Any other bundle
+    follows its own centre line, in a direction that the head's ``axes`` decide.
     """
-    numbers = numbers[fibers.lengths[numbers] > 0]
+    numbers = bundle.fibers[fibers.lengths[bundle.fibers] > 0]
     if not len(numbers):
         return None
-    guide = _guide(fibers.take(numbers[:: len(numbers) // _GUIDES + 1]))
+    sample = fibers.take(numbers[:: (len(numbers) - 1) // _CHUNK + 1])
+    given = bundle.tract.course if bundle.tract else None
+    course = own_course(sample, axes) if given is None else even_course(given)
+    sampled = visits(sample, course)
+    centres, precisions = _core(sampled, course)
 
     def add_up(span: slice) -> tuple[np.ndarray, np.ndarray]:
-        curves = _oriented(resample(fibers.take(numbers[span]), POSITIONS), guide)
-        sums = np.zeros((len(maps), 3, POSITIONS))
-        for row, sampler in enumerate(maps.values()):
-            values = sampler.at(curves)
+        seen = (
+            sampled if len(sample) == len(numbers) else visits(fibers.take(numbers[span]), course)
+        )
+        at, offsets = seen.positions, seen.points - centres[seen.positions]
+        squares = np.einsum("ni,nij,nj->n", offsets, precisions[at], offsets)
+        shares = _shares(seen)
+        weights = shares * np.exp(-np.minimum(squares, 100) / 2)
+        sums = []
+        for values in (*seen.points.T, *(sampler.at(seen.points) for sampler in maps.values())):
             known = ~np.isnan(values)
-            values[~known] = 0
-            sums[row] = known.sum(axis=0), values.sum(axis=0), (values**2).sum(axis=0)
-        return curves.sum(axis=0, dtype=float), sums
+            weighted, values = weights * known, np.where(known, values, 0)
+            sums.append([np.bincount(at, weighted * values**n, POSITIONS) for n in range(3)])
+        return np.bincount(at, shares, POSITIONS), np.array(sums, float)
 
-    paths, sums = zip(*thread_map(add_up, spans(len(numbers), 2000)), strict=True)
-    spreads = dict(zip(maps, map(mean_and_sd, np.sum(sums, axis=0)), strict=True))
-    result = Profile(
-        np.sum(paths, axis=0) / len(numbers),
-        {name: mean for name, (mean, _) in spreads.items()},
-        {name: sd for name, (_, sd) in spreads.items()},
+    counts, sums = zip(*thread_map(add_up, spans(len(numbers), _CHUNK)), strict=True)
+    means, sds = mean_and_sd(np.sum(sums, axis=0).swapaxes(0, 1))
+    return Profile(
+        course,
+        given is not None,
+        np.rint(np.sum(counts, axis=0)).astype(int),
+        means[:3].T,
+        dict(zip(maps, means[3:], strict=True)),
+        dict(zip(maps, sds[3:], strict=True)),
     )
-    return result if result.ends in _ENDS else result.reversed()
 
 
-def _guide(fibers: Fibers) -> np.ndarray:
-    """Return a mean fiber, starting from a long one that is not the odd longest."""
-    curves = resample(fibers, POSITIONS)
-    guide = curves[np.argsort(fibers.lengths, kind="stable")[3 * len(fibers) // 4]]
-    for _ in range(_ROUNDS):
-        before, guide = guide, _oriented(curves, guide).mean(axis=0)
-        if np.array_equal(before, guide):
-            break
-    return guide
+def _shares(seen: Visits) -> np.ndarray:
+    """A fiber counts once at a position, however long it lingers there."""
+    keys = seen.fibers * POSITIONS + seen.positions
+    return 1 / np.bincount(keys)[keys]
 
 
-def _runs_backwards(curves: np.ndarray, guide: np.ndarray) -> np.ndarray:
-    """Tell whether a curve is nearer the guide when it is reversed, at 12 even positions."""
-    few, guide = curves[:, ::9], resample(Fibers([guide]), 12)[0]
-    along, against = (np.linalg.norm(few - g, axis=2).sum(axis=1) for g in (guide, guide[::-1]))
-    return against < along
+def _core(seen: Visits, course: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the fibers' centre at each position, and the inverse of their covariance there."""
+    at, shares = seen.positions, _shares(seen)
+    total = np.maximum(np.bincount(at, shares, POSITIONS), 1)
 
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(at, shares * values, POSITIONS) / total
 
-def _oriented(curves: np.ndarray, guide: np.ndarray) -> np.ndarray:
-    backwards = _runs_backwards(curves, guide)
-    curves[backwards] = curves[backwards, ::-1]
-    return curves
+    centres = course + np.column_stack([mean(axis) for axis in (seen.points - course[at]).T])
+    offsets = (seen.points - centres[at]).T
+    covariances = np.array([[mean(a * b) for a in offsets] for b in offsets]).transpose(2, 0, 1)
+    return centres, np.linalg.inv(covariances + _THINNEST_CORE_MM**2 * np.eye(3))

@@ -41,5 +41,6 @@ def _write_profiles(measures: Measures, path: Path) -> None:
         if along := bundle.profile:
             values = [part[name] for name in measures.maps for part in (along.mean, along.sd)]
             for at, row in enumerate(np.column_stack([along.path, *values]).tolist()):
-                rows.append((bundle.label, bundle.name, at, *row, bundle.candidate))
-    write_table(path, [*header, "candidate"], rows)
+                last = int(along.counts[at]), int(along.anchored), bundle.candidate
+                rows.append((bundle.label, bundle.name, at, *row, *last))
+    write_table(path, [*header, "fibers", "anchored", "candidate"], rows)

@@ -5,11 +5,11 @@ import subprocess
 
 import numpy as np
 import pytest
-from dipy.stats.analysis import afq_profile
-from dipy.tracking.streamline import Streamlines, length, orient_by_streamline
+from dipy.tracking.streamline import length, values_from_volume
 from dipy.tracking.utils import density_map, subsegment
 from nibabel.affines import from_matvec
 from scipy.spatial import KDTree
+from scipy.stats import multivariate_normal
 
 import fibseg
 from fibseg import Region, Sphere, Volume
@@ -52,14 +52,25 @@ def test_length_equals_dipys(case):
         assert measured.figures["length_mm"] == pytest.approx(np.mean(length(list(fibers))))
 
 
-def test_profile_equals_dipys(case):
+def test_profile_equals_one_by_dipy_and_brute_force(case):
     # dipy fades to zero in the outer half of an image's last voxels, so it gets a wider image.
     wider = np.pad(case.fa.data.astype(float), 1, mode="edge")
     affine = case.fa.affine @ from_matvec(np.eye(3), (-1, -1, -1))
-    for measured, fibers in case.bundles(4):
-        lines = orient_by_streamline(Streamlines(fibers), measured.profile.path)
-        expected = afq_profile(wider, lines, affine)
-        np.testing.assert_allclose(measured.profile.mean["fa"], expected, atol=1e-4)
+    for measured, fibers in case.bundles(2):
+        along, lines = measured.profile, list(subsegment(fibers, 0.2))
+        points = np.concatenate(lines)
+        owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
+        values = np.concatenate(values_from_volume(wider, lines, affine))
+        nearest, gaps = KDTree(along.course).query(points)[1], []
+        for position in range(10, 90):
+            here = nearest == position
+            shares = 1 / np.bincount(owners[here])[owners[here]]
+            offsets = points[here] - np.average(points[here], 0, shares)
+            spread = np.cov(offsets.T, aweights=shares, bias=True) + np.eye(3)
+            weights = shares * multivariate_normal(cov=spread).pdf(offsets)
+            gaps.append(along.mean["fa"][position] - np.average(values[here], weights=weights))
+            assert along.counts[position] == pytest.approx(shares.sum(), rel=0.15, abs=2)
+        assert np.abs(gaps).mean() < 0.005
 
 
 def test_volume_and_density_equal_dipys_on_finely_cut_fibers(case):

@@ -156,7 +156,7 @@ def _lesion(
 
 
 def _middle(bundles: list[BundleMeasures], anatomy: Volume | None) -> np.ndarray:
-    paths = [bundle.profile.path for bundle in bundles if bundle.profile]
+    paths = [bundle.profile.course for bundle in bundles if bundle.profile]
     if paths or anatomy is None:
         return np.median(np.concatenate(paths or [np.zeros((1, 3))]), axis=0)
     return anatomy.grid.to_world(np.array(anatomy.grid.shape) / 2)

@@ -1,0 +1,127 @@
+"""Whether a profile's position is one place: under a tilt, with broken fibers, and in a rescan."""
+
+import sys
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+import fibseg
+from benchmarks._common import data_folder, print_table
+from fibseg.tracts.atlas import Atlas, find_tracts, name_tracts
+from fibseg.tracts.bundles import Bundle, Tract
+from fibseg.tracts.positions import head_axes
+from fibseg.tracts.profiles import profile
+from fibseg.tracts.sampling import Sampler
+
+ATLAS = "atlas/ICBM152_adult.tt.gz"
+MIDDLE = slice(10, 90)
+TILTS = [(0, 15), (0, -30), (0, 30), (1, 30), (2, 30)]  # the axis, and degrees
+
+
+def profiles(fibers, tracts, maps=None):
+    """``tracts`` holds the numbers of each tract's fibers, and its course or None."""
+    axes, found = head_axes(fibers), {}
+    for name, (numbers, course) in tracts.items():
+        tract = Tract(0, numbers, name, "", course=course)
+        found[name] = profile(fibers, Bundle(0, 0, 0, numbers, "", tract), maps or {}, axes)
+    return found
+
+
+def labelled(name):
+    folder = data_folder() / "bundles" / name
+    labels = np.array((folder / "labels.txt").read_text().splitlines())
+    tracts = {label: (np.flatnonzero(labels == label), None) for label in np.unique(labels)}
+    return fibseg.load_fibers(folder / "fibers.tck"), tracts
+
+
+def named(fibers, atlas):
+    findings = name_tracts(fibers, atlas).findings
+    return {one.code: (one.members, one.course) for one in findings if one.count}
+
+
+def broken(fibers):
+    """Cut a quarter off every other fiber, at one end or the other."""
+    lines = list(fibers)
+    lines[1::4] = [line[len(line) // 4 :] for line in lines[1::4]]
+    lines[3::4] = [line[: len(line) - len(line) // 4] for line in lines[3::4]]
+    return fibseg.Fibers(lines)
+
+
+def reversals(fibers, tracts_of):
+    upright, total, backward = profiles(fibers, tracts_of(fibers)), 0, 0
+    for axis, degrees in TILTS:
+        turn = Rotation.from_rotvec(degrees * np.eye(3)[axis], degrees=True).as_matrix()
+        tilted = fibseg.Fibers.from_flat(fibers.points @ turn.T, fibers.offsets)
+        for name, along in profiles(tilted, tracts_of(tilted)).items():
+            if name in upright:
+                course, first = along.course @ turn, upright[name].course
+                total += 1
+                backward += np.abs(course[::-1] - first).sum() < np.abs(course - first).sum()
+    return f"{backward} of {total}"
+
+
+def shifts(fibers, tracts):
+    whole, cut = profiles(fibers, tracts), profiles(broken(fibers), tracts)
+    moves = [
+        np.nanmean(np.linalg.norm(whole[name].path - cut[name].path, axis=1)[MIDDLE])
+        for name, (numbers, _) in tracts.items()
+        if len(numbers) >= 20
+    ]
+    return f"{np.mean(moves):.2f}", f"{np.sum(np.array(moves) >= 2)} of {len(moves)}"
+
+
+def stability():
+    atlas, rows = Atlas.load(data_folder() / ATLAS), []
+    for name in ("hcp1065", "tractseg_subject"):
+        fibers, own = labelled(name)
+        ways = {"the atlas": lambda lines: named(lines, atlas), "a person": lambda _, t=own: t}
+        for title, tracts_of in ways.items():
+            rows.append(
+                (name, title, reversals(fibers, tracts_of), *shifts(fibers, tracts_of(fibers)))
+            )
+    print_table(
+        ("Fibers", "Named by", "Reversed", "Mean shift (mm)", "Shifts of 2 mm or more"), rows
+    )
+
+
+def of_scan(name, atlas):
+    """Return the FA profiles of a scan's whole tracts: fibseg's, and dipy's of the same fibers."""
+    from dipy.stats.analysis import afq_profile, gaussian_weights
+    from dipy.tracking.streamline import Streamlines, orient_by_streamline
+
+    from fibseg.diffusion.orientations import fit_orientations
+
+    tracking = fibseg.track(data_folder() / "dwi" / name / "dwi.nii.gz", fibers=100)
+    fa, found = tracking.maps["fa"], {}
+    orientations = fit_orientations(tracking.scan, tracking.maps["mask"], tracking.tensors)
+    for one in find_tracts(orientations, atlas).findings:
+        if one.status in ("found", "doubtful"):
+            tracts = {one.code: (np.arange(one.count), one.course)}
+            ours = profiles(one.fibers, tracts, {"fa": Sampler(fa)})[one.code].mean["fa"]
+            lines = orient_by_streamline(Streamlines(one.fibers), one.course)
+            plain = afq_profile(fa.data.astype(float), lines, fa.affine)
+            weighted = afq_profile(
+                fa.data.astype(float), lines, fa.affine, weights=gaussian_weights
+            )
+            found[one.code] = ours, plain, weighted
+    return found
+
+
+def rescan():
+    atlas = Atlas.load(data_folder() / ATLAS)
+    first, second = (of_scan(f"toshiba_{kind}_12dir", atlas) for kind in ("ortho", "oblique"))
+    shared = sorted(first.keys() & second.keys())
+    pairs = np.array([[scan[code] for scan in (first, second)] for code in shared])
+    known = ~np.isnan(pairs).any(axis=(1, 2))  # the same positions for every method
+    rows = []
+    for way, title in enumerate(("fibseg", "afq_profile", "afq_profile, gaussian_weights")):
+        both = [pair[:, way, used] for pair, used in zip(pairs, known, strict=True)]
+        r = [np.corrcoef(pair)[0, 1] for pair in both]
+        gap = np.mean([np.abs(a - b).mean() for a, b in both])
+        rows.append((title, len(shared), f"{np.median(r):.3f}", f"{min(r):.2f}", f"{gap:.4f}"))
+    print_table(("Profile", "Tracts", "Median r", "Lowest r", "Mean difference in FA"), rows)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("stability", "rescan"):
+        {"stability": stability, "rescan": rescan}[part]()

@@ -1,0 +1,239 @@
+"""One patient's tracts against those of the controls in a finished study."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fibseg._base.errors import InputError
+from fibseg.case import Segmentation
+from fibseg.data.protocol import ScanProtocol
+from fibseg.io.images import PathLike
+from fibseg.tracts.bands import FALSE_ALARMS, MIN_CONTROLS, MIN_FIBERS, Band, bands_of
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED
+from fibseg.tracts.measures import BundleMeasures, Measures
+from fibseg.tracts.positions import POSITIONS
+from fibseg.workflow.batch import verdicts
+
+_GROUP_COLUMNS = ("group", "diagnosis", "dx")
+_HEALTHY = re.compile(r"(healthy[ _-]?)?controls?|healthy|ctr?l|con|hc|cn|nc", re.IGNORECASE)
+_MOST_APART_MM = 15  # on average, between the same tract's centred courses in two people
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """``bands`` is by label and map. ``left_out`` says by title why a tract was not compared."""
+
+    bands: dict[tuple[int, str], Band]
+    marked: list[tuple[BundleMeasures, str, Band]]
+    left_out: dict[str, str]
+    summary: str
+
+    def band(self, bundle: BundleMeasures, map_name: str) -> Band | None:
+        return self.bands.get((bundle.label, map_name))
+
+
+@dataclass(frozen=True, eq=False)
+class _Along:
+    path: np.ndarray
+    means: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class _Control:
+    subject: str
+    protocol: ScanProtocol
+    denoised: bool
+    atlas: str
+    tracts: dict[str, _Along]
+
+
+@dataclass(frozen=True, eq=False)
+class Controls:
+    """The scans of a study that can serve as controls. ``choice`` says which those are."""
+
+    folder: Path
+    scans: tuple[_Control, ...]
+    choice: str
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.folder / "profiles.csv"]
+
+    def compare(self, case: Segmentation, measures: Measures) -> Comparison:
+        """Compare each named tract, or refuse where the controls are too few or unlike the case."""
+        controls = self._fit_for(case, measures)
+        bands, marked, left_out = {}, [], {}
+        for bundle in measures.bundles:
+            if bundle.profile and (bundle.name or bundle.candidate):
+                found = _compare_tract(bundle, controls)
+                if isinstance(found, str):
+                    left_out[bundle.title] = found
+                    continue
+                bands |= {(bundle.label, name): band for name, band in found.items()}
+                marked += [(bundle, name, band) for name, band in found.items() if band.stretches]
+        if not bands:
+            cause = next((f"{title}: {why}" for title, why in left_out.items()), "none has a name")
+            raise InputError(
+                f"{self.folder}: no tract can be compared with these controls ({cause}); "
+                "find the case's tracts with the study's own atlas or example"
+            )
+        tracts = len({label for label, _ in bands})
+        summary = (
+            f"The controls are {len(controls)} people{self.choice}, scanned alike "
+            f"({controls[0].protocol}). Their band allows for the number of positions and maps, so "
+            f"that at most {FALSE_ALARMS:.0%} of healthy tracts leave it by chance; here "
+            f"{len({bundle.label for bundle, _, _ in marked})} of {tracts} do. It does not allow "
+            "for age or for the scanner."
+        )
+        return Comparison(bands, marked, left_out, summary)
+
+    def _fit_for(self, case: Segmentation, measures: Measures) -> list[_Control]:
+        """Return one scan of each other person who was scanned and processed as the case was."""
+        if not case.provenance.protocol:
+            raise InputError(
+                f"{self.folder}: the case does not say how it was scanned, so these controls may "
+                "be unlike it; make the case from its scan"
+            )
+        protocol = ScanProtocol(**case.provenance.protocol)
+        if not (alike := [scan for scan in self.scans if scan.protocol.is_like(protocol)]):
+            raise InputError(
+                f"{self.folder}: the controls have another protocol ({self.scans[0].protocol}) "
+                f"than the case ({protocol}); choose controls that were scanned alike"
+            )
+        making = bool((case.provenance.tracking or {}).get("denoise")), case.provenance.atlas
+        if not (alike := [scan for scan in alike if (scan.denoised, scan.atlas) == making]):
+            raise InputError(
+                f"{self.folder}: the controls differ from the case in their atlas or in denoising; "
+                "make the case with the study's settings"
+            )
+        files = [Path(file).resolve() for file in (*case.input_files, *case.images.values())]
+        own = {
+            file.relative_to(self.folder).parts[0] for file in files if self.folder in file.parents
+        }
+        own |= {f"sub-{scan.subject}" for scan in alike if _is_same_scan(scan, measures)}
+        people = {s.subject: s for s in reversed(alike) if f"sub-{s.subject}" not in own}
+        if len(people) < MIN_CONTROLS:
+            raise InputError(
+                f"{self.folder}: only {len(people)} other people{self.choice} were scanned as the "
+                f"case was; a band needs {MIN_CONTROLS} controls, so choose a larger study"
+            )
+        return list(people.values())
+
+
+def load_controls(folder: PathLike, where: str | None = None) -> Controls:
+    """Read the results of `fibseg.batch`, without what was rejected there.
+
+    ``where`` is ``COLUMN=VALUE`` of participants.tsv. Without it, the controls are those whom a
+    column such as ``group`` calls so, or everyone if the study has no groups.
+    """
+    import pandas as pd  # slow to import
+
+    folder = Path(folder).resolve()
+    try:
+        study = json.loads((folder / "provenance.json").read_bytes())
+        table = pd.read_csv(folder / "profiles.csv", dtype=str, keep_default_na=False)
+        table, choice = _chosen(table, study["participants"], where, folder)
+        scans = _controls(table, study["scans"], folder)
+    except InputError:
+        raise
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{folder}: holds no finished study; give the output folder of fibseg batch, "
+            "or run that again"
+        ) from error
+    if not scans:
+        raise InputError(
+            f"{folder}: no scan{choice} has tracts that an atlas or example named; "
+            "run the study on the scans, with --tracts or --like"
+        )
+    return Controls(folder, tuple(scans), choice)
+
+
+def _chosen(table: Any, columns: list[str], where: str | None, folder: Path) -> tuple[Any, str]:
+    if where is None:
+        groups = [c for c in columns if c.lower() in _GROUP_COLUMNS and table[c].nunique() > 1]
+        if not groups:
+            return table, ""
+        column, values = groups[0], list(filter(_HEALTHY.fullmatch, table[groups[0]].unique()))
+    else:
+        column, _, value = (part.strip() for part in where.partition("="))
+        if column not in columns:
+            raise InputError(
+                f"{folder}: its participants have no column {column!r}; give COLUMN=VALUE with one "
+                f"of: {', '.join(columns) or 'none'}"
+            )
+        values = [value] if (table[column] == value).any() else []
+    if not values:
+        raise InputError(
+            f"{folder}: {column} is {' or '.join(table[column].unique()[:10])} there; "
+            f"say who the controls are with --controls-where {column}=VALUE"
+        )
+    return table[table[column].isin(values)], f" with {column} {' or '.join(values)}"
+
+
+def _controls(table: Any, scans: Mapping[str, Any], folder: Path) -> list[_Control]:
+    # The verdicts may be newer than the tables.
+    judged = verdicts.load_verdicts(verdicts.verdict_files(folder))
+    table = table[(table["anchored"] == "1") & (table["status"] != INTERRUPTED)]
+    maps = [column for column in table if column.endswith("_mean") and f"{column[:-4]}sd" in table]
+    numbers = table[["fibers", "x_mm", "y_mm", "z_mm", *maps]].replace("", np.nan).to_numpy(float)
+    numbers = np.where(numbers[:, :1] >= MIN_FIBERS, numbers, np.nan)
+    facts = table[["scan", "subject", "name", "candidate", "usable"]].to_numpy()
+    controls: dict[str, _Control] = {}
+    for rows in table.groupby(["scan", "bundle"], sort=False).indices.values():
+        scan, subject, name, candidate, usable = facts[rows[0]]
+        name, made = verdicts.plain_text(name or candidate), scans[scan]
+        verdict = verdicts.deciding(judged, scan, name)
+        rejected = verdict is not None and verdict["verdict"] == verdicts.REJECTED
+        if usable != "1" or rejected or len(rows) != POSITIONS or not made["protocol"]:
+            continue
+        if scan not in controls:
+            protocol = ScanProtocol(**made["protocol"])
+            controls[scan] = _Control(subject, protocol, made["denoised"], made["atlas"], {})
+        means = {column[:-5]: numbers[rows, 4 + at] for at, column in enumerate(maps)}
+        controls[scan].tracts[name] = _Along(numbers[rows, 1:4], means)
+    return list(controls.values())
+
+
+def _compare_tract(bundle: BundleMeasures, controls: list[_Control]) -> dict[str, Band] | str:
+    """Return the tract's band in each map, or else the reason why it has none."""
+    along = bundle.profile
+    assert along is not None
+    if bundle.status == DOUBTFUL:
+        return "it is doubtful until it is confirmed"
+    if not along.anchored:
+        return "no atlas or example gives its positions"
+    theirs = [control.tracts[bundle.name] for control in controls if bundle.name in control.tracts]
+    if len(theirs) < MIN_CONTROLS:
+        return f"only {len(theirs)} controls have it"
+    if np.median([_apart(along.course, other.path) for other in theirs]) > _MOST_APART_MM:
+        return "its positions are other places than the controls'"
+    patient = {
+        name: np.where(along.counts >= MIN_FIBERS, values, np.nan)
+        for name, values in along.mean.items()
+        if name in theirs[0].means
+    }
+    others = {name: np.array([other.means[name] for other in theirs]) for name in patient}
+    return (patient and bands_of(patient, others)) or "it has too few fibers, or no map in common"
+
+
+def _apart(course: np.ndarray, path: np.ndarray) -> float:
+    """Return the mean distance of two lines' positions, once both have the same centre."""
+    gaps = (course - path)[~np.isnan(path[:, 0])]
+    return float(np.linalg.norm(gaps - gaps.mean(axis=0), axis=1).mean()) if len(gaps) else 0.0
+
+
+def _is_same_scan(control: _Control, measures: Measures) -> bool:
+    """The patient may be in the study too, and must not be their own control."""
+    for bundle in measures.bundles:
+        if bundle.profile and (other := control.tracts.get(bundle.name)):
+            shared = bundle.profile.mean.keys() & other.means.keys()
+            gaps = np.array([bundle.profile.mean[name] - other.means[name] for name in shared])
+            if len(gaps := gaps[~np.isnan(gaps)]) and np.abs(gaps).max() < 1e-6:
+                return True
+    return False

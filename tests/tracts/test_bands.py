@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from scipy import ndimage, stats
+
+from fibseg.tracts.bands import Stretch, bands_of
+
+
+def people(random, count, tails=None):
+    """Smooth profiles about an FA of 0.5, with an offset for each person."""
+    noise = random.standard_t(tails, (count, 100)) if tails else random.normal(size=(count, 100))
+    return 0.5 + 0.03 * ndimage.gaussian_filter1d(noise, 2) + 0.01 * random.normal(size=(count, 1))
+
+
+@pytest.mark.parametrize(("count", "tails"), [(11, None), (31, None), (31, 4)])
+def test_at_most_one_healthy_tract_in_twenty_is_marked(count, tails):
+    random, alarms = np.random.default_rng(0), []
+    for _ in range(600 // count):
+        maps = {name: people(random, count, tails) for name in ("fa", "md")}
+        for one in range(count):
+            others = {name: np.delete(values, one, axis=0) for name, values in maps.items()}
+            bands = bands_of({name: values[one] for name, values in maps.items()}, others)
+            alarms.append(any(band.stretches for band in bands.values()))
+    assert np.mean(alarms) <= 0.05
+
+
+def test_a_drop_is_marked_where_it_is_and_the_band_is_students():
+    patient, *controls = people(np.random.default_rng(1), 21)
+    patient[40:53] -= 0.15
+    patient[70] += 0.15
+    band = bands_of({"fa": patient}, {"fa": np.array(controls)})["fa"]
+    assert band.stretches == (Stretch(40, 52, "below"), Stretch(70, 70, "above"))
+    assert (
+        band.text == "below the controls at positions 40 to 52; above the controls at position 70"
+    )
+    assert band.reversed().stretches[1] == Stretch(47, 59, "below")
+    scale = np.std(controls, axis=0, ddof=1) * np.sqrt(1 + 1 / 20)
+    expected = stats.t.interval(1 - 0.05 / 100, 19, np.mean(controls, axis=0), scale)
+    np.testing.assert_allclose((band.low, band.high), expected)
+
+
+def test_positions_that_too_few_controls_reach_have_no_band():
+    patient, *controls = people(np.random.default_rng(2), 12)
+    controls = np.array(controls)
+    controls[:2, :10], patient[:10] = np.nan, 0
+    band = bands_of({"fa": patient}, {"fa": controls})["fa"]
+    assert np.isnan(band.low).tolist() == [True] * 10 + [False] * 90
+    assert not band.stretches
+    assert not bands_of({"fa": patient}, {"fa": controls[:9]})
