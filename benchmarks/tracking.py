@@ -44,7 +44,11 @@ def mrtrix_track(scan: Path, out: Path) -> None:
 
 def fibseg_track(scan: Path, out: Path) -> None:
     words = [sys.executable, "-m", "fibseg", "track", scan / "dwi.nii.gz", "-o", out / "fibseg"]
-    subprocess.run([*map(str, words), "--fibers", str(FIBERS)], check=True, capture_output=True)
+    subprocess.run(
+        [*map(str, words), "--fibers", str(FIBERS), "--no-correct-motion"],
+        check=True,
+        capture_output=True,
+    )
 
 
 def agreement(scan: Path, maps: dict[str, fibseg.Volume], out: Path) -> tuple[float, float]:
@@ -81,7 +85,7 @@ def main() -> None:
         out = Path(folder)
         rows = []
         for scan in sorted(scans.iterdir()):
-            tracking = fibseg.track(scan / "dwi.nii.gz", fibers=500)
+            tracking = fibseg.track(scan / "dwi.nii.gz", fibers=500, correct_motion=False)
             difference, share = agreement(scan, tracking.maps, out)
             distance = fiber_distance(scan, tracking.fibers, out)
             rows.append((scan.name, f"{difference:.4f}", f"{share:.1%}", f"{distance:.1f}"))

@@ -1,13 +1,16 @@
 """Scans for tests: a tiny one with one known tensor, the phantom, and the real ones."""
 
+from dataclasses import replace
 from functools import cache
 
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from fibseg.data.volume import Volume
+from fibseg.data.gradients import Gradients
+from fibseg.data.volume import Grid, Volume
 from fibseg.diffusion.mask import brain_mask
 from fibseg.diffusion.tensors import fit_tensors
 from fibseg.io.scans import load_scan
@@ -103,3 +106,46 @@ def bent(image, field):
         total = np.r_[0, np.cumsum(image.data[x, :, z])]
         result[x, :, z] = np.diff(np.interp(np.arange(size + 1) - 0.5, edges, total))
     return Volume(result, image.affine)
+
+
+def other_contrast(t1, brain, form):
+    """Make a T1's values look like a T2, a FLAIR or a CT. ``brain`` marks its brain."""
+    within = ndimage.binary_dilation(brain)
+    values = t1.data.astype(np.float32)
+    # Tissue is told by its brightness beside the brain nearby, as the coil shades the T1.
+    total, share = (
+        ndimage.gaussian_filter(v, 12 / t1.grid.voxel_size)
+        for v in (values * brain, brain.astype(np.float32))
+    )
+    level = values * (share + 1e-3) / (total + 1e-3 * values[brain].mean())
+    if form == "ct":
+        head = ndimage.binary_fill_holes(ndimage.binary_closing(level > 0.3, iterations=4))
+        around = np.where(head, np.interp(level, [0.25, 0.6, 1.6], [1200, 50, -80]), -1000)
+        noise = np.random.default_rng(0).normal(0, 5, values.shape)
+        return np.where(within, np.interp(level, [0.4, 0.85, 1.2], [5, 40, 28]), around) + noise
+    tissues = {"t2": [1000, 500, 330], "flair": [80, 600, 430]}
+    if form in tissues:
+        return np.where(within, np.interp(level, [0.4, 0.85, 1.2], tissues[form]), 250 * level)
+    return values
+
+
+def with_values(scan, values):
+    return replace(scan, image=Volume(values, scan.image.affine))
+
+
+def with_vectors(scan, vectors):
+    return replace(scan, gradients=Gradients(scan.gradients.bvals, vectors))
+
+
+def moved(scan, volumes, degrees, shift):
+    """Move the head about the box's middle. It then meets the scanner's vectors at other angles."""
+    grid, values = scan.image.grid, scan.image.data.astype(np.float32)
+    middle = from_matvec(np.eye(3), grid.to_world(np.array(grid.shape) / 2))
+    motion, vectors = (
+        middle @ rigid(degrees, shift) @ np.linalg.inv(middle),
+        scan.gradients.vectors.copy(),
+    )
+    seen = Grid(grid.shape, np.linalg.inv(motion) @ grid.affine)
+    values[..., volumes] = Volume(values[..., volumes], grid.affine).resampled(seen, order=3).data
+    vectors[volumes] = vectors[volumes] @ motion[:3, :3].T
+    return with_vectors(with_values(scan, values), vectors), motion

@@ -54,21 +54,28 @@ def align_rigid(moving: Volume, fixed: Volume) -> np.ndarray:
         for nod in _NODS
     ]
 
-    def search(starts: list[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:
+    def search(
+        starts: list[np.ndarray], level: _LocalCorrelation
+    ) -> Iterator[tuple[np.ndarray, int]]:
         for sign in (1, -1):  # fluid is bright in both, or in only one
             tried = []
             for start in starts:
                 report(
                     "Aligning the images", 0.2 + 0.3 * (sign < 0) + 0.3 * len(tried) / len(starts)
                 )
-                tried.append(coarse.improve(start, sign))
+                tried.append(level.improve(start, sign))
             for start in sorted(tried, key=partial(middle.score, sign=sign))[-2:]:
                 yield middle.improve(start, sign), sign
 
-    found = list(search(starts))
+    found = list(search(starts, coarse))
     if max(fine.score(*each) for each in found) < 1.3 * _POOR_FIT:
-        moves = np.random.default_rng(0).normal(0, 1, (40, 2, 3)) * [[0.17], [11 * unit]]
-        found += search([rigid_about(coarse.centre, turn, top + shift) for turn, shift in moves])
+        # Blurring can cancel a weak contrast, so look again at finer detail.
+        moves = np.random.default_rng(0).normal(0, 1, (25, 2, 3)) * [[0.14], [7 * unit]]
+        found += search(
+            starts
+            + [rigid_about(coarse.centre, turn, below_scalp + shift) for turn, shift in moves],
+            middle,
+        )
     best, sign = max(found, key=lambda each: fine.score(*each))
     best = fine.improve(best, sign)
     if fine.score(best, sign) < _POOR_FIT:
@@ -76,16 +83,17 @@ def align_rigid(moving: Volume, fixed: Volume) -> np.ndarray:
     return np.linalg.inv(best)
 
 
-def align_nearby(moving: Volume, fixed: Volume, *, ramps: bool = False) -> np.ndarray:
+def align_nearby(moving: Volume, fixed: Volume, *, inner: bool = False) -> np.ndarray:
     """Do as `align_rigid` does, faster, for two diffusion volumes of one visit.
 
-    Their shading is alike, so the fit reaches further without ``ramps``.
+    Their shading is alike, so no ramps are fitted, and the brain's rim guides the fit from afar.
+    With ``inner`` the fit does without the rim, which gives a second opinion.
     """
     size = max(float(np.median(fixed.grid.voxel_size)), 2 * _unit(fixed))
     moving, fixed = _prepared(moving, size), _prepared(fixed, size)
-    head, to_moving = _inner_part(fixed, -size), np.eye(4)
+    head, to_moving = _inner_part(fixed, 2 * size if inner else -size), np.eye(4)
     for blur, count in ((1.3 * size, 150), (size / 2, 600)):
-        to_moving = _LocalCorrelation(moving, fixed, head, blur, count, ramps).improve(
+        to_moving = _LocalCorrelation(moving, fixed, head, blur, count, inner).improve(
             to_moving, None
         )
     return np.linalg.inv(to_moving)
@@ -106,6 +114,8 @@ def _prepared(image: Volume, spacing: float) -> Volume:
     known = np.isfinite(data)
     data[~known] = data.min(where=known, initial=0)
     image = coarsened(Volume(data, image.stored_as_ras().affine), spacing * 1.01)
+    if np.median(image.data[np.ix_(*[[0, -1]] * 3)]) > 1.01 * image.data.mean() > 0:
+        image = Volume(image.data.max() - image.data, image.affine)  # the air is bright
     # A CT pads its corners with a value far below that of air.
     floor = max(image.data.min(), -1000) if image.data.max() > 0 else image.data.min()
     data = np.maximum(image.data - floor, 0)

@@ -19,7 +19,7 @@ from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.signal_check import check_signal
 from fibseg.diffusion.tensors import Tensors, fit_tensors
 
-_LEAST_LIKENESS = 0.85  # the correlation of two corrected b0s of one head is about 0.99
+_LEAST_LIKENESS = 0.9  # the correlation of two corrected b0s of one head is about 0.99
 _MOST_REMAINING = 0.6  # a field also explains some of the difference of any two noisy images
 _LEAST_SHIFT = 0.1  # voxels
 _NOTABLE_EDDY_MM = 1.5

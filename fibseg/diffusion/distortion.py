@@ -64,8 +64,9 @@ def estimate_distortion(
         pair.follow_head(shift, axis)
         shift = pair.fit(levels, axis, shift)
     first, second = pair.corrected(shift, axis)
+    within = pair.region & pair.brain
     with np.errstate(invalid="ignore", divide="ignore"):
-        likeness = np.nan_to_num(np.corrcoef(first[pair.region], second[pair.region])[0, 1])
+        likeness = np.nan_to_num(np.corrcoef(first[within], second[within])[0, 1])
     remaining = pair.difference(first, second) / before if before else 1.0
     return Distortion(_on(shift, b0.grid), axis, remaining, float(likeness))
 
@@ -87,9 +88,10 @@ class _Pair:
             for each in (b0, brain)
         )
         self._grid, self._ratio = b0.grid, ratio
-        self._near = ndimage.binary_dilation(brain.data > 0.5, iterations=4)
+        self.brain = brain.data > 0.5
+        self._near = ndimage.binary_dilation(self.brain, iterations=4)
         self._reversed = Volume(finite(reversed_b0.data), reversed_b0.affine)
-        self.first = b0.data / (b0.data[brain.data > 0.5].mean() or 1)
+        self.first = b0.data / (b0.data[self.brain].mean() or 1)
         self._place(np.eye(4))
 
     @property

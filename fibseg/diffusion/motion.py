@@ -85,18 +85,18 @@ def measure_motion(scan: Scan, brain: Volume) -> Motion | None:
         if target is not None:
             # Guess the pose of a volume in which the head lies as in the first b0. Only if two
             # guesses find no volume there has the head moved in between.
-            for ramps in (False, True):
+            for inner, tolerance in ((False, 1), (True, 1.4)):
                 guess = (
                     np.linalg.inv(to_target)
-                    @ align_nearby(mean, target, ramps=ramps)
+                    @ align_nearby(mean, target, inner=inner)
                     @ poses[usual]
                 )
                 off = head.distances(poses, guess)
-                if (near := off < head.error_across_contrasts).any():
+                if (near := off < tolerance * head.error_across_contrasts).any():
                     best = np.lexsort((off, -(together & near).sum(1), ~near))[0]
                     anchor = _mean_pose(poses[together[best]])
                     break
-                if not ramps:
+                if not inner:
                     anchor = guess
         shifts = head.shifts(poses, anchor)
         lengths = _mean_length(shifts)

@@ -4,7 +4,7 @@ import pytest
 from fibseg import InputError, Volume
 from fibseg.diffusion.align import align_rigid
 from fibseg.io.dicom import open_study
-from tests.scans import LAS, SHAPE, mean_shift, phantom, real, rigid
+from tests.scans import LAS, SHAPE, mean_shift, other_contrast, phantom, real, rigid
 
 
 @pytest.mark.parametrize(
@@ -38,15 +38,11 @@ def test_a_real_t1_stays_near_where_the_scanner_put_it(visit):
         ("ct", rigid([3, 12, -8], [25, 10, 12]), 2),
     ],
 )
-def test_real_anatomy_returns_to_the_same_place(visit, form, moved, error):
+def test_real_anatomy_returns_to_the_same_place(data, visit, form, moved, error):
     t1, b0, brain, first = visit
-    values = t1.data / t1.data.max()
-    if form == "t2":
-        values = np.where(values > 0.03, 1 - values, 0)
-    elif form == "ct":  # what is dark in a T1 passes for bone, and the brain is nearly even
-        values = np.where(
-            values > 0.03, np.interp(values, [0.03, 0.07, 0.25, 1], [1000, 10, 40, -50]), -1000
-        )
+    mask = real(data, "siemens_xa30_20dir")[1]
+    within = Volume(mask.data, np.linalg.inv(first) @ mask.affine).resampled(t1.grid).data > 0.5
+    values = other_contrast(t1, within, form)
     found = align_rigid(Volume(values, moved @ t1.affine), b0)
     assert mean_shift(np.linalg.inv(first) @ found @ moved, brain) < error
 

@@ -4,19 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from nibabel.affines import from_matvec
 
 from fibseg import FibsegWarning, Volume
 from fibseg._base.errors import MissingFact
 from fibseg.data.gradients import Gradients
-from fibseg.data.volume import Grid
 from fibseg.diffusion.correction import correct_scan
 from fibseg.diffusion.head_check import wrong_posture
 from fibseg.diffusion.motion import measure_motion
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tensors import Tensors
 from fibseg.io.scans import load_scan
-from tests.scans import REAL, fitted, mean_shift, real, rigid
+from tests.scans import REAL, fitted, mean_shift, moved, real, rigid, with_values, with_vectors
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
 
@@ -34,28 +32,6 @@ def sound(data):
 
 def correct(scan, **settings):
     return correct_scan(with_values(scan, scan.image.data.copy()), TrackingSettings(**settings))
-
-
-def with_values(scan, values):
-    return replace(scan, image=Volume(values, scan.image.affine))
-
-
-def with_vectors(scan, vectors):
-    return replace(scan, gradients=Gradients(scan.gradients.bvals, vectors))
-
-
-def moved(scan, volumes, degrees, shift):
-    """Move the head about the box's middle. It then meets the scanner's vectors at other angles."""
-    grid, values = scan.image.grid, scan.image.data.astype(np.float32)
-    middle = from_matvec(np.eye(3), grid.to_world(np.array(grid.shape) / 2))
-    motion, vectors = (
-        middle @ rigid(degrees, shift) @ np.linalg.inv(middle),
-        scan.gradients.vectors.copy(),
-    )
-    seen = Grid(grid.shape, np.linalg.inv(motion) @ grid.affine)
-    values[..., volumes] = Volume(values[..., volumes], grid.affine).resampled(seen, order=3).data
-    vectors[volumes] = vectors[volumes] @ motion[:3, :3].T
-    return with_vectors(with_values(scan, values), vectors), motion
 
 
 def lifted(scan, cause, said):
