@@ -2,9 +2,11 @@
 
 from fibseg.case._handing_on import descends_from, follow_move, save_staged, save_with_images
 from fibseg.case._images import MEASURED_ROLES, TRACKED_ROLES, Alignment, role_of
+from fibseg.case._lesions import unplaced_mask
 from fibseg.case._naming import Match, example_of, name_like
 from fibseg.case._provenance import Provenance
-from fibseg.case._segmentation import Segmentation
+from fibseg.case._searching import listed_codes
+from fibseg.case._segmentation import Segmentation, load_atlas
 from fibseg.tracts.bundles import Bundle, Tract
 
 __all__ = [
@@ -19,8 +21,11 @@ __all__ = [
     "descends_from",
     "example_of",
     "follow_move",
+    "listed_codes",
+    "load_atlas",
     "name_like",
     "role_of",
     "save_staged",
     "save_with_images",
+    "unplaced_mask",
 ]

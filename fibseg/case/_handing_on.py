@@ -39,6 +39,7 @@ def save_with_images(
         roles = [role for role in outside if role in twin.image_roles]
     for role in roles:
         twin._images.hold_in_memory(role)
+    twin.input_files += map(Path, case.images.values())
     twin._write(path, final_folder, path.parent / images)
 
 

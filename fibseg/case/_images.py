@@ -1,9 +1,10 @@
 """A case's images: files that it refers to, and volumes that wait to be written."""
 
+import copy
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg.data.maps import MAP_DESCRIPTIONS
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import publish, scratch_folder
 from fibseg.io.checksums import checksum
@@ -18,7 +20,8 @@ from fibseg.io.images import image_stem, load_grid, load_volume, save_volume
 from fibseg.io.tables import safe_file_name
 
 MEASURED_ROLES = ("fa", "md", "ra", "ad", "rd", "vr", "cl", "cp", "cs")
-TRACKED_ROLES = ("color_fa", *MEASURED_ROLES, "b0", "mask", "tensor", "v1", "fod")
+TRACKED_ROLES: tuple[str, ...] = ("color_fa", *MEASURED_ROLES, "b0", "mask", "tensor", "v1", "fod")
+TRACKED_ROLES += ("tensor_mrtrix", "tensor_fsl")
 
 _ANATOMY_WORDS = {"t1": "t1w?|mprage|spgr", "flair": "flair", "t2": "t2w?", "ct": "ct"}
 
@@ -89,6 +92,7 @@ class ImageStore:
 
     def __init__(self) -> None:
         self.paths: dict[str, Path] = {}
+        self.sides_known = True  # else its maps are stored without orientation
         self.measured: list[str] = []  # the roles of maps, beside the tensor's own
         self._unsaved: dict[str, _Unsaved] = {}
         self._away: dict[str, _Away] = {}
@@ -100,7 +104,7 @@ class ImageStore:
 
     def copy(self) -> "ImageStore":
         twin = ImageStore()
-        vars(twin).update({name: value.copy() for name, value in vars(self).items()})
+        vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         return twin
 
     @property
@@ -119,6 +123,10 @@ class ImageStore:
     @property
     def revision(self) -> dict[str, object]:
         return {**self._unsaved, **self.paths}
+
+    @property
+    def _orientation(self) -> str | None:
+        return None if self.sides_known else "unknown"
 
     def put(self, role: str, source: Path | Volume) -> None:
         self.remove(role)
@@ -140,9 +148,9 @@ class ImageStore:
         path = Path(self.paths[role])
         stamp = path, path.stat().st_mtime_ns
         if role not in self._read or self._read[role][0] != stamp:
-            volume = load_volume(path)
+            volume = load_volume(path, orientation=self._orientation)
             if path in self._affines:
-                volume = Volume(volume.data, self._affines[path])
+                volume = replace(volume, affine=self._affines[path])
             self._read[role] = stamp, volume
         return self._read[role][1]
 
@@ -150,14 +158,14 @@ class ImageStore:
         if role not in self.paths:
             return self.original(role).grid
         path = Path(self.paths[role])
-        grid = load_grid(path)
-        return Grid(grid.shape, self._affines[path]) if path in self._affines else grid
+        grid = load_grid(path, orientation=self._orientation)
+        return replace(grid, affine=self._affines[path]) if path in self._affines else grid
 
     def hold_in_memory(self, role: str) -> None:
         """Part an image from its file, so that the next save writes it anew."""
         self.put(role, self.original(role))
 
-    def write_unsaved(self, folder: Path, sources: Sequence[Path], *, sides_known: bool) -> None:
+    def write_unsaved(self, folder: Path, sources: Sequence[Path]) -> None:
         """Give each volume a file in this folder, and refer to that. No file is replaced."""
         for role, unsaved in list(self._unsaved.items()):
             if role in self.paths:
@@ -165,7 +173,10 @@ class ImageStore:
             if folder not in unsaved.written or not unsaved.written[folder].is_file():
                 with scratch_folder(folder) as scratch:
                     file = scratch / "image.nii.gz"
-                    save_volume(unsaved.volume, file, sides_known=sides_known)
+                    text = MAP_DESCRIPTIONS.get(role, "")
+                    save_volume(
+                        unsaved.volume, file, sides_known=self.sides_known, description=text
+                    )
                     places = _places(folder, safe_file_name(role))
                     place = next(
                         p for p in places if not p.exists() or checksum(p) == checksum(file)

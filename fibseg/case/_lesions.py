@@ -164,16 +164,7 @@ class Lesions(Anatomy):
         for role in self.image_roles:
             if role not in self.map_roles and is_part_of(grid, self._images.grid(role)):
                 return self._aligned_role(role, aligned)
-        raise MissingFact(
-            f"{source}: the mask is not on the scan's grid, so its place in the scan is unknown; "
-            "give the image that it was drawn on with --anatomy, or --aligned if it is aligned "
-            "to the scan already",
-            "This mask is not on the scan's grid. Which image was it drawn on?",
-            {
-                "Choose that image…": {"drawn_on": A_FILE},
-                "It is aligned already": {"aligned": True},
-            },
-        )
+        raise unplaced_mask(source)
 
     def _aligned_role(self, role: str, aligned: bool) -> str:
         if role in ("b0", "fa", "mask"):
@@ -194,6 +185,19 @@ class Lesions(Anatomy):
         under = alignments_under(grid, self.alignments.values())
         placed = PlacedRegion(region, grid)
         return placed.moved(under[-1].matrix, under[-1].role) if under else placed
+
+
+def unplaced_mask(source: object) -> MissingFact:
+    return MissingFact(
+        f"{source}: the mask is not on the scan's grid, so its place in the scan is unknown; "
+        "give the image that it was drawn on with --anatomy, or --aligned if it is aligned "
+        "to the scan already",
+        "This mask is not on the scan's grid. Which image was it drawn on?",
+        {
+            "Choose that image…": {"drawn_on": A_FILE},
+            "It is aligned already": {"aligned": True},
+        },
+    )
 
 
 def _compartments(volume: Volume, name: str, split: bool) -> dict[str, Volume]:

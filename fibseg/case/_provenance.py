@@ -13,8 +13,8 @@ class Provenance(BaseModel):
     ----------
     tracking
         The settings with which the fibers were tracked; None if they came from a file.
-    quality, corrections
-        The scan's quality summary, and sentences on what was and was not corrected.
+    quality
+        The fields of the scan's quality summary, with what was and was not corrected.
     atlas
         The credit line of the atlas in which tracts were sought.
     to_atlas

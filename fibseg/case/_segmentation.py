@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 from fibseg._base.errors import InputError, warn
 from fibseg.case import _stored, _version1
 from fibseg.case._cluster_ids import ClusterIds
-from fibseg.case._found import FoundTracts
 from fibseg.case._history import History
 from fibseg.case._images import ImageStore, relative_path
 from fibseg.case._provenance import Provenance
+from fibseg.case._searching import Searching, atlas_from
 from fibseg.case._state import Decisions, State
 from fibseg.case._warnings import absence_warnings, current_warnings, fiber_warnings
 from fibseg.data.fibers import Fibers
@@ -26,8 +26,11 @@ from fibseg.io.images import PathLike
 from fibseg.tracts.clustering.engine import Engine
 from fibseg.tracts.clustering.settings import clustering_settings
 
+if TYPE_CHECKING:
+    from fibseg.tracts.atlas import Atlas
 
-class Segmentation(FoundTracts):
+
+class Segmentation(Searching):
     """One patient's case: fibers divided into tracts and loose bundles, with images and history.
 
     Every action is one step that `undo` takes back. One that is refused raises `InputError` and
@@ -135,6 +138,25 @@ class Segmentation(FoundTracts):
         step, notes = self._history.steps[self._history.position], copy.deepcopy(self.details)
         return step, self.name, notes, self.provenance, self._images.revision
 
+    def make_anonymous(self) -> None:
+        """Forget the patient's name, id and scan date, and the title. It is not undone.
+
+        The saved case no longer says where its DICOM study lies, so a DICOM export from it needs
+        ``identity``. The images stay as they are, and a T1 shows the patient's face.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.make_anonymous()
+        >>> seg.name
+        'Anonymous case'
+        """
+        if not self.provenance.anonymous:
+            self.name = "Anonymous case"
+            self.provenance = self.provenance.replace(anonymous=True, patient=None)
+
     def copy(self) -> Self:
         """Return a case that shares nothing changeable with this one, at next to no cost.
 
@@ -166,6 +188,7 @@ class Segmentation(FoundTracts):
             self._kept_warnings(),
         )
         twin.details, twin.view = copy.deepcopy((self.details, self.view))
+        twin._atlas_overlay = self._atlas_overlay
         twin.input_files, twin._file_sums = list(self.input_files), self._file_sums
         return twin
 
@@ -219,6 +242,10 @@ class Segmentation(FoundTracts):
             case.details, case.view = dict(record["details"]), dict(record["view"])
             case._warnings = [str(warning) for warning in record["warnings"]]
             case.provenance = Provenance(**record["provenance"])
+            if "atlas_points" in stored.arrays:
+                overlay = (stored.arrays[f"atlas_{part}"] for part in ("points", "offsets"))
+                groups = {code: np.array(own) for code, own in record["atlas_groups"].items()}
+                case._atlas_overlay = Fibers.from_flat(*overlay, groups=groups)
         if study := case.provenance.study:
             case.provenance = case.provenance.replace(study=(folder / study).resolve())
         case._engine = Engine(case.fibers, case.n_points, case._decisions.settled)
@@ -230,6 +257,7 @@ class Segmentation(FoundTracts):
 
     def _start(self, history: History, images: ImageStore) -> None:
         self._history, self._state, self._images = history, history.state, images
+        images.sides_known = self.fibers.sides_known
         self.name: str = ""
         self.details: dict[str, Any] = {}
         self.view: dict[str, Any] = {}
@@ -243,11 +271,16 @@ class Segmentation(FoundTracts):
 
     def _write(self, path: Path, final_folder: Path, image_folder: Path) -> None:
         sources = [*self.input_files, *map(Path, self.images.values())]
-        self._images.write_unsaved(image_folder, sources, sides_known=self.fibers.sides_known)
+        self._images.write_unsaved(image_folder, sources)
         record, arrays = _stored.history_record(self._history, self._ids.next_id)
         provenance = self.provenance.model_dump()
         if study := self.provenance.study:
-            provenance["study"] = relative_path(study, final_folder)
+            # The study's folder is often named after the patient.
+            anonymous = self.provenance.anonymous
+            provenance["study"] = None if anonymous else relative_path(study, final_folder)
+        if overlay := self._atlas_overlay:
+            arrays |= {"atlas_points": overlay.points, "atlas_offsets": overlay.offsets}
+            record["atlas_groups"] = overlay.groups
         record |= {
             "name": self.name,
             "warnings": self._kept_warnings(),
@@ -258,3 +291,8 @@ class Segmentation(FoundTracts):
         }
         save_case(CaseFile(record, arrays, self._history.steps[-1].decisions.fibers), path, sources)
         self._file_sums.add(checksum(path))
+
+
+def load_atlas(atlas: "PathLike | Segmentation | Atlas | None") -> "Atlas":
+    """Return this atlas, that of ``FIBSEG_ATLAS`` or the installed one. A named case serves too."""
+    return atlas_from(atlas, Segmentation.load)

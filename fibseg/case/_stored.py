@@ -154,12 +154,12 @@ def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, ne
 
 
 def _grid_record(grid: Grid) -> Record:
-    return {"shape": grid.shape, "affine": grid.affine}
+    return {"shape": grid.shape, "affine": grid.affine, "space": grid.space}
 
 
 def _grid(record: Record) -> Grid:
     x, y, z = record["shape"]
-    return Grid((x, y, z), _matrix(record["affine"]))
+    return Grid((x, y, z), _matrix(record["affine"]), int(record["space"]))
 
 
 def _matrix(values: Any) -> np.ndarray:

@@ -47,7 +47,7 @@ class MoreTracking(FiberEdits, Lesions):
         fibers
             How many to add.
         fa_stop, model, probabilistic
-            As for `fibseg.track`. The defaults are those that the case was tracked with.
+            As for `fibseg.track`. The defaults are those that the case, or its tracts, came by.
 
         Returns
         -------
@@ -118,20 +118,37 @@ class MoreTracking(FiberEdits, Lesions):
                 "tracking needs the scan's tensors; open the scan, a case made from it, or the "
                 "tracks.trx beside its maps"
             )
-        stored, given = self.provenance.tracking or {}, dict(chosen)
+        stored = self.provenance.tracking or {}
         known = {
             name: stored[name] for name in stored.keys() & TrackingSettings.model_fields.keys()
         }
-        given = {name: value for name, value in given.items() if value is not None}
+        if "fod" in self.image_roles and known.get("model") != "csd":  # as the tracts were found
+            known |= {"model": "csd", "probabilistic": True}
+        known |= {name: value for name, value in chosen.items() if value is not None}
+        if known.get("model") != "csd" and chosen.get("probabilistic") is None:
+            known["probabilistic"] = False
         # Another seed each time, or a second call would add the same fibers again.
-        return TrackingSettings(**known | given | {"fibers": fibers, "seed": len(self.fibers)})
+        return TrackingSettings(**known | {"fibers": fibers, "seed": len(self.fibers)})
 
     def _tracked(
         self, region: Sphere | Volume, settings: TrackingSettings
     ) -> tuple[Fibers, Callable[[], str]]:
         """Return new fibers, and a function that tells why they may be too few."""
-        from fibseg.diffusion.tensors import Tensors  # slow to import
-        from fibseg.diffusion.tracker import shortfall, track_fibers
+        from fibseg.diffusion import tracker  # slow to import
+        from fibseg.diffusion.orientations import Orientations
+        from fibseg.diffusion.tensors import Tensors
 
-        tensors = Tensors.from_image(self.image("tensor"), self.image("mask"))
-        return track_fibers(tensors, settings, region), lambda: shortfall(tensors, settings, region)
+        if settings.model == "tensor":
+            tensors = Tensors.from_image(self.image("tensor"), self.image("mask"))
+            fibers = tracker.track_fibers(tensors, settings, region)
+            return fibers, lambda: tracker.shortfall(tensors, settings, region)
+        if "fod" not in self.image_roles:
+            raise InputError(
+                "this case has tensors only; to track through crossings, open its scan again with "
+                "the model csd, or with fibseg tracts"
+            )
+        field = Orientations(self.image("fod"))
+        fibers = tracker.track_orientations(
+            field, settings, region, probabilistic=settings.probabilistic
+        )
+        return fibers, lambda: tracker.orientation_shortfall(field, settings, region)

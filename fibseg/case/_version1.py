@@ -18,7 +18,7 @@ from fibseg.case._images import TRACKED_ROLES
 from fibseg.case._state import LOOSE
 from fibseg.case._stored import Record, check_change
 from fibseg.data.grids import is_part_of
-from fibseg.data.volume import Grid
+from fibseg.data.volume import SCANNER_SPACE, Grid
 from fibseg.io.case import CaseFile
 from fibseg.io.images import load_grid
 from fibseg.tracts.bundles import OUTLIERS_NAME
@@ -147,7 +147,7 @@ def _alignment(old: Record, images: dict[str, Record], folder: Path) -> Record:
 
     def is_the_copy(image: Record) -> bool:
         try:
-            return load_grid(folder / image["path"]).matches(moved)
+            return load_grid(folder / image["path"], orientation="unknown").matches(moved)
         except InputError:  # it is away
             return "_aligned." in image["path"] or Path(image["path"]).name.startswith("t1.")
 
@@ -155,7 +155,7 @@ def _alignment(old: Record, images: dict[str, Record], folder: Path) -> Record:
     role = next((role for role in others if is_the_copy(images[role])), "anatomy")
     if role in images:
         images[role]["affine"] = old["from"]
-    grid = {"shape": old["shape"], "affine": old["from"]}
+    grid = {"shape": old["shape"], "affine": old["from"], "space": SCANNER_SPACE}
     return {"role": role, "grid": grid, "matrix": old["matrix"], "fitted": True}
 
 
@@ -163,7 +163,7 @@ def _region(old: Record, arrays: dict[str, np.ndarray], alignments: list[Record]
     new = old | {"grid": None, "image": "", "on_scan": False, "source": ""}
     if "mask" in old:
         x, y, z = arrays[old["mask"]].shape[:3]
-        new["grid"] = {"shape": (x, y, z), "affine": old["affine"]}
+        new["grid"] = {"shape": (x, y, z), "affine": old["affine"], "space": SCANNER_SPACE}
         for alignment in alignments:
             place = np.array(alignment["matrix"]) @ alignment["grid"]["affine"]
             moved = Grid(tuple(alignment["grid"]["shape"]), place)

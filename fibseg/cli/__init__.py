@@ -14,7 +14,19 @@ from fibseg import __version__
 from fibseg._base.errors import InputError
 from fibseg.cli._terminal import escape_unprintable_text, plain_warnings, say
 
-_COMMANDS = ("view", "run", "track", "segment", "convert", "series", "send", "batch", "ensemble")
+_COMMANDS = (
+    "view",
+    "tracts",
+    "run",
+    "track",
+    "segment",
+    "convert",
+    "series",
+    "send",
+    "batch",
+    "atlas",
+    "ensemble",
+)
 
 
 class _Commands(click.Group):

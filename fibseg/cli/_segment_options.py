@@ -54,8 +54,8 @@ _CASE: dict[str, dict[str, Any]] = {
     "--lesion": {
         "type": _FILE,
         "multiple": True,
-        "metavar": "NIFTI",
-        "help": "A mask to measure each bundle's distance to. Repeatable.",
+        "metavar": "MASK",
+        "help": "A mask or a DICOM Segmentation to measure distances to. Repeatable.",
     },
     "--anatomy": {
         "metavar": "N|FILE|FOLDER",
@@ -65,16 +65,44 @@ _CASE: dict[str, dict[str, Any]] = {
     "--split-lesion": {"is_flag": True, "help": "Make a lesion of each label of a mask."},
     "--margin": {"type": float, "metavar": "MM", "help": "A safety margin around the lesions."},
     "--name": {"help": "The case's name in the report.  [default: from the file's name]"},
+    "--identity": {
+        "type": _FILE,
+        "metavar": "FOLDER",
+        "help": "The DICOM study that DICOM results join, where the case does not know it.",
+    },
+    "--anonymous": {"is_flag": True, "help": "Leave the patient out of all results but DICOM."},
     "--export": {
         "type": click.Choice(EXTRAS),
         "multiple": True,
-        "help": "Also write a file of this kind for each bundle, or the links. Repeatable.",
+        "help": "Also write a file for each bundle, the links, lesions or DICOM. Repeatable.",
     },
     "--out-space": {
         "type": click.Choice(["ras", "lps"], case_sensitive=False),
         "help": "The axes of exported VTK files; MITK needs lps.  [default: ras]",
     },
     "--no-pictures": {"is_flag": True, "help": "Draw nothing in 3D."},
+}
+
+_STUDY: dict[str, dict[str, Any]] = {
+    "--series": {"metavar": "N", "help": "The scan's number in a DICOM study; see fibseg series."},
+    "--reverse": {
+        "metavar": "N|FILE|auto|none",
+        "help": "The series of reversed phase encoding, against distortion.  [default: auto]",
+    },
+}
+
+_TRACTOGRAM: dict[str, dict[str, Any]] = {
+    "--reference": {
+        "type": _FILE,
+        "metavar": "IMAGE",
+        "help": "The image that FIBERS belongs to. Masks and density maps lie on its grid.",
+    },
+    "--space": {
+        "type": click.Choice(["ras", "lps", "unknown"], case_sensitive=False),
+        "help": "The axes of FIBERS, if its file does not state them.",
+    },
+    "--sample": {"type": click.IntRange(min=1), "metavar": "N", "help": "Use N fibers at random."},
+    "--groups": {"is_flag": True, "help": "Make a named tract of each group, or of each file."},
 }
 
 out_option = click.option(
@@ -90,6 +118,16 @@ def segment_options(command: Command) -> Command:
 def case_options(command: Command) -> Command:
     """Add what belongs to one case: its links, maps, lesions, name and further exports."""
     return _with(command, _CASE)
+
+
+def study_options(command: Command) -> Command:
+    """Add the options that choose a scan's series."""
+    return _with(command, _STUDY)
+
+
+def tractogram_options(command: Command) -> Command:
+    """Add the options that say how a tractogram is read."""
+    return _with(command, _TRACTOGRAM)
 
 
 def pop_segment(options: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from fibseg.cli._tracking_options import pop_tracking, scan_options, tracking_op
 @click.argument("dwi", required=False, type=click.Path(path_type=Path))
 @click.option("--sample", is_flag=True, help="Use a generated phantom with a lesion as the scan.")
 @shared.out_option
+@shared.study_options
 @scan_options
 @tracking_options
 @shared.segment_options
@@ -26,5 +27,5 @@ def command(dwi: Path | None, sample: bool, out: Path, **options: Any) -> None:
         from fibseg.workflow.pipeline import run_scan, split_options
 
         chosen = shared.pop_segment(options) | shared.pop_case(options) | pop_tracking(options)
-        segmentation = run_scan(dwi, out, *split_options(chosen))
+        segmentation = run_scan(dwi, out, *split_options(chosen | options))
     click.echo(shared.summary(segmentation, out))

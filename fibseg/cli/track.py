@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from fibseg._base.errors import InputError
+from fibseg.cli._segment_options import study_options
 from fibseg.cli._terminal import progress_bar
 from fibseg.cli._tracking_options import pop_tracking, scan_options, tracking_options
 
@@ -20,14 +21,15 @@ from fibseg.cli._tracking_options import pop_tracking, scan_options, tracking_op
     metavar="DIR",
     help="Folder for the maps and tracks.trx.",
 )
+@study_options
 @scan_options
 @tracking_options
 def command(dwi: Path, out: Path, **options: Any) -> None:
     """Fit tensors to a diffusion scan, and track its fibers."""
     with progress_bar():
-        from fibseg.workflow.tracking import track
+        from fibseg.workflow.commands import track
 
-        tracking = track(dwi, out, **pop_tracking(options))
+        tracking = track(dwi, out, **pop_tracking(options), **options)
     if not len(tracking.fibers):
         raise InputError(f"{dwi}: no fibers, for the cause above; only the maps are in {out}")
     click.echo(f"{len(tracking.fibers):,} fibers and {len(tracking.maps)} maps are in {out}")

@@ -14,7 +14,7 @@ import numpy as np
 from fibseg import __version__
 from fibseg._base.errors import InputError
 from fibseg.data.fibers import Fibers
-from fibseg.data.volume import Grid
+from fibseg.data.volume import SCANNER_SPACE, Grid
 from fibseg.io.atomic import staged_file
 
 FORMAT_VERSION = 2
@@ -44,7 +44,7 @@ def save_case(case: CaseFile, path: str | os.PathLike[str], sources: Iterable[Pa
         **case.record,
         "fibers": {
             **{kind: list(getattr(fibers, kind)) for kind in _COLUMNS},
-            "grid": grid and {"shape": grid.shape, "affine": grid.affine},
+            "grid": grid and {"shape": grid.shape, "affine": grid.affine, "space": grid.space},
             "sides_known": fibers.sides_known,
         },
     }
@@ -128,7 +128,10 @@ def _fibers(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fibers:
         points,
         offsets,
         **columns,
-        grid=grid and Grid(tuple(grid["shape"]), np.array(grid["affine"], float)),
+        grid=grid
+        and Grid(
+            tuple(grid["shape"]), np.array(grid["affine"], float), grid.get("space", SCANNER_SPACE)
+        ),
         sides_known=bool(record["sides_known"]),
     )
 

@@ -27,12 +27,13 @@ def cut_at_region(fibers: Fibers, shape: Sphere | Volume) -> dict[int, np.ndarra
     left = {}
     for number, line in enumerate(fibers):
         places = _fine_places(line)
-        if (inside := _inside(shape, _at(line, places))).any():
+        if (inside := contains(shape, _at(line, places))).any():
             left[number] = _longest(line, places, ~inside)
     return left
 
 
-def _inside(shape: Sphere | Volume, points: np.ndarray) -> np.ndarray:
+def contains(shape: Sphere | Volume, points: np.ndarray) -> np.ndarray:
+    """Tell for each point whether it lies in a sphere, or in a voxel of a mask."""
     if isinstance(shape, Sphere):
         return np.linalg.norm(points - shape.center, axis=1) <= shape.radius
     inside = shape.grid.contains(points)

@@ -114,7 +114,7 @@ def _write_images(
         report("Writing the bundles", done / len(parts))
         counts = density(fibers, np.arange(len(fibers)), in_scan).data
         for kind in kinds:
-            volume = Volume(counts > 0 if kind == "mask" else counts, frame.grid.affine)
+            volume = frame.grid.filled(counts > 0 if kind == "mask" else counts)
             save_volume(volume, folder / f"{name}_{kind}.nii.gz", sides_known=fibers.sides_known)
     write_transform(frame, folder)
 

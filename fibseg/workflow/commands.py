@@ -1,18 +1,286 @@
-"""What the commands do, as Python functions."""
+"""What the commands do, as Python functions. A keyword that is None takes its default."""
 
-from typing import Any
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
 
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.io.images import PathLike
-from fibseg.workflow.pipeline import run_fibers, run_scan, split_options
+from fibseg.tracts.clustering.settings import Distance
+from fibseg.workflow.measuring import Maps
+from fibseg.workflow.opening import track_source
+from fibseg.workflow.pipeline import run_fibers, run_scan, split_options, track_to
+from fibseg.workflow.recipe import Recipe
+from fibseg.workflow.tracking import Tracking
+
+LinkSource = PathLike | Iterable[tuple[str, int, int]]
 
 
-def segment(fibers: Fibers | PathLike, out: PathLike, **options: Any) -> Segmentation:
-    """Do what ``fibseg segment`` does, for fibers, a tractogram or a case file."""
-    return run_fibers(fibers, out, *split_options(options))
+def track(
+    dwi: PathLike,
+    out: PathLike | None = None,
+    *,
+    bval: PathLike | None = None,
+    bvec: PathLike | None = None,
+    mask: PathLike | None = None,
+    seed_mask: PathLike | None = None,
+    series: int | str | None = None,
+    reverse: int | PathLike | None = None,
+    fibers: int | None = None,
+    seed: int | None = None,
+    model: Literal["tensor", "csd"] | None = None,
+    probabilistic: bool | None = None,
+    step: float | None = None,
+    fa_stop: float | None = None,
+    angle: float | None = None,
+    min_length: float | None = None,
+    max_length: float | None = None,
+    denoise: bool | None = None,
+    correct_motion: bool | None = None,
+    extra_maps: bool | None = None,
+    tensor_for: Literal["none", "mrtrix", "fsl"] | None = None,
+    b0_max: float | None = None,
+    orientation: str | None = None,
+    fix_gradients: bool | None = None,
+    trust_gradients: bool | None = None,
+    trust_header: bool | None = None,
+    unusual_tissue: bool | None = None,
+    keep_volumes: bool | None = None,
+) -> Tracking:
+    """Fit tensors to a diffusion scan and track its fibers, as ``fibseg track`` does.
+
+    Parameters
+    ----------
+    dwi
+        The scan: an image file, or a DICOM folder or zip.
+    out
+        The folder for the maps and ``tracks.trx``. Without it, nothing is written.
+    bval, bvec
+        The gradient table, if it is not beside the scan.
+    mask
+        A brain mask, in place of the one that is found from the scan.
+    seed_mask
+        Fibers start only here.
+    series
+        The scan's number in a DICOM study that holds several.
+    reverse
+        The series of reversed phase encoding that corrects the distortion: its number, its file,
+        ``"none"``, or by default the one that is found in the study or by BIDS.
+    fibers, seed
+        How many fibers to keep (20,000), and the random seed (0).
+    model, probabilistic
+        Follow the ``"tensor"`` (the default), or with ``"csd"`` the fibers through crossings; and
+        whether CSD draws each step at random.
+    step, fa_stop, angle, min_length, max_length
+        The step (1 mm), the FA (0.2) and the turn (45°) at which a fiber stops, and the lengths
+        that are kept (20 to 250 mm).
+    denoise, correct_motion
+        Denoise the scan before the fit (no), and move back the volumes that moved (yes).
+    extra_maps, tensor_for
+        Add further tensor measures, and the tensors in the order of ``"mrtrix"`` or ``"fsl"``.
+    b0_max
+        Volumes up to this b-value count as unweighted (50).
+    orientation, fix_gradients, trust_gradients, trust_header, unusual_tissue, keep_volumes
+        Each lifts one of the checks on the scan, as its refusal explains.
+
+    Returns
+    -------
+    Tracking
+        Its ``fibers``, ``maps``, ``settings``, ``quality`` and ``warnings``.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> from fibseg_samples.phantom import write_phantom
+    >>> len(fibseg.track(write_phantom("phantom"), fibers=100).fibers)
+    100
+    """
+    recipe = Recipe.of(**_keywords(locals(), "dwi"))
+    return track_source(dwi, recipe) if out is None else track_to(dwi, out, recipe)
 
 
-def run(dwi: PathLike, out: PathLike, **options: Any) -> Segmentation:
-    """Do what ``fibseg run`` does."""
-    return run_scan(dwi, out, *split_options(options))
+def segment(
+    fibers: Fibers | PathLike | Sequence[Path],
+    out: PathLike,
+    *,
+    space: Literal["ras", "lps", "unknown"] | None = None,
+    reference: PathLike | None = None,
+    sample: int | None = None,
+    groups: bool = False,
+    tracts: bool = False,
+    atlas: PathLike | Segmentation | None = None,
+    only: str | Iterable[str] | None = None,
+    method: str | None = None,
+    distance: Distance | None = None,
+    threshold: float | None = None,
+    min_size: float | None = None,
+    n_points: int | None = 20,
+    consensus: str | None = None,
+    links: LinkSource | None = None,
+    maps: Maps = (),
+    anatomy: int | PathLike | None = None,
+    lesions: PathLike | Iterable[PathLike] = (),
+    aligned: bool = False,
+    split_lesion: bool = False,
+    margin: float | None = None,
+    name: str | None = None,
+    identity: PathLike | None = None,
+    anonymous: bool = False,
+    export: str | Iterable[str] = (),
+    out_space: Literal["ras", "lps"] = "ras",
+    pictures: bool = True,
+) -> Segmentation:
+    """Divide fibers into bundles and write their results, as ``fibseg segment`` does.
+
+    Parameters
+    ----------
+    fibers
+        Some fibers, one or more tractograms, or a case file whose results are written again.
+    out
+        The folder for the results.
+    space, reference, sample
+        As for `load_fibers`. Masks and density maps lie on the grid of ``reference``.
+    groups
+        Make a named tract of each group of the file, or of each of several files.
+    tracts, atlas, only
+        Find the named tracts, as ``fibseg tracts`` does. See `Segmentation.find_tracts`.
+    method, distance, threshold, min_size, n_points, consensus
+        As for `Segmentation`. A case file keeps those that are not given.
+    links
+        A table of links, or ``(kind, a, b)`` tuples.
+    maps
+        Images to measure in each bundle: files, or a dictionary from names to files or volumes.
+    anatomy
+        A T1 or other image to align to the scan: a file, a DICOM folder, or a series' number.
+    lesions
+        Masks or DICOM Segmentations to measure the distance to.
+    aligned
+        The anatomy and the lesions lie on the scan already.
+    split_lesion
+        Make a lesion of each label of a mask.
+    margin
+        A safety margin around the lesions, in millimetres.
+    name
+        The report's title.
+    identity
+        The DICOM study that DICOM results join, where the case does not know it.
+    anonymous
+        Leave the patient out of every result that is not DICOM.
+    export
+        Further results: tractogram formats, ``mask``, ``density``, ``links``, ``dicom-seg``, ...
+    out_space
+        ``"lps"`` writes VTK files in LPS coordinates.
+    pictures
+        Draw the 3D pictures.
+
+    Returns
+    -------
+    Segmentation
+        The case, as it was saved in ``case.fibseg``.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> from fibseg_samples.tiny import combs
+    >>> fibseg.segment(combs(), "out", export=["trk"], pictures=False)
+    <Segmentation: 24 fibers, 3 bundles, 0 links>
+    """
+    return run_fibers(fibers, out, *split_options(_keywords(locals(), "fibers")))
+
+
+def run(
+    dwi: PathLike,
+    out: PathLike,
+    *,
+    bval: PathLike | None = None,
+    bvec: PathLike | None = None,
+    mask: PathLike | None = None,
+    seed_mask: PathLike | None = None,
+    series: int | str | None = None,
+    reverse: int | PathLike | None = None,
+    fibers: int | None = None,
+    seed: int | None = None,
+    model: Literal["tensor", "csd"] | None = None,
+    probabilistic: bool | None = None,
+    step: float | None = None,
+    fa_stop: float | None = None,
+    angle: float | None = None,
+    min_length: float | None = None,
+    max_length: float | None = None,
+    denoise: bool | None = None,
+    correct_motion: bool | None = None,
+    extra_maps: bool | None = None,
+    tensor_for: Literal["none", "mrtrix", "fsl"] | None = None,
+    b0_max: float | None = None,
+    orientation: str | None = None,
+    fix_gradients: bool | None = None,
+    trust_gradients: bool | None = None,
+    trust_header: bool | None = None,
+    unusual_tissue: bool | None = None,
+    keep_volumes: bool | None = None,
+    tracts: bool = False,
+    atlas: PathLike | Segmentation | None = None,
+    only: str | Iterable[str] | None = None,
+    method: str | None = None,
+    distance: Distance | None = None,
+    threshold: float | None = None,
+    min_size: float | None = None,
+    n_points: int | None = 20,
+    consensus: str | None = None,
+    links: LinkSource | None = None,
+    maps: Maps = (),
+    anatomy: int | PathLike | None = None,
+    lesions: PathLike | Iterable[PathLike] = (),
+    aligned: bool = False,
+    split_lesion: bool = False,
+    margin: float | None = None,
+    name: str | None = None,
+    identity: PathLike | None = None,
+    anonymous: bool = False,
+    export: str | Iterable[str] = (),
+    out_space: Literal["ras", "lps"] = "ras",
+    pictures: bool = True,
+) -> Segmentation:
+    """Track a diffusion scan and divide its fibers into bundles, as ``fibseg run`` does.
+
+    Parameters
+    ----------
+    dwi
+        The scan: an image file, or a DICOM folder or zip.
+    out
+        The folder for the results.
+    bval, bvec, mask, seed_mask, series, reverse
+        The scan's files and series, as for `track`.
+    fibers, seed, model, probabilistic, step, fa_stop, angle, min_length, max_length
+        How fibers are tracked, as for `track`.
+    denoise, correct_motion, extra_maps, tensor_for, b0_max
+        How the scan is corrected and which maps are written, as for `track`.
+    orientation, fix_gradients, trust_gradients, trust_header, unusual_tissue, keep_volumes
+        Each lifts one of the checks on the scan, as its refusal explains.
+    tracts, atlas, only
+        Find the named tracts, as ``fibseg tracts`` does. See `Segmentation.find_tracts`.
+    method, distance, threshold, min_size, n_points, consensus, links
+        How the loose fibers are clustered, as for `segment`.
+    maps, anatomy, lesions, aligned, split_lesion, margin
+        What the bundles are measured against, as for `segment`.
+    name, identity, anonymous, export, out_space, pictures
+        What is written, as for `segment`.
+
+    Returns
+    -------
+    Segmentation
+        The case, as it was saved in ``case.fibseg``.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> from fibseg_samples.phantom import write_phantom
+    >>> len(fibseg.run(write_phantom("phantom"), "out", fibers=100, pictures=False).fibers)
+    100
+    """
+    return run_scan(dwi, out, *split_options(_keywords(locals(), "dwi")))
+
+
+def _keywords(arguments: dict[str, object], source: str) -> dict[str, object]:
+    return {name: value for name, value in arguments.items() if name not in (source, "out")}

@@ -11,7 +11,9 @@ from fibseg.io.links import save_links
 from fibseg.tracts.measures import Measures
 from fibseg.workflow import results_folder as results
 from fibseg.workflow.bundle_files import Reference, image_frame, write_bundle_files
-from fibseg.workflow.kinds import BUNDLE_FILES, CASE, KINDS
+from fibseg.workflow.dicom_export import write_dicom_exports
+from fibseg.workflow.kinds import BUNDLE_FILES, CASE, DICOM, KINDS
+from fibseg.workflow.lesion_files import write_lesions
 from fibseg.workflow.measuring import measure_case
 from fibseg.workflow.report import write_report
 from fibseg.workflow.tables import write_tables
@@ -24,6 +26,7 @@ def export(
     what: str | Iterable[str] = ("report", "tables", "case", "trx"),
     bundles: Iterable[Bundle | int | str] | None = None,
     reference: PathLike | Volume | None = None,
+    identity: PathLike | None = None,
     out_space: str = "ras",
     pictures: bool = True,
     radiological: bool = True,
@@ -39,13 +42,16 @@ def export(
     folder
         Where the results go. It is made if need be.
     what
-        Any of ``report``, ``tables``, ``case`` and ``links``; and for a file of each bundle,
-        ``mask``, ``density`` or a tractogram format such as ``trk``.
+        Any of ``report``, ``tables``, ``case``, ``links`` and ``lesions``; for a file of each
+        bundle, ``mask``, ``density`` or a tractogram format such as ``trk``; and ``dicom-seg``,
+        ``dicom-tracks``, ``dicom-surface``, ``dicom-burned`` and ``dicom-report``.
     bundles
         The bundles that get files and lead the report. The default is all, led by the named ones.
     reference
         The image on whose grid masks and density maps lie. If it is an aligned image of the case,
         they fit the image as it was opened. The default is the anatomy, or else the scan.
+    identity
+        The DICOM study that DICOM results join, where the case does not know it.
     out_space
         ``lps`` writes VTK files in LPS coordinates, as MITK needs them.
     pictures
@@ -71,12 +77,15 @@ def export(
         output.inputs += (
             [] if reference is None or isinstance(reference, Volume) else [Path(reference)]
         )
+        output.inputs += [Path(identity)] if identity else []
+        output.outdates = lambda name: name.startswith(tuple(f"dicom/{kind}/" for kind in what))
         measures = write_exports(
             case,
             output.scratch,
             what,
             chosen,
             reference=reference,
+            identity=identity,
             out_space=out_space,
             pictures=pictures,
             radiological=radiological,
@@ -103,12 +112,15 @@ def write_exports(
     bundles: Sequence[Bundle] | None = None,
     *,
     reference: Reference = None,
+    identity: PathLike | None = None,
     out_space: str = "ras",
     radiological: bool = True,
     pictures: bool = True,
     prefix: str = "",
 ) -> Measures | None:
     """Write all but the case file plainly into a staged folder. Return the measures, if taken."""
+    dicom_kinds = [kind for kind in DICOM if kind in what]
+    what = [*what, "report"] if "dicom-report" in what else what
     measures = measure_case(case) if {"tables", "report"} & set(what) else None
     if measures and "tables" in what:
         write_tables(case, measures, folder, prefix)
@@ -129,4 +141,16 @@ def write_exports(
     if kinds := [kind for kind in BUNDLE_FILES if kind in what]:
         chosen, place = case.bundles if bundles is None else bundles, folder / f"{prefix}bundles"
         write_bundle_files(case, chosen, kinds, place, reference=reference, out_space=out_space)
+    if "lesions" in what:
+        write_lesions(case, folder / f"{prefix}lesions", image_frame(case, reference))
+    if dicom_kinds:
+        write_dicom_exports(
+            case,
+            dicom_kinds,
+            folder / f"{prefix}dicom",
+            bundles=bundles,
+            reference=reference,
+            identity=identity,
+            report_pdf=folder / f"{prefix}report.pdf",
+        )
     return measures

@@ -2,7 +2,8 @@
 
 FORMATS = ("trx", "trk", "trk.gz", "tck", "vtk", "vtp")
 BUNDLE_FILES = (*FORMATS, "mask", "density")
-EXTRAS = (*BUNDLE_FILES, "links")  # what the commands write on request
+DICOM = ("dicom-seg", "dicom-tracks", "dicom-surface", "dicom-burned", "dicom-report")
+EXTRAS = (*BUNDLE_FILES, "links", "lesions", *DICOM)  # what the commands write on request
 KINDS = ("report", "tables", "case", *EXTRAS)
 
 CASE = "case.fibseg"

@@ -9,18 +9,19 @@ from typing import Any
 from fibseg._base.errors import InputError, warn
 from fibseg.case import Segmentation, follow_move, save_staged
 from fibseg.data.fibers import Fibers
-from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.case import SUFFIX
+from fibseg.io.dicom import is_dicom
 from fibseg.io.images import PathLike
 from fibseg.io.output_folder import OutputFolder
-from fibseg.io.tractograms import save_fibers
+from fibseg.io.tractograms import is_tractogram, save_fibers
 from fibseg.workflow import results_folder as results
 from fibseg.workflow.bundle_files import grouped_fibers
+from fibseg.workflow.dicom_export import missing_identity
 from fibseg.workflow.exports import checked_kinds, write_exports
-from fibseg.workflow.kinds import CASE, EXTRAS, TRACKS
-from fibseg.workflow.opening import open_fibers, open_scan
+from fibseg.workflow.kinds import CASE, DICOM, EXTRAS, TRACKS
+from fibseg.workflow.opening import open_fibers, open_scan, track_source
 from fibseg.workflow.recipe import Recipe
-from fibseg.workflow.tracking import Tracking, track_scan, write_tracking
+from fibseg.workflow.tracking import Tracking, write_tracking
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,14 +47,19 @@ def split_options(options: dict[str, Any]) -> tuple[Recipe, Writing]:
     return Recipe.of(**{k: v for k, v in options.items() if k not in names}), Writing(**written)
 
 
+def holds_fibers(source: Path) -> bool:
+    """Tell a tractogram or a case file from a scan."""
+    return is_tractogram(source) or source.suffix.lower() == SUFFIX
+
+
 def track_to(scan: PathLike, out: PathLike, recipe: Recipe) -> Tracking:
     """Track a scan, and write its maps and fibers."""
     with results.results_folder(out) as output:
         output.inputs += [Path(scan), *recipe.files]
         output.outdates = results.is_of_tracking
         output.check([*results.USUAL_MAPS, TRACKS])
-        files = {name: getattr(recipe, name) for name in ("bval", "bvec", "mask", "seed_mask")}
-        tracking = track_scan(scan, **files, settings=TrackingSettings(**recipe.tracking))
+        tracking = track_source(scan, recipe)
+        output.inputs += tracking.inputs
         write_tracking(tracking, output.scratch)
     return tracking
 
@@ -68,7 +74,9 @@ def run_scan(
         output.check(prefix + name for name in (*results.USUAL_MAPS, TRACKS, *results.RESULTS))
         if scan is None:
             scan, recipe = _write_sample(output.scratch / "sample", recipe)
+        _refuse_dicom_without_a_study(scan, recipe, writing)
         case, tracking = open_scan(scan, recipe)
+        output.inputs += tracking.inputs
         paths = write_tracking(tracking, output.scratch, prefix=prefix)
         output.outdates = lambda name: (
             results.is_of_tracking(name, prefix) or (results.is_of_bundles(name, prefix))
@@ -93,6 +101,8 @@ def run_fibers(
         output.inputs += [*([path] if path else []), *recipe.files]
         output.outdates = lambda name: results.is_of_bundles(name, writing.prefix)
         output.check(writing.prefix + name for name in results.RESULTS)
+        if not is_case:
+            _refuse_dicom_without_a_study(path, recipe, writing)
         case = open_fibers(source, recipe)
         _write_case(case, output, recipe, writing, as_made=not is_case)
     follow_move(case, output.scratch, Path(out))
@@ -118,6 +128,15 @@ def write_results(
     for message in (*case.current_warnings, *(measures.warnings if measures else ())):
         warn(message)
     results.warn_of_leftovers(output)
+
+
+def _refuse_dicom_without_a_study(
+    source: PathLike | None, recipe: Recipe, writing: Writing
+) -> None:
+    given = [source, recipe.anatomy, recipe.identity, *recipe.lesion_files]
+    paths = (path for path in given if isinstance(path, str | os.PathLike))
+    if set(writing.export) & set(DICOM) and not any(map(is_dicom, paths)):
+        raise missing_identity(source or "fibers")
 
 
 def _write_case(

@@ -43,6 +43,7 @@ class Recipe:
     maps: Maps = ()
     anatomy: int | PathLike | None = None
     lesions: PathLike | Iterable[PathLike] = ()
+    drawn_on: PathLike | None = None  # as for `Segmentation.add_lesion`
     aligned: bool = False
     split_lesion: bool = False
     margin: float | None = None
@@ -85,7 +86,7 @@ class Recipe:
             source for source in named_maps(self.maps).values() if not isinstance(source, Volume)
         ]
         named = [self.bval, self.bvec, self.mask, self.seed_mask, self.reverse, self.reference]
-        named += [self.links, self.anatomy, self.identity, *maps, *self.lesion_files]  # type: ignore[list-item]
+        named += [self.links, self.anatomy, self.identity, self.atlas, *maps, *self.lesion_files]  # type: ignore[list-item]
         paths = [Path(name) for name in named if isinstance(name, str | os.PathLike)]
         return [path.resolve() for path in paths if os.path.exists(path)]  # noqa: PTH110
 

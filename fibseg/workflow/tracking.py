@@ -9,6 +9,7 @@ import numpy as np
 from fibseg._base.errors import InputError, collect_warnings, warn
 from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
+from fibseg.data.maps import MAP_DESCRIPTIONS
 from fibseg.data.regions import Sphere
 from fibseg.data.scan import ReversedSeries, Scan
 from fibseg.data.volume import Volume
@@ -32,12 +33,6 @@ from fibseg.io.tractograms import save_fibers
 
 TRACKS = "tracks.trx"
 
-MAP_DESCRIPTIONS = {
-    "tensor": "tensor: xx xy yy xz yz zz in RAS+ axes, mm^2/s",
-    "tensor_mrtrix": "tensor for MRtrix3: xx yy zz xy xz yz in RAS+ axes, mm^2/s",
-    "tensor_fsl": "tensor for FSL: xx xy xz yy yz zz in the bvec file's axes, mm^2/s",
-    "fod": "fiber orientations: MRtrix3's spherical harmonics in RAS+ axes",
-}
 _BRAIN_LENGTH_MM = 170
 
 

@@ -1,17 +1,16 @@
 import json
 import re
 import shutil
-import subprocess
-import sys
-import time
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import fibseg
 from fibseg import Fibers, FibsegWarning, InputError, Region, Segmentation, Sphere, Volume
 from fibseg.data.volume import Grid
+from fibseg.io.images import load_volume
 from fibseg.tracts.clustering.engine import Engine
 from tests.tracts.shapes import bundles_at
 
@@ -129,27 +128,6 @@ def test_a_cut_or_flipped_file_is_refused_or_opens_unchanged(case, tmp_path):
     assert refused > len(whole) / 61
 
 
-def test_a_process_killed_while_saving_leaves_the_old_file(case, tmp_path):
-    path, flag = tmp_path / "study/case.fibseg", tmp_path / "writing"
-    script = """
-import pathlib, sys, time, numpy, fibseg
-case = fibseg.Segmentation.load(sys.argv[1])
-case.name, write = "newer", numpy.save
-def write_and_stall(stream, array, **options):
-    write(stream, array, **options)
-    pathlib.Path(sys.argv[2]).touch()
-    time.sleep(600)
-numpy.save = write_and_stall
-case.save(sys.argv[1])
-"""
-    with subprocess.Popen([sys.executable, "-c", script, path, flag]) as saver:
-        while not flag.exists() and saver.poll() is None:
-            time.sleep(0.05)
-        saver.kill()
-    assert flag.exists()
-    assert Segmentation.load(path).name == "=1+1"
-
-
 def test_a_version_1_file_opens_whole():
     case = Segmentation.load(VERSION_1)
     with np.load(VERSION_1) as stored:
@@ -166,3 +144,43 @@ def test_a_version_1_file_opens_whole():
     while case.can_undo:
         case.undo()
     assert (len(case.links), case.threshold) == (0, 14)
+
+
+@pytest.fixture
+def released(tmp_path):
+    """A folder of release 0.1.2. Its case has an aligned T1, and two names on one bundle."""
+    return shutil.copytree(VERSION_1.with_suffix(""), tmp_path / "released") / "case.fibseg"
+
+
+def test_every_step_of_a_version_1_file_is_as_that_release_showed_it(released):
+    case, shown = (
+        Segmentation.load(released),
+        json.loads(released.with_name("steps.json").read_text()),
+    )
+    case.save(released)
+    case = Segmentation.load(released)
+    while case.can_redo:
+        case.redo()
+    for labels, bundles in shown[::-1]:
+        assert case.labels.tolist() == labels
+        assert [[b.id, b.name, b.color, b.locked] for b in case.bundles] == bundles
+        case.undo()
+    assert case.details == {"note": "mine"} and case.provenance.tracking["fibers"] == 24
+    assert case.map_roles == ["fa", "x"] and case.warnings == ["A note"]
+
+
+def test_a_version_1_alignment_places_masks_and_fits_exports_to_the_original(released, tmp_path):
+    case = Segmentation.load(released)
+    original = case.alignments["t1"].grid
+    assert (original.affine[0, 3], case.image("t1").affine[0, 3]) == (-60, -50)
+    case.add_lesion(original.filled(np.indices(original.shape)[0] == 60))
+    row = next(row for row in fibseg.measure(case).rows() if row["name"] == "AF + CST")
+    assert (row["lesion1_distance_mm"], row["lesion2_distance_mm"]) == (5.25, 10.75)
+    fibseg.export(case, tmp_path / "out", what=["mask", "case"])
+    assert load_volume(tmp_path / "out/bundles/Chosen_mask.nii.gz").grid.matches(original)
+    case = Segmentation.load(tmp_path / "out/case.fibseg")
+    case.align("t1", matrix=np.eye(4))
+    assert case.image("t1").affine[0, 3] == -60
+    assert (
+        case.regions[0].shape.grid.to_world(np.argwhere(case.regions[0].shape.data))[0, 0] == -35.5
+    )

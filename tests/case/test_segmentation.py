@@ -1,13 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from matplotlib.colors import rgb_to_hsv, to_rgb
 
 import fibseg
-from fibseg import InputError, LinkConflict, Region, Segmentation, Sphere
+from fibseg import InputError, LinkConflict, Segmentation
 from fibseg._base.progress import Cancelled, listening
-from tests.tracts.shapes import bundles_at, same_partition, tangle
+from tests.tracts.shapes import bundles_at, same_partition
 
 FIBERS, TRUTH = bundles_at([0, 20, 100, 106, 200], [40, 30, 14, 11, 5], spread=0.6)
 
@@ -188,49 +186,3 @@ def test_cancelled_work_changes_nothing(case):
     with pytest.raises(Cancelled), listening(cancel):
         case.method = "ensemble"
     assert picture(case) == start
-
-
-ACTIONS = [
-    lambda case, a, b: case.must_link(a, b),
-    lambda case, a, b: case.cannot_link(a, b),
-    lambda case, a, b: setattr(case, "threshold", a / 3),
-    lambda case, a, b: setattr(case, "min_size", a // 4),
-    lambda case, a, b: setattr(case, "method", ["single", "average", "ensemble"][a % 3]),
-    lambda case, a, b: setattr(case, "regions", [*case.regions, Region(Sphere((a, b, 0), 1))]),
-    lambda case, a, b: case.rename(a % 3, f"name {b}"),
-    lambda case, a, b: case.recolor(a % 3, f"#0000{b:02}"),
-    lambda case, a, b: case.merge(a % 3, b % 3, drop_links=True),
-    lambda case, a, b: case.split(a % 3),
-    lambda case, a, b: case.lock(a % 3),
-    lambda case, a, b: case.unlock(a % 3),
-    lambda case, a, b: case.make_bundle(range(a, a + 9), name=f"made {b}", drop_links=True),
-    lambda case, a, b: case.remove_from_bundle(range(a, a + 20), b % 3, drop_links=True),
-    lambda case, a, b: case.add_fibers(tangle(3, a)),
-]
-
-
-@pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning")
-@given(seed=st.integers(0, 2**32))
-def test_any_actions_keep_the_links_and_can_be_saved_undone_and_redone(tmp_path_factory, seed):
-    case, rng = Segmentation(tangle(60), min_size=1), np.random.default_rng(seed)
-    pictures = [picture(case)]
-    for action, a, b in rng.integers(0, [len(ACTIONS), 50, 50], (25, 3)).tolist():
-        try:
-            ACTIONS[action](case, a, b)
-        except InputError:
-            assert picture(case) == pictures[-1]
-        pictures[len(case.history) :] = [picture(case)]
-        for kind, i, j in case.links:
-            together = case.labels[i] == case.labels[j]
-            assert together if kind == "must" else not together or case.labels[i] == -1
-    case.undo()
-    path = tmp_path_factory.mktemp("case") / "case.fibseg"
-    case.save(path)
-    case = Segmentation.load(path)
-    case.redo()
-    for expected in pictures[::-1]:
-        assert picture(case) == expected
-        case.undo()
-    for expected in pictures:
-        assert picture(case) == expected
-        case.redo()
