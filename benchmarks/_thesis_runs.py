@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 
 from benchmarks._common import data_folder
 from fibseg import ensemble
-from fibseg.ensemble._consensus.wpck import validity_indices
+from fibseg.ensemble.indices import validity_indices
 from fibseg_samples.toys import TOYS, make_toy
 
 Figures = dict[str, float]

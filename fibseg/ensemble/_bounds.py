@@ -12,8 +12,8 @@ from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.ensemble._measures import DISTANCES, check_metric, distance
-from fibseg.ensemble._partitions import as_labels, as_partitions, as_weights
-from fibseg.ensemble._units import METRICS, Units, totals_to
+from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights
+from fibseg.ensemble.units import METRICS, Units
 
 KINDS = ("lp", "mirkin", "pairing")
 MAX_MIRKIN_ROWS = 20_000
@@ -48,13 +48,13 @@ def lower_bound(
             raise InputError("the Mirkin bound holds for metric='mirkin' only, with no epsilon")
         return _mirkin_bound(units)
     if metric in METRICS:
-        totals, prices = pair_totals(units, metric)
+        totals, coefficients = pair_totals(units, metric)
     else:
-        totals, prices = _quasi_distances(table, metric, epsilon), units.weights
+        totals, coefficients = _quasi_distances(table, metric, epsilon), units.weights
     if kind == "pairing":
-        gains = pair_gains(totals, prices)
+        gains = pair_gains(totals, coefficients)
         return float(sum(gains[pair] for pair in best_pairing(gains))) / (1 + epsilon)
-    return _lp_bound(totals, prices, 1 + epsilon, metric in METRICS)
+    return _lp_bound(totals, coefficients, 1 + epsilon, metric in METRICS)
 
 
 def sum_of_distances(
@@ -101,15 +101,14 @@ def pair_totals(units: Units, metric: str) -> tuple[np.ndarray, np.ndarray]:
     count, rows = len(units.weights), []
     for partition in range(count):
         report("Comparing partitions", partition / count)
-        table = units.table_of_member(partition)
-        rows.append(totals_to(table, units.by_partition, metric)[0])
+        rows.append(units.totals(units.member(partition), metric)[0])
     totals = np.array(rows)
-    return np.minimum(totals, totals.T), units.prices(metric)
+    return np.minimum(totals, totals.T), units.coefficients(metric)
 
 
-def pair_gains(totals: np.ndarray, prices: np.ndarray) -> np.ndarray:
+def pair_gains(totals: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
     """Return the least that the two partitions of each pair add to any sum of distances."""
-    return totals * np.minimum.outer(prices, prices)
+    return totals * np.minimum.outer(coefficients, coefficients)
 
 
 def best_pairing(gains: np.ndarray) -> list[tuple[int, int]]:
@@ -139,18 +138,18 @@ def _quasi_distances(table: np.ndarray, metric: str, epsilon: float) -> np.ndarr
     return between
 
 
-def _lp_bound(totals: np.ndarray, prices: np.ndarray, slack: float, is_metric: bool) -> float:
+def _lp_bound(totals: np.ndarray, coefficients: np.ndarray, slack: float, is_metric: bool) -> float:
     if not totals.any():
         return 0.0
-    i, j = np.triu_indices(len(prices), 1)
-    pick = sparse.eye_array(len(prices), format="csr")
+    i, j = np.triu_indices(len(coefficients), 1)
+    pick = sparse.eye_array(len(coefficients), format="csr")
     apart = totals[i, j] / totals.max()
     rows, limits = [-slack * (pick[i] + pick[j])], [-apart]
     if not is_metric:  # for a metric these hold at the optimum by themselves
         rows += [pick[j] - slack * pick[i], pick[i] - slack * pick[j]]
         limits += [slack * apart] * 2
-    solved = linprog(prices / prices.max(), sparse.vstack(rows), np.concatenate(limits))
-    return float(solved.fun * totals.max() * prices.max())
+    solved = linprog(coefficients / coefficients.max(), sparse.vstack(rows), np.concatenate(limits))
+    return float(solved.fun * totals.max() * coefficients.max())
 
 
 def _mirkin_bound(units: Units) -> float:
@@ -163,7 +162,7 @@ def _mirkin_bound(units: Units) -> float:
     for span in spans(len(units), max(1, 2_000_000 // len(units))):
         report("Comparing objects", span.start / len(units))
         some = units.only(np.arange(span.start, span.stop))
-        together = units.likeness(some)
+        together = units.association(some)
         judged = units.seen @ (some.seen * units.weights).T
         total += (judged * np.minimum(together, 1 - together).clip(min=0)).sum()
     return float(total)

@@ -1,7 +1,7 @@
-"""The one door to all consensus functions: arguments are checked here, and results too."""
+"""The entry point of all consensus functions, which checks their arguments and results."""
 
 import inspect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
@@ -11,11 +11,12 @@ from scipy import sparse
 
 from fibseg._base.errors import InputError, warn
 from fibseg.data.links import Links
-from fibseg.ensemble._consensus.task import Task
-from fibseg.ensemble._partitions import as_labels, as_partitions, as_weights, by_size
-from fibseg.ensemble._registry import Method, describe, methods
+from fibseg.ensemble._consensus.small_clusters import unanimous_clusters, without_catch_all
+from fibseg.ensemble._consensus.task import ConsensusTask
 from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
-from fibseg.ensemble._units import Units
+from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights, by_size
+from fibseg.ensemble.registry import ConsensusMethod, describe, methods
+from fibseg.ensemble.units import Units
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ def consensus(
     cannot_link: Pairs = (),
     weights: ArrayLike | None = None,
     random_state: int | None = 0,
-    **options: Any,
+    **options: bool | float | str,
 ) -> np.ndarray:
     """Combine partitions, one a column, into one. Cluster 0 is the largest.
 
@@ -76,7 +77,7 @@ def combine(
     cannot_link: Pairs = (),
     weights: ArrayLike | None = None,
     random_state: int | None = 0,
-    **options: Any,
+    **options: bool | float | str,
 ) -> Consensus:
     """Like `consensus`, and also tell which method made the labels, and why."""
     chosen = describe(method)
@@ -92,9 +93,9 @@ def combine(
     table, shares = np.ascontiguousarray(table[:, counted]), shares[counted]
     units, unit_of = Units.gather(table, shares, links)
     data, neighbours = _as_data(X, len(table)), _as_graph(graph, len(table))
-    task = Task(table, links, units, unit_of, k, data, neighbours, _as_seed(random_state))
+    task = ConsensusTask(table, links, units, unit_of, k, data, neighbours, _as_seed(random_state))
 
-    if callable(chosen._home):
+    if callable(chosen._source):
         return Consensus(_run_foreign(chosen, task, settings, weights is not None), method)
     _check_size(chosen, task)
     if unplaced := int((unit_of < 0).sum()):
@@ -103,12 +104,51 @@ def combine(
         forced = np.zeros(len(units), int) if k == 1 else np.arange(len(units))
         return Consensus(by_size(task.to_objects(forced)), method, "only one result is possible")
     if method == "auto":
-        labels, *account = chosen._function()(task, **settings)
-        return Consensus(by_size(labels), *account)
-    return Consensus(by_size(task.run(chosen._function(), settings)), method)
+        result = Consensus(*chosen._function()(task, **settings))
+    else:
+        result = Consensus(task.run(chosen._function(), settings), method)
+    if settings.get("metric") == "auto":  # a metric that the user names gets its own median
+        if (placed := without_catch_all(task, result.labels)) is not None:
+            note = "strays filled a cluster, so a mixture model placed the objects"
+            result = replace(result, labels=placed, reason=f"{result.reason}; {note}".lstrip("; "))
+        if method == "auto":
+            result = _with_unanimous_clusters(task, result)
+    return replace(result, labels=by_size(result.labels))
 
 
-def _check_needs(method: Method, k: int | None, X: ArrayLike | None, links: Links) -> None:
+def _with_unanimous_clusters(task: ConsensusTask, result: Consensus) -> Consensus:
+    """If the result changes a cluster on which all partitions agree, keep those clusters as they
+    are and combine the other objects again, provided that K leaves room."""
+    agreed = task.to_objects(unanimous_clusters(task.units))
+    inside, count = agreed >= 0, int(agreed.max()) + 1
+    rest = np.flatnonzero(~inside & (task.unit_of >= 0))
+    pairs = np.unique(np.c_[agreed[inside], result.labels[inside]], axis=0)
+    kept = len(pairs) == count == len(set(pairs[:, 1]))
+    if (kept and not np.isin(result.labels[rest], pairs[:, 1]).any()) or len(rest) == 0:
+        return result
+    given: dict[str, Any] = {
+        "X": None if task.X is None or len(rest) < 2 else task.X[rest],
+        "graph": None if task.graph is None else task.graph[rest][:, rest],
+        "weights": task.units.weights,
+        "random_state": task.seed,
+    }
+    for name, links in (("must_link", task.links.must), ("cannot_link", task.links.cannot)):
+        given[name] = np.searchsorted(rest, links[np.isin(links, rest).all(axis=1)])
+    partitions, k = task.partitions[rest], None if task.k is None else task.k - count
+    try:
+        # A K below that of every partition asks for merges, and the smallest cost least.
+        coarse = k is not None and task.known_k < task.units.cluster_counts.min()
+        if k is not None and coarse and k <= consensus(partitions, "eac-al", **given).max():
+            return result
+        others = combine(partitions, n_clusters=k, **given)
+    except InputError:  # the other objects cannot have the clusters that are left
+        return result
+    agreed[rest] = count + others.labels
+    note = f"the clusters on which all partitions agree were kept ({count:,}); for the rest"
+    return replace(others, labels=agreed, reason=f"{note}, {others.reason}")
+
+
+def _check_needs(method: ConsensusMethod, k: int | None, X: ArrayLike | None, links: Links) -> None:
     if links and not method.takes_links:
         able = ", ".join(name for name in methods() if describe(name).takes_links)
         raise InputError(f"{method.name} cannot take links; use one of {able}")
@@ -123,7 +163,7 @@ def _check_needs(method: Method, k: int | None, X: ArrayLike | None, links: Link
         raise InputError("the cannot-links make n_clusters=1 impossible; raise it, or leave it out")
 
 
-def _check_size(method: Method, task: Task) -> None:
+def _check_size(method: ConsensusMethod, task: ConsensusTask) -> None:
     count = len(task.units)
     if method.max_objects is not None and count > method.max_objects:
         raise InputError(
@@ -164,7 +204,7 @@ def _as_seed(random_state: Any) -> int:
 
 
 def _run_foreign(
-    method: Method, task: Task, settings: dict[str, Any], weighted: bool
+    method: ConsensusMethod, task: ConsensusTask, settings: dict[str, Any], weighted: bool
 ) -> np.ndarray:
     """Call another package's function with what its signature asks for, and check its result."""
     function = method._function()

@@ -84,7 +84,7 @@ class _Assigner:
         self._bound, ends = np.unique(apart, return_inverse=True)
         self._apart = ends.reshape(-1, 2)
         a, b = self._apart.T
-        self._enemies = sparse.csr_array(
+        self._cannot_linked = sparse.csr_array(
             (np.ones(2 * len(a)), (np.r_[a, b], np.r_[b, a])), shape=(len(self._bound),) * 2
         )
 
@@ -94,7 +94,7 @@ class _Assigner:
         labels = summed.argmin(axis=1)
         if len(self._bound):
             labels[self._bound] = _assign_bound(
-                summed[self._bound], self._enemies.indptr, self._enemies.indices
+                summed[self._bound], self._cannot_linked.indptr, self._cannot_linked.indices
             )
         if insist and labels.min() < 0:
             bound = summed[self._bound]
@@ -103,7 +103,7 @@ class _Assigner:
 
 
 @kernel()
-def _assign_bound(cost: np.ndarray, starts: np.ndarray, enemies: np.ndarray) -> np.ndarray:
+def _assign_bound(cost: np.ndarray, starts: np.ndarray, cannot_linked: np.ndarray) -> np.ndarray:
     """Serve first the group with the fewest open clusters, then the one with most to lose.
 
     Taking the objects in their order, as the thesis does, often runs into a dead end.
@@ -124,10 +124,10 @@ def _assign_bound(cost: np.ndarray, starts: np.ndarray, enemies: np.ndarray) -> 
         waiting[group] = False
         if closed[group] < k:
             label = labels[group] = cost[group].argmin()
-            for enemy in enemies[starts[group] : starts[group + 1]]:
-                if cost[enemy, label] < np.inf:
-                    cost[enemy, label] = np.inf
-                    closed[enemy] += 1
+            for other_end in cannot_linked[starts[group] : starts[group + 1]]:
+                if cost[other_end, label] < np.inf:
+                    cost[other_end, label] = np.inf
+                    closed[other_end] += 1
     return labels
 
 

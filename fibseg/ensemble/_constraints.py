@@ -11,9 +11,9 @@ from scipy.spatial.distance import pdist
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.data.links import CANNOT, MUST, Link, Links
-from fibseg.ensemble._partitions import as_labels, as_partitions, as_weights
 from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
-from fibseg.ensemble._units import pair_agreement
+from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights
+from fibseg.ensemble.units import pair_agreement
 
 PairList = list[tuple[int, int]]
 MAX_SOFT_OBJECTS = 1000

@@ -10,8 +10,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from fibseg.ensemble._combine import combine
-from fibseg.ensemble._generation import generate
+from fibseg.ensemble._stability import stability
+from fibseg.ensemble._subgroups import natural_count
 from fibseg.ensemble._table import Pairs
+from fibseg.ensemble.generation import generate
 
 
 class ConsensusClustering(ClusterMixin, BaseEstimator):
@@ -60,9 +62,9 @@ class ConsensusClustering(ClusterMixin, BaseEstimator):
         recipe = {"n_partitions": self.n_partitions, "algorithms": self.algorithms}
         self.partitions_ = generate(table, **{**both, **recipe, **(self.generation or {})})
         if self.n_clusters is None and self.method == "auto":
-            # A median is as fine as its members, whose K was only drawn; the tree finds the gaps.
-            both["n_clusters"] = int(combine(self.partitions_, "eac-al", **both).labels.max()) + 1
+            both["n_clusters"] = natural_count(self.partitions_, **both)
         result = combine(self.partitions_, self.method, X=table, **both, **(self.options or {}))
         self.labels_, self.method_, self.reason_ = result.labels, result.method, result.reason
+        self.stability_ = stability(self.partitions_, result.labels)
         self.n_clusters_ = int(result.labels.max()) + 1
         return self

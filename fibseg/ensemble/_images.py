@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +13,11 @@ from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble._combine import Consensus, combine
-from fibseg.ensemble._partitions import as_partitions, by_size
-from fibseg.ensemble._registry import describe
+from fibseg.ensemble._region_values import region_values, vote_by_value
 from fibseg.ensemble._table import Pairs, as_count, as_links
-from fibseg.ensemble._units import distinct_rows, renumber
+from fibseg.ensemble.partitions import as_partitions, as_weights
+from fibseg.ensemble.registry import describe
+from fibseg.ensemble.units import distinct_rows, renumber
 
 _MOST_KINDS = 3000  # of super-pixels that differ in their labels
 _ROWS = 50_000  # shared among the super-pixels by area, so that a consensus function weighs them
@@ -34,7 +34,7 @@ def combine_segmentations(
     cannot_link: Pairs = (),
     weights: ArrayLike | None = None,
     random_state: int | None = 0,
-    **options: Any,
+    **options: bool | float | str,
 ) -> Consensus:
     """Combine 2D or 3D label images of one shape; the result's ``labels`` is such an image.
 
@@ -45,21 +45,33 @@ def combine_segmentations(
     The rest is as for `combine`.
     """
     chosen = describe(method)
+    chosen._settings(options)
     images = _as_images(segmentations)
     links = as_links(must_link, cannot_link, images[0].size)
-    pieces = _Pieces.of(images, image)
+    shares = as_weights(weights, len(images))
+    pieces = _SuperPixels.of(images, image)
     between = pieces.links(links)
-    most = min(_MOST_KINDS, chosen.max_objects or _MOST_KINDS)
+    large = pieces.large(as_count(min_size, "min_size", 1))
     borders = pieces.borders()
-    unit_of = pieces.units(most, as_count(min_size, "min_size", 1), between.members)
+    automatic = method == "auto" and options.get("metric", "auto") == "auto"
+    voted = vote_by_value(pieces.values, pieces.sizes, shares)
+    if automatic and not links and voted is not None:
+        labels = pieces.filled(np.where(large, voted, -1), borders)
+        if n_clusters in (None, len(np.unique(labels[labels >= 0]))):
+            reason = "the segmentations agree on their values, so each pixel took the commonest"
+            return Consensus(_narrowed(labels.clip(min=0))[pieces.of_pixel], "voting", reason)
+
+    most = min(_MOST_KINDS, chosen.max_objects or _MOST_KINDS)
+    unit_of = pieces.units(most, large, between.members)
     example = np.unique(unit_of, return_index=True)[1][int(unit_of.min() < 0) :]
     unit_of = pieces.filled(unit_of, borders)
     counts = pieces.rows.max(axis=0) + 1
     # The median of masks, which all have two regions, may well have a third along the border.
-    agreed = method == "auto" and counts.min() == counts.max() and not len(links.cannot)
-    if agreed and options.get("metric", "auto") == "auto":
-        options["metric"] = "mirkin"  # by VI, a small object shrinks to what all inputs agree on
-    if n_clusters is None and (chosen.needs_k or agreed):
+    same_count = method == "auto" and counts.min() == counts.max() and not len(links.cannot)
+    if automatic and same_count:
+        # By VI, a small object shrinks to what all inputs agree on.
+        method, options = ("auto", {"metric": "mirkin"}) if links else ("voting", {})
+    if n_clusters is None and (chosen.needs_k or same_count):
         separable = distinct_rows(pieces.rows[example]).max() + 1 - len(links.must)
         n_clusters = int(max(1, min(round(counts.mean()), separable)))
 
@@ -84,7 +96,12 @@ def combine_segmentations(
     )
     labels = np.append(result.labels[first], -1)[unit_of]
     reason = result.reason and f"on the super-pixels, {result.reason}"
-    return replace(result, reason=reason, labels=pieces.numbered(labels)[pieces.of_pixel])
+    values = region_values(labels, pieces.values, pieces.sizes, shares, agreed=voted is not None)
+    return replace(result, reason=reason, labels=_narrowed(values)[pieces.of_pixel])
+
+
+def _narrowed(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.int32 if values.max() < 2**31 else np.int64)
 
 
 def super_pixels(images: Sequence[np.ndarray]) -> np.ndarray:
@@ -101,17 +118,17 @@ def super_pixels(images: Sequence[np.ndarray]) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class _Pieces:
-    """The super-pixels, each with its labels, area, mean colour and the share of inputs at 0."""
+class _SuperPixels:
+    """The super-pixels, each with its labels, area, mean colour and the inputs' own values."""
 
     of_pixel: np.ndarray
     rows: np.ndarray
     sizes: np.ndarray
     colors: np.ndarray | None
-    background: np.ndarray
+    values: np.ndarray
 
     @classmethod
-    def of(cls, images: list[np.ndarray], image: ArrayLike | None) -> "_Pieces":
+    def of(cls, images: list[np.ndarray], image: ArrayLike | None) -> "_SuperPixels":
         of_pixel = super_pixels(images)
         flat = of_pixel.ravel()
         sizes = np.bincount(flat)
@@ -128,7 +145,7 @@ class _Pieces:
             channels = pixels.reshape(len(flat), -1).T
             sums = [np.bincount(flat, np.nan_to_num(channel)) for channel in channels]
             colors = np.column_stack(sums) / sizes[:, None]
-        return cls(of_pixel, as_partitions(rows), sizes, colors, (rows == 0).mean(axis=1))
+        return cls(of_pixel, as_partitions(rows), sizes, colors, rows.astype(np.int64))
 
     def links(self, of_pixels: Links) -> Links:
         piece = self.of_pixel.flat
@@ -152,12 +169,15 @@ class _Pieces:
             pairs.append(np.unique(along[:-1][border].astype(np.int64) * count + along[1:][border]))
         return np.column_stack(np.divmod(np.unique(np.concatenate(pairs)), count))
 
-    def units(self, most: int, min_size: int, linked: np.ndarray) -> np.ndarray:
-        """Number what goes to the consensus: each linked piece, and of the rest those with equal
-        labels as one. What is too small gets -1."""
+    def large(self, min_size: int) -> np.ndarray:
         large = (self.sizes >= min_size) & (self.rows >= 0).any(axis=1)
         if not large.any():
             raise InputError(f"no super-pixel has {min_size:,} pixels; lower min_size")
+        return large
+
+    def units(self, most: int, large: np.ndarray, linked: np.ndarray) -> np.ndarray:
+        """Number what goes to the consensus: each linked piece, and of the rest those with equal
+        labels as one. What is too small gets -1."""
         kind = distinct_rows(self.rows)
         areas = np.bincount(kind, self.sizes * large)
         largest = np.argsort(-areas, kind="stable")[: max(1, most - len(linked))]
@@ -178,17 +198,6 @@ class _Pieces:
             graph, False, np.flatnonzero(units >= 0), return_predecessors=True, min_only=True
         )
         return np.where((units < 0) & (self.rows >= 0).any(axis=1), units[source], units)
-
-    def numbered(self, labels: np.ndarray) -> np.ndarray:
-        """Number the regions by area from 1; the background, and what no input labels, is 0."""
-        labels = by_size(labels) + 1
-        areas = np.bincount(labels, self.sizes)
-        at_zero = np.bincount(labels, self.sizes * self.background)
-        areas[0] = 0
-        if at_zero.max() > areas[at_zero.argmax()] / 2:
-            areas[at_zero.argmax()] = 0
-        numbers = np.argsort(np.argsort(-areas, kind="stable")) + 1
-        return np.where(areas > 0, numbers, 0).astype(np.int32)[labels]
 
 
 def _as_images(segmentations: Sequence[ArrayLike]) -> list[np.ndarray]:

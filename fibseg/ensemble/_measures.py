@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from sklearn import metrics
 
 from fibseg._base.errors import InputError
-from fibseg.ensemble._partitions import as_labels
-from fibseg.ensemble._units import METRICS, indicator, totals_to
+from fibseg.ensemble.partitions import as_labels
+from fibseg.ensemble.units import METRICS, contingency_totals
 
 Measure = Callable[[np.ndarray, np.ndarray], float]
 
@@ -58,8 +58,10 @@ def _contingency(a: np.ndarray, b: np.ndarray) -> sparse.csr_array:
 
 def _metric(name: str) -> Measure:
     def measure(a: np.ndarray, b: np.ndarray) -> float:
-        table = _contingency(a, b)
-        (total,), _ = totals_to(table, indicator(np.zeros(table.shape[1], int)), name)
+        width = b.max() + 1
+        cells, counts = np.unique(a * width + b, return_counts=True)
+        ours, theirs = np.divmod(cells, width)
+        (total,), _ = contingency_totals(ours, theirs, 1.0 * counts, np.zeros(width, int), 1, name)
         return total / len(a) if name == "vi" else total
 
     return measure

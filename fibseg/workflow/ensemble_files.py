@@ -10,7 +10,7 @@ import numpy as np
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.data.links import Links
-from fibseg.ensemble._plots import new_axes
+from fibseg.ensemble.plots import new_axes
 from fibseg.io.atomic import staged_file, staged_folder
 from fibseg.io.label_images import LabelImages, check_output, is_label_image, save_label_image
 from fibseg.io.links import load_links, save_links

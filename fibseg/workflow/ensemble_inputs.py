@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from fibseg._base.errors import InputError
-from fibseg.ensemble._partitions import as_labels
-from fibseg.ensemble._units import Units
+from fibseg.ensemble.partitions import as_labels
+from fibseg.ensemble.units import Units
 from fibseg.io.label_images import LabelImages, is_label_image, load_label_images
 from fibseg.io.partitions import load_labels, load_table
 

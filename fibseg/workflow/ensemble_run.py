@@ -11,8 +11,8 @@ from fibseg import ensemble
 from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble._combine import Consensus
-from fibseg.ensemble._generation import scaled, takes_links
-from fibseg.ensemble._plots import CoassociationPlot, PartitionMap
+from fibseg.ensemble.generation import scaled, takes_links
+from fibseg.ensemble.plots import CoassociationPlot, PartitionMap
 from fibseg.workflow.ensemble_inputs import Problem
 
 MAX_JUDGED_PIXELS = 200_000

@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 from fibseg import FibsegWarning, InputError
 from fibseg._base.progress import Cancelled, listening
 from fibseg.ensemble._algorithms import PLAIN, Algorithm
-from fibseg.ensemble._generation import ALGORITHMS, CONSTRAINED, generate
+from fibseg.ensemble.generation import ALGORITHMS, CONSTRAINED, generate
 from fibseg_samples.toys import make_toy
 
 X, Y = make_blobs(90, centers=10 * np.eye(3, 4), random_state=0)

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from fibseg import InputError, ensemble
 from fibseg.ensemble._images import super_pixels
-from fibseg.ensemble._segmenters import segmenters_for
+from fibseg.ensemble.segmenters import segmenters_for
 
 
 def scene(axes):

@@ -13,7 +13,7 @@ from sklearn.neighbors import kneighbors_graph
 
 from fibseg import FibsegWarning, ensemble
 from fibseg.ensemble._consensus.factors import relax
-from fibseg.ensemble._units import Units
+from fibseg.ensemble.units import Units
 
 
 def same(a, b):

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from fibseg import FibsegWarning, InputError, ensemble
-from fibseg.ensemble._registry import _registry
+from fibseg.ensemble.registry import _registry
 
 MODULE = '''
 def column(partitions, *, which=0):

@@ -7,9 +7,9 @@ from scipy.optimize import linear_sum_assignment
 
 from fibseg._base.progress import report
 from fibseg.ensemble._consensus.median import set_median
-from fibseg.ensemble._consensus.repair import completed, conform, winners
-from fibseg.ensemble._consensus.task import Task
-from fibseg.ensemble._units import Units, check_cells, renumber
+from fibseg.ensemble._consensus.repair import completed, repair, winners
+from fibseg.ensemble._consensus.task import ConsensusTask
+from fibseg.ensemble.units import Units, check_cells, renumber
 
 _MAX_ROUNDS = 100
 _SAMPLE = 5000  # units on which starts, and values of K, compete
@@ -17,7 +17,7 @@ _PRIOR = 0.01  # objects a cell, so that no label is impossible
 _MAX_TRIED_KS = 12
 
 
-def voting(task: Task) -> np.ndarray:
+def voting(task: ConsensusTask) -> np.ndarray:
     """Match each partition's labels to the consensus, vote, and repeat until nothing changes."""
     units, labels = task.units, set_median(task)
     check_cells(len(units), labels.max() + 1)
@@ -40,7 +40,7 @@ def voting(task: Task) -> np.ndarray:
     return labels
 
 
-def qmi(task: Task, *, starts: int) -> np.ndarray:
+def qmi(task: ConsensusTask, *, starts: int) -> np.ndarray:
     """Maximise the category utility, which is k-means on the one-hot labels."""
     units, k, rng = task.units, task.known_k, task.rng()
     check_cells(len(units), k)
@@ -50,7 +50,7 @@ def qmi(task: Task, *, starts: int) -> np.ndarray:
     return _k_means(units, _spread(units, chosen, min(tried, key=lambda run: run[0])[1]))[1]
 
 
-def mixture(task: Task, *, starts: int) -> np.ndarray:
+def mixture(task: ConsensusTask, *, starts: int) -> np.ndarray:
     """Fit a mixture of products of multinomials by EM; without K, take the one of least BIC."""
     units, rng = task.units, task.rng()
     counts = units.cluster_counts
@@ -65,30 +65,30 @@ def mixture(task: Task, *, starts: int) -> np.ndarray:
     some, median = units.only(chosen), set_median(task)[chosen]
 
     def best_fit(k: int, tries: int) -> tuple[float, int, np.ndarray]:
-        fits = (_expect_and_maximise(some, s) for s in _starts(some, median, k, tries, rng))
+        fits = (expect_and_maximise(some, s) for s in _starts(some, median, k, tries, rng))
         likelihood, labels = max(fits, key=lambda fit: fit[0])
         parameters = k * (1 + (counts - 1).sum()) - 1
         return parameters * np.log(some.sizes.sum()) - 2 * likelihood, k, labels
 
     k = min(best_fit(k, 1) for k in ks)[1] if len(ks) > 1 else ks[0]
     labels = _spread(units, chosen, best_fit(k, starts)[2])
-    return _expect_and_maximise(units, labels, keep_all=task.k is not None)[1]
+    return expect_and_maximise(units, labels, keep_all=task.k is not None)[1]
 
 
 def _starts(
     units: Units, median: np.ndarray, k: int, count: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
     """Yield the set median, then the clusters around seeds drawn as in k-means++."""
-    yield conform(units, median, k)
+    yield repair(units, median, k)
     for _ in range(count - 1):
-        nearest, likeness = np.zeros(len(units)), np.empty((len(units), k))
+        nearest, association = np.zeros(len(units)), np.empty((len(units), k))
         for cluster in range(k):
             chances = units.sizes * (1 - nearest).clip(min=1e-6) ** 2
             seed = units.cells[[rng.choice(len(units), p=chances / chances.sum())]].toarray()[0]
             seed = (seed > 0) * units.weights[units.owner]
-            likeness[:, cluster] = units.cells @ seed / (units.sizes * seed.sum())
-            nearest = np.maximum(nearest, likeness[:, cluster])
-        yield winners(likeness)
+            association[:, cluster] = units.cells @ seed / (units.sizes * seed.sum())
+            nearest = np.maximum(nearest, association[:, cluster])
+        yield winners(association)
 
 
 def _spread(units: Units, chosen: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -117,7 +117,7 @@ def _k_means(units: Units, labels: np.ndarray) -> tuple[float, np.ndarray]:
     return error, labels
 
 
-def _expect_and_maximise(
+def expect_and_maximise(
     units: Units, labels: np.ndarray, keep_all: bool = True
 ) -> tuple[float, np.ndarray]:
     """Return the log-likelihood and the likeliest labels. A weight repeats its partition."""

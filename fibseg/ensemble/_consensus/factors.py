@@ -5,18 +5,18 @@ import scs
 from scipy import sparse
 from sklearn.cluster import KMeans
 
-from fibseg._base.errors import warn
+from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.ensemble._consensus.centres import qmi
-from fibseg.ensemble._consensus.repair import conform, winners
-from fibseg.ensemble._consensus.task import Task
-from fibseg.ensemble._units import Units
+from fibseg.ensemble._consensus.repair import repair, winners
+from fibseg.ensemble._consensus.task import ConsensusTask
+from fibseg.ensemble.units import Units
 
 _TINY = 1e-300
 _SOLVER_STEPS, _SOLVER_CALLS = 250, 40
 
 
-def nmf(task: Task, *, rounds: int) -> np.ndarray:
+def nmf(task: ConsensusTask, *, rounds: int) -> np.ndarray:
     """Fit Q S Q' to the co-association, with Q and S not negative and Q near orthogonal."""
     units, k = task.units, task.known_k
     root = _root(units)
@@ -36,12 +36,12 @@ def nmf(task: Task, *, rounds: int) -> np.ndarray:
     return winners(q * np.sqrt(s.diagonal()))
 
 
-def sdp(task: Task, *, tolerance: float) -> np.ndarray:
+def sdp(task: ConsensusTask, *, tolerance: float) -> np.ndarray:
     units, k = task.units, task.known_k
     vectors = np.linalg.eigh(relax(units, k, tolerance)[1])[1][:, -k:]
     points = vectors / np.sqrt(units.sizes)[:, None]
     rounding = KMeans(k, n_init=10, random_state=task.seed % 2**32)
-    return conform(units, rounding.fit_predict(points, sample_weight=units.sizes), k)
+    return repair(units, rounding.fit_predict(points, sample_weight=units.sizes), k)
 
 
 def relax(units: Units, k: int, tolerance: float) -> tuple[float, np.ndarray]:
@@ -79,10 +79,12 @@ def relax(units: Units, k: int, tolerance: float) -> tuple[float, np.ndarray]:
     for call in range(_SOLVER_CALLS):  # each call goes on from the last
         report("Solving the SDP", call / _SOLVER_CALLS)
         solution = solver.solve()
+        if solution["info"]["status_val"] == scs.SIGINT:  # SCS catches Ctrl-C itself
+            raise KeyboardInterrupt
         if solution["info"]["status_val"] == scs.SOLVED:
             break
     else:
-        warn("the SDP did not reach its tolerance; its last iterate was rounded")
+        raise InputError(f"sdp did not reach tolerance={tolerance:g}; raise it, or use qmi")
     z = np.zeros((count, count))
     z[i, j] = z[j, i] = solution["x"] / stretch
     return float((gains * z).sum()), z

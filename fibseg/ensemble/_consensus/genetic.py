@@ -4,24 +4,24 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from fibseg._base.progress import report
-from fibseg.ensemble._consensus.median import ranked_members, set_median, settle_metric
-from fibseg.ensemble._consensus.repair import conform
-from fibseg.ensemble._consensus.search import Search
-from fibseg.ensemble._consensus.task import Task
-from fibseg.ensemble._units import renumber
+from fibseg.ensemble._consensus.median import ranked_members, resolve_metric, set_median
+from fibseg.ensemble._consensus.repair import repair
+from fibseg.ensemble._consensus.search import LocalSearch
+from fibseg.ensemble._consensus.task import ConsensusTask
+from fibseg.ensemble.units import renumber
 
 _PATIENCE = 5  # generations without a gain
 _IMPROVED = 0.5  # the share of a child's units that take their best label
 
 
-def genetic(task: Task, *, metric: str, population: int, generations: int) -> np.ndarray:
+def genetic(task: ConsensusTask, *, metric: str, population: int, generations: int) -> np.ndarray:
     """Breed from the ensemble itself, by tournaments; the fittest distinct partitions survive."""
-    task, metric = settle_metric(task, metric)
+    task, metric = resolve_metric(task, metric)
     units, rng = task.units, task.rng()
-    search = Search(units, metric, task.k is not None)
+    search = LocalSearch(units, metric, task.k is not None)
     founders = [set_median(task, metric), *ranked_members(task, metric)[: population - 1]]
     living = {}
-    for labels in (conform(units, founder, task.k) for founder in founders):
+    for labels in (repair(units, founder, task.k) for founder in founders):
         living[round(search.start(labels).cost, 10)] = labels
     stale = 0
     for generation in range(generations):
@@ -29,7 +29,7 @@ def genetic(task: Task, *, metric: str, population: int, generations: int) -> np
         record, parents = min(living), [living[cost] for cost in sorted(living)]
         for mother, father in rng.integers(len(parents), size=(population, 2, 2)).min(axis=2):
             child = _mutate(_cross(parents[mother], parents[father], rng), rng)
-            search.start(conform(units, child, task.k))
+            search.start(repair(units, child, task.k))
             search.sweep(np.flatnonzero(rng.random(len(units)) < _IMPROVED))
             living.setdefault(round(search.cost, 10), renumber(search.labels))
         living = {cost: living[cost] for cost in sorted(living)[:population]}

@@ -10,22 +10,22 @@ import numpy as np
 from scipy import sparse
 
 from fibseg._base.progress import report
-from fibseg.ensemble._consensus.repair import conform, winners
-from fibseg.ensemble._consensus.task import Task
-from fibseg.ensemble._units import check_cells, indicator
+from fibseg.ensemble._consensus.repair import repair, winners
+from fibseg.ensemble._consensus.task import ConsensusTask
+from fibseg.ensemble.units import check_cells, indicator
 
 _WEIGHT_BUDGET = 2.0**29  # the library sums weights in 32 bits
 _lock = threading.Lock()  # its seed and its threads are global
 
 
-def cspa(task: Task, *, imbalance: float) -> np.ndarray:
+def cspa(task: ConsensusTask, *, imbalance: float) -> np.ndarray:
     units = task.units
-    graph = units.likeness(units) * np.outer(units.sizes, units.sizes)
+    graph = units.association(units) * np.outer(units.sizes, units.sizes)
     blocks = _cut_graph(sparse.coo_array(graph), units.sizes, task.known_k, imbalance, task.seed)
-    return conform(units, blocks, task.k)
+    return repair(units, blocks, task.k)
 
 
-def hgpa(task: Task, *, imbalance: float) -> np.ndarray:
+def hgpa(task: ConsensusTask, *, imbalance: float) -> np.ndarray:
     units, pins = task.units, task.units.cells.tocsc()
     cuttable = np.flatnonzero(np.diff(pins.indptr) > 1)
     edges = [pins.indices[pins.indptr[edge] : pins.indptr[edge + 1]].tolist() for edge in cuttable]
@@ -34,10 +34,10 @@ def hgpa(task: Task, *, imbalance: float) -> np.ndarray:
     def build(context: Any, sizes: list[int]) -> Any:
         return _library().create_hypergraph(context, len(sizes), len(edges), edges, sizes, weights)
 
-    return conform(units, _cut(build, units.sizes, task.known_k, imbalance, task.seed), task.k)
+    return repair(units, _cut(build, units.sizes, task.known_k, imbalance, task.seed), task.k)
 
 
-def mcla(task: Task, *, imbalance: float) -> np.ndarray:
+def mcla(task: ConsensusTask, *, imbalance: float) -> np.ndarray:
     units, k = task.units, task.known_k
     check_cells(len(units), k)
     weights = units.weights[units.owner]
@@ -53,7 +53,7 @@ def mcla(task: Task, *, imbalance: float) -> np.ndarray:
     meta = sparse.csr_array(meta * weights)[np.flatnonzero(meta.sum(axis=1))]
     judged = units.seen @ (units.by_partition @ meta.T).toarray()
     association = (units.cells @ meta.T).toarray() / np.maximum(judged, 1e-300)
-    return conform(units, winners(association), k)
+    return repair(units, winners(association), k)
 
 
 def _cut_graph(

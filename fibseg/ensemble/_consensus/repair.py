@@ -10,8 +10,8 @@ from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
-from fibseg.ensemble._consensus.tree import Tree
-from fibseg.ensemble._units import Units, renumber
+from fibseg.ensemble._consensus.tree import MergeTree
+from fibseg.ensemble.units import Units, renumber
 
 _COLOURING_SECONDS = 20
 _TABU_STEPS, _TABU_WORK = 200, 500_000_000  # for each row, and steps times rows
@@ -19,11 +19,11 @@ _MAX_MERGED = 5000
 _CELLS_AT_ONCE = 10_000_000
 
 
-def conform(units: Units, labels: np.ndarray, k: int | None) -> np.ndarray:
+def repair(units: Units, labels: np.ndarray, k: int | None) -> np.ndarray:
     """Change the labels as little as it takes to place all units, keep the links and have K."""
     labels = completed(units, labels)
     if k is None:
-        return _part_enemies(units, labels)
+        return _mend_cannot_links(units, labels)
     if labels.max() >= k:
         labels = _merge(units, labels, k)
     if labels.max() + 1 < k:
@@ -46,7 +46,7 @@ def completed(units: Units, labels: np.ndarray) -> np.ndarray:
     if len(lost):
         clusters = units.merged(labels)
         for span in spans(len(lost), max(1, _CELLS_AT_ONCE // len(clusters))):
-            labels[lost[span]] = units.only(lost[span]).likeness(clusters).argmax(axis=1)
+            labels[lost[span]] = units.only(lost[span]).association(clusters).argmax(axis=1)
     return labels
 
 
@@ -75,7 +75,7 @@ def _merge(units: Units, labels: np.ndarray, k: int) -> np.ndarray:
     clusters = units.merged(labels)
     # Links are left to the colouring: one stray object must not keep two halves of a cluster apart.
     free = Units(clusters.cells, clusters.sizes, clusters.owner, clusters.weights)
-    return Tree.grow(free).cut(k)[labels]
+    return MergeTree.grow(free).cut(k)[labels]
 
 
 def keep_largest(units: Units, labels: np.ndarray, k: int) -> np.ndarray:
@@ -85,21 +85,21 @@ def keep_largest(units: Units, labels: np.ndarray, k: int) -> np.ndarray:
 
 def _split(units: Units, labels: np.ndarray, k: int) -> np.ndarray:
     """Halve the cluster on which the partitions disagree most, until there are K."""
-    doubts = list(_disagreement(units, labels).sum(axis=1))
-    while len(doubts) < k:
-        report("Splitting clusters", len(doubts) / k)
-        cluster = np.where(np.bincount(labels) > 1, doubts, -1).argmax()
+    disagreements = list(_disagreement(units, labels).sum(axis=1))
+    while len(disagreements) < k:
+        report("Splitting clusters", len(disagreements) / k)
+        cluster = np.where(np.bincount(labels) > 1, disagreements, -1).argmax()
         inside = np.flatnonzero(labels == cluster)
         part = units.only(inside)
-        knife = _disagreement(part, np.zeros(len(part), int)).toarray().argmax()
-        side = (2 * part.cells[:, [knife]].toarray()[:, 0] > part.sizes).astype(int)
+        divider = _disagreement(part, np.zeros(len(part), int)).toarray().argmax()
+        side = (2 * part.cells[:, [divider]].toarray()[:, 0] > part.sizes).astype(int)
         if side.min() == side.max():
             side = (np.arange(len(inside)) == len(inside) - 1).astype(int)
         for _ in range(3):
             side = winners(part.affinity(side))
-        labels[inside[side == 1]] = len(doubts)
-        doubts[cluster], other_half = _disagreement(part, side).sum(axis=1)
-        doubts.append(other_half)
+        labels[inside[side == 1]] = len(disagreements)
+        disagreements[cluster], other_half = _disagreement(part, side).sum(axis=1)
+        disagreements.append(other_half)
     return labels
 
 
@@ -112,14 +112,14 @@ def _disagreement(units: Units, labels: np.ndarray) -> sparse.coo_array:
     return cuts
 
 
-def _part_enemies(units: Units, labels: np.ndarray) -> np.ndarray:
+def _mend_cannot_links(units: Units, labels: np.ndarray) -> np.ndarray:
     """Move one end of each broken link to its best open cluster, or to a new one."""
     ends = np.unique(units.apart[_broken(units, labels)])
     if not len(ends):
         return labels
-    scores = units.only(ends).likeness(units.merged(labels))
+    scores = units.only(ends).association(units.merged(labels))
     for row in np.argsort(scores[np.arange(len(ends)), labels[ends]], kind="stable"):
-        closed = labels[_enemies_of(units, ends[row])]
+        closed = labels[_cannot_linked_to(units, ends[row])]
         if labels[ends[row]] in closed:
             choices = np.zeros(labels.max() + 2)
             choices[: scores.shape[1]] = scores[row]
@@ -128,12 +128,14 @@ def _part_enemies(units: Units, labels: np.ndarray) -> np.ndarray:
     return renumber(labels)
 
 
-def _enemies_of(units: Units, unit: int) -> np.ndarray:
-    return units.enemies.indices[units.enemies.indptr[unit] : units.enemies.indptr[unit + 1]]
+def _cannot_linked_to(units: Units, unit: int) -> np.ndarray:
+    return units.cannot_linked.indices[
+        units.cannot_linked.indptr[unit] : units.cannot_linked.indptr[unit + 1]
+    ]
 
 
 def _colour(scores: np.ndarray, units: Units) -> np.ndarray:
-    """Give each unit a column that none of its enemies has, with a high total score."""
+    """Give each unit a column that no unit cannot-linked to it has, with a high total score."""
     left, labels = scores.copy(), np.full(len(units), -1)
 
     def urgency(unit: int) -> tuple[float, int]:
@@ -148,10 +150,10 @@ def _colour(scores: np.ndarray, units: Units) -> np.ndarray:
         if left[unit].max() == -np.inf:
             return colour_exactly(scores, units.apart)
         labels[unit] = left[unit].argmax()
-        for enemy in _enemies_of(units, unit):
-            if labels[enemy] < 0:
-                left[enemy, labels[unit]] = -np.inf
-                heapq.heappush(queue, urgency(enemy))
+        for other_end in _cannot_linked_to(units, unit):
+            if labels[other_end] < 0:
+                left[other_end, labels[unit]] = -np.inf
+                heapq.heappush(queue, urgency(other_end))
     return labels
 
 
@@ -159,14 +161,20 @@ def colour_exactly(scores: np.ndarray, apart: np.ndarray) -> np.ndarray:
     """Give the two rows of each pair ``apart`` different columns, or prove that nothing can."""
     report("Satisfying the cannot-links")
     count, k = scores.shape
-    enemies = sparse.csr_array(
+    cannot_linked = sparse.csr_array(
         (np.ones(apart.size), (apart.ravel(), apart[:, ::-1].ravel())), shape=(count, count)
     )
     tenures = np.random.default_rng(0).integers(
         10, size=min(_TABU_STEPS * count, _TABU_WORK // count)
     )
-    labels, liking = scores.argmax(axis=1), scores / (4 * np.abs(scores).max() or 1)
-    if _tabu(labels, liking, enemies.indptr.astype(int), enemies.indices.astype(int), tenures):
+    labels, preference = scores.argmax(axis=1), scores / (4 * np.abs(scores).max() or 1)
+    if _tabu(
+        labels,
+        preference,
+        cannot_linked.indptr.astype(int),
+        cannot_linked.indices.astype(int),
+        tenures,
+    ):
         return labels
     report("Satisfying the cannot-links", 0.5)
     pick = sparse.eye_array(count, format="csr")
@@ -196,24 +204,30 @@ def colour_exactly(scores: np.ndarray, apart: np.ndarray) -> np.ndarray:
 @kernel()
 def _tabu(
     labels: np.ndarray,
-    liking: np.ndarray,
+    preference: np.ndarray,
     starts: np.ndarray,
-    enemies: np.ndarray,
+    cannot_linked: np.ndarray,
     tenures: np.ndarray,
 ) -> bool:
     """Make the move that mends most links, and forbid undoing it for a while. Tell if all hold."""
-    clashes, barred_until = np.zeros(liking.shape, np.int64), np.zeros(liking.shape, np.int64)
+    clashes, barred_until = (
+        np.zeros(preference.shape, np.int64),
+        np.zeros(preference.shape, np.int64),
+    )
     for row in range(len(labels)):
-        for enemy in enemies[starts[row] : starts[row + 1]]:
-            clashes[enemy, labels[row]] += 1
+        for other_end in cannot_linked[starts[row] : starts[row + 1]]:
+            clashes[other_end, labels[row]] += 1
     for step, tenure in enumerate(tenures):
         best, mover, target, troubled = -np.inf, -1, -1, 0
         for row, old in enumerate(labels):
             if clashes[row, old]:
                 troubled += 1
-                for new in range(liking.shape[1]):
+                for new in range(preference.shape[1]):
                     gain = (
-                        clashes[row, old] - clashes[row, new] + liking[row, new] - liking[row, old]
+                        clashes[row, old]
+                        - clashes[row, new]
+                        + preference[row, new]
+                        - preference[row, old]
                     )
                     if gain > best and new != old and barred_until[row, new] <= step:
                         best, mover, target = gain, row, new
@@ -221,8 +235,8 @@ def _tabu(
             return True
         if mover >= 0:
             barred_until[mover, labels[mover]] = step + 2 + tenure + troubled
-            for enemy in enemies[starts[mover] : starts[mover + 1]]:
-                clashes[enemy, labels[mover]] -= 1
-                clashes[enemy, target] += 1
+            for other_end in cannot_linked[starts[mover] : starts[mover + 1]]:
+                clashes[other_end, labels[mover]] -= 1
+                clashes[other_end, target] += 1
             labels[mover] = target
     return False

@@ -4,28 +4,28 @@ import numpy as np
 
 from fibseg._base.jit import kernel
 from fibseg._base.progress import report
-from fibseg.ensemble._units import Units, mass, renumber
+from fibseg.ensemble.units import Units, count_term, renumber
 
 KERNEL = "kernel"  # the objective of WPCK, beside the metrics "vi" and "mirkin"
 _SPARE_CLUSTERS = 32
 _CHUNK = 20_000
+_FEW_UNITS, _CLOSE_SHARE = 10_000, 0.02
 
 
-class Search:
+class LocalSearch:
     """Labels that keep the links, with their tables. With ``fixed`` no cluster comes or goes."""
 
     def __init__(self, units: Units, objective: str, fixed: bool) -> None:
         self.units, self.objective, self.fixed = units, objective, fixed
-        self._mass = mass(np.arange(int(units.sizes.sum()) + 1.0), objective)
-        self._prices = units.prices(objective) / units.weights.sum()
-        cells, enemies = units.cells, units.enemies
-        self._cells = tuple(a.astype(np.int64) for a in (cells.indptr, cells.indices, cells.data))
-        self._enemies = enemies.indptr.astype(np.int64), enemies.indices.astype(np.int64)
-        self._own = units.by_partition @ mass(cells.sum(axis=0), objective)
-        scale = 1 if objective == KERNEL else self._prices.sum() * self._mass[-1]
+        self._terms = count_term(np.arange(int(units.sizes.sum()) + 1.0), objective)
+        self._coefficients = units.coefficients(objective) / units.weights.sum()
+        apart = units.cannot_linked
+        self._cannot_linked = apart.indptr.astype(np.int64), apart.indices.astype(np.int64)
+        self._their_sums = units.sum_by_partition(count_term(units.cluster_sizes, objective))
+        scale = 1 if objective == KERNEL else self._coefficients.sum() * self._terms[-1]
         self._tolerance = 1e-13 * scale
 
-    def start(self, labels: np.ndarray) -> "Search":
+    def start(self, labels: np.ndarray) -> "LocalSearch":
         units, used = self.units, labels.max() + 1
         slots = used if self.fixed else min(len(units), used + max(used // 4, _SPARE_CLUSTERS))
         self.labels = labels.astype(np.int64)
@@ -34,9 +34,9 @@ class Search:
         self._margins = (units.by_partition @ self._table).astype(np.int64)
         self._sums = np.array(
             [
-                units.by_partition @ self._mass[self._table].sum(axis=1),
-                self._mass[self._margins].sum(axis=1),
-                self._own,
+                units.sum_by_partition(self._terms[self._table].sum(axis=1)),
+                self._terms[self._margins].sum(axis=1),
+                self._their_sums,
             ]
         )
         return self
@@ -46,23 +46,31 @@ class Search:
         """The weighted mean distance, or the weighted mean kernel value negated."""
         joint, ours, theirs = self._sums
         if self.objective == KERNEL:
-            return float(-(self._prices * joint / np.sqrt(np.maximum(ours * theirs, 1))).sum())
-        return float((self._prices * (ours + theirs - 2 * joint)).sum())
+            return float(
+                -(self._coefficients * joint / np.sqrt(np.maximum(ours * theirs, 1))).sum()
+            )
+        return float((self._coefficients * (ours + theirs - 2 * joint)).sum())
 
     def sweep(
-        self, order: np.ndarray, temperature: float = 0.0, luck: np.ndarray | None = None
+        self, order: np.ndarray, temperature: float = 0.0, draws: np.ndarray | None = None
     ) -> int:
         """Offer each unit of ``order`` every cluster, and return how many moved."""
-        luck = np.zeros(len(order)) if luck is None else luck
+        draws = np.zeros(len(order)) if draws is None else draws
         self.margins_of_choice, moved = np.empty(len(order)), 0
         for start in range(0, len(order), _CHUNK):
             if start:
                 report("Moving objects", start / len(order))
             part = slice(start, start + _CHUNK)
             moved += _sweep(
-                *(order[part], luck[part], self.margins_of_choice[part], float(temperature)),
+                *(order[part], draws[part], self.margins_of_choice[part], float(temperature)),
                 *(self.labels, self._members, self._table, self._margins, self._sums),
-                *(*self._cells, self.units.owner, *self._enemies, self._mass, self._prices),
+                *(
+                    *self.units.rows,
+                    self.units.owner,
+                    *self._cannot_linked,
+                    self._terms,
+                    self._coefficients,
+                ),
                 *(self.objective == KERNEL, self.fixed, self._tolerance),
             )
         return moved
@@ -72,6 +80,12 @@ class Search:
         order = np.arange(len(self.units))
         while moved := self.sweep(order):
             report("Moving objects", 1 - moved / len(order))
+            if len(order) > _FEW_UNITS:
+                # Only close calls still move, so settle those before the next pass over all.
+                gaps = self.margins_of_choice
+                close = np.flatnonzero(gaps <= np.quantile(gaps, _CLOSE_SHARE, method="lower"))
+                while self.sweep(close):
+                    report("Moving objects", 1 - moved / len(order))
         return renumber(self.labels)
 
     def anneal(self, sweeps: int, heat: float, rng: np.random.Generator) -> np.ndarray:
@@ -95,7 +109,7 @@ class Search:
 @kernel()
 def _sweep(
     order: np.ndarray,
-    luck: np.ndarray,
+    draws: np.ndarray,
     gaps: np.ndarray,
     temperature: float,
     labels: np.ndarray,
@@ -107,10 +121,10 @@ def _sweep(
     columns: np.ndarray,
     counts: np.ndarray,
     owner: np.ndarray,
-    enemy_starts: np.ndarray,
-    enemies: np.ndarray,
-    masses: np.ndarray,
-    prices: np.ndarray,
+    cannot_starts: np.ndarray,
+    cannot_linked: np.ndarray,
+    terms: np.ndarray,
+    coefficients: np.ndarray,
     cosine: bool,
     fixed: bool,
     tolerance: float,
@@ -123,32 +137,32 @@ def _sweep(
         if fixed and members[old] == 1:
             continue
         entries = columns[first:last], counts[first:last]
-        _add(-1, old, *entries, owner, members, table, margins, sums, masses)
+        _add(-1, old, *entries, owner, members, table, margins, sums, terms)
         while reach > old + 1 and not members[reach - 1] and not members[reach - 2]:
             reach -= 1
 
         costs[:reach], joint[:reach], seen = 0.0, 0.0, 0
         for entry in range(first, last):
-            row, count, m = table[columns[entry]], counts[entry], owner[columns[entry]]
+            row, count, m = table[columns[entry]], int(counts[entry]), owner[columns[entry]]
             seen += count
             for k in range(reach):
-                joint[k] += masses[row[k] + count] - masses[row[k]]
+                joint[k] += terms[row[k] + count] - terms[row[k]]
             if entry + 1 < last and owner[columns[entry + 1]] == m:
                 continue
             for k in range(reach):
-                ours = masses[margins[m, k] + seen] - masses[margins[m, k]]
+                ours = terms[margins[m, k] + seen] - terms[margins[m, k]]
                 if cosine:
                     norm = np.sqrt((sums[1, m] + ours) * sums[2, m])
-                    costs[k] -= prices[m] * (sums[0, m] + joint[k]) / norm
+                    costs[k] -= coefficients[m] * (sums[0, m] + joint[k]) / norm
                 else:
-                    costs[k] += prices[m] * (ours - 2 * joint[k])
+                    costs[k] += coefficients[m] * (ours - 2 * joint[k])
                 joint[k] = 0.0
             seen = 0
-        for entry in range(enemy_starts[unit], enemy_starts[unit + 1]):
-            costs[labels[enemies[entry]]] = np.inf
+        for entry in range(cannot_starts[unit], cannot_starts[unit + 1]):
+            costs[labels[cannot_linked[entry]]] = np.inf
 
-        new, gaps[step] = _choose(costs[:reach], members, old, temperature, luck[step], tolerance)
-        _add(1, new, *entries, owner, members, table, margins, sums, masses)
+        new, gaps[step] = _choose(costs[:reach], members, old, temperature, draws[step], tolerance)
+        _add(1, new, *entries, owner, members, table, margins, sums, terms)
         labels[unit] = new
         moved += new != old
         reach = max(reach, min(new + 2, len(members)))
@@ -166,13 +180,13 @@ def _add(
     table: np.ndarray,
     margins: np.ndarray,
     sums: np.ndarray,
-    masses: np.ndarray,
+    terms: np.ndarray,
 ) -> None:
     members[cluster] += sign
     for entry, column in enumerate(columns):
-        m, change = owner[column], sign * counts[entry]
-        sums[0, m] += masses[table[column, cluster] + change] - masses[table[column, cluster]]
-        sums[1, m] += masses[margins[m, cluster] + change] - masses[margins[m, cluster]]
+        m, change = owner[column], sign * int(counts[entry])
+        sums[0, m] += terms[table[column, cluster] + change] - terms[table[column, cluster]]
+        sums[1, m] += terms[margins[m, cluster] + change] - terms[margins[m, cluster]]
         table[column, cluster] += change
         margins[m, cluster] += change
 
@@ -183,7 +197,7 @@ def _choose(
     members: np.ndarray,
     old: int,
     temperature: float,
-    luck: float,
+    draws: float,
     tolerance: float,
 ) -> tuple[int, float]:
     """Return the cluster to go to, and how much dearer the second best is than the best."""
@@ -204,6 +218,6 @@ def _choose(
         total += np.exp((lowest - costs[k]) / temperature)
         costs[k] = total
     for k in range(len(costs)):
-        if costs[k] > luck * total:
+        if costs[k] > draws * total:
             return k, second - lowest
     return best, second - lowest

@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from fibseg.data.links import Links
-from fibseg.ensemble._units import Units
+from fibseg.ensemble.units import Units
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class ConsensusTask:
     """Checked arguments. ``k`` is None where the method is to choose, else at most the units."""
 
     partitions: np.ndarray
@@ -35,6 +35,11 @@ class Task:
 
     def to_objects(self, labels: np.ndarray) -> np.ndarray:
         return np.append(labels, -1)[self.unit_of]
+
+    def to_units(self, labels: np.ndarray) -> np.ndarray:
+        by_unit = np.empty(len(self.units) + 1, np.int64)
+        by_unit[self.unit_of] = labels
+        return by_unit[:-1]
 
     def run(self, function: Callable[..., np.ndarray], settings: dict[str, Any]) -> np.ndarray:
         """Return the objects' labels by a consensus function."""

@@ -7,29 +7,33 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from fibseg._base.jit import kernel
-from fibseg.ensemble._units import Units
+from fibseg.ensemble.units import Units
 
 
 @dataclass(frozen=True)
-class Tree:
+class MergeTree:
     """Merges from the most alike down. It ends early where cannot-links forbid all the rest."""
 
     leaves: int
     pairs: np.ndarray
-    likeness: np.ndarray
-    cohesion: float  # the mean likeness within the leaves
+    association: np.ndarray
+    cohesion: float  # the mean association within the leaves
 
     @classmethod
-    def grow(cls, units: Units, single_likeness: np.ndarray | None = None) -> "Tree":
+    def grow(cls, units: Units, single_association: np.ndarray | None = None) -> "MergeTree":
         """Use average linkage, or single linkage on the matrix given, which is overwritten."""
-        single = single_likeness is not None
-        matrix = units.likeness(units, np.float32) if single_likeness is None else single_likeness
+        single = single_association is not None
+        matrix = (
+            units.association(units, np.float32)
+            if single_association is None
+            else single_association
+        )
         cohesion = float(np.average(matrix.diagonal(), weights=units.sizes))
         a, b = units.apart.T
         matrix[a, b] = matrix[b, a] = -np.inf
-        pairs, likeness = _chain(matrix, units.sizes.astype(float), single)
-        order = np.argsort(-likeness, kind="stable")
-        return cls(len(units), pairs[order], likeness[order], cohesion)
+        pairs, association = _chain(matrix, units.sizes.astype(float), single)
+        order = np.argsort(-association, kind="stable")
+        return cls(len(units), pairs[order], association[order], cohesion)
 
     @property
     def fewest(self) -> int:
@@ -42,8 +46,8 @@ class Tree:
         return connected_components(graph, directed=False)[1].astype(np.int64)
 
     def longest_lived(self, most: int) -> int:
-        """Return the K that holds over the widest range of likeness (Fred and Jain)."""
-        lifetimes = -np.diff(np.r_[self.cohesion, self.likeness, 0])[::-1]
+        """Return the K that holds over the widest range of association (Fred and Jain)."""
+        lifetimes = -np.diff(np.r_[self.cohesion, self.association, 0])[::-1]
         if self.fewest == 1 and len(self.pairs):
             # Chance alone makes any two clusters somewhat alike; only a majority joins the last.
             lifetimes[0] -= 0.5
@@ -58,7 +62,7 @@ def _chain(matrix: np.ndarray, sizes: np.ndarray, single: bool) -> tuple[np.ndar
         matrix[i, i] = -np.inf
         for j in range(i):
             matrix[i, j] = matrix[j, i]  # rounding must not make a ring of nearest neighbours
-    pairs, likeness = np.empty((count, 2), np.int64), np.empty(count)
+    pairs, association = np.empty((count, 2), np.int64), np.empty(count)
     active, chain = np.arange(count), np.empty(count, np.int64)
     length = merges = 0
     while count > 1:
@@ -77,7 +81,7 @@ def _chain(matrix: np.ndarray, sizes: np.ndarray, single: bool) -> tuple[np.ndar
         length -= 1
         if b != a:
             length -= 1
-            pairs[merges, 0], pairs[merges, 1], likeness[merges] = a, b, best
+            pairs[merges, 0], pairs[merges, 1], association[merges] = a, b, best
             merges += 1
             share = sizes[a] / (sizes[a] + sizes[b])
             sizes[b] += sizes[a]
@@ -91,4 +95,4 @@ def _chain(matrix: np.ndarray, sizes: np.ndarray, single: bool) -> tuple[np.ndar
         count -= 1
         for place in range(np.searchsorted(active[: count + 1], a), count):
             active[place] = active[place + 1]
-    return pairs[:merges], likeness[:merges]
+    return pairs[:merges], association[:merges]

@@ -12,10 +12,10 @@ from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.ensemble._consensus.linkage import cut
 from fibseg.ensemble._consensus.repair import completed
-from fibseg.ensemble._consensus.task import Task, labels_objects
-from fibseg.ensemble._consensus.tree import Tree
-from fibseg.ensemble._units import Units, check_cells, pair_agreement, renumber
-from fibseg.ensemble._walker import walk
+from fibseg.ensemble._consensus.task import ConsensusTask, labels_objects
+from fibseg.ensemble._consensus.tree import MergeTree
+from fibseg.ensemble.random_walk import walk
+from fibseg.ensemble.units import Units, check_cells, pair_agreement, renumber
 
 MAX_OBJECTS_WITHOUT_GRAPH = 20_000
 _MAX_REGIONS = 3000
@@ -23,7 +23,7 @@ _MAX_BRIDGED = 64
 
 
 @labels_objects
-def random_walker(task: Task, *, neighbors: int, beta: float) -> np.ndarray:
+def random_walker(task: ConsensusTask, *, neighbors: int, beta: float) -> np.ndarray:
     """The graph can part objects that no partition does."""
     objects = Units.of_rows(task.partitions, task.units.weights)
     a, b = _edges(task, objects, neighbors)
@@ -35,7 +35,7 @@ def random_walker(task: Task, *, neighbors: int, beta: float) -> np.ndarray:
     chosen = regions.sample(max(_MAX_REGIONS, 2 * (task.k or 0)), task.rng())
     grouped = np.full(len(regions) + 1, -1)
     some = regions.only(chosen)
-    grouped[chosen] = cut(Tree.grow(some), some, task.k)  # eq. 4.1 is average linkage
+    grouped[chosen] = cut(MergeTree.grow(some), some, task.k)  # eq. 4.1 is average linkage
     seeds = grouped[region_of]
     unseeded_links = task.links.members[seeds[task.links.members] < 0]
     if len(unseeded_links):
@@ -47,7 +47,7 @@ def random_walker(task: Task, *, neighbors: int, beta: float) -> np.ndarray:
     return np.where(task.unit_of < 0, -1, labels)
 
 
-def _edges(task: Task, objects: Units, neighbors: int) -> tuple[np.ndarray, np.ndarray]:
+def _edges(task: ConsensusTask, objects: Units, neighbors: int) -> tuple[np.ndarray, np.ndarray]:
     count = len(objects)
     neighbors = min(neighbors, count - 1)
     report("Finding neighbours")
@@ -88,13 +88,15 @@ def _most_alike(objects: Units, neighbors: int) -> sparse.coo_array:
     nearest = np.empty((count, neighbors + 1), np.int64)
     for span in spans(count, max(1, 2_000_000 // count)):
         report("Finding neighbours", span.start / count)
-        likeness = objects.likeness(objects.only(np.arange(span.start, span.stop))).T
-        nearest[span] = np.argpartition(-likeness, neighbors, axis=1)[:, : neighbors + 1]
+        association = objects.association(objects.only(np.arange(span.start, span.stop))).T
+        nearest[span] = np.argpartition(-association, neighbors, axis=1)[:, : neighbors + 1]
     ends = np.repeat(np.arange(count), neighbors + 1), nearest.ravel()
     return sparse.coo_array((np.ones(nearest.size), ends), shape=(count, count))
 
 
-def _regions(task: Task, a: np.ndarray, b: np.ndarray, agreement: np.ndarray) -> np.ndarray:
+def _regions(
+    task: ConsensusTask, a: np.ndarray, b: np.ndarray, agreement: np.ndarray
+) -> np.ndarray:
     """Return each object's candidate seed region, or -1.
 
     Regions are held together by the edges of full agreement. In a noisy ensemble there may be

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from fibseg._base.jit import kernel
-from fibseg.ensemble._walker import walk
+from fibseg.ensemble.random_walk import walk
 from fibseg.tracts.clustering.followers import Followers
 from fibseg.tracts.clustering.linked import LinkedFibers
 from fibseg.tracts.clustering.paths import nearest_source

@@ -10,7 +10,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWidget
 
 from fibseg._base.errors import InputError
-from fibseg.ensemble._segmenters import MAX_PIXELS
+from fibseg.ensemble.segmenters import MAX_PIXELS
 from fibseg.io.label_images import LabelImages
 from fibseg.io.partitions import names_truth
 from fibseg.workflow.ensemble_inputs import Problem, load_problem, plane_of, problem_of_columns

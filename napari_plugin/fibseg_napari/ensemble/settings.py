@@ -7,10 +7,10 @@ from qtpy.QtWidgets import QLineEdit, QWidget
 
 from fibseg import ensemble
 from fibseg._base.errors import InputError
-from fibseg.ensemble._generation import ALGORITHMS, SCALES, generate
-from fibseg.ensemble._registry import Option
-from fibseg.ensemble._segmenters import SEGMENTERS, generate_segmentations, segmenters_for
-from fibseg.ensemble._units import METRICS
+from fibseg.ensemble.generation import ALGORITHMS, SCALES, generate
+from fibseg.ensemble.registry import Option
+from fibseg.ensemble.segmenters import SEGMENTERS, generate_segmentations, segmenters_for
+from fibseg.ensemble.units import METRICS
 from fibseg.workflow.ensemble_run import Plan
 from fibseg_napari.ensemble.forms import Checklist, Form, OptionForm, keyword_option, number_field
 from fibseg_napari.ensemble.source import Source

@@ -11,7 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 import fibseg
 from fibseg import ensemble
 from fibseg._base.progress import report
-from fibseg.ensemble import _registry
+from fibseg.ensemble import registry
 
 PARTITIONS = "a,b,c\n" + "x,1,0\n" * 5 + "x,2,0\n" + "y,2,1\n" * 4
 
@@ -214,8 +214,8 @@ def foreign(monkeypatch):
             raise RuntimeError(mood)
         return partitions[:, column]
 
-    known = {**_registry._registry(), "patient": _registry._from_signature("patient", patient)}
-    monkeypatch.setattr(_registry, "_registry", lambda: known)
+    known = {**registry._registry(), "patient": registry._from_signature("patient", patient)}
+    monkeypatch.setattr(registry, "_registry", lambda: known)
 
 
 def test_a_new_method_appears_with_its_options_and_can_fail_or_be_cancelled(

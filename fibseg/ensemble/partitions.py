@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError
+from fibseg.ensemble.units import renumber
 
 MISSING = -1
 
@@ -27,7 +28,7 @@ def as_partitions(partitions: ArrayLike) -> np.ndarray:
         )
     table = np.empty(values.shape, np.int32)
     for column in range(values.shape[1]):
-        table[:, column] = _numbered(values[:, column], f"partition {column}")
+        table[:, column] = _numbered(values[:, column].copy(), f"partition {column}")
     if (table == MISSING).all():
         raise InputError("every label in the partitions is missing")
     return table
@@ -66,6 +67,8 @@ def _as_array(values: ArrayLike, name: str) -> np.ndarray:
 
 
 def _numbered(values: np.ndarray, name: str) -> np.ndarray:
+    if values.dtype.kind == "i" and values.min() >= MISSING and values.max() <= len(values):
+        return renumber(values.astype(np.int64))  # the usual labels need no sorting
     if values.dtype.kind in "OUS":
         text = values.astype(str)
         placed = ~np.isin(text, ["-1", "-1.0", "", "nan", "None", "<NA>"])

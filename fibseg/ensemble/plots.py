@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from scipy.cluster.hierarchy import leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from fibseg.ensemble._indices import coassociation, pairwise_distances
-from fibseg.ensemble._partitions import as_labels, as_partitions
+from fibseg.ensemble.indices import coassociation, pairwise_distances
+from fibseg.ensemble.partitions import as_labels, as_partitions
 
 MAX_SHOWN_OBJECTS = 600
 
@@ -137,6 +137,6 @@ class CoassociationPlot:
                 ax.plot(*(square - 0.5), color="#ff5c5c", linewidth=0.8)
         ax.figure.colorbar(picture, ax=ax, label="Share of partitions that join two")
         some = f"{count:,} of " * (count < self.total)
-        order = "by consensus cluster" if len(self.borders) else "by likeness"
+        order = "by consensus cluster" if len(self.borders) else "by co-association"
         ax.set(xticks=[], yticks=[], xlabel=f"{some}{self.total:,} objects, {order}")
         return ax

@@ -9,15 +9,15 @@ from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.ensemble._bounds import best_pairing, pair_gains, pair_totals
 from fibseg.ensemble._measures import DISTANCES, check_metric, distance
-from fibseg.ensemble._partitions import as_labels, as_partitions, as_weights
-from fibseg.ensemble._units import METRICS, Units, indicator, totals_to
+from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights
+from fibseg.ensemble.units import METRICS, Units, indicator
 
 
 def coassociation(partitions: ArrayLike, *, weights: ArrayLike | None = None) -> np.ndarray:
     """Return, for each two objects, the share of the partitions labelling both that join them."""
     table = as_partitions(partitions)
     objects = Units.of_rows(table, as_weights(weights, table.shape[1]))
-    return objects.likeness(objects)
+    return objects.association(objects)
 
 
 def pairwise_distances(partitions: ArrayLike, *, metric: str = "vi") -> np.ndarray:
@@ -30,8 +30,7 @@ def pairwise_distances(partitions: ArrayLike, *, metric: str = "vi") -> np.ndarr
         objects = Units.of_rows(table, np.ones(count))
         for i in range(count):
             report("Comparing partitions", i / count)
-            joint = indicator(table[:, i]) @ objects.cells
-            totals, common = totals_to(joint, objects.by_partition, metric)
+            totals, common = objects.totals(table[:, i], metric)
             per = np.where(common > 0, common if metric == "vi" else 1, np.nan)
             distances[i, i + 1 :] = (totals / per)[i + 1 :]
     else:
@@ -94,6 +93,18 @@ def sopd_index(
     )
     gains = pair_gains(*pair_totals(Units.gather(table, shares)[0], metric))
     return float(np.mean([abs(away[i] + away[j] - gains[i, j]) for i, j in best_pairing(gains)]))
+
+
+def validity_indices(X: np.ndarray, labels: np.ndarray) -> tuple[float, float, float, float]:
+    """Return the four of thesis 5.4: the distance between clusters and within them (both as root
+    mean squares about the centres), and the mean and the spread of their sizes."""
+    placed = X[labels >= 0]
+    members = indicator(labels[labels >= 0])
+    sizes = members.sum(axis=1)
+    centres = (members @ placed / sizes[:, None])[labels[labels >= 0]]
+    between = np.sqrt(np.square(centres - placed.mean(axis=0)).sum() / len(placed))
+    within = np.sqrt(np.square(placed - centres).sum() / len(placed))
+    return between, within, sizes.mean(), sizes.std()
 
 
 def _overlaps(

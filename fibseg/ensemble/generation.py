@@ -4,13 +4,16 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import Literal
 
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import Field
 
 from fibseg._base.errors import InputError, warn
 from fibseg._base.progress import report
+from fibseg._base.settings import Settings
 from fibseg.data.links import Links
 from fibseg.ensemble._algorithms import PLAIN
 from fibseg.ensemble._constrained_kmeans import Start, cop_starts, copgb_starts
@@ -23,11 +26,22 @@ CONSTRAINED: dict[str, Callable[[np.ndarray, Links], Start]] = {
     "metric-learning": lambda X, links: cop_starts(X @ fit_metric(X, links), links),
 }
 ALGORITHMS = (*PLAIN, *CONSTRAINED)
-SCALES = ("standard", "range", "none")
 
 _QUICK_OBJECTS, _QUICK_LINKS, _QUICK_COLUMNS = 2000, 200, 100
 _REDRAWS = 5
 _COMPARED_OBJECTS = 2000
+
+
+class GenerationOptions(Settings):
+    n_partitions: int = Field(30, ge=1, description="How many to make")
+    attributes: float = Field(0.7, ge=1e-9, le=1, description="The share that each partition sees")
+    objects: float = Field(1.0, ge=1e-9, le=1, description="The share that each partition labels")
+    scale: Literal["standard", "range", "none"] = Field(
+        "standard", description="Of each attribute, before clustering"
+    )
+    min_difference: float = Field(
+        0.01, ge=0, le=1, description="A partition nearer to an earlier one is drawn again"
+    )
 
 
 def generate(
@@ -56,17 +70,17 @@ def generate(
     table = scaled(as_table(X), scale)
     links = as_links(must_link, cannot_link, len(table))
     names = _algorithm_names(algorithms, links, table.shape)
-    count = as_count(n_partitions, "n_partitions", 1)
-    for name, share in (("attributes", attributes), ("objects", objects)):
-        if not 0 < share <= 1:
-            raise InputError(f"{name} is a share above 0 and up to 1, not {share!r}")
-    if not 0 <= min_difference < 1:
-        raise InputError(f"min_difference is a share from 0 to below 1, not {min_difference!r}")
+    count = GenerationOptions(
+        n_partitions=n_partitions,
+        attributes=attributes,
+        objects=objects,
+        min_difference=min_difference,
+    ).n_partitions
     rng = np.random.default_rng(random_state)
     k_range = _k_range(n_clusters, max_clusters, len(table))
     if n_clusters is None and max_clusters is None:
         k_range = _room_for(links, k_range)
-    recipe = _Recipe(table, links, k_range, attributes, objects, rng)
+    recipe = _PartitionSampler(table, links, k_range, attributes, objects, rng)
     compared = rng.permutation(len(table))[:_COMPARED_OBJECTS]
 
     partitions, repeats = np.empty((len(table), count), np.int64), 0
@@ -91,7 +105,7 @@ def generate(
 
 
 @dataclass
-class _Recipe:
+class _PartitionSampler:
     table: np.ndarray
     links: Links
     k_range: tuple[int, int]
@@ -134,8 +148,7 @@ class _Recipe:
 
 
 def scaled(table: np.ndarray, scale: str) -> np.ndarray:
-    if scale not in SCALES:
-        raise InputError(f"there is no scale {scale!r}; choose from {', '.join(SCALES)}")
+    GenerationOptions(scale=scale)
     varies = np.ptp(table, axis=0) > 0
     if not varies.any():
         raise InputError("all objects are equal, so there is nothing to cluster")
