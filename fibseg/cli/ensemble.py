@@ -47,9 +47,21 @@ def _list_methods(context: click.Context, _: click.Parameter, asked: bool) -> No
     "--data/--partitions",
     "is_data",
     default=None,
-    help="What the table holds. By default it is data if it has fractions.",
+    help="What the table holds. Needed where whole numbers could be either.",
 )
 @click.option("--header/--no-header", default=None, help="Whether its first row holds names.")
+@click.option(
+    "--identifier", "identifiers", multiple=True, metavar="COLUMN", help="It names the objects."
+)
+@click.option(
+    "--measurement", "measurements", multiple=True, metavar="COLUMN", help="It is no identifier."
+)
+@click.option(
+    "--missing",
+    type=click.Choice(["refuse", "drop", "fill"]),
+    default="refuse",
+    help="Data: leave out a row with an empty cell, or fill it from the most similar rows.",
+)
 @click.option(
     "--generate", "n_partitions", type=click.IntRange(1), metavar="M", help="Data: partitions [30]."
 )
@@ -74,9 +86,9 @@ def command(**given: Any) -> None:
     with EM), several label images (NIfTI or PNG), or a data table to generate partitions from.
     """
     from fibseg.workflow.ensemble_files import combine_files
-    from fibseg.workflow.ensemble_run import Plan, format_measure
+    from fibseg.workflow.ensemble_run import RunPlan, format_measure
 
-    plan = Plan(
+    plan = RunPlan(
         method=given["method"],
         n_clusters=given["clusters"],
         options=_method_options(given["method"], given["options"]),
@@ -85,7 +97,8 @@ def command(**given: Any) -> None:
         metric=given["metric"],
         seed=given["seed"],
     )
-    files = ("links", "truth", "plots", "save_partitions", "is_data", "header")
+    files: tuple[str, ...] = ("links", "truth", "plots", "save_partitions", "is_data", "header")
+    files += ("identifiers", "measurements", "missing")
     with progress_bar():
         run = combine_files(given["inputs"], given["out"], plan, **{k: given[k] for k in files})
     click.echo(f"{run.problem.name}: {run.problem}")

@@ -16,9 +16,6 @@ from ._images import combine_segmentations as combine_segmentations
 from ._measures import compare as compare
 from ._measures import distance as distance
 from ._metric_learning import learn_metric as learn_metric
-from ._stability import agreement_p_value as agreement_p_value
-from ._stability import stability as stability
-from ._stability import structure_p_value as structure_p_value
 from ._subgroups import Subgroups as Subgroups
 from ._subgroups import find_subgroups as find_subgroups
 from .generation import generate as generate
@@ -33,3 +30,6 @@ from .plots import plot_partitions as plot_partitions
 from .registry import describe as describe
 from .registry import methods as methods
 from .segmenters import generate_segmentations as generate_segmentations
+from .trust import agreement_p_value as agreement_p_value
+from .trust import stability as stability
+from .trust import structure_p_value as structure_p_value

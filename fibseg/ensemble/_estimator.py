@@ -10,10 +10,10 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
 from fibseg.ensemble._combine import combine
-from fibseg.ensemble._stability import stability
 from fibseg.ensemble._subgroups import natural_count
 from fibseg.ensemble._table import Pairs
 from fibseg.ensemble.generation import generate
+from fibseg.ensemble.trust import stability
 
 
 class ConsensusClustering(ClusterMixin, BaseEstimator):

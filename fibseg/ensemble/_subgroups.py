@@ -13,9 +13,9 @@ from fibseg._base.errors import InputError, warn
 from fibseg._base.settings import Settings
 from fibseg.data.identifiers import is_identifier, is_named_id
 from fibseg.ensemble._combine import combine
-from fibseg.ensemble._stability import SIGNIFICANCE, stability, structure_p_value
 from fibseg.ensemble._table import Pairs, as_links, as_table
 from fibseg.ensemble.generation import generate, scaled, takes_links
+from fibseg.ensemble.trust import SIGNIFICANCE, stability, structure_p_value
 
 _NEIGHBOURS = 5
 
@@ -194,7 +194,7 @@ def _completed(table: np.ndarray, missing: str) -> tuple[np.ndarray, np.ndarray]
     rows = np.flatnonzero(~empty.any(axis=1) if missing == "drop" else ~empty.all(axis=1))
     if len(rows) < 2:
         raise InputError(
-            "fewer than 2 objects have no empty cell; fill the cells, or remove the emptiest columns"
+            "fewer than 2 rows are complete; fill the cells, or remove the emptiest columns"
         )
     if left_out := len(table) - len(rows):
         warn(

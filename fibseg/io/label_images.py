@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,12 +19,15 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True, eq=False)
 class LabelImages:
-    """``grid`` is None for PNG files."""
+    """``grid`` is None for PNG files, whose colours are in a ``palette`` or in ``channels``."""
 
     images: list[np.ndarray]
     names: list[str]
     grid: Grid | None = None
     sides_known: bool = True
+    palette: list[int] | None = None
+    channels: int = 1
+    transparent: bool = False  # then 0 is no colour, and a colour's label is one higher
 
 
 def is_label_image(path: PathLike) -> bool:
@@ -35,17 +38,30 @@ def load_label_images(paths: Sequence[PathLike], like: LabelImages | None = None
     """Read segmentations onto the grid of ``like``, else of the first. A 4D file holds several."""
     images, names = (like.images[:1], like.names[:1]) if like else ([], [])
     grid = like.grid if like else None
+    first_png = None
+    sides_known = like.sides_known if like else not is_image(paths[0]) or states_sides(paths[0])
     for done, path in enumerate(map(Path, paths)):
         report("Reading segmentations", done / len(paths))
         if not is_label_image(path) or (images and is_image(path) != (grid is not None)):
             raise InputError(f"{path}: segmentations must be all NIfTI or all PNG files")
         if is_image(path):
+            if grid and states_sides(path) != sides_known:
+                raise InputError(
+                    f"{path}: of this and {names[0]}, only one has an orientation, so left and "
+                    "right may differ; save both with the header of the image that they segment"
+                )
             volume = _whole_numbers(path, load_volume(path, orientation="unknown"))
             grid = grid or volume.grid
+            if not sides_known and not grid.matches(volume.grid):
+                raise InputError(
+                    f"{path}: has no orientation and another grid than {names[0]}; save both "
+                    "with the header of the image that they segment"
+                )
             data = _on_grid(path, volume, grid)
             found = list(np.moveaxis(data, 3, 0)) if data.ndim == 4 else [data]
         else:
-            found = [_load_png(path)]
+            png = _load_png(path)
+            found, first_png = png.images, first_png or png
             if images and found[0].shape != images[0].shape:
                 raise InputError(
                     f"{path}: has {found[0].shape} pixels and {names[0]} has {images[0].shape}; "
@@ -54,7 +70,8 @@ def load_label_images(paths: Sequence[PathLike], like: LabelImages | None = None
         images += found
         names += [path.name + f" #{n + 1}" * (len(found) > 1) for n in range(len(found))]
     first = int(like is not None)
-    return LabelImages(images[first:], names[first:], grid, not grid or states_sides(paths[0]))
+    stored = first_png or LabelImages([], [], grid, sides_known)
+    return replace(stored, images=images[first:], names=names[first:])
 
 
 def save_label_image(labels: np.ndarray, like: LabelImages, path: PathLike) -> None:
@@ -62,11 +79,23 @@ def save_label_image(labels: np.ndarray, like: LabelImages, path: PathLike) -> N
     if like.grid:
         save_volume(Volume(labels, like.grid.affine), path, sides_known=like.sides_known)
         return
-    if labels.max() >= 2**16:
+    # A value that stands for a colour of the inputs is written as that colour.
+    in_colour = like.channels > 1 and (
+        labels.max() >= 2**16 or np.isin(np.unique(labels), like.images).all()
+    )
+    if in_colour:
+        codes = (labels - like.transparent).clip(min=0)
+        planes = [codes >> 8 * channel & 255 for channel in range(like.channels)]
+        planes += [255 * (labels > 0)] * like.transparent
+        image = Image.fromarray(np.dstack(planes).astype(np.uint8))
+    elif labels.max() < 2**16:
+        image = Image.fromarray(labels.astype(np.uint8 if labels.max() < 256 else np.uint16))
+        if like.palette and labels.max() < len(like.palette) // 3:
+            image.putpalette(like.palette)
+    else:
         raise InputError(f"{path}: PNG cannot hold {labels.max():,} regions; ask for fewer")
     with staged_file(path) as scratch:
-        depth = np.uint8 if labels.max() < 256 else np.uint16
-        Image.fromarray(labels.astype(depth)).save(scratch, "PNG")
+        image.save(scratch, "PNG")
 
 
 def check_output(like: LabelImages, path: PathLike) -> None:
@@ -96,22 +125,24 @@ def _on_grid(path: Path, volume: Volume, grid: Grid) -> np.ndarray:
     to_source = (np.linalg.inv(volume.affine) @ grid.affine)[:3]
     only_turned = np.allclose(to_source, np.rint(to_source), atol=1e-3) and covered.data.all()
     if not only_turned or moved.size != volume.data.size:
-        warn(f"{path}: lies on another grid than the first segmentation, and was resampled to it")
+        warn(f"{path.name}: was resampled to the grid of the first segmentation")
     return moved
 
 
-def _load_png(path: Path) -> np.ndarray:
+def _load_png(path: Path) -> LabelImages:
     try:
         with Image.open(path, formats=["PNG"]) as image:
             pixels = np.asarray(image).astype(np.int32)  # a palette's numbers are the labels
+            palette = image.getpalette()
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read as PNG ({cause}); check the file") from error
     if pixels.ndim == 2:
-        return pixels
+        return LabelImages([pixels], [path.name], palette=palette)
     has_alpha = pixels.shape[2] in (2, 4)
     colors = pixels[..., : pixels.shape[2] - has_alpha]
     labels = colors @ 256 ** np.arange(colors.shape[2], dtype=np.int32)
-    if has_alpha and not pixels[..., -1].all():
+    transparent = has_alpha and not pixels[..., -1].all()
+    if transparent:
         labels = np.where(pixels[..., -1] > 0, labels + 1, 0)
-    return labels
+    return LabelImages([labels], [path.name], channels=colors.shape[2], transparent=transparent)

@@ -3,26 +3,40 @@
 import os
 import re
 import zlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.progress import report
-from fibseg.io._cells import Column, decimal_mark, has_header, is_number
-from fibseg.io.tables import Row, read_rows
+from fibseg._base.settings import Settings
+from fibseg.data.identifiers import are_whole, is_identifier, is_named_id, may_be_identifier
+from fibseg.io._cells import Column, decimal_mark, has_header, is_missing, is_number
+from fibseg.io._table_kind import are_partitions
+from fibseg.io.tables import read_rows
 
 MAX_CELLS = 100_000_000
+EMPTY_CELL_ANSWERS = {"Leave such rows out": {"missing": "drop"}, "Fill them": {"missing": "fill"}}
 
 _TRUTH = re.compile(r"(ground|true)?[ _.-]?(truth|label|class|target)s?", re.IGNORECASE)
-_IDENTIFIER = re.compile(
-    r"|#|unnamed: 0|no\.?|nr\.?|(\w+[ _.])?(id|index|name)|object|fiber|row|sample", re.IGNORECASE
-)
+_PADDED = re.compile(r"0\d+")
+
+
+class TableFacts(Settings):
+    """What the user has said about a table. None leaves a fact to be found out."""
+
+    is_data: bool | None = None
+    header: bool | None = None
+    truth: str | None = None  # the column of true classes, if it is not called label or the like
+    identifiers: tuple[str, ...] = ()
+    measurements: tuple[str, ...] = ()  # columns that are no identifiers, whatever they look like
+    missing: Literal["refuse", "drop", "fill"] = "refuse"
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,46 +48,95 @@ class ObjectTable:
     is_data: bool
     truth: np.ndarray | None = None
     truth_name: str = ""
+    identifiers: dict[str, Sequence[object]] = field(default_factory=dict)
 
 
-def load_table(
-    path: str | os.PathLike[str],
-    *,
-    is_data: bool | None = None,
-    header: bool | None = None,
-    truth: str | None = None,
-) -> ObjectTable:
-    """Read a table. Unless told, it is data if it holds fractions, and else partitions.
+class _ArrayColumn(Column):
+    """A column of numbers that never were text."""
 
-    ``truth`` names the column of true classes, if that is not called label, class or the like.
+    def __init__(self, numbers: np.ndarray) -> None:
+        self.numbers = numbers.astype(float)
+        self.cells: Any = numbers.astype(np.int64) if are_whole(self.numbers) else self.numbers
+        self.is_text, self.mixes_spellings = np.zeros(len(numbers), bool), False
+        given = np.isfinite(self.numbers) & (self.numbers != -1)
+        self.labels = np.full(len(numbers), -1)
+        self.labels[given] = np.unique(self.numbers[given], return_inverse=True)[1]
+
+
+_Columns = list[tuple[str, Column]]
+
+
+def load_table(path: str | os.PathLike[str], **known: Any) -> ObjectTable:
+    """Read a table, given the fields of `TableFacts` that are known.
+
+    It is data if it holds fractions, and partitions if its whole numbers plainly are labels.
+    Whatever could be read in two ways raises `MissingFact`.
     """
-    path = Path(path)
-    if path.suffix.lower() in (".npy", ".mat"):
-        if truth is not None:
+    path, facts = Path(path), TableFacts(**known)
+    suffix = path.suffix.lower()
+    if suffix in (".npy", ".mat"):
+        if facts.truth is not None:
             raise InputError(f"{path}: has no named columns; give the truth as a file")
-        table = _from_array(path, _load_array(path), is_data)
+        array = _load_array(path)
+        kind: Any = (lambda v: Column(v.tolist(), ".")) if array.dtype.kind == "U" else _ArrayColumn
+        columns = [(f"column {place + 1}", kind(values)) for place, values in enumerate(array.T)]
+        lines: Sequence[int] = range(1, len(array) + 1)
     else:
-        table = _from_text(path, is_data, header, truth)
-    count, width = table.values.shape
-    if count < 2:
+        columns, lines = _read_columns(path, facts.header)
+    if len(lines) < 2:
         raise InputError(f"{path}: holds fewer than 2 objects; give each object a row")
-    if width > count and not table.is_data:
-        warn(f"{path}: read as {width} partitions of {count} objects; each object must be a row")
-    return table
+    columns = [(name, c) for name, c in columns if c.is_text.any() or not np.isnan(c.numbers).all()]
+    truth_name, classes = _take_truth(path, columns, facts.truth)
+    identifiers = _take_identifiers(path, columns, facts)
+    if not columns and classes is not None:  # the classes are the table's one partition
+        return ObjectTable(classes[:, None], [truth_name], False, identifiers=identifiers)
+    # A MATLAB file's variable EM holds partitions by its name.
+    is_data = _holds_data(path, columns, facts.is_data, bool(truth_name), named=suffix == ".mat")
+    if is_data:
+        identifiers |= _take_further_identifiers(path, columns, facts)
+    kept = {}
+    for place, (name, column) in enumerate(columns):
+        if column.mostly_text and (is_data or (column.labels.max() == 0 and len(columns) > 1)):
+            warn(f"{path.name}: {name!r} holds text and was left out")
+        else:
+            kept[place] = (_numbers if is_data else _labels)(path, name, column, lines, facts)
+    if not kept:
+        raise InputError(f"{path}: has no column of {'numbers' if is_data else 'labels'}")
+    values = np.column_stack(list(kept.values()))
+    names = [columns[place][0] or f"column {place + 1}" for place in kept]
+    if not is_data:
+        if facts.is_data is None and all(is_missing(str(c.cells[0])) for _, c in columns):
+            raise MissingFact(
+                f"{path}: row {lines[0]} has no label, and may hold units; remove it, or pass "
+                "--partitions if it is an object",
+                f"Row {lines[0]} of {path.name} has no label. Is it an object? If not, remove it.",
+                {"It is an object": {"is_data": False}},
+            )
+        _check_rows(path, values, names, lines, told=facts.is_data is not None)
+    return ObjectTable(values, names, is_data, classes, truth_name, identifiers)
 
 
 def names_truth(name: str) -> bool:
     return bool(_TRUTH.fullmatch(name))
 
 
-def load_labels(path: str | os.PathLike[str], *, header: bool | None = None) -> np.ndarray:
-    """Read one partition: a table's only column, or the one called label, class or the like."""
-    table = load_table(path, is_data=False, header=header)
-    if table.truth is not None:
-        return table.truth
-    if table.values.shape[1] > 1:
+def load_labels(path: str | os.PathLike[str], like: ObjectTable | None = None) -> np.ndarray:
+    """Read one partition: a table's only column, or the one called label, class or the like.
+
+    If it shares an identifier with the table ``like``, the labels come in that table's order.
+    """
+    table = load_table(path, is_data=False)
+    if table.truth is None and table.values.shape[1] > 1:
         raise InputError(f"{path}: has several columns; call the one with the classes 'label'")
-    return table.values[:, 0]
+    labels = table.values[:, 0] if table.truth is None else table.truth
+    ours = {name.casefold(): cells for name, cells in table.identifiers.items()}
+    for name, theirs in like.identifiers.items() if like else ():
+        by_name = dict(zip(ours.get(name.casefold(), ()), labels.tolist(), strict=False))
+        if len(by_name) == len(labels):
+            if absent := [one for one in theirs if one not in by_name]:
+                raise InputError(f"{path}: has no row whose {name!r} is {absent[0]}; add it")
+            return np.array([by_name[one] for one in theirs])
+    return labels
 
 
 def _load_array(path: Path) -> np.ndarray:
@@ -102,34 +165,8 @@ def _load_array(path: Path) -> np.ndarray:
     return array.toarray() if sparse.issparse(array) else np.array(array).reshape(len(array), -1)
 
 
-def _from_array(path: Path, array: np.ndarray, is_data: bool | None) -> ObjectTable:
-    names = [f"column {number + 1}" for number in range(array.shape[1])]
-    if array.dtype.kind == "U":
-        columns = [Column(cells, ".") for cells in array.T.tolist()]
-        rows = [Row(line + 1, []) for line in range(len(array))]
-        return _from_columns(path, list(zip(names, columns, strict=True)), rows, is_data)
-    if _holds_data(path, array, is_data):
-        if not np.isfinite(array).all():
-            row, column = np.argwhere(~np.isfinite(array))[0] + 1
-            raise InputError(f"{path}: row {row}, column {column} has no value; fill it in")
-        return ObjectTable(array.astype(float), names, True)
-    partitions = np.full(array.shape, -1)
-    for labels, values in zip(partitions.T, array.T, strict=True):
-        given = np.isfinite(values) & (values != -1)
-        labels[given] = np.unique(values[given], return_inverse=True)[1]
-    return ObjectTable(partitions, names, False)
-
-
-def _holds_data(path: Path, numbers: np.ndarray, is_data: bool | None) -> bool:
-    fractions = numbers[np.isfinite(numbers) & (np.floor(numbers) != numbers)]
-    if len(fractions) and is_data is False:
-        raise InputError(f"{path}: {fractions[0]:g} is no label; labels are whole numbers or text")
-    return bool(is_data or len(fractions))
-
-
-def _from_text(
-    path: Path, is_data: bool | None, header: bool | None, truth: str | None
-) -> ObjectTable:
+def _read_columns(path: Path, header: bool | None) -> tuple[_Columns, list[int]]:
+    """Return a text table's columns with their names, and each object's line in the file."""
     report("Reading the table")
     rows = read_rows(path)
     if len(rows) < 2:
@@ -159,50 +196,32 @@ def _from_text(
         raise InputError(f"{path}: holds fewer than 2 objects; give each object a row")
     cells = zip(*(row.cells for row in rows), strict=True)
     columns = [(name, Column(column, decimal)) for name, column in zip(names, cells, strict=True)]
-    return _from_columns(path, columns, rows, is_data, truth)
+    return columns, [row.line for row in rows]
 
 
-def _from_columns(
-    path: Path,
-    columns: list[tuple[str, Column]],
-    rows: list[Row],
-    is_data: bool | None,
-    truth: str | None = None,
-) -> ObjectTable:
-    columns = [
-        (name, column)
-        for name, column in columns
-        if not (_IDENTIFIER.fullmatch(name) and column.all_distinct)
-        and (column.is_text.any() or not np.isnan(column.numbers).all())
-    ]
-    truth_name, classes = _take_truth(path, columns, truth)
-    numbers = [column.numbers for _, column in columns if not column.mostly_text]
-    told, is_data = is_data is not None, _holds_data(path, np.array(numbers), is_data)
-    if truth_name and numbers and not told and not is_data:
-        warn(
-            f"{path}: its whole numbers were read as partitions; "
-            "if they are attributes, pass --data (--partitions if they are not)"
-        )
-    kept = {}
-    for place, (name, column) in enumerate(columns):
-        if is_data and column.mostly_text:
-            warn(f"{path}: {name!r} holds text and was left out")
-        elif not is_data and column.all_distinct and place == 0 and len(rows) > 10:
-            warn(f"{path}: {name!r} gives each object a label of its own and was left out")
-        else:
-            kept[place] = (_numbers if is_data else _labels)(path, name, column, rows)
-    if not kept:
-        raise InputError(f"{path}: has no column of {'numbers' if is_data else 'labels'}")
-    values = np.column_stack(list(kept.values()))
-    if not is_data and len(bare := np.flatnonzero((values < 0).all(axis=1))):
-        warn(f"{path}: row {rows[bare[0]].line} has no label at all, but counts as an object")
-    names = [columns[place][0] or f"column {place + 1}" for place in kept]
-    return ObjectTable(values, names, is_data, classes, truth_name)
+def _holds_data(
+    path: Path, columns: _Columns, told: bool | None, has_truth: bool, *, named: bool
+) -> bool:
+    numeric = [(name, column.numbers) for name, column in columns if not column.mostly_text]
+    if told or not numeric:
+        return bool(told)
+    numbers = np.column_stack([values for _, values in numeric])
+    fractions = numbers[np.isfinite(numbers) & (np.floor(numbers) != numbers)]
+    if len(fractions) and told is False:
+        raise InputError(f"{path}: {fractions[0]:g} is no label; labels are whole numbers or text")
+    if len(fractions) or told is False or named:
+        return bool(len(fractions))
+    if are_partitions(numbers, [name for name, _ in numeric], has_truth=has_truth):
+        return False
+    raise MissingFact(
+        f"{path}: its whole numbers may be measurements or the labels of partitions; "
+        "pass --data or --partitions",
+        f"Are the whole numbers in {path.name} measurements, or the labels of clusters?",
+        {"Measurements": {"is_data": True}, "Labels": {"is_data": False}},
+    )
 
 
-def _take_truth(
-    path: Path, columns: list[tuple[str, Column]], truth: str | None
-) -> tuple[str, np.ndarray | None]:
+def _take_truth(path: Path, columns: _Columns, truth: str | None) -> tuple[str, np.ndarray | None]:
     """Remove the column of true classes from the list, and return its name and labels."""
     names = [name for name, _ in columns]
     if truth is None:
@@ -223,24 +242,113 @@ def _take_truth(
     return name, column.labels
 
 
-def _labels(path: Path, name: str, column: Column, rows: list[Row]) -> np.ndarray:
-    if column.is_text.any() and not column.mostly_text:
-        first = column.is_text.argmax()
-        warn(
-            f"{path}: row {rows[first].line}: {column.cells[first]!r} is text among the numbers "
-            f"of {name!r}, and counts as a cluster of its own"
+def _take_identifiers(
+    path: Path, columns: _Columns, facts: TableFacts
+) -> dict[str, Sequence[object]]:
+    """Remove the columns that name the objects from the list, and return their cells."""
+    names = [name for name, _ in columns]
+    for name in (*facts.identifiers, *facts.measurements):
+        if not _among(name, names):
+            raise InputError(f"{path}: {name!r} is none of the columns {', '.join(names[:20])}")
+
+    def names_objects(name: str, column: Column) -> bool:
+        if _among(name, (*facts.identifiers, *facts.measurements)):
+            return _among(name, facts.identifiers)
+        numbers = None if column.mostly_text else column.numbers
+        if is_identifier(name, numbers, distinct=column.all_distinct):
+            return True
+        padded = any(_PADDED.fullmatch(str(cell)) for cell in column.cells[:100])
+        coded = padded or (numbers is None and len(column.cells) > 10)
+        return coded and column.all_distinct
+
+    return _take(columns, [names_objects(name, column) for name, column in columns])
+
+
+def _take_further_identifiers(
+    path: Path, columns: _Columns, facts: TableFacts
+) -> dict[str, Sequence[object]]:
+    """Do the same for those that only data can have, since a partition may be called run_id."""
+    taken = []
+    for place, (name, column) in enumerate(columns):
+        is_open = not _among(name, facts.measurements)
+        named = is_named_id(name) or (column.mostly_text and column.all_distinct)
+        taken.append(is_open and named)
+        if is_open and not named and may_be_identifier(column.numbers, is_first=place == 0):
+            raise MissingFact(
+                f"{path}: the column {name!r} may name the objects or measure them; "
+                f"pass it to --identifier or to --measurement",
+                f"Does the column {name!r} of {path.name} name the objects, or measure them?",
+                {
+                    "It names them": {"identifiers": (*facts.identifiers, name)},
+                    "It measures them": {"measurements": (*facts.measurements, name)},
+                },
+            )
+    return _take(columns, taken)
+
+
+def _take(columns: _Columns, chosen: list[bool]) -> dict[str, Sequence[object]]:
+    taken: dict[str, Sequence[object]] = {}
+    for name, column in (pair for pair, take in zip(columns, chosen, strict=True) if take):
+        title = name or "id"
+        taken[f"{title} {len(taken) + 1}" if title in taken else title] = column.cells
+    columns[:] = [pair for pair, take in zip(columns, chosen, strict=True) if not take]
+    return taken
+
+
+def _among(name: str, names: Sequence[str]) -> bool:
+    return name.casefold() in map(str.casefold, names)
+
+
+def _labels(
+    path: Path, name: str, column: Column, lines: Sequence[int], facts: TableFacts
+) -> np.ndarray:
+    words = column.is_text | np.isinf(column.numbers)
+    if words.any() and not column.mostly_text and facts.is_data is None:
+        first = words.argmax()
+        found = f"row {lines[first]}: {str(column.cells[first])!r} is text among the numbers of {name!r}"
+        raise MissingFact(
+            f"{path}: {found}; correct it, or pass --partitions if it names a cluster",
+            f"In {path.name}, {found}. Does it name a cluster? If not, correct the file.",
+            {"It names a cluster": {"is_data": False}},
         )
     if column.mixes_spellings:
-        warn(f"{path}: in {name!r}, labels that differ only in case or spacing count as one")
-    if column.labels.max() == 0:
-        warn(f"{path}: {name!r} has one label only; remove it if it is no partition")
+        warn(f"{path.name}: in {name!r}, labels that differ only in case or spacing count as one")
     return column.labels
 
 
-def _numbers(path: Path, name: str, column: Column, rows: list[Row]) -> np.ndarray:
-    if len(faults := np.flatnonzero(~np.isfinite(column.numbers))):
+def _numbers(
+    path: Path, name: str, column: Column, lines: Sequence[int], facts: TableFacts
+) -> np.ndarray:
+    if len(faults := np.flatnonzero(column.is_text | np.isinf(column.numbers))):
         raise InputError(
-            f"{path}: row {rows[faults[0]].line}: {name!r} is {column.cells[faults[0]]!r}, "
-            "not a number; fill it in or remove the row"
+            f"{path}: row {lines[faults[0]]}: {name!r} is {str(column.cells[faults[0]])!r}, "
+            "not a number; correct it, or empty the cell"
+        )
+    if facts.missing == "refuse" and len(empty := np.flatnonzero(np.isnan(column.numbers))):
+        found = f"row {lines[empty[0]]}: {name!r} is empty"
+        raise MissingFact(
+            f"{path}: {found}; pass --missing drop to leave such rows out, or --missing fill",
+            f"In {path.name}, {found}. What should happen to empty cells?",
+            EMPTY_CELL_ANSWERS,
         )
     return column.numbers
+
+
+def _check_rows(
+    path: Path, partitions: np.ndarray, names: list[str], lines: Sequence[int], *, told: bool
+) -> None:
+    count, width = partitions.shape
+    reading = f"{width:,} partitions of {count:,} objects"
+    if width > count and not told and names[0].startswith("column "):
+        if width > 3 * count:
+            raise MissingFact(
+                f"{path}: reads as {reading}; give each object a row, or pass --partitions if "
+                "each has one",
+                f"Does {path.name} hold {reading}? If its rows are the partitions, transpose it.",
+                {"Each row is an object": {"is_data": False}},
+            )
+        warn(f"{path.name}: was read as {reading}, since each object is a row")
+    for name in np.array(names)[partitions.max(axis=0) == 0][:1].tolist():
+        warn(f"{path.name}: {name!r} counts as a partition with one cluster")
+    if len(bare := np.flatnonzero((partitions < 0).all(axis=1))):
+        warn(f"{path.name}: row {lines[bare[0]]} has no label at all, but counts as an object")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -10,9 +11,9 @@ from fibseg.case import Segmentation
 from fibseg.data.links import Links
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.members import FiberEnsemble
-from fibseg.workflow.ensemble_files import Record
+from fibseg.workflow.ensemble_files import KeptRun
 from fibseg.workflow.ensemble_inputs import Problem
-from fibseg.workflow.ensemble_run import Plan, run_ensemble
+from fibseg.workflow.ensemble_run import RunPlan, run_ensemble
 
 _DRAWN_POINTS = 16
 
@@ -25,14 +26,17 @@ class FiberProblem:
     name: str
     members: FiberEnsemble
     lines: np.ndarray
+    sources: tuple[Path, ...]
 
     @classmethod
     def of(cls, segmentation: Segmentation) -> "FiberProblem":
         members = segmentation.ensemble_members()
         lines = resample(segmentation.fibers.take(members.prototypes), _DRAWN_POINTS)
-        return cls(segmentation.name or "fibers", members, lines)
+        return cls(
+            segmentation.name or "fibers", members, lines, tuple(segmentation.images.values())
+        )
 
-    def run(self, plan: Plan, chosen: Sequence[str]) -> Record:
+    def run(self, plan: RunPlan, chosen: Sequence[str]) -> KeptRun:
         """Combine the chosen members. The plan's links only say whether the case's are used."""
         members = self.members
         columns = [place for place, name in enumerate(members.names) if name in chosen]
@@ -44,5 +48,6 @@ class FiberProblem:
             links=members.links if plan.links else Links(),
             generation={"members": ", ".join(chosen)},
         )
-        run = run_ensemble(Problem(self.name, partitions=members.partitions[:, columns]), plan)
-        return Record(run, members.spread(run.labels), fibers=members.prototypes)
+        problem = Problem(self.name, members.partitions[:, columns], sources=self.sources)
+        run = run_ensemble(problem, plan)
+        return KeptRun(run, members.spread(run.labels), fibers=members.prototypes)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from fibseg.io.label_images import LabelImages, check_output, is_label_image, sa
 from fibseg.io.links import load_links, save_links
 from fibseg.io.tables import write_table
 from fibseg.workflow.ensemble_inputs import load_problem
-from fibseg.workflow.ensemble_run import Plan, Run, run_ensemble
+from fibseg.workflow.ensemble_run import Run, RunPlan, run_ensemble
 
 _PLOT_NAMES = ("partition_map.png", "coassociation.png")
 
@@ -24,27 +25,25 @@ _PLOT_NAMES = ("partition_map.png", "coassociation.png")
 def combine_files(
     inputs: Sequence[Path],
     out: Path,
-    plan: Plan,
+    plan: RunPlan,
     *,
     links: Path | None = None,
     truth: str | None = None,
     plots: Path | None = None,
     save_partitions: Path | None = None,
-    is_data: bool | None = None,
-    header: bool | None = None,
+    **facts: Any,
 ) -> Run:
-    """Do what ``fibseg ensemble`` does. Asking for generation says that the table is data."""
-    taken = [Path(path).resolve() for path in (*inputs, links, truth) if path]
-    for target in filter(None, (out, save_partitions)):
-        if target.resolve() in taken:
-            raise InputError(
-                f"{target}: is in use as another file of this run; choose another name"
-            )
-        taken.append(target.resolve())
+    """Do what ``fibseg ensemble`` does. ``facts`` tell how to read a table, as for `load_problem`.
+
+    Asking for generation, or for a way with empty cells, says that the table is data.
+    """
+    sources = [Path(path) for path in (*inputs, links, truth) if path and Path(path).is_file()]
+    pictured = [plots / name for name in _PLOT_NAMES] if plots else []
+    _check_targets([*filter(None, (out, save_partitions)), *pictured], sources)
     generates = bool(plan.generation or save_partitions)
-    if generates and is_data is None:
-        is_data = True
-    problem = load_problem(inputs, is_data=is_data, header=header, truth=truth)
+    if facts.get("is_data") is None and (generates or facts.get("missing", "refuse") != "refuse"):
+        facts["is_data"] = True
+    problem = load_problem(inputs, truth=truth, **facts)
     if generates and not problem.needs_generation:
         raise InputError(f"{inputs[0]}: is no data table; leave out the options for generating")
     if problem.segmentations:
@@ -55,15 +54,17 @@ def combine_files(
         noun = "pixel" if problem.is_image else "object"
         plan = replace(plan, links=load_links(links, problem.count, noun=noun))
     with ExitStack() as staged:
-        result = staged.enter_context(staged_file(out))
-        members = save_partitions and staged.enter_context(staged_file(save_partitions))
-        pictures = plots and staged.enter_context(staged_folder(plots))
+        result = staged.enter_context(staged_file(out, sources=sources))
+        members = save_partitions and staged.enter_context(
+            staged_file(save_partitions, sources=sources)
+        )
+        pictures = plots and staged.enter_context(staged_folder(plots, sources=sources))
         try:
             run = run_ensemble(problem, plan, plots=bool(plots))
         except InputError as error:
             cause = str(error).replace("n_clusters", "--clusters")
             raise InputError(f"{inputs[0]}: {cause}") from error
-        record = Record(run, run.labels, problem.segmentations)
+        record = KeptRun(run, run.labels, problem.segmentations)
         _write_labels(record, result)
         if members:
             _write_partitions(record, members)
@@ -72,8 +73,18 @@ def combine_files(
     return run
 
 
+def _check_targets(targets: Sequence[Path], sources: Sequence[Path]) -> None:
+    """Refuse to write over an input, or to write two results to one file."""
+    for place, target in enumerate(targets):
+        twice = target.resolve() in [other.resolve() for other in targets[:place]]
+        if twice or (target.exists() and any(s.exists() and target.samefile(s) for s in sources)):
+            raise InputError(
+                f"{target}: is in use as another file of this run; choose another name"
+            )
+
+
 @dataclass(frozen=True, eq=False)
-class Record:
+class KeptRun:
     """A run that is kept. ``like`` tells how an image is stored. For fibers, ``labels`` has one for
     each, and the run's rows are the ``fibers``."""
 
@@ -83,7 +94,7 @@ class Record:
     fibers: np.ndarray | None = None
 
 
-def export_runs(records: Sequence[Record], path: Path) -> Path:
+def export_runs(records: Sequence[KeptRun], path: Path) -> Path:
     """Write the table of runs, and beside it a folder of each run's files. Return the folder."""
     rows = [
         {"Run": number, **_settings(record.run), **record.run.measures}
@@ -91,7 +102,12 @@ def export_runs(records: Sequence[Record], path: Path) -> Path:
     ]
     header = list(dict.fromkeys(key for row in rows for key in row))
     folder = path.with_name(f"{path.stem}_files")
-    with staged_file(path) as table, staged_folder(folder) as files:
+    sources = [source for record in records for source in record.run.problem.sources]
+    _check_targets([path], sources)
+    with (
+        staged_file(path, sources=sources) as table,
+        staged_folder(folder, sources=sources) as files,
+    ):
         write_table(table, header, ([row.get(key) for key in header] for row in rows))
         for number, record in enumerate(records, 1):
             report("Exporting", (number - 1) / len(records))
@@ -105,23 +121,36 @@ def export_runs(records: Sequence[Record], path: Path) -> Path:
                 if record.fibers is not None:
                     links = Links.from_pairs(record.fibers[links.must], record.fibers[links.cannot])
                 save_links(links, files / f"{prefix}links.csv")
+        _check_targets([folder / file.name for file in files.iterdir()], sources)
     return folder
 
 
-def _write_labels(record: Record, path: Path) -> None:
-    if record.like is None:
-        noun = "object" if record.fibers is None else "fiber"
-        write_table(path, (noun, "label"), enumerate(record.labels.tolist()))
-    else:
+def _write_labels(record: KeptRun, path: Path) -> None:
+    if record.like is not None:
         save_label_image(record.labels, record.like, path)
+        return
+    count, run = len(record.labels), record.run
+    if record.fibers is None:
+        _write_columns(path, {"object": range(count), "label": record.labels, **run.columns}, run)
+    else:  # only the sampled fibers have a stability
+        stability = np.full(count, np.nan)
+        stability[record.fibers] = run.columns["stability"]
+        columns = {"fiber": range(count), "label": record.labels, "stability": stability}
+        _write_columns(path, columns, run)
 
 
-def _write_partitions(record: Record, path: Path) -> None:
-    table = record.run.partitions
-    header = [f"partition_{number}" for number in range(table.shape[1])]
-    if record.fibers is not None:
-        table, header = np.c_[record.fibers, table], ["fiber", *header]
-    write_table(path, header, table.tolist())
+def _write_partitions(record: KeptRun, path: Path) -> None:
+    columns = {} if record.fibers is None else {"fiber": record.fibers}
+    columns |= {f"partition_{n}": labels for n, labels in enumerate(record.run.partitions.T)}
+    _write_columns(path, columns, record.run)
+
+
+def _write_columns(path: Path, columns: dict[str, Any], run: Run) -> None:
+    """Write our columns, and after them the input's identifiers."""
+    for name, cells in run.problem.identifiers.items():
+        columns[f"input_{name}" if name.casefold() in columns else name] = cells
+    values = (v.tolist() if isinstance(v, np.ndarray) else v for v in columns.values())
+    write_table(path, list(columns), zip(*values, strict=True))
 
 
 def _write_plots(run: Run, folder: Path, prefix: str = "") -> None:

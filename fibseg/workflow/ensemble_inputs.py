@@ -5,21 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 from sklearn.decomposition import PCA
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, MissingFact
 from fibseg.ensemble.partitions import as_labels
 from fibseg.ensemble.units import Units
 from fibseg.io.label_images import LabelImages, is_label_image, load_label_images
-from fibseg.io.partitions import load_labels, load_table
+from fibseg.io.partitions import EMPTY_CELL_ANSWERS, load_labels, load_table
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     """``partitions`` or ``segmentations`` are combined as they are; else they are generated from
-    ``X`` or ``image``. An image's objects are its pixels, and its ``truth`` an image too."""
+    ``X`` or ``image``. An image's objects are its pixels, and its ``truth`` an image too.
+
+    ``identifiers`` name a table's objects, ``missing`` says what to do with NaN in ``X``, and
+    ``sources`` are the files that all this was read from.
+    """
 
     name: str
     partitions: np.ndarray | None = None
@@ -30,6 +35,9 @@ class Problem:
     names: list[str] = field(default_factory=list)  # of the partitions, or the attributes
     truth: np.ndarray | None = None
     truth_name: str = ""
+    identifiers: Mapping[str, Sequence[object]] = field(default_factory=dict)
+    missing: Literal["refuse", "drop", "fill"] = "refuse"
+    sources: tuple[Path, ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -65,34 +73,39 @@ class Problem:
         else:
             assert self.X is not None
             text = f"a data table of {self.count:,} objects and {self.X.shape[1]} attributes"
+        if self.identifiers:
+            text += f"; not clustered, as they name the objects: {', '.join(self.identifiers)}"
         return text + (f"; the truth is {self.truth_name}" if self.truth is not None else "")
 
 
 def load_problem(
-    paths: Sequence[str | os.PathLike[str]],
-    *,
-    is_data: bool | None = None,
-    header: bool | None = None,
-    truth: str | None = None,
+    paths: Sequence[str | os.PathLike[str]], *, truth: str | None = None, **facts: Any
 ) -> Problem:
-    """Read one table, or segmentations. ``truth`` is a file, or the name of a table's column."""
-    first = Path(paths[0])
+    """Read one table, or segmentations.
+
+    ``truth`` is a file, or the name of a table's column. ``facts`` are the other fields of
+    `fibseg.io.partitions.TableFacts`.
+    """
+    first, sources = Path(paths[0]), tuple(map(Path, paths))
     if any(map(is_label_image, paths)):
         found = load_label_images(paths)
         if len(found.images) < 2:
             raise InputError(f"{first}: is one segmentation; give two or more to combine")
-        known = load_label_images([truth], found).images[0] if truth else None
-        name = f"{first.name} and {len(paths) - 1} more" if len(paths) > 1 else first.name
         return Problem(
-            name, segmentations=found, names=found.names, truth=known, truth_name=truth or ""
+            f"{first.name} and {len(paths) - 1} more" if len(paths) > 1 else first.name,
+            segmentations=found,
+            names=found.names,
+            truth=load_label_images([truth], found).images[0] if truth else None,
+            truth_name=Path(truth or "").name,
+            sources=(*sources, Path(truth)) if truth else sources,
         )
     if len(paths) > 1:
         raise InputError(f"{paths[1]}: give one table, with each partition as a column")
-    truth_file = truth if truth and Path(truth).is_file() else None
-    table = load_table(first, is_data=is_data, header=header, truth=None if truth_file else truth)
+    truth_file = Path(truth) if truth and Path(truth).is_file() else None
+    table = load_table(first, truth=None if truth_file else truth, **facts)
     known, truth_name = table.truth, f"the column {table.truth_name!r}"
     if truth_file:
-        known, truth_name = load_labels(truth_file), truth_file
+        known, truth_name = load_labels(truth_file, table), truth_file.name
         if len(known) != len(table.values):
             raise InputError(
                 f"{truth_file}: has {len(known):,} labels, and {first.name} has "
@@ -105,6 +118,9 @@ def load_problem(
         names=table.names,
         truth=known,
         truth_name=truth_name,
+        identifiers=table.identifiers,
+        missing=facts.get("missing", "refuse"),
+        sources=(first, truth_file) if truth_file else sources,
     )
 
 
@@ -114,13 +130,20 @@ def problem_of_columns(
     is_data: bool,
     truth: np.ndarray | None = None,
     truth_name: str = "",
+    *,
+    identifiers: Mapping[str, Sequence[object]],
+    missing: Literal["refuse", "drop", "fill"] = "refuse",
 ) -> Problem:
     """Take named columns, such as the features of points, as attributes or as partitions."""
     if not columns or len(next(iter(columns.values()))) < 2:
         raise InputError(f"{name}: needs two or more objects, and a column to use")
-    for title, values in columns.items():
-        if is_data and (values.dtype.kind not in "biuf" or not np.isfinite(values).all()):
+    for title, values in columns.items() if is_data else ():
+        if values.dtype.kind not in "biuf" or np.isinf(values).any() or np.isnan(values).all():
             raise InputError(f"{name}: {title!r} is not a number for every object; leave it out")
+        if missing == "refuse" and np.isnan(values).any():
+            found = f"{name}: {title!r} is empty for some objects"
+            question = f"{found}. What should happen to empty cells?"
+            raise MissingFact(f"{found}; leave them out, or fill it", question, EMPTY_CELL_ANSWERS)
     table = np.column_stack(
         [values if is_data else as_labels(values, title) for title, values in columns.items()]
     )
@@ -131,6 +154,8 @@ def problem_of_columns(
         names=list(columns),
         truth=None if truth is None else as_labels(truth, truth_name),
         truth_name=truth_name,
+        identifiers=identifiers,
+        missing=missing,
     )
 
 
@@ -143,10 +168,10 @@ def plane_of(problem: Problem) -> np.ndarray:
     if problem.X is None:
         assert problem.partitions is not None
         table = Units.of_rows(problem.partitions, np.ones(problem.partitions.shape[1])).cells
-    elif problem.X.shape[1] > 2:
-        table = problem.X / np.where(np.ptp(problem.X, axis=0) > 0, problem.X.std(axis=0), 1)
     else:
-        table = problem.X
+        table = np.where(np.isnan(problem.X), np.nanmean(problem.X, axis=0), problem.X)
+        if table.shape[1] > 2:
+            table = table / np.where(np.ptp(table, axis=0) > 0, table.std(axis=0), 1)
     if min(table.shape) > 2 and (table.max(axis=0) != table.min(axis=0)).sum():
         plane = PCA(2, random_state=0).fit_transform(table)
     else:

@@ -12,8 +12,8 @@ NOISY = np.where(RNG.random((40, 9)) < 0.15, RNG.integers(3, size=(40, 9)), TRUT
 
 
 def labels_in(path):
-    assert path.read_text().startswith("object,label\n0,")
-    return np.loadtxt(path, int, delimiter=",", skiprows=1)[:, 1]
+    assert path.read_text().startswith("object,label,stability")
+    return np.loadtxt(path, int, delimiter=",", skiprows=1, usecols=1)
 
 
 def printed(outcome, name):

@@ -139,7 +139,7 @@ def test_text_labels_and_nan():
         ({"random_state": "a"}, "random_state"),
         ({"sweeps": 3}, "auto has no option 'sweeps'; it has metric"),
         ({"method": "annealing", "sweeps": 0}, "sweeps must be a whole number from 1"),
-        ({"metric": "rand"}, "metric must be one of"),
+        ({"metric": "rand"}, "metric should be 'auto', 'vi' or 'mirkin'"),
         ({"partitions": [0, 1, 1]}, "one partition a column"),
         ({"partitions": [[0, 1], [1]]}, "differ in length"),
         ({"partitions": [[5.1, 3.5], [4.9, 3.0]]}, "generate partitions"),

@@ -100,7 +100,7 @@ def test_every_partition_keeps_the_links(algorithms):
         ({"X": np.ones((4, 2))}, "all objects are equal"),
         ({"n_clusters": 91}, "from 1 to 90"),
         ({"n_clusters": 3, "max_clusters": 2}, "max_clusters"),
-        ({"attributes": 70}, "share"),
+        ({"attributes": 70}, "attributes must be a number from .* to 1, not 70"),
         ({"algorithms": "dbscan"}, "choose from"),
         ({"algorithms": "spectral", "must_link": MUST}, "cannot take links"),
         ({"algorithms": "metric-learning", "must_link": MUST}, "needs both"),

@@ -42,6 +42,17 @@ def test_png_of_any_kind(tmp_path, mode):
     read = load_label_images([tmp_path / "a.PNG"]).images[0]
     assert len(set(zip(read.flat, labels.flat, strict=True))) == len(np.unique(read)) == 4
     assert np.array_equal(read == 0, labels == 0)
+    save_label_image(read, load_label_images([tmp_path / "a.PNG"]), tmp_path / "out.png")
+    written, given = (Image.open(tmp_path / name) for name in ("out.png", "a.PNG"))
+    shown = "I" if mode in plain else "RGB"
+    assert np.array_equal(written.convert(shown), given.convert(shown))
+
+
+def test_a_segmentation_without_orientation_is_not_turned_by_a_guess(tmp_path):
+    nib.save(nib.Nifti1Image(LABELS, AFFINE), tmp_path / "a.nii")
+    nib.save(nib.Nifti1Image(LABELS, None), tmp_path / "bare.nii")
+    with pytest.raises(InputError, match=r"bare.nii.*orientation"):
+        load_label_images([tmp_path / "a.nii", tmp_path / "bare.nii"])
 
 
 @pytest.mark.parametrize(

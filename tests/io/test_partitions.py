@@ -4,6 +4,7 @@ from scipy import sparse
 from scipy.io import savemat
 
 from fibseg import FibsegWarning, InputError
+from fibseg._base.errors import MissingFact
 from fibseg.io.partitions import load_labels, load_table
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
@@ -92,9 +93,14 @@ def test_whole_numbers_are_data_when_told_and_text_is_left_out_aloud(load):
         ("", "fewer than 2 objects"),
         ("a,b\n1,2\n", "fewer than 2 objects"),
         ("a,b\n1,2\n1\n2,2\n", "row 3 has 1 cells"),
-        ("x,y\n1.5,2\n,3\n2,2\n", "row 3: 'x' is ''"),
+        ("x,y\n1.5,2\n,3\n2,2\n", "row 3: 'x' is empty; pass --missing drop"),
         ("x,y\n1.5,2\n1..5,3\n2,2\n", "row 3: 'x' is '1..5'"),
         ("x;y\n1,234;2\n3;4\n", "decimals or thousands"),
+        (CLEAN.replace("-1", "(1)"), "row 4: .* is text among the numbers"),
+        (CLEAN.replace("-1", "inf"), "row 4: 'inf' is text among the numbers"),
+        (CLEAN.replace("c\n", "c\n-,-,-\n"), "row 2 has no label, and may hold units"),
+        ("a,b,label\n1,5,0\n2,7,1\n", "pass --data or --partitions"),
+        ("0,0,0,1,1,1,1,0\n1,0,0,0,1,1,0,0\n", "reads as 8 partitions of 2 objects"),
         ("u,u\nx,y\nx,y\n", "may be a header"),
     ],
 )
@@ -106,16 +112,92 @@ def test_refusals_name_the_file_and_the_cause(load, text, cause):
 @pytest.mark.parametrize(
     ("text", "doubt"),
     [
-        (CLEAN.replace("-1", "(1)"), "row 4: .* is text among the numbers"),
-        (CLEAN.replace("c\n", "c\n-,-,-\n"), "row 2 has no label at all"),
-        ("a,note\n0,ok\n1,ok\n", "'note' has one label only"),
+        (CLEAN + "-1,-1,-1\n", "row 7 has no label at all"),
+        ("a,note\n0,ok\n1,ok\n", "'note' holds text and was left out"),
         ("a,b\nx y,0\nX\u00a0y,0\nz,1\n", "count as one"),
-        ("a,b,label\n1,5,0\n2,7,1\n", "pass --data"),
     ],
 )
 def test_what_may_be_misread_is_said(load, text, doubt):
-    with pytest.warns(FibsegWarning, match=doubt):
+    with pytest.warns(FibsegWarning, match=f"^t.csv: .*{doubt}"):
         load(text)
+
+
+def as_csv(columns, header=True):
+    rows = [list(columns)] * header + list(zip(*columns.values(), strict=True))
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+RNG = np.random.default_rng(0)
+MEASURED = {"fa": RNG.random(40).round(3), "age": RNG.integers(20, 80, 40)}
+SCATTERED = RNG.choice(900_000, 40, replace=False) + 100_000
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        *((name, SCATTERED) for name in ("subject", "SubjectID", "patient", "case", "MRN")),
+        *((name, SCATTERED // 50_000) for name in ("participant_id", "Patient No.", "FamilyID")),
+        ("Teilnehmer", RNG.permutation(40) + 1001),
+        ("Teilnehmer", RNG.choice(60, 40, replace=False)),
+        ("Teilnehmer", [f"{number:08}" for number in SCATTERED]),
+        ("Teilnehmer", [f"sub-{number}" for number in SCATTERED]),
+    ],
+)
+def test_an_identifier_is_told_by_its_name_or_its_values(load, name, cells):
+    table = load(as_csv({**MEASURED, name: cells}))
+    assert table.names == ["fa", "age"]
+    assert list(table.identifiers[name]) == list(map(str, cells))
+
+
+@pytest.mark.parametrize("name", ["volume", "lipid", "body_mass_index", "cell_number"])
+def test_distinct_whole_measurements_are_no_identifier(load, name):
+    assert load(as_csv({**MEASURED, name: SCATTERED})).names == ["fa", "age", name]
+
+
+@pytest.mark.parametrize("cells", [SCATTERED, np.sort(SCATTERED) - 99_000])
+def test_a_doubtful_identifier_is_asked_about(load, cells):
+    text = as_csv({"icv": cells, **MEASURED})
+    with pytest.raises(MissingFact, match=r"'icv'.*--identifier") as stop:
+        load(text)
+    names, measures = (load(text, **facts) for facts in stop.value.answers.values())
+    assert names.names == ["fa", "age"] and measures.names == ["icv", "fa", "age"]
+
+
+def test_the_user_overrules_the_guess_of_an_identifier(load):
+    text = as_csv({"case": SCATTERED, **MEASURED})
+    assert load(text, measurements=("Case",), identifiers=("age",)).names == ["case", "fa"]
+    with pytest.raises(InputError, match="'site' is none of the columns"):
+        load(text, identifiers=("site",))
+
+
+def test_a_truth_file_is_matched_by_its_identifier(load, tmp_path):
+    table = load("subject,x\ns1,0.5\ns2,1.5\ns3,2.5\n")
+    (tmp_path / "truth.csv").write_text("Subject,label\ns3,b\ns1,a\ns2,a\n")
+    assert load_labels(tmp_path / "truth.csv", table).tolist() == [1, 1, 0]
+
+
+@pytest.mark.parametrize("name", ["breast", "haberman", "transfusion", "tae", "balance", "spect"])
+def test_real_whole_number_measurements_are_not_taken_for_partitions(load, data, name):
+    lines = (data / "uci" / f"{name}.csv").read_text().splitlines()
+    bare = [line.rpartition(",")[0] for line in lines]
+    # Without names, independent scales and yes-or-no answers are just like partitions.
+    for rows in (lines, bare, *[bare[1:]] * (name not in ("balance", "spect"))):
+        with pytest.raises(MissingFact, match="pass --data or --partitions") as stop:
+            load("\n".join(rows))
+    assert [load("\n".join(lines), **f).is_data for f in stop.value.answers.values()] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("names", "step", "noise"),
+    [("a b c d", 1, 0.7), ("anna ben cem dora", 10, 0.05), ("ward kmeans run_id gmm", 7, 0.7)],
+)
+def test_plain_partitions_need_no_flag(load, names, step, noise):
+    rng = np.random.default_rng(0)
+    labels = np.where(
+        rng.random((4, 200)) < noise, rng.integers(5, size=(4, 200)), np.arange(200) % 5
+    )
+    table = load(as_csv(dict(zip(names.split(), step * labels, strict=True))))
+    assert not table.is_data and same_partitions(table.values, labels.T)
 
 
 def test_numpy_and_matlab(tmp_path):
@@ -129,8 +211,9 @@ def test_numpy_and_matlab(tmp_path):
     np.save(tmp_path / "one.npy", [5, 5, 7])
     assert load_labels(tmp_path / "one.npy").tolist() == [0, 0, 1]
     np.save(tmp_path / "turned.npy", PARTITIONS.T)
-    with pytest.warns(FibsegWarning, match="5 partitions of 3 objects"):
+    with pytest.warns(FibsegWarning) as caught:
         load_table(tmp_path / "turned.npy")
+    assert "5 partitions of 3 objects" in str(caught[0].message)
 
 
 def test_arrays_that_cannot_be_used(tmp_path):

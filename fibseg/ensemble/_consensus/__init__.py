@@ -1,1 +1,1 @@
-"""The consensus functions. Each takes a `ConsensusTask` and its options, and returns a label a unit."""
+"""The consensus functions. Each takes a task and its options, and labels the units."""

@@ -1,6 +1,6 @@
 """What the panel draws in napari's canvas, and the clicks that it takes there."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,13 @@ def is_ours(layer: Layer) -> bool:
     return _MARK in layer.metadata
 
 
-def result_layer(source: Source, labels: np.ndarray, name: str) -> Layer:
+def result_layer(
+    source: Source, labels: np.ndarray, name: str, columns: Mapping[str, np.ndarray] = {}
+) -> Layer:
     if source.points is not None:
-        features = {"cluster": labels}
+        assert source.problem is not None
+        names = {title: list(cells) for title, cells in source.problem.identifiers.items()}
+        features = {**names, "cluster": labels, **columns}
         size = _point_size(source)
         return Points(
             source.points,

@@ -1,5 +1,6 @@
 """The ensemble panel's place in the window."""
 
+from collections.abc import Callable
 from functools import partial
 
 from napari import Viewer
@@ -27,7 +28,7 @@ class EnsembleDock(QWidget):
         fill_with(self, self.panel)
         self.setMinimumWidth(340)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        QTimer.singleShot(0, self, self._settle)
+        _soon(self, self._settle)
 
     def sizeHint(self) -> QSize:
         return QSize(420, 860)
@@ -42,4 +43,12 @@ class EnsembleDock(QWidget):
         for other in window.findChildren(QDockWidget):
             if other.objectName().startswith(PANEL) and other.isVisible():
                 window.tabifyDockWidget(other, dock)
-                QTimer.singleShot(0, dock, dock.raise_)
+                _soon(dock, dock.raise_)
+
+
+def _soon(owner: QWidget, action: Callable[[], object]) -> None:
+    """Act once the event loop turns, unless the owner is gone by then."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.timeout.connect(action)
+    timer.start(0)

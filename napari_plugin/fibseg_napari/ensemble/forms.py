@@ -19,7 +19,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from fibseg.ensemble.registry import Option
+from fibseg.ensemble.options import Option
 from fibseg_napari.panels.parts import choice, tip
 
 _LARGEST = 10**9

@@ -1,6 +1,7 @@
 """The choice of the input: one page for each kind."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,22 +10,24 @@ from napari.layers import Image, Labels, Layer, Points
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWidget
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, MissingFact
+from fibseg.data.identifiers import is_identifier, is_named_id
 from fibseg.ensemble.segmenters import MAX_PIXELS
 from fibseg.io.label_images import LabelImages
-from fibseg.io.partitions import names_truth
+from fibseg.io.partitions import TableFacts, names_truth
 from fibseg.workflow.ensemble_inputs import Problem, load_problem, plane_of, problem_of_columns
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import is_ours
 from fibseg_napari.ensemble.forms import Checklist, Form
 from fibseg_napari.ensemble.source import Source, layer_matrix
-from fibseg_napari.panels.parts import button, choice, fill, fill_with
+from fibseg_napari.panels.parts import button, choice, fill, fill_with, tip
 from fibseg_samples.toys import TOYS, make_toy
 
 Runner = Callable[[str, Callable[[], Any], Callable[[Any], object]], object]
 
 _COORDINATES = "(coordinates)"
 _FILTER = "Tables and label images (*.csv *.tsv *.txt *.npy *.mat *.nii *.nii.gz *.png);;All (*)"
+_EMPTY_CELLS = {"refuse": "ask", "drop": "leave the row out", "fill": "fill from similar rows"}
 
 
 class Page(QWidget):
@@ -44,6 +47,10 @@ class Page(QWidget):
 
     def source(self) -> Source:
         """Return the input as it is now, or raise what is missing."""
+        raise NotImplementedError
+
+    def answer(self, facts: Mapping[str, Any]) -> None:
+        """Take an answer to the `MissingFact` that `source` raised."""
         raise NotImplementedError
 
     def _choice(self, options: dict[Any, str] | None = None) -> QComboBox:
@@ -93,35 +100,86 @@ class FilePage(Page):
 
     def build(self) -> Sequence[QWidget]:
         self.paths: list[Path] = []
-        self._loaded: Source | None = None
+        self._loaded: Source | MissingFact | None = None
         self.choose = button("Choose…", self._ask, "One table, or several label images")
-        holds = {None: "data, if it has fractions", False: "partitions", True: "data"}
-        self.holds = choice(holds, self._load)
+        self.holds = choice({None: "find out", False: "partitions", True: "data"}, self._load)
         self.header = choice({None: "find out", True: "names", False: "an object"}, self._load)
-        self.truth = QLineEdit(placeholderText="a column called label or class")
-        self.truth.editingFinished.connect(
-            lambda: self._load() if self.truth.isModified() else None
-        )
-        rows = {"File": self.choose, "Table holds": self.holds, "First row": self.header}
-        return [Form({**rows, "Truth": self.truth})]
+        self.missing = choice(_EMPTY_CELLS, self._load)
+        self.truth = self._text_field("a column called label or class")
+        self.identifiers = self._text_field("find out", "Columns that name the objects")
+        self.measurements = self._text_field("the rest", "Columns that only look like identifiers")
+        self._fields: dict[str, Any] = {
+            "is_data": self.holds,
+            "header": self.header,
+            "missing": self.missing,
+            "identifiers": self.identifiers,
+            "measurements": self.measurements,
+        }
+        rows = {
+            "File": self.choose,
+            "Table holds": self.holds,
+            "First row": self.header,
+            "Empty cells": self.missing,
+            "Identifiers": self.identifiers,
+            "Measurements": self.measurements,
+            "Truth": self.truth,
+        }
+        return [Form(rows)]
 
     def source(self) -> Source:
+        if isinstance(self._loaded, MissingFact):
+            raise self._loaded
         if self._loaded is None:
             raise InputError("Choose a table of partitions or data, or several label images.")
         return self._loaded
 
+    def answer(self, facts: Mapping[str, Any]) -> None:
+        self._show(facts)
+        self._load()
+
+    def _text_field(self, placeholder: str, hint: str = "") -> QLineEdit:
+        field = QLineEdit(placeholderText=placeholder)
+        field.setToolTip(tip(hint and f"{hint}, parted by semicolons"))
+        field.editingFinished.connect(lambda: self._load() if field.isModified() else None)
+        return field
+
+    def _show(self, facts: Mapping[str, Any]) -> None:
+        for name in facts.keys() & self._fields.keys():
+            field = self._fields[name]
+            if isinstance(field, QLineEdit):
+                field.setText("; ".join(facts[name]))
+            else:
+                offered = [field.itemData(row) for row in range(field.count())]
+                field.setCurrentIndex(offered.index(facts[name]))
+
+    def _facts(self) -> dict[str, Any]:
+        return {
+            name: tuple(filter(None, map(str.strip, field.text().split(";"))))
+            if isinstance(field, QLineEdit)
+            else field.currentData()
+            for name, field in self._fields.items()
+        }
+
     def _ask(self) -> None:
         if names := QFileDialog.getOpenFileNames(self, "Open for an ensemble", "", _FILTER)[0]:
-            self.paths = [Path(name) for name in names]
+            paths = [Path(name) for name in names]
+            if self.paths and paths != self.paths:  # what was said of one file misreads another
+                self._show(dict(TableFacts()))
+            self.paths = paths
             self._load()
 
     def _load(self, _: object = None) -> None:
-        self.truth.setModified(False)
-        paths, truth = self.paths, self.truth.text().strip() or None
-        options = {"is_data": self.holds.currentData(), "header": self.header.currentData()}
+        for field in (self.truth, self.identifiers, self.measurements):
+            field.setModified(False)
+        paths, truth, facts = self.paths, self.truth.text().strip() or None, self._facts()
 
-        def read() -> Source:
-            problem = load_problem(paths, truth=truth, **options)
+        def read() -> Source | MissingFact:
+            try:
+                problem = load_problem(paths, truth=truth, **facts)
+            except MissingFact as stop:
+                if all(answer.keys() <= facts.keys() for answer in stop.answers.values()):
+                    return stop
+                raise
             points = None if problem.is_image else plane_of(problem)
             return Source((*paths, problem.count), problem, points)
 
@@ -129,8 +187,8 @@ class FilePage(Page):
             self._take(None)
             self.run("Reading the file", read, self._take)
 
-    def _take(self, source: Source | None) -> None:
-        self._loaded = source
+    def _take(self, loaded: Source | MissingFact | None) -> None:
+        self._loaded = loaded
         self.changed.emit()
 
 
@@ -142,15 +200,23 @@ class PointsPage(Page):
         self.are_partitions = QCheckBox("The features are partitions")
         self.columns.itemChanged.connect(lambda: self.changed.emit())
         self.are_partitions.toggled.connect(lambda: self.changed.emit())
-        rows = {"Layer": self.layer, "Use": self.columns, "Truth": self.truth}
-        return [Form(rows), self.are_partitions]
+        self.missing = self._choice(_EMPTY_CELLS)
+        rows = {"Layer": self.layer, "Use": self.columns, "Empty cells": self.missing}
+        return [Form({**rows, "Truth": self.truth}), self.are_partitions]
+
+    def answer(self, facts: Mapping[str, Any]) -> None:
+        self.missing.setCurrentIndex(self.missing.findData(facts["missing"]))
+        self.changed.emit()
 
     def refresh(self) -> None:
         layers = {name: x for name, x in self._layers(Points).items() if not is_ours(x)}
         _refill(self.layer, list(layers))
         features = _features(layers.get(self.layer.currentData()))
         _refill(self.truth, list(features), "none", next(filter(names_truth, features), None))
-        numeric = {name: values.dtype.kind in "biuf" for name, values in features.items()}
+        numeric = {
+            name: values.dtype.kind in "biuf" and not _names_points(name, values)
+            for name, values in features.items()
+        }
         offered = {_COORDINATES: True} | numeric
         offered.pop(self.truth.currentData(), None)
         if list(offered) != [self.columns.item(n).text() for n in range(self.columns.count())]:
@@ -166,9 +232,30 @@ class PointsPage(Page):
             columns |= {f"axis {axis}": values for axis, values in enumerate(world.T)}
         truth = self.truth.currentData()
         problem = problem_of_columns(
-            layer.name, columns, not as_partitions, features.get(truth), f"the feature {truth!r}"
+            layer.name,
+            columns,
+            not as_partitions,
+            features.get(truth),
+            f"the feature {truth!r}",
+            identifiers={
+                name: values.tolist()
+                for name, values in features.items()
+                if name not in (*columns, truth) and _names_points(name, values)
+            },
+            missing=self.missing.currentData(),
         )
+        problem = replace(problem, sources=_files_of(layer))
         return Source.on_layer((layer, points.tobytes()), problem, layer, points)
+
+
+def _names_points(name: str, values: np.ndarray) -> bool:
+    numbers = values.astype(float) if values.dtype.kind in "biuf" else None
+    distinct = len(set(values.tolist())) == len(values)
+    return is_named_id(name) or is_identifier(name, numbers, distinct=distinct)
+
+
+def _files_of(*layers: Layer) -> tuple[Path, ...]:
+    return tuple(Path(layer.source.path) for layer in layers if layer.source.path)
 
 
 def _features(layer: Points | None) -> dict[str, np.ndarray]:
@@ -206,6 +293,7 @@ class LabelsPage(Page):
             names=names,
             truth=images.get(truth),
             truth_name=truth,
+            sources=_files_of(*(layers[name] for name in images)),
         )
         return Source.on_layer((problem.shape, layer_matrix(first).tobytes()), problem, first)
 
@@ -222,7 +310,7 @@ class ImagePage(Page):
 
     def source(self) -> Source:
         layer = self._chosen_layer(self.layer, Image)
-        problem = Problem(layer.name, image=_pixels(layer), rgb=layer.rgb)
+        problem = Problem(layer.name, image=_pixels(layer), rgb=layer.rgb, sources=_files_of(layer))
         return Source.on_layer((layer, problem.shape), problem, layer)
 
 

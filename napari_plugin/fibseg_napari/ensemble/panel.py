@@ -19,15 +19,15 @@ from qtpy.QtWidgets import (
 from fibseg._base.errors import InputError
 from fibseg.data.links import Links
 from fibseg.workflow.ensemble_fibers import FiberProblem
-from fibseg.workflow.ensemble_files import Record, export_runs
-from fibseg.workflow.ensemble_run import BOUND, CLUSTERS, GAP, Plan, Run, run_ensemble
+from fibseg.workflow.ensemble_files import KeptRun, export_runs
+from fibseg.workflow.ensemble_run import CLUSTERS, Run, RunPlan, run_ensemble
 from fibseg_napari._tasks import Task, Tasks
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import Canvas, result_layer
 from fibseg_napari.ensemble.chooser import InputChooser
 from fibseg_napari.ensemble.links import LinkEditor
 from fibseg_napari.ensemble.results import Results
-from fibseg_napari.ensemble.settings import ConsensusSettings, GenerationSettings
+from fibseg_napari.ensemble.settings import ConsensusForm, GenerationForm
 from fibseg_napari.ensemble.source import Source
 from fibseg_napari.panels.parts import STYLE, Section, button, column, fill_with, row, text_label
 
@@ -40,14 +40,14 @@ class EnsemblePanel(QWidget):
         self.tasks = Tasks(self)
         self.canvas = Canvas(workspace, self)
         self._case_task: Task | None = None
-        self._layers: dict[Record, tuple[object, Layer]] = {}
+        self._layers: dict[KeptRun, tuple[object, Layer]] = {}
         self._build()
         self._connect()
         self._follow_tasks()
 
     def _build(self) -> None:
         self.inputs = InputChooser(self.workspace, self._start)
-        self.generation, self.consensus = GenerationSettings(), ConsensusSettings()
+        self.generation, self.consensus = GenerationForm(), ConsensusForm()
         self.links, self.results = LinkEditor(self.workspace, self.canvas), Results(self.viewer)
         parts = {
             "Input": self.inputs,
@@ -126,11 +126,11 @@ class EnsemblePanel(QWidget):
             work = partial(run_ensemble, source.problem, plan)
             self.tasks.add(Task("Combining", work, partial(self._keep, source, self.inputs.key)))
 
-    def _run_on_fibers(self, plan: Plan, key: object, fibers: FiberProblem) -> None:
+    def _run_on_fibers(self, plan: RunPlan, key: object, fibers: FiberProblem) -> None:
         self.generation.members.offer(dict.fromkeys(fibers.members.names, True))
         work = partial(fibers.run, plan, self.generation.members.ticked())
 
-        def keep(record: Record) -> None:
+        def keep(record: KeptRun) -> None:
             self._add(
                 record, key, partial(self.canvas.fiber_layer, fibers.lines, record.run.labels)
             )
@@ -138,17 +138,16 @@ class EnsemblePanel(QWidget):
         self.tasks.add(Task("Combining", work, keep))
 
     def _keep(self, source: Source, key: object, run: Run) -> None:
-        record = Record(run, run.labels, source.file_like())
-        self._add(record, key, partial(result_layer, source, run.labels))
+        record = KeptRun(run, run.labels, source.file_like())
+        self._add(record, key, partial(result_layer, source, run.labels, columns=run.columns))
 
-    def _add(self, record: Record, key: object, make_layer: Callable[[str], Layer]) -> None:
+    def _add(self, record: KeptRun, key: object, make_layer: Callable[[str], Layer]) -> None:
         number, measures = len(self.results.records) + 1, record.run.measures
         self._layers[record] = key, make_layer(f"Run {number}: {record.run.plan.method}")
         self.results.add(record)
-        gap = f", {measures[GAP]:.1f}% from the lower bound" if BOUND in measures else ""
-        self._say("note", f"Run {number}: {measures[CLUSTERS]} clusters{gap}.")
+        self._say("note", f"Run {number}: {measures[CLUSTERS]} clusters. {record.run.gap_in_words}")
 
-    def _show_record(self, record: Record | None) -> None:
+    def _show_record(self, record: KeptRun | None) -> None:
         if record is not None:
             key, layer = self._layers[record]
             self.canvas.show_alone(layer, fit=key != self.inputs.key and record.fibers is None)
@@ -235,8 +234,6 @@ def _in_our_words(message: str) -> str:
     for theirs, ours in {
         "n_clusters": "Clusters",
         "max_clusters": "K to",
-        "pass --data (--partitions if they are not)": "set Table holds",
-        "pass --header or --no-header": "set First row",
     }.items():
         message = message.replace(theirs, ours)
     return message

@@ -10,11 +10,38 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QTabWidget
 
-from fibseg.workflow.ensemble_files import Record
-from fibseg.workflow.ensemble_run import BOUND, CLUSTERS, ERROR, GAP, SUM, format_measure
+from fibseg.workflow.ensemble_files import KeptRun
+from fibseg.workflow.ensemble_run import (
+    BOUND,
+    CLUSTERS,
+    ERROR,
+    GAP,
+    P_VALUE,
+    STABILITY,
+    SUM,
+    format_measure,
+)
 from fibseg_napari.panels.parts import column, text_label, tip
 
-_COMPARED = {"K": CLUSTERS, "Gap %": GAP, "Error %": ERROR, "Sum": SUM, "Bound": BOUND}
+_COMPARED = {
+    "K": CLUSTERS,
+    "Stability": STABILITY,
+    "p": P_VALUE,
+    "Gap %": GAP,
+    "Error %": ERROR,
+    "Sum": SUM,
+    "Bound": BOUND,
+}
+_MEANINGS = {
+    "K": "The number of clusters",
+    "Stability": "How firmly the objects belong to their clusters, from 0 to 1",
+    "p": "Above 0.05, the clusters are no stronger than in shuffled data",
+    "Gap %": "The most by which another result could lower the disagreement with the partitions",
+    "Error %": "The objects that lie in another cluster than the truth says",
+    "Sum": "The result's disagreement with all the partitions; lower is better",
+    "Bound": "No result can have a lower sum than this",
+    "ANMI": "The result's mean agreement with the partitions, from 0 to 1",
+}
 _COLUMNS = ("Run", "Function", *_COMPARED, "ANMI", "Links", "Metric", "Input", "Seconds")
 
 
@@ -48,8 +75,22 @@ class _Plot(FigureCanvasQTAgg):
     def __init__(self) -> None:
         super().__init__(Figure(layout="constrained", facecolor="none"))
         self.setMinimumSize(200, 180)
+        self._waiting: tuple[Any, str] | None = None
 
     def show_plot(self, plot: Any, theme_id: str) -> None:
+        """Drawing holds up the window, so it waits until this tab is in front."""
+        self._waiting = plot, theme_id
+        if self.isVisible():
+            self._draw_waiting()
+
+    def showEvent(self, event: Any) -> None:
+        super().showEvent(event)
+        self._draw_waiting()
+
+    def _draw_waiting(self) -> None:
+        if self._waiting is None:
+            return
+        (plot, theme_id), self._waiting = self._waiting, None
         theme = get_theme(theme_id)
         ink = theme.text.as_hex()
         self.figure.clear()
@@ -65,14 +106,16 @@ class _Plot(FigureCanvasQTAgg):
 
 
 class Results(QTabWidget):
-    chosen = Signal(object)  # a Record
+    chosen = Signal(object)  # a KeptRun
 
     def __init__(self, viewer: Any) -> None:
         super().__init__()
         self.viewer = viewer
-        self.records: list[Record] = []
+        self.records: list[KeptRun] = []
         self.runs, self.measures = _table(_COLUMNS), _table(("Measure", "Value"))
         self.runs.horizontalHeader().setSortIndicator(0, Qt.SortOrder.AscendingOrder)
+        for place, title in enumerate(_COLUMNS):
+            self.runs.horizontalHeaderItem(place).setToolTip(tip(_MEANINGS.get(title, "")))
         self.measures.horizontalHeader().hide()
         self.measures.horizontalHeader().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.notes = text_label(role="hint")
@@ -85,11 +128,11 @@ class Results(QTabWidget):
         self.runs.cellClicked.connect(lambda *_: self.chosen.emit(self.current))
 
     @property
-    def current(self) -> Record | None:
+    def current(self) -> KeptRun | None:
         rows = self.runs.selectionModel().selectedRows()
         return self.records[self.runs.item(rows[0].row(), 0).order[1] - 1] if rows else None
 
-    def add(self, record: Record) -> None:
+    def add(self, record: KeptRun) -> None:
         self.records.append(record)
         run, plan = record.run, record.run.plan
         compared = [run.measures.get(name) for name in (*_COMPARED.values(), "ANMI")]
@@ -110,7 +153,8 @@ class Results(QTabWidget):
             return
         run = record.run
         title = f"Run {self.records.index(record) + 1}, {run.plan.method} on {run.problem.name}"
-        self.notes.setText("; ".join([title, f"distances: {run.plan.metric}", *run.notes]) + ".")
+        notes = "; ".join([title, f"distances: {run.plan.metric}", *run.notes])
+        self.notes.setText(f"{notes}. {run.gap_in_words}".strip())
         self.measures.setRowCount(len(run.measures))
         for row, cells in enumerate(run.measures.items()):
             for place, value in enumerate(cells):

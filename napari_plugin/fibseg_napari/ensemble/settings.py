@@ -1,31 +1,30 @@
 """The choices of generation and of the consensus function."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 from qtpy.QtWidgets import QLineEdit, QWidget
 
 from fibseg import ensemble
 from fibseg._base.errors import InputError
-from fibseg.ensemble.generation import ALGORITHMS, SCALES, generate
-from fibseg.ensemble.registry import Option
+from fibseg.ensemble.generation import ALGORITHMS, GenerationOptions
+from fibseg.ensemble.options import Option, options_of
 from fibseg.ensemble.segmenters import SEGMENTERS, generate_segmentations, segmenters_for
 from fibseg.ensemble.units import METRICS
-from fibseg.workflow.ensemble_run import Plan
+from fibseg.workflow.ensemble_run import RunPlan
 from fibseg_napari.ensemble.forms import Checklist, Form, OptionForm, keyword_option, number_field
 from fibseg_napari.ensemble.source import Source
 from fibseg_napari.panels.parts import choice, fill, fill_with, text_label, tip
 
-_SHARE = {"low": 0.01, "high": 1}
-_TABLE_OPTIONS = (
-    keyword_option(generate, "n_partitions", "How many to make", low=1, high=1000),
-    keyword_option(generate, "attributes", "The share that each partition sees", **_SHARE),
-    keyword_option(generate, "objects", "The share that each partition labels", **_SHARE),
-    keyword_option(generate, "scale", "Of each attribute, before clustering", choices=SCALES),
-)
+_TABLE_OPTIONS = [
+    replace(option, low=0.01) if option.type is float else option
+    for option in options_of(GenerationOptions)
+    if option.name != "min_difference"
+]
 
 
-class GenerationSettings(QWidget):
+class GenerationForm(QWidget):
     """Shows what suits the input: algorithms for a table or an image, or the fibers' members."""
 
     def __init__(self) -> None:
@@ -93,7 +92,7 @@ class GenerationSettings(QWidget):
         )
 
 
-class ConsensusSettings(QWidget):
+class ConsensusForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.method = choice({name: name for name in ensemble.methods()}, self._offer_options)
@@ -123,8 +122,8 @@ class ConsensusSettings(QWidget):
         fibers = source is not None and source.generation == "fibers"
         self.clusters.setSpecialValueText("as T gives" if fibers else "choose for me")
 
-    def plan(self, **rest: Any) -> Plan:
-        return Plan(
+    def plan(self, **rest: Any) -> RunPlan:
+        return RunPlan(
             method=self.method.currentData(),
             n_clusters=self.clusters.value() or None,
             options=self.options.values(),

@@ -16,11 +16,11 @@ class Person:
 
     def wait(self):
         self.catch_up()
-        self.qtbot.waitUntil(lambda: not self.panel.busy, timeout=300_000)
-        self.catch_up()
+        while self.panel.busy:
+            self.qtbot.waitUntil(lambda: not self.panel.busy, timeout=300_000)
+            self.catch_up()
 
     def click(self, widget, point=None, *, wait=True):
-        self.qtbot.wait(10)
         if self.panel.scroll_area.isAncestorOf(widget):
             self.panel.scroll_area.ensureWidgetVisible(widget)
         assert widget.isVisible() and widget.isEnabled()
@@ -103,7 +103,12 @@ def open_panel(viewer, qtbot, monkeypatch, catch_up):
 
 
 @pytest.fixture
-def person(open_panel):
+def person(viewer, open_panel):
+    """Painting with software OpenGL would take most of the time, so the window is not repainted.
+
+    A test that looks at pixels turns painting on.
+    """
+    viewer.window._qt_window.setUpdatesEnabled(False)
     return open_panel()
 
 

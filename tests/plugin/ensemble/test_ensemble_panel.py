@@ -46,9 +46,11 @@ def test_a_run_is_what_a_script_gets_and_runs_can_be_compared_and_exported(
     assert np.array_equal(layer.features["cluster"], labels) and shown(viewer) == [layer.name]
     assert len(np.unique(np.c_[layer.face_color, labels], axis=0)) == 2
     assert first.run.measures["Lower bound"] == pytest.approx(ensemble.lower_bound(partitions))
+    person.window.setUpdatesEnabled(True)
     for tab, plot in enumerate(panel.results.plots, 2):
         person.tab(tab)
         assert plot.isVisible() and len(np.unique(plot.buffer_rgba())) > 50
+    person.window.setUpdatesEnabled(False)
 
     person.choose(panel.generation.algorithm, "spectral")
     person.choose(panel.consensus.method, "eac-sl")
@@ -119,6 +121,29 @@ def test_files_of_partitions_and_links_and_their_faults(person, panel, tmp_path)
     person.give(panel.links.load, tmp_path / "links.csv")
     labels = person.run().labels
     assert labels[5] != labels[9]
+
+
+def test_it_asks_what_a_table_leaves_open_and_tells_how_far_to_trust_it(
+    viewer, person, panel, tmp_path
+):
+    scores = np.random.default_rng(0).integers(20, 40, (24, 3)) + 60 * (np.arange(24) > 13)[:, None]
+    rows = [f"{n + 101},{a},{b},{c}" for n, (a, b, c) in enumerate(scores)]
+    (tmp_path / "s.csv").write_text("\n".join(["subject,u,v,w", *rows, "125,,30,30"]))
+    person.give(panel.inputs.page.choose, tmp_path / "s.csv")
+    assert "measurements, or the labels" in panel.inputs.about.text()
+    person.click(panel.inputs.answers["Measurements"])
+    assert "row 26: 'u' is empty" in panel.inputs.about.text()
+    person.click(panel.inputs.answers["Leave such rows out"])
+    assert not panel.inputs.answers and "name the objects: subject" in panel.inputs.about.text()
+    panel.generation.table_options.fields["n_partitions"].setValue(8)
+    person.type(panel.consensus.clusters, 2)
+    assert person.run().labels.tolist() == [0] * 14 + [1] * 10 + [-1]
+    assert "lower the disagreement with the partitions by" in person.reads("note")
+    features = viewer.layers["Run 1: auto"].features
+    assert features["subject"][3] == "104" and features["stability"][:24].min() == 1
+    (tmp_path / "p.csv").write_text(PARTITIONS)
+    person.give(panel.inputs.page.choose, tmp_path / "p.csv")
+    assert "3 partitions of 10 objects" in panel.inputs.about.text()
 
 
 def test_a_points_layer_is_clustered_by_its_features(viewer, person, panel):
@@ -264,6 +289,7 @@ def test_the_open_fibers_with_links_clicked_in_3d(viewer, workspace, open_panel,
     seg = fibseg.Segmentation([up + np.array([x, 0, 0]) for x in places], method="average")
     app = App.of(viewer)
     app.show()
+    viewer.window._qt_window.setUpdatesEnabled(False)
     workspace.open_segmentation(seg)
     settle()
     person = open_panel()
@@ -275,10 +301,12 @@ def test_the_open_fibers_with_links_clicked_in_3d(viewer, workspace, open_panel,
     on_the_left = layer.data[:, 0, 2] * layer.scale[2] < -50
     assert np.array_equal(on_the_left, layer.features["cluster"] == 0)
 
+    person.window.setUpdatesEnabled(True)
     app.view.turn_to("back")
     settle()
     for fiber in (0, 29):
         person.click(app.view, app.view.pixel_of(seg.fibers[fiber][10]).toPoint())
+    person.window.setUpdatesEnabled(False)
     person.click(panel.links.same)
     (link,) = seg.links
     assert link.kind == "must" and link.a < 12 and link.b >= 22
