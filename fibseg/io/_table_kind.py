@@ -43,7 +43,7 @@ def are_partitions(numbers: np.ndarray, names: Sequence[str], *, has_truth: bool
             agreement[[a, b]] = np.maximum(agreement[[a, b]], index)
     if agreement.mean() < _NEARLY_EQUAL and _have_an_order(codes, pairs):
         return False
-    numbered = (numbers.min(axis=0) >= -1) & (numbers.max(axis=0) <= 2 * kinds)
+    numbered = (numbers.min(axis=0) >= -1) & (numbers.max(axis=0) <= 1.1 * kinds + 2)
     alike = agreement >= _ALIKE
     if not (numbered | alike).all():
         return False
