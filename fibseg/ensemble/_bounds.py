@@ -29,10 +29,26 @@ def lower_bound(
 ) -> float:
     """Return a value that no partition's `sum_of_distances` is below.
 
-    ``kind`` is "lp" (eq. 5.4 and 5.11), "pairing" (5.9) or, for that metric, "mirkin" (5.6).
-    ``epsilon`` relaxes the triangle inequality to that of a quasi-metric (5.12). With it,
-    ``metric`` can be any name that `distance` takes, if the relaxed inequality holds for it.
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    metric : str
+        The distance, such as "vi", "mirkin" or "van-dongen".
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+    kind : {"lp", "pairing", "mirkin"}
+        The bound: eq. 5.4 and 5.11, eq. 5.9, or for the Mirkin metric eq. 5.6.
+    epsilon : float
+        Above 0, the distance need only keep the triangle inequality up to a factor of 1 + epsilon
+        (eq. 5.12), and can be any that `distance` takes.
 
+    Returns
+    -------
+    float
+
+    Examples
+    --------
     >>> lower_bound([[0, 0], [0, 1], [1, 0], [1, 1]], metric="vi")
     2.0
     """
@@ -64,7 +80,29 @@ def sum_of_distances(
     metric: str = "vi",
     weights: ArrayLike | None = None,
 ) -> float:
-    """Return the median objective (eq. 5.10): the weighted distances to all the partitions."""
+    """Return the weighted sum of the distances from the labels to all partitions (eq. 5.10).
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    labels : array of shape (objects,)
+        The partition to judge.
+    metric : str
+        The distance, such as "vi", "mirkin" or "van-dongen".
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+
+    Returns
+    -------
+    float
+        Lower is better. The median partition has the least.
+
+    Examples
+    --------
+    >>> sum_of_distances([[0, 0], [0, 0], [0, 1], [1, 1]], [0, 0, 0, 1], metric="mirkin")
+    6.0
+    """
     check_metric(metric, DISTANCES)
     table = as_partitions(partitions)
     shares, ours = as_weights(weights, table.shape[1]), as_labels(labels, count=len(table))
@@ -82,7 +120,34 @@ def deviation(
     kind: str = "lp",
     epsilon: float = 0.0,
 ) -> float:
-    """Return the share of a result's sum of distances that lies above the bound (eq. 5.5)."""
+    """Return the share of a result's sum of distances that lies above the bound (eq. 5.5).
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    labels : array of shape (objects,)
+        The partition to judge.
+    metric : str
+        The distance, such as "vi", "mirkin" or "van-dongen".
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+    kind : {"lp", "pairing", "mirkin"}
+        The bound: eq. 5.4 and 5.11, eq. 5.9, or for the Mirkin metric eq. 5.6.
+    epsilon : float
+        Above 0, the distance need only keep the triangle inequality up to a factor of 1 + epsilon
+        (eq. 5.12), and can be any that `distance` takes.
+
+    Returns
+    -------
+    float
+        No other result lowers the sum by more than this share. At 0 the labels are a median.
+
+    Examples
+    --------
+    >>> deviation([[0, 0], [0, 0], [0, 1], [1, 1]], [0, 1, 2, 3], metric="mirkin")
+    0.4
+    """
     table = as_partitions(partitions)
     counted = table[:, as_weights(weights, table.shape[1]) > 0]
     if (counted[as_labels(labels, count=len(table)) < 0] >= 0).any():

@@ -21,8 +21,24 @@ from fibseg.ensemble.units import Units
 
 @dataclass(frozen=True, eq=False)
 class Consensus:
-    """The labels, and the method that made them. For "auto" that is the one that won, ``reason``
-    says why, and ``scores`` holds the sum of distances of each method tried."""
+    """The result of `combine` or `combine_segmentations`.
+
+    Attributes
+    ----------
+    labels : numpy.ndarray
+        One label for each object or pixel.
+    method : str
+        The method that made them. For "auto" it is the one that won.
+    reason : str
+        Why that method was chosen, and what was done to its result.
+    scores : dict of str to float
+        The sum of distances of each method that "auto" tried.
+
+    Examples
+    --------
+    >>> combine([[0, 1, 0], [0, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 1]], "voting").method
+    'voting'
+    """
 
     labels: np.ndarray
     method: str
@@ -43,12 +59,41 @@ def consensus(
     random_state: int | None = 0,
     **options: bool | float | str,
 ) -> np.ndarray:
-    """Combine partitions, one a column, into one. Cluster 0 is the largest.
+    """Combine partitions into one.
 
-    -1 is a missing label; an object keeps it only if no partition labels it. The result has
-    ``n_clusters`` clusters and keeps every link. ``X`` is the data table, and ``graph`` a sparse
-    matrix of neighbours, for the methods that use them. `describe` lists a method's ``options``.
+    The result has ``n_clusters`` clusters and keeps every link.
 
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    method : str
+        The consensus function, one of `methods`.
+    n_clusters : int, optional
+        The number of clusters of the result. By default the method chooses.
+    X : array of shape (objects, attributes), optional
+        The data table, for the methods that use it. Scale it first.
+    graph : sparse matrix of shape (objects, objects), optional
+        Its non-zero entries join neighbours, for the random walker.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+    random_state : int or None
+        The seed.
+    **options : bool, number or str
+        Options of the method, as `describe` lists them.
+
+    Returns
+    -------
+    numpy.ndarray
+        One label for each object, with 0 the largest cluster. An object that no partition labels
+        keeps -1.
+
+    Examples
+    --------
     >>> consensus([[0, 1, 0], [0, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 1]], method="eac-al")
     array([0, 0, 0, 1, 1])
     """
@@ -79,7 +124,41 @@ def combine(
     random_state: int | None = 0,
     **options: bool | float | str,
 ) -> Consensus:
-    """Like `consensus`, and also tell which method made the labels, and why."""
+    """Combine partitions as `consensus` does, and tell which method made the labels, and why.
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    method : str
+        The consensus function, one of `methods`.
+    n_clusters : int, optional
+        The number of clusters of the result. By default the method chooses.
+    X : array of shape (objects, attributes), optional
+        The data table, for the methods that use it. Scale it first.
+    graph : sparse matrix of shape (objects, objects), optional
+        Its non-zero entries join neighbours, for the random walker.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+    random_state : int or None
+        The seed.
+    **options : bool, number or str
+        Options of the method, as `describe` lists them.
+
+    Returns
+    -------
+    Consensus
+
+    Examples
+    --------
+    >>> result = combine([[0, 1, 0], [0, 1, 0], [0, 1, 1], [1, 0, 1], [1, 0, 1]], n_clusters=2)
+    >>> result.labels, result.method
+    (array([0, 0, 0, 1, 1]), 'eac-al')
+    """
     chosen = describe(method)
     settings = chosen._settings(options)
     table = as_partitions(partitions)

@@ -32,9 +32,34 @@ def cop_kmeans(
     n_init: int = 10,
     random_state: int | None = 0,
 ) -> np.ndarray:
-    """Return the labels of k-means in which each object takes the nearest centre its links allow.
+    """Cluster by k-means, giving each object the nearest centre that its links allow.
 
-    The best of ``n_init`` starts is kept.
+    Parameters
+    ----------
+    X : array of shape (objects, attributes)
+        The data table.
+    n_clusters : int
+        The number of clusters.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+    n_init : int
+        The number of starts, of which the best is kept.
+    random_state : int or None
+        The seed.
+
+    Returns
+    -------
+    numpy.ndarray
+        One label for each object.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [9, 9], [9, 8]]
+    >>> labels = cop_kmeans(X, n_clusters=2, must_link=[(2, 3)])
+    >>> bool(labels[2] == labels[3])
+    True
     """
     return _best(cop_starts, X, n_clusters, must_link, cannot_link, n_init, random_state)
 
@@ -48,9 +73,36 @@ def copgb_kmeans(
     n_init: int = 10,
     random_state: int | None = 0,
 ) -> np.ndarray:
-    """Like `cop_kmeans`, with distances that carry each link to the objects around its ends.
+    """Cluster as `cop_kmeans` does, with distances that carry a link to the objects near it.
 
-    A must-link is a shortcut of length 0, a cannot-link a long way, and the centres are objects.
+    A must-link is a shortcut of length 0, a cannot-link is a long way, and the centres are objects.
+
+    Parameters
+    ----------
+    X : array of shape (objects, attributes)
+        The data table.
+    n_clusters : int
+        The number of clusters.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+    n_init : int
+        The number of starts, of which the best is kept.
+    random_state : int or None
+        The seed.
+
+    Returns
+    -------
+    numpy.ndarray
+        One label for each object.
+
+    Examples
+    --------
+    >>> X = [[0, 0], [0, 1], [1, 0], [9, 9], [9, 8]]
+    >>> labels = copgb_kmeans(X, n_clusters=2, cannot_link=[(0, 1)])
+    >>> bool(labels[0] != labels[1])
+    True
     """
     return _best(copgb_starts, X, n_clusters, must_link, cannot_link, n_init, random_state)
 

@@ -21,10 +21,24 @@ _MAX_SEARCHED = 3000
 
 
 def closure(must_link: Pairs = (), cannot_link: Pairs = ()) -> tuple[PairList, PairList]:
-    """Return all must-links and all cannot-links that these imply (Table 8.1).
+    """Return all links that these imply (Table 8.1).
 
     Contradictory links raise `fibseg.LinkConflict`.
 
+    Parameters
+    ----------
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+
+    Returns
+    -------
+    tuple of two lists of (int, int)
+        The must-links and the cannot-links.
+
+    Examples
+    --------
     >>> closure([(0, 1)], [(1, 2)])
     ([(0, 1)], [(0, 2), (1, 2)])
     """
@@ -38,11 +52,22 @@ def closure(must_link: Pairs = (), cannot_link: Pairs = ()) -> tuple[PairList, P
 
 
 def soft_closure(links: Iterable[Sequence[float]]) -> list[tuple[int, int, float]]:
-    """Return all that soft links ``(a, b, strength)`` imply; 1 is a must-link, -1 a cannot-link.
+    """Return all soft links that these imply (Table 8.2).
 
-    A chain is as strong as its weakest link, and negative if exactly one link is (Table 8.2).
-    Each pair takes its strongest chain, and none if the two signs tie.
+    A chain is as strong as its weakest link, and negative if exactly one link is. Each pair takes
+    its strongest chain, and none if the two signs tie.
 
+    Parameters
+    ----------
+    links : sequence of (int, int, float)
+        Two objects and a strength, from -1 (cannot-link) to 1 (must-link).
+
+    Returns
+    -------
+    list of (int, int, float)
+
+    Examples
+    --------
     >>> soft_closure([(0, 1, 0.9), (1, 2, -0.4)])
     [(0, 1, 0.9), (0, 2, -0.4), (1, 2, -0.4)]
     """
@@ -94,10 +119,33 @@ def draw_links(
     sample: float = 0.4,
     random_state: int | None = 0,
 ) -> tuple[PairList, PairList]:
-    """Return must-links and cannot-links that hold in the truth, drawn at random.
+    """Draw links that hold in the truth.
 
-    With ``X`` they are those of Algorithm 8.4: among a ``sample`` share of the objects, the
-    farthest pairs of one class and the nearest of two.
+    Parameters
+    ----------
+    truth : array of shape (objects,)
+        The true classes.
+    n_must : int
+        How many must-links to draw.
+    n_cannot : int
+        How many cannot-links to draw.
+    X : array of shape (objects, attributes), optional
+        With it, the links are not random, but the farthest pairs of one class and the nearest pairs
+        of two (Algorithm 8.4).
+    sample : float
+        The share of the objects that is searched, if ``X`` is given.
+    random_state : int or None
+        The seed.
+
+    Returns
+    -------
+    tuple of two lists of (int, int)
+        The must-links and the cannot-links.
+
+    Examples
+    --------
+    >>> draw_links([0, 0, 1], n_must=1, n_cannot=0)
+    ([(0, 1)], [])
     """
     classes, rng = as_labels(truth, "truth"), np.random.default_rng(random_state)
     wanted = as_count(n_must, "n_must", 0), as_count(n_cannot, "n_cannot", 0)
@@ -148,9 +196,30 @@ def link_relevance(
     cannot_link: Pairs = (),
     weights: ArrayLike | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for each must-link and each cannot-link, the share of the partitions that break it.
+    """Return, for each link, the share of the partitions that break it.
 
     A link that clustering keeps by itself tells nothing. The mean is the links' informativeness.
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+
+    Returns
+    -------
+    tuple of two numpy.ndarray
+        The shares of the must-links, and those of the cannot-links.
+
+    Examples
+    --------
+    >>> link_relevance([[0, 0], [0, 0], [0, 1], [1, 1]], must_link=[(0, 2)], cannot_link=[(0, 3)])
+    (array([0.5]), array([0.]))
     """
     table, must, cannot = as_partitions(partitions), list(must_link), list(cannot_link)
     as_links(must, cannot, len(table))
@@ -163,7 +232,26 @@ def link_relevance(
 def link_coherence(X: ArrayLike, *, must_link: Pairs, cannot_link: Pairs) -> float:
     """Return the share of (must-link, cannot-link) pairs that do not pull against each other.
 
-    They do if the segment of either one, projected onto the other, overlaps it.
+    Two links pull against each other if the segment of one, projected onto the other, overlaps it.
+
+    Parameters
+    ----------
+    X : array of shape (objects, attributes)
+        The data table.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+
+    Returns
+    -------
+    float
+        From 0 to 1.
+
+    Examples
+    --------
+    >>> link_coherence([[0], [1], [5], [9]], must_link=[(0, 1)], cannot_link=[(2, 3)])
+    1.0
     """
     table = as_table(X)
     links = as_links(must_link, cannot_link, len(table))

@@ -17,11 +17,31 @@ from fibseg.ensemble.trust import stability
 
 
 class ConsensusClustering(ClusterMixin, BaseEstimator):
-    """Cluster a table in many ways, and combine the partitions.
+    """Cluster a table in many ways and combine the partitions, as a scikit-learn estimator.
 
-    ``generation`` holds further keywords of `generate`, and ``options`` those of the ``method``.
-    After `fit` there are ``labels_``, ``n_clusters_``, ``partitions_``, ``method_``, ``reason_``.
+    After `fit` it has ``labels_``, ``stability_``, ``n_clusters_``, ``partitions_``, ``method_``
+    and ``reason_``.
 
+    Parameters
+    ----------
+    n_clusters : int, optional
+        The number of clusters of the result. By default the method chooses.
+    method : str
+        The consensus function, one of `methods`.
+    n_partitions : int
+        How many partitions to make.
+    algorithms : str or sequence of str, optional
+        Algorithms that take turns; "mixed" stands for all that suit. The default is k-means and
+        Gaussian mixtures or, with links, the constrained algorithms.
+    generation : dict, optional
+        Further keywords of `generate`.
+    options : dict, optional
+        Options of the method.
+    random_state : int or None
+        The seed.
+
+    Examples
+    --------
     >>> ConsensusClustering(2).fit_predict([[0, 0], [0, 1], [1, 0], [9, 9], [9, 8]])
     array([0, 0, 0, 1, 1])
     """

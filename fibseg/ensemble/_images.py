@@ -36,13 +36,44 @@ def combine_segmentations(
     random_state: int | None = 0,
     **options: bool | float | str,
 ) -> Consensus:
-    """Combine 2D or 3D label images of one shape; the result's ``labels`` is such an image.
+    """Combine label images of one shape into one.
 
-    Its regions count from 1, the largest first, and 0 is the one that the inputs mostly call 0.
-    Super-pixels below ``min_size`` pixels join the neighbour most alike in ``image``, or else in
-    their labels. A method that needs ``n_clusters`` is by default given the inputs' mean, and so is
-    "auto" if they all have the same. Links join pixels, numbered as by `numpy.ravel_multi_index`.
-    The rest is as for `combine`.
+    Values on which the inputs agree are kept. Otherwise the regions count from 1, the largest
+    first, and 0 is the one that the inputs mostly call 0. Links join pixels, numbered as by
+    `numpy.ravel_multi_index`.
+
+    Parameters
+    ----------
+    segmentations : sequence of arrays
+        2D or 3D label images of one shape. -1 is a missing label.
+    method : str
+        The consensus function, one of `methods`.
+    n_clusters : int, optional
+        The number of regions. A method that needs it is given the inputs' mean by default.
+    image : array, optional
+        The image that was segmented.
+    min_size : int
+        A smaller super-pixel joins the neighbour most alike in ``image``, or else in its labels.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+    random_state : int or None
+        The seed.
+    **options : bool, number or str
+        Options of the method, as `describe` lists them.
+
+    Returns
+    -------
+    Consensus
+        Its ``labels`` is an image.
+
+    Examples
+    --------
+    >>> combine_segmentations([[[0, 7, 7, 2]], [[0, 7, 2, 2]], [[0, 7, 7, 2]]]).labels.tolist()
+    [[0, 7, 7, 2]]
     """
     chosen = describe(method)
     chosen._settings(options)

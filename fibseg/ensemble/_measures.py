@@ -16,8 +16,22 @@ Measure = Callable[[np.ndarray, np.ndarray], float]
 
 
 def compare(a: ArrayLike, b: ArrayLike) -> dict[str, float]:
-    """Return every measure of two partitions by name, on the objects that both label.
+    """Compare two partitions by every measure, on the objects that both label.
 
+    Parameters
+    ----------
+    a : array of shape (objects,)
+        One partition. -1 is a missing label.
+    b : array of shape (objects,)
+        The other partition.
+
+    Returns
+    -------
+    dict of str to float
+        The measures by name.
+
+    Examples
+    --------
     >>> compare([0, 0, 1, 1], [0, 0, 1, 2])["error-rate"]
     0.25
     """
@@ -28,8 +42,22 @@ def compare(a: ArrayLike, b: ArrayLike) -> dict[str, float]:
 def distance(a: ArrayLike, b: ArrayLike, metric: str = "vi") -> float:
     """Return a distance of two partitions, on the objects that both label.
 
-    "vi" (in bits), "mirkin" and "van-dongen" are metrics. A similarity gives 1 minus its value.
+    Parameters
+    ----------
+    a : array of shape (objects,)
+        One partition. -1 is a missing label.
+    b : array of shape (objects,)
+        The other partition.
+    metric : str
+        "vi" (in bits), "mirkin" and "van-dongen" are metrics. A similarity of `compare`, such as
+        "rand", gives 1 minus its value.
 
+    Returns
+    -------
+    float
+
+    Examples
+    --------
     >>> distance([0, 0, 1, 1], [0, 1, 0, 1], metric="vi")
     2.0
     """

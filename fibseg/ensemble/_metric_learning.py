@@ -16,10 +16,33 @@ _RIDGE = 0.1
 def learn_metric(
     X: ArrayLike, *, must_link: Pairs, cannot_link: Pairs, diagonal: bool = False
 ) -> np.ndarray:
-    """Return a matrix ``L`` such that distances in ``X @ L`` suit the links.
+    """Learn a linear map under which the distances suit the links.
 
     It minimises the squared distances of the must-links, given that the distances of the
-    cannot-links average 1. With ``diagonal`` it only weighs the attributes.
+    cannot-links average 1.
+
+    Parameters
+    ----------
+    X : array of shape (objects, attributes)
+        The data table.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+    diagonal : bool
+        Only weigh the attributes, and do not mix them.
+
+    Returns
+    -------
+    numpy.ndarray
+        The matrix ``L``. Cluster ``X @ L``.
+
+    Examples
+    --------
+    >>> X = np.array([[0, 0], [0, 1], [1, 0], [9, 9], [9, 8]])
+    >>> L = learn_metric(X, must_link=[(0, 1)], cannot_link=[(0, 3)])
+    >>> round(float(np.linalg.norm((X[0] - X[3]) @ L)), 3)
+    1.0
     """
     table = as_table(X)
     return fit_metric(table, as_links(must_link, cannot_link, len(table)), diagonal)

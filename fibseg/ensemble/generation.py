@@ -59,13 +59,46 @@ def generate(
     cannot_link: Pairs = (),
     random_state: int | None = 0,
 ) -> np.ndarray:
-    """Cluster the rows of ``X`` in many ways. Return one partition a column; -1 is no label.
+    """Cluster the rows of a table in many ways. Every partition keeps the links.
 
-    Each partition draws its K from ``n_clusters`` to ``max_clusters`` (by default twice that; give
-    both the same value to fix K), and sees the shares ``attributes`` and ``objects`` of the table.
-    The ``algorithms`` take turns; "mixed" stands for all that suit. A partition that differs from
-    an earlier one in less than ``min_difference`` of the objects is drawn again. With links, every
-    partition keeps them.
+    Parameters
+    ----------
+    X : array of shape (objects, attributes)
+        The data table.
+    n_partitions : int
+        How many partitions to make.
+    n_clusters : int, optional
+        The fewest clusters of a partition. Each draws its number from here to ``max_clusters``.
+    max_clusters : int, optional
+        The most clusters of a partition. The default is twice ``n_clusters``.
+    algorithms : str or sequence of str, optional
+        Algorithms that take turns; "mixed" stands for all that suit. The default is k-means and
+        Gaussian mixtures or, with links, the constrained algorithms.
+    attributes : float
+        The share of the columns that each partition sees.
+    objects : float
+        The share of the rows that each partition labels.
+    scale : {"standard", "range", "none"}
+        How each attribute is scaled first.
+    min_difference : float
+        A partition that differs from an earlier one in a smaller share of the objects is drawn
+        again.
+    must_link : sequence of (int, int)
+        Pairs of objects that belong together.
+    cannot_link : sequence of (int, int)
+        Pairs of objects that belong apart.
+    random_state : int or None
+        The seed.
+
+    Returns
+    -------
+    numpy.ndarray
+        One object a row and one partition a column. -1 is a missing label.
+
+    Examples
+    --------
+    >>> generate([[0, 0], [0, 1], [1, 0], [9, 9], [9, 8]], n_partitions=3, n_clusters=2).shape
+    (5, 3)
     """
     table = scaled(as_table(X), scale)
     links = as_links(must_link, cannot_link, len(table))

@@ -14,14 +14,52 @@ from fibseg.ensemble.units import METRICS, Units, indicator
 
 
 def coassociation(partitions: ArrayLike, *, weights: ArrayLike | None = None) -> np.ndarray:
-    """Return, for each two objects, the share of the partitions labelling both that join them."""
+    """Return, for each two objects, the share of the partitions that put them together.
+
+    Only partitions that label both objects count.
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+
+    Returns
+    -------
+    numpy.ndarray
+        A square matrix with a row for each object.
+
+    Examples
+    --------
+    >>> coassociation([[0, 0], [0, 0], [0, 1], [1, 1]])[0].tolist()
+    [1.0, 1.0, 0.5, 0.0]
+    """
     table = as_partitions(partitions)
     objects = Units.of_rows(table, as_weights(weights, table.shape[1]))
     return objects.association(objects)
 
 
 def pairwise_distances(partitions: ArrayLike, *, metric: str = "vi") -> np.ndarray:
-    """Return the distance of each two partitions; NaN if they label no object in common."""
+    """Return the distance of each two partitions.
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    metric : str
+        The distance, such as "vi", "mirkin" or "van-dongen".
+
+    Returns
+    -------
+    numpy.ndarray
+        A square matrix, with NaN for two partitions that label no object in common.
+
+    Examples
+    --------
+    >>> pairwise_distances([[0, 0], [0, 0], [0, 1], [1, 1]], metric="mirkin").tolist()
+    [[0.0, 6.0], [6.0, 0.0]]
+    """
     check_metric(metric, DISTANCES)
     table = as_partitions(partitions)
     count = table.shape[1]
@@ -42,26 +80,82 @@ def pairwise_distances(partitions: ArrayLike, *, metric: str = "vi") -> np.ndarr
 
 
 def variability(partitions: ArrayLike, *, metric: str = "rand") -> float:
-    """Return the mean distance of two partitions (eq. 3.1); by default it lies from 0 to 1."""
+    """Return the mean distance of two partitions (eq. 3.1).
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    metric : str
+        The distance, such as "vi", "mirkin" or "van-dongen".
+
+    Returns
+    -------
+    float
+        With the default metric, "rand", it lies from 0 to 1.
+
+    Examples
+    --------
+    >>> variability([[0, 0], [0, 0], [0, 1], [1, 1]])
+    0.5
+    """
     distances = pairwise_distances(partitions, metric=metric)
     pairs = distances[np.triu_indices(len(distances), 1)]
     return float(np.nanmean(pairs)) if np.isfinite(pairs).any() else 0.0
 
 
 def anmi(partitions: ArrayLike, labels: ArrayLike, *, weights: ArrayLike | None = None) -> float:
-    """Return the mean NMI of the labels with the partitions (eq. 3.12); higher is better.
+    """Return the mean normalised mutual information of the labels with the partitions.
 
-    A partition counts in proportion to the objects that it labels.
+    This is eq. 3.12. A partition counts in proportion to the objects that it labels.
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    labels : array of shape (objects,)
+        The partition to judge.
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+
+    Returns
+    -------
+    float
+        From 0 to 1; higher is better.
+
+    Examples
+    --------
+    >>> anmi([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 0, 1, 1])
+    0.5
     """
     pairs, shares = _overlaps(partitions, labels, weights)
     return float(np.average([1 - distance(*pair, "nmi") for pair in pairs], weights=shares))
 
 
 def acc(partitions: ArrayLike, labels: ArrayLike, *, weights: ArrayLike | None = None) -> float:
-    """Return the average cluster consistency (eq. 3.11); higher is better.
+    """Return the average cluster consistency (eq. 3.11).
 
-    It rewards partitions' clusters that lie within one cluster of the labels, the more the smaller
-    that one is.
+    It rewards each cluster of a partition that lies within one cluster of the labels, and the more
+    so the smaller that cluster is.
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    labels : array of shape (objects,)
+        The partition to judge.
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+
+    Returns
+    -------
+    float
+        Higher is better.
+
+    Examples
+    --------
+    >>> acc([[0], [0], [1], [1]], [0, 0, 1, 1])
+    0.5
     """
     pairs, shares = _overlaps(partitions, labels, weights)
     values = []
@@ -79,9 +173,28 @@ def sopd_index(
     metric: str = "vi",
     weights: ArrayLike | None = None,
 ) -> float:
-    """Return the mean detour of going between paired partitions by way of the labels (eq. 7.5).
+    """Return the mean detour of going between paired partitions by way of the labels.
 
-    Lower is better; at 0 the labels are a median of the paired partitions.
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    labels : array of shape (objects,)
+        The partition to judge.
+    metric : str
+        The distance, such as "vi", "mirkin" or "van-dongen".
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+
+    Returns
+    -------
+    float
+        Eq. 7.5. Lower is better; at 0 the labels are a median of the paired partitions.
+
+    Examples
+    --------
+    >>> sopd_index([[0, 0], [0, 0], [0, 1], [1, 1]], [0, 0, 0, 1], metric="mirkin")
+    0.0
     """
     check_metric(metric)
     table = as_partitions(partitions)

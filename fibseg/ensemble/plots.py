@@ -33,7 +33,31 @@ def plot_partitions(
     metric: str = "vi",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each partition as a point, near those that it resembles. Return the axes."""
+    """Draw each partition as a point, near those that it resembles.
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    consensus : array of shape (objects,), optional
+        A consensus to show.
+    truth : array of shape (objects,), optional
+        The true classes, to show.
+    metric : str
+        The distance, such as "vi", "mirkin" or "van-dongen".
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> ax = plot_partitions([[0, 0], [0, 0], [0, 1], [1, 1]], consensus=[0, 0, 1, 1])
+    >>> [points.get_label() for points in ax.collections]
+    ['Partitions', 'Consensus']
+    """
     return PartitionMap.of(partitions, consensus, truth, metric).draw(ax or new_axes())
 
 
@@ -44,7 +68,28 @@ def plot_coassociation(
     weights: ArrayLike | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw how often each two objects share a cluster, for up to 600 objects. Return the axes."""
+    """Draw how often each two objects share a cluster, for up to 600 objects.
+
+    Parameters
+    ----------
+    partitions : array of shape (objects, partitions)
+        The ensemble, as whole numbers or text. -1 is a missing label.
+    consensus : array of shape (objects,), optional
+        A consensus to show.
+    weights : array of shape (partitions,), optional
+        How much each partition counts. By default all count the same.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> plot_coassociation([[0, 0], [0, 0], [0, 1], [1, 1]]).get_xlabel()
+    '4 objects, by co-association'
+    """
     return CoassociationPlot.of(partitions, consensus, weights).draw(ax or new_axes())
 
 

@@ -97,12 +97,40 @@ _BUILT_IN = (
 
 
 def methods() -> list[str]:
-    """Return the names of all consensus functions, those of other packages last."""
+    """Return the names of all consensus functions.
+
+    Returns
+    -------
+    list of str
+        Those of other packages come last.
+
+    Examples
+    --------
+    >>> methods()[:3]
+    ['bok', 'boem', 'annealing']
+    """
     return list(_registry())
 
 
 def describe(method: str) -> ConsensusMethod:
-    """Return what a consensus function needs and takes, and its options."""
+    """Tell what a consensus function needs and takes.
+
+    Parameters
+    ----------
+    method : str
+        The consensus function, one of `methods`.
+
+    Returns
+    -------
+    ConsensusMethod
+        It has ``summary``, ``needs_k``, ``takes_links``, ``uses_X``, ``needs_X``, ``max_objects``
+        and ``options``.
+
+    Examples
+    --------
+    >>> [(option.name, option.default) for option in describe("annealing").options]
+    [('metric', 'auto'), ('sweeps', 60), ('heat', 1.0)]
+    """
     if not isinstance(method, str) or method not in _registry():
         raise InputError(f"there is no method {method!r}; choose from {', '.join(methods())}")
     return _registry()[method]

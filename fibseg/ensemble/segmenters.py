@@ -74,10 +74,32 @@ def generate_segmentations(
     n_segmentations: int = 10,
     rgb: bool = False,
 ) -> list[np.ndarray]:
-    """Segment a 2D or 3D image at parameter values from ``low`` to ``high``, evenly in ratio.
+    """Segment an image at several values of one algorithm's parameter.
 
-    With ``rgb``, the last axis holds the colours. The default algorithm is "felzenszwalb" in 2D
-    and "slic" in 3D.
+    Parameters
+    ----------
+    image : array
+        A 2D or 3D image.
+    algorithm : {"felzenszwalb", "slic", "watershed", "multi-otsu"}, optional
+        The default is "felzenszwalb" in 2D and "slic" in 3D.
+    low : float, optional
+        The first value of the algorithm's parameter.
+    high : float, optional
+        Its last value.
+    n_segmentations : int
+        How many values to try, spaced evenly in ratio.
+    rgb : bool
+        Whether the last axis holds the colours.
+
+    Returns
+    -------
+    list of numpy.ndarray
+        The label images.
+
+    Examples
+    --------
+    >>> len(generate_segmentations(np.eye(20), algorithm="slic", n_segmentations=3))
+    3
     """
     pixels = np.asarray(image)
     pixels = pixels[..., :3] if rgb else pixels[..., None]

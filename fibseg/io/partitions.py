@@ -305,7 +305,8 @@ def _labels(
     words = column.is_text | np.isinf(column.numbers)
     if words.any() and not column.mostly_text and facts.is_data is None:
         first = words.argmax()
-        found = f"row {lines[first]}: {str(column.cells[first])!r} is text among the numbers of {name!r}"
+        word = str(column.cells[first])
+        found = f"row {lines[first]}: {word!r} is text among the numbers of {name!r}"
         raise MissingFact(
             f"{path}: {found}; correct it, or pass --partitions if it names a cluster",
             f"In {path.name}, {found}. Does it name a cluster? If not, correct the file.",

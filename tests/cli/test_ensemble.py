@@ -1,3 +1,6 @@
+import csv
+import os
+
 import nibabel as nib
 import numpy as np
 import pytest
@@ -63,6 +66,55 @@ def test_a_data_table_is_generated_from_without_its_classes(cli, folder, data):
     X = np.loadtxt(wine, delimiter=",", skiprows=1)[:, :-1]
     made = np.loadtxt("made.csv", delimiter=",", skiprows=1)
     assert np.array_equal(made, ensemble.generate(X, n_partitions=10, n_clusters=3))
+
+
+def test_subjects_keep_their_names_and_an_empty_cell_needs_a_choice(cli, folder):
+    measured = RNG.normal(size=(40, 4)) + 6 * np.eye(3, 4)[TRUTH]
+    rows = [[f"{n * 37 % 41:03}", *row] for n, row in enumerate(measured)]
+    rows[7][2] = ""
+    with (folder / "s.csv").open("w", newline="") as stream:
+        csv.writer(stream).writerows([["patient", "a", "b", "c", "d"], *rows])
+
+    def run(*flags):
+        return cli("ensemble", "s.csv", "-o", "out.csv", "--clusters", 3, "--generate", 8, *flags)
+
+    assert "row 9: 'b' is empty; pass --missing" in run().err and not (folder / "out.csv").exists()
+    for way, label in (("drop", "-1"), ("fill", "0")):
+        assert printed(run("--missing", way), "p against shuffled") <= 0.05
+        with (folder / "out.csv").open() as stream:
+            result = list(csv.DictReader(stream))
+        assert [row["patient"] for row in result] == [row[0] for row in rows]
+        assert result.pop(7)["label"] == label
+        assert [int(row["label"]) for row in result] == np.delete(TRUTH, 7).tolist()
+        assert min(float(row["stability"]) for row in result) > 0.7
+
+
+def test_partitions_with_nothing_in_common_are_called_so(cli, folder):
+    np.savetxt("p.csv", np.random.default_rng(1).integers(3, size=(40, 6)), "%d", ",")
+    outcome = cli("ensemble", "p.csv", "-o", "out.csv", "--method", "eac-al")
+    assert outcome.status == 0 and "no stronger than in shuffled data" in outcome.out
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_results_are_as_private_as_any_input_and_copy_no_header_text(cli, folder):
+    image = nib.Nifti1Image(np.arange(24, dtype=np.uint8).reshape(2, 3, 4) // 9, np.eye(4))
+    image.header["descrip"] = "Jane Roe"
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"Jane Roe"))
+    for name in ("a.nii", "b.nii"):
+        nib.save(image, name)
+    (folder / "b.nii").chmod(0o600)
+    flags = ("-o", "out/c.nii", "--plots", "out", "--truth", folder / "a.nii")
+    outcome = cli("ensemble", "a.nii", "b.nii", *flags)
+    assert [file.stat().st_mode & 0o077 for file in (folder / "out").iterdir()] == [0] * 3
+    assert b"Roe" not in (folder / "out/c.nii").read_bytes() and str(folder) not in outcome.out
+
+
+def test_no_result_replaces_an_input_under_any_name(cli, folder):
+    for name in ("coassociation.png", "b.png"):
+        Image.fromarray(np.eye(4, dtype=np.uint8)).save(name)
+    os.link("p.csv", "linked.csv")
+    for flags in ("coassociation.png b.png -o c.png --plots .", "p.csv -o linked.csv"):
+        assert "choose another name" in cli("ensemble", *flags.split()).err
 
 
 def test_label_images(cli, folder):

@@ -54,6 +54,41 @@ def test_the_consensus_mends_every_input_and_keeps_the_background_0(axes):
     assert np.array_equal(ensemble.combine_segmentations(spoilt(truth)).labels, truth)
 
 
+def named_scene():
+    """The smaller region has the lower value."""
+    return np.array([0, 41, 3])[scene(2)]
+
+
+@pytest.mark.parametrize("method", ["auto", "boem", "eac-al", "mcla"])
+def test_values_on_which_the_inputs_agree_are_kept(method):
+    images = [np.roll(named_scene(), step, axis=1) for step in (-1, 0, 0, 0, 1)]
+    labels = ensemble.combine_segmentations(images, method, n_clusters=3).labels
+    assert np.array_equal(labels, named_scene())
+
+
+def test_one_input_with_exchanged_or_fewer_values_changes_nothing():
+    truth = named_scene()
+    for odd in (np.array([0, 3, 41])[scene(2)], truth * (truth == 41)):
+        assert np.array_equal(ensemble.combine_segmentations([odd, truth, truth]).labels, truth)
+
+
+def test_disputed_pixels_do_not_join_a_small_structure():
+    images = [named_scene() for _ in range(4)]
+    for number, image in enumerate(images):
+        image[0, :2], image[28:, 20:] = 7, (0, 3, 41, 41)[number]
+    labels = ensemble.combine_segmentations(images).labels
+    assert (labels == 7).sum() == 2 and (labels[28:, 20:] == 41).all()
+    weighted = ensemble.combine_segmentations(images, weights=[1, 3, 1, 1]).labels
+    assert (weighted[28:, 20:] == 3).all()
+
+
+def test_a_further_region_takes_a_value_that_no_input_uses():
+    images = [named_scene() for _ in range(3)]
+    images[0][4:14, 3:8] = 0
+    labels = ensemble.combine_segmentations(images, n_clusters=4).labels
+    assert labels[[0, 20, 5, 5], [0, 5, 20, 5]].tolist() == [0, 3, 41, 42]
+
+
 def test_small_masks_come_out_as_their_majority():
     mask = np.zeros((8, 12, 16), bool)
     mask[2:6, 2:8, 1:6] = True

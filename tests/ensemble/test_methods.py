@@ -5,13 +5,15 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+import scs
 from scipy import sparse
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import pdist
 from sklearn.metrics import adjusted_rand_score
 from sklearn.neighbors import kneighbors_graph
 
-from fibseg import FibsegWarning, ensemble
+from fibseg import FibsegWarning, InputError, ensemble
+from fibseg.ensemble._consensus import factors
 from fibseg.ensemble._consensus.factors import relax
 from fibseg.ensemble.units import Units
 
@@ -138,6 +140,18 @@ def test_the_sdp_bounds_every_rounding_and_qmi_finds_the_best(planted, every_par
     for method, options in (("sdp", {}), ("qmi", {"starts": 30})):
         labels = ensemble.consensus(partitions, method, n_clusters=3, **options)
         assert explained(partitions, labels) == pytest.approx(best)
+
+
+def test_ctrl_c_inside_the_solver_interrupts_the_sdp(planted, monkeypatch):
+    monkeypatch.setattr(scs.SCS, "solve", lambda _: {"info": {"status_val": -5}})
+    with pytest.raises(KeyboardInterrupt):
+        ensemble.consensus(planted(20)[0], "sdp", n_clusters=2)
+
+
+def test_an_unsolved_sdp_is_not_rounded(planted, monkeypatch):
+    monkeypatch.setattr(factors, "_SOLVER_STEPS", 1)
+    with pytest.raises(InputError, match="did not reach tolerance=1e-09; raise it"):
+        ensemble.consensus(planted(20, noise=0.8)[0], "sdp", n_clusters=2, tolerance=1e-9)
 
 
 def test_hgpa_and_mcla_on_the_example_of_strehl_and_ghosh():

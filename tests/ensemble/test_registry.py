@@ -1,5 +1,4 @@
 import doctest
-import importlib
 import sys
 
 import pytest
@@ -77,8 +76,9 @@ def test_its_signature_and_its_result_are_checked(other_package, method, given, 
         ensemble.consensus(PARTITIONS, method, **given)
 
 
-def test_every_public_name_loads_and_its_examples_run():
-    homes = {getattr(ensemble, name).__module__ for name in ensemble.__all__}
-    results = [doctest.testmod(importlib.import_module(home)) for home in sorted(homes)]
-    assert sum(result.attempted for result in results) >= 7
-    assert not any(result.failed for result in results)
+@pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning")
+@pytest.mark.parametrize("name", ensemble.__all__)
+def test_every_public_name_has_an_example_that_runs(name):
+    (example, *_) = doctest.DocTestFinder().find(getattr(ensemble, name), name)
+    result = doctest.DocTestRunner().run(example)
+    assert result.attempted and not result.failed

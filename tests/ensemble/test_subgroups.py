@@ -1,0 +1,69 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fibseg import FibsegWarning, InputError, ensemble
+
+pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
+
+GROUP = np.repeat([0, 1, 2], [25, 20, 15])
+NOISE = np.random.default_rng(0).normal(size=(60, 6))
+X = NOISE + 5 * np.eye(3).repeat(2, axis=1)[GROUP]
+QUICK = {"generation": {"n_partitions": 10}}
+
+
+def test_stability_equals_its_definition(planted):
+    partitions, truth, _ = planted(30, 6, noise=0.4, missing=0.1)
+    weights = np.arange(1.0, 7)
+    for row, value in enumerate(ensemble.stability(partitions, truth, weights=weights)):
+        seen = partitions[row] >= 0
+        others = np.arange(30) != row
+        shares = [(truth[(p == p[row]) & others] == truth[row]).mean() for p in partitions.T[seen]]
+        assert value == pytest.approx(np.average(shares, weights=weights[seen]))
+
+
+def test_clear_subgroups_are_found_and_an_object_between_two_is_least_stable():
+    between = (X[GROUP == 0].mean(axis=0) + X[GROUP == 1].mean(axis=0)) / 2
+    found = ensemble.find_subgroups(np.r_[X, [between]])
+    assert np.array_equal(found.labels[:-1], GROUP) and found.p_value <= 0.05
+    assert found.stability[-1] < 0.8 < found.stability[:-1].min()
+
+
+@pytest.mark.parametrize(
+    "table",
+    [NOISE, NOISE + 2 * NOISE[:, :1], np.exp(NOISE + NOISE[:, :1])],
+    ids=["independent", "correlated", "skewed"],
+)
+def test_one_cloud_is_said_to_have_no_subgroups(table):
+    with pytest.warns(FibsegWarning, match="no stronger than in shuffled data"):
+        assert ensemble.find_subgroups(table, 3, method="eac-al", **QUICK).p_value > 0.05
+
+
+def test_partitions_with_nothing_in_common(planted):
+    assert ensemble.agreement_p_value(planted(noise=1)[0]) > 0.05
+    assert ensemble.agreement_p_value(planted(noise=0.6, missing=0.1)[0]) <= 0.05
+
+
+def test_empty_cells_are_refused_left_out_or_filled():
+    holed = X.copy()
+    holed[[3, 30], [0, 2]] = np.nan
+    with pytest.raises(InputError, match=r"X\[3, 0\] is empty; pass missing="):
+        ensemble.find_subgroups(holed, 3)
+    with pytest.raises(InputError, match="object 3 has a link"), pytest.warns(FibsegWarning):
+        ensemble.find_subgroups(holed, 3, missing="drop", must_link=[(3, 4)])
+    with pytest.warns(FibsegWarning, match="2 of 60 objects were left out"):
+        dropped = ensemble.find_subgroups(holed, 3, missing="drop", must_link=[(4, 59)], **QUICK)
+    without = ensemble.find_subgroups(np.delete(X, [3, 30], 0), 3, must_link=[(3, 57)], **QUICK)
+    assert np.array_equal(np.delete(dropped.labels, [3, 30]), without.labels)
+    assert (dropped.labels[[3, 30]] == -1).all() and np.isnan(dropped.stability[[3, 30]]).all()
+    with pytest.warns(FibsegWarning, match="filled .* 2 in all"):
+        filled = ensemble.find_subgroups(holed, 3, missing="fill", **QUICK)
+    assert np.array_equal(filled.labels, GROUP)
+    assert np.flatnonzero(filled.filled).tolist() == [3, 30]
+
+
+def test_a_data_frame_keeps_its_identifiers_out_of_the_clustering():
+    frame = pd.DataFrame(X).add_prefix("fa_").assign(SubjectID=np.arange(60) % 7 * 1000)
+    found, bare = (ensemble.find_subgroups(table, 3, **QUICK) for table in (frame, X))
+    assert np.array_equal(found.partitions, bare.partitions)
+    assert np.array_equal(found.identifiers["SubjectID"], frame["SubjectID"])
