@@ -26,9 +26,10 @@ def as_partitions(partitions: ArrayLike) -> np.ndarray:
             "partitions must be a table with one object a row and one partition a column, "
             f"not of shape {values.shape}"
         )
-    table = np.empty(values.shape, np.int32)
-    for column in range(values.shape[1]):
-        table[:, column] = _numbered(values[:, column].copy(), f"partition {column}")
+    columns = np.empty(values.shape[::-1], np.int32)
+    for number, labels in enumerate(values.T):
+        columns[number] = _numbered(labels.copy(), f"partition {number}")
+    table = np.ascontiguousarray(columns.T)
     if (table == MISSING).all():
         raise InputError("every label in the partitions is missing")
     return table

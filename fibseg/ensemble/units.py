@@ -313,7 +313,9 @@ def distinct_rows(partitions: np.ndarray) -> np.ndarray:
         width = int(labels.max()) + 2
         if kinds * width >= 2**62:
             keys, kinds = np.unique(keys, return_inverse=True)[1], len(keys)
-        keys, kinds = keys * width + labels + 1, kinds * width
+        keys *= width
+        keys += labels + 1
+        kinds *= width
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return renumber(first[inverse])
 
