@@ -1,18 +1,18 @@
 """VTK's actors for fibers, planes and marks."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyvista as pv
-from skimage.measure import marching_cubes
 from vtkmodules.vtkRenderingAnnotation import vtkAnnotatedCubeActor
 from vtkmodules.vtkRenderingCore import vtkCoordinate, vtkProp, vtkTextActor
 
-from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
 from fibseg.render.anatomy import cut, to_bytes
 from fibseg.render.marks import Body, Path3D
 from fibseg.render.strands import Strands
+from fibseg.render.surfaces import cage_of, mesh_of
+from fibseg.render.upright import turned
 
 BACKGROUND = "#0b0d11"
 FRONT_DEPTH = 0.02  # marks in front of all else are squeezed into this share of the depth range
@@ -28,6 +28,11 @@ _IN_FRONT = """
   //VTK::PositionVC::Impl
   gl_Position.z = (gl_Position.z + gl_Position.w + {back}) * {share} - gl_Position.w;
 """
+# Glass is clear where it faces the eye, so that only its rim shows.
+_GLASS = """
+  //VTK::Light::Impl
+  gl_FragData[0].a *= 0.06 + pow(1.0 - abs(normalVCVSOutput.z), 2.5);
+"""
 
 
 class FiberActor:
@@ -35,8 +40,7 @@ class FiberActor:
 
     def __init__(self, strands: Strands) -> None:
         self.strands = strands
-        self.shown = np.ones(len(strands.numbers), bool)
-        self.style: tuple[bool, float] | None = None
+        self._style: tuple[bool, float, bool] | None = None
         self.mesh = pv.PolyData()
         self.mesh.points = strands.points
         order: np.ndarray = np.arange(len(strands.points))
@@ -52,26 +56,29 @@ class FiberActor:
     def paint(self, rgba: np.ndarray) -> None:
         colors: np.ndarray = self.mesh.point_data["rgba"]
         colors[:] = rgba
-        self.shown = rgba[self.strands.offsets[:-1], 3] > 0
 
-    def set_style(self, *, tubes: bool, scale: float) -> None:
-        self.style = tubes, scale
+    def set_style(self, *, tubes: bool, width: float, in_front: bool) -> None:
+        if self._style == (tubes, width, in_front):
+            return
+        self._style = tubes, width, in_front
         self.actor.prop.render_lines_as_tubes = tubes
-        self.actor.prop.line_width = (4.0 if tubes else 1.0) * scale
+        self.actor.prop.line_width = width
         shaders = self.actor.GetShaderProperty()
-        shaders.ClearAllFragmentShaderReplacements()
+        shaders.ClearAllShaderReplacements()
+        if in_front:
+            _bring_to_front(self.actor, back=1.0)
         if not tubes:
             shaders.AddFragmentShaderReplacement("//VTK::Normal::Impl", True, _LIT_LINES, False)
 
 
 def plane_actor(
-    volume: Volume, limits: tuple[float, float], axis: int, position: float
+    volume: Volume, limits: tuple[float, float], axis: int, position: float, turn: np.ndarray
 ) -> pv.Actor:
-    values, points = cut(volume, axis, position)
+    values, points = cut(turned(volume, turn), axis, position)
     pixels = np.empty((*values.shape[:2], 4), np.uint8)
     pixels[..., :3] = to_bytes(values, limits)
     pixels[..., 3] = 255 * (pixels[..., :3].max(axis=-1) > 4)  # air would hide the fibers
-    quad = pv.PolyData(points[[0, 0, -1, -1], [0, -1, -1, 0]], faces=[4, 0, 1, 2, 3])
+    quad = pv.PolyData(points[[0, 0, -1, -1], [0, -1, -1, 0]] @ turn, faces=[4, 0, 1, 2, 3])
     half = 0.5 / np.array(values.shape[1::-1])  # the corners are the centres of pixels
     quad.active_texture_coordinates = half + np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (
         1 - 2 * half
@@ -83,12 +90,28 @@ def plane_actor(
     return actor
 
 
-def body_actors(bodies: Iterable[Body]) -> list[vtkProp]:
-    return [
-        _actor(surface, color=body.color, opacity=body.opacity, ambient=0.25)
-        for body in bodies
-        if (surface := _surface(body.shape)).n_points
-    ]
+def body_actors(body: Body) -> list[vtkProp]:
+    if body.look == "cage":
+        if not len(ends := cage_of(body.shape)):
+            return []
+        wires = pv.line_segments_from_points(ends.reshape(-1, 3))
+        return [_actor(wires, color=body.color, lighting=False)]
+    points, faces, normals = mesh_of(body.shape)
+    if not len(faces):
+        return []
+    mesh = pv.PolyData.from_regular_faces(points, faces)
+    mesh.point_data.active_normals = normals
+    ambient = 0.9 if body.look == "glass" else 0.25 if body.opacity == 1 else 0.45
+    style = {"opacity": body.opacity, "ambient": ambient, "diffuse": 1.05 - ambient}
+    actor = _actor(mesh, color=body.color, culling="back", **style)
+    if body.colors is not None:
+        mesh.point_data["rgb"] = body.colors
+        actor.mapper.SetScalarVisibility(True)
+        actor.mapper.SetColorModeToDirectScalars()
+    if body.look == "glass":
+        shaders = actor.GetShaderProperty()
+        shaders.AddFragmentShaderReplacement("//VTK::Light::Impl", True, _GLASS, False)
+    return [actor]
 
 
 def path_actors(paths: Sequence[Path3D], scale: float, text_scale: float) -> list[vtkProp]:
@@ -104,9 +127,7 @@ def path_actors(paths: Sequence[Path3D], scale: float, text_scale: float) -> lis
         for shade, rim, back in (("black", 3, 0.02), (color, 0, 0.0)):  # a rim sets it off
             sizes = {"line_width": (3 + rim) * scale, "point_size": (8 + rim) * scale}
             actor = _actor(mesh, color=shade, lighting=False, **sizes)
-            code = _IN_FRONT.format(back=back, share=FRONT_DEPTH)
-            shaders = actor.GetShaderProperty()
-            shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, code, False)
+            _bring_to_front(actor, back)
             actors.append(actor)
     return actors + [_label(path, text_scale) for path in paths if path.label]
 
@@ -158,17 +179,10 @@ def _label(path: Path3D, scale: float) -> vtkTextActor:
     return label
 
 
-def _surface(shape: Sphere | Volume) -> pv.PolyData:
-    if isinstance(shape, Sphere):
-        return pv.Sphere(radius=shape.radius, center=shape.center)
-    inside = np.argwhere(shape.data)
-    if not len(inside):
-        return pv.PolyData()
-    low, high = inside.min(axis=0), inside.max(axis=0) + 1
-    block = shape.data[low[0] : high[0], low[1] : high[1], low[2] : high[2]] != 0
-    voxels, faces, *_ = marching_cubes(np.pad(block, 1).astype(np.float32), 0.5)
-    surface = pv.PolyData.from_regular_faces(shape.grid.to_world(voxels + low - 1), faces)
-    return surface.compute_normals(cell_normals=False)
+def _bring_to_front(actor: pv.Actor, back: float) -> None:
+    code = _IN_FRONT.format(back=back, share=FRONT_DEPTH)
+    shaders = actor.GetShaderProperty()
+    shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, code, False)
 
 
 def _actor(mesh: pv.PolyData, **style: object) -> pv.Actor:

@@ -50,3 +50,18 @@ def cut(volume: Volume, axis: int, position: float, *, order: int = 1) -> tuple[
 def to_bytes(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     scaled = (np.nan_to_num(values) - limits[0]) / (limits[1] - limits[0])
     return (np.clip(scaled, 0, 1) * 255).astype(np.uint8)
+
+
+def edges_of(volume: Volume) -> Volume:
+    """Return how sharply an image changes at each voxel, from 0 for little to 1 for much."""
+    brightness = np.sqrt(np.nan_to_num(volume.data.astype(np.float32)).clip(0))
+    edges = ndimage.gaussian_gradient_magnitude(brightness, 1.0 / volume.grid.voxel_size)
+    return Volume(((edges / window(edges)[1] - 0.25) / 0.45).clip(0, 1), volume.affine)
+
+
+def bright_points(volume: Volume, limits: tuple[float, float]) -> np.ndarray:
+    """Return a sample of the places where an image is not dark, or else its corners."""
+    stride = max(1, round(4 / volume.grid.voxel_size.min()))
+    bright = to_bytes(volume.data[::stride, ::stride, ::stride], limits) > 25
+    voxels = stride * np.argwhere(bright.reshape(*bright.shape[:3], -1).any(axis=-1))
+    return volume.grid.to_world(voxels) if len(voxels) > 50 else corners(volume.grid)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from fibseg.render.upright import AS_SCANNED
+
 # The direction from the brain to the eye, and the direction that points up on the screen.
 VIEWS = {
     "left": ((-1, 0, 0), (0, 0, 1)),
@@ -35,8 +37,9 @@ class Camera:
     half_height: float = 100.0  # millimetres
 
     @classmethod
-    def standard(cls, view: str) -> "Camera":
-        return cls(np.zeros(3), np.eye(3)).turned_to(*map(np.array, VIEWS[view]))
+    def standard(cls, view: str, turn: np.ndarray = AS_SCANNED) -> "Camera":
+        """Look from one of the `VIEWS` at a head whose axes are the rows of ``turn``."""
+        return cls(np.zeros(3), np.eye(3)).turned_to(*np.array(VIEWS[view]) @ turn)
 
     def turned_to(self, eye: np.ndarray, up: np.ndarray) -> "Camera":
         eye = eye / np.linalg.norm(eye)
@@ -55,11 +58,16 @@ class Camera:
         half_height = max(height, width / aspect, at_least)
         return Camera((low + high) / 2 @ self.axes, self.axes, float(half_height))
 
-    def facing(self, points: np.ndarray) -> "Camera":
-        """Turn to the standard view, of three, in which these points spread most."""
-        thinnest = int(np.argmin(points.std(axis=0)))
-        side = "left" if points[:, 0].mean() < self.focus[0] else "right"
-        return replace(self, axes=Camera.standard((side, "front", "top")[thinnest]).axes)
+    def facing(self, points: np.ndarray, middle: np.ndarray, turn: np.ndarray) -> "Camera":
+        """Turn to the standard view in which these points spread most, on their side of a head."""
+        thinnest = int(np.argmin((points @ turn.T).std(axis=0)))
+        side = "left" if (points.mean(axis=0) - middle) @ turn[0] < 0 else "right"
+        return replace(self, axes=Camera.standard((side, "front", "top")[thinnest], turn).axes)
+
+    def letters(self, turn: np.ndarray, *, sides_known: bool) -> tuple[str, ...]:
+        """Name the sides of the head that lie at the view's left, right, top and bottom."""
+        right, up, _ = self.axes @ turn.T
+        return tuple(side_letters(d, sides_known=sides_known) for d in (-right, right, up, -up))
 
     def orbited(self, right: float, up: float) -> "Camera":
         """Turn the scene by degrees, as if its near side were dragged that way."""

@@ -1,43 +1,61 @@
 """Things that can be marked in the scene, as plain values in RAS+ millimetres."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
 
+LESION_COLOR = "#ff3b6b"
+# Regions are pale cages of wire, so that none is taken for a lesion or for a tract.
 ROLE_COLORS = {
-    "through": "#35d07f",
-    "not-through": "#ff9f1c",
-    "ends-in": "#4cc9f0",
-    "lesion": "#ff3355",
+    "through": "#ffffff",
+    "not-through": "#ffe0c0",
+    "ends-in": "#cfeeff",
+    "lesion": LESION_COLOR,
     "off": "#8a8f98",
 }
-LESION_SURFACE = "#f5ecd7"  # ivory, which no bundle has; on a grey slice, red shows better
+
+
+class Field(Volume):
+    """A smooth image that stands for the shape in which it is above 0.5."""
+
+
+Shape = Sphere | Volume
 
 
 @dataclass(frozen=True, eq=False)
 class Body:
-    """A sphere or the surface of a mask."""
+    """A sphere, a mask or a `Field`, as a surface in 3D and as an outline on a slice.
 
-    shape: Sphere | Volume
+    A ``glass`` body is clear but for its rim, and a ``cage`` is drawn as rings of wire.
+    ``colors`` gives each point of the body's mesh its own RGB.
+    """
+
+    shape: Shape
     color: str = "#ffffff"
     opacity: float = 0.45
-    outline: str | None = None  # its colour on a slice, if that differs
+    look: Literal["solid", "glass", "cage"] = "solid"
+    label: str = ""
+    dashed: bool = False
+    colors: np.ndarray | None = None
 
     @classmethod
     def of(cls, region: Region) -> "Body":
         if region.role == "lesion":
-            return cls(region.shape, LESION_SURFACE, 0.9, ROLE_COLORS["lesion"])
-        return cls(region.shape, ROLE_COLORS[region.role], 0.4)
+            return cls(region.shape, LESION_COLOR, 0.55)
+        label = f"{region.name} ({region.role.replace('-', ' ')})".strip()
+        return cls(region.shape, ROLE_COLORS[region.role], 1, "cage", label, dashed=True)
 
     @property
     def extent(self) -> np.ndarray:
         """Points that span the body."""
         if isinstance(self.shape, Sphere):
             return self.shape.center + self.shape.radius * np.vstack([np.eye(3), -np.eye(3)])
-        return self.shape.grid.to_world(np.argwhere(self.shape.data))
+        inside = self.shape.data > 0.5 if isinstance(self.shape, Field) else self.shape.data
+        return self.shape.grid.to_world(np.argwhere(inside))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """The 3D scene: drawn off screen, for the app's view and for pictures alike."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyvista as pv
@@ -13,19 +13,15 @@ from fibseg.render import _actors
 from fibseg.render.anatomy import window
 from fibseg.render.camera import Camera, side_letters
 from fibseg.render.marks import Body, Mark, Path3D
-from fibseg.render.strands import Strands
+from fibseg.render.strands import Drawn, Strands
+from fibseg.render.upright import AS_SCANNED
 
 BACKGROUND = _actors.BACKGROUND
 
 _LETTER_COLOR = "#e8d98a"
-_PICK_PIXELS = 6
-_PICK_TRIES = 24
+_TUBE_PIXELS = 4.0
+_MESHES_KEPT = 6
 _DEPTH_MM = 500.0  # drawn on either side of the focus
-
-
-class Hit(NamedTuple):
-    point: np.ndarray
-    fiber: int | None
 
 
 class Scene:
@@ -38,6 +34,7 @@ class Scene:
         self.size = size
         self.camera = Camera.standard("left")
         self.sides_known = True
+        self.turn = AS_SCANNED  # the axes of the head, by which sides are named and planes are cut
         self.tubes = False
         self.scale, self._text_scale = scale, text_scale
         self._plotter = pv.Plotter(off_screen=True, window_size=list(size), lighting="none")
@@ -48,41 +45,65 @@ class Scene:
         self._window.SetMultiSamples(0)  # else the depth of a pixel is not that of one fiber
         self._renderer = self._plotter.renderer
         self._meshes: dict[Strands, _actors.FiberActor] = {}
-        self._fibers: _actors.FiberActor | None = None
+        self._drawn: list[Drawn] = []
+        self._bodies: dict[str, dict[Body, list[vtkProp]]] = {}
         self._groups: dict[str, list[vtkProp]] = {}
         self._paths: dict[str, list[Path3D]] = {}
         self._anatomy: tuple[Volume, tuple[float, float]] | None = None
         self._add_orientation()
 
     def show_fibers(self, strands: Strands | None, rgba: np.ndarray | None = None) -> None:
-        """Draw these strands in these colours. The last few meshes are kept for reuse."""
-        self._fibers = None
-        if strands is not None and rgba is not None and len(strands.numbers):
-            self._fibers = self._meshes.pop(strands, None) or _actors.FiberActor(strands)
-            self._meshes = dict([*self._meshes.items()][-2:]) | {strands: self._fibers}
-            self._fibers.paint(rgba)
-        self._replace("fibers", [self._fibers.actor] if self._fibers else [])
+        """Draw these strands in these colours, and no others."""
+        self.show_layers([] if strands is None or rgba is None else [Drawn(strands, rgba)])
+
+    def show_layers(self, layers: Iterable[Drawn]) -> None:
+        """Draw several sets of strands. Only the first can be tubes."""
+        painted = {drawn.strands: drawn.rgba for drawn in self._drawn}
+        self._drawn = [drawn for drawn in layers if len(drawn.strands.numbers)]
+        for strands, rgba, *_ in self._drawn:
+            self._meshes[strands] = self._meshes.pop(strands, None) or _actors.FiberActor(strands)
+            if painted.get(strands) is not rgba:
+                self._meshes[strands].paint(rgba)
+        self._meshes = dict([*self._meshes.items()][-max(_MESHES_KEPT, len(self._drawn)) :])
+        self._replace("fibers", [self._meshes[drawn.strands].actor for drawn in self._drawn])
 
     def show_planes(
-        self, volume: Volume | None, positions: Mapping[int, float], *, shift: float = 0.0
+        self,
+        volume: Volume | None,
+        positions: Mapping[int, float],
+        *,
+        shift: float = 0.0,
+        limits: tuple[float, float] | None = None,
     ) -> None:
-        """Cut the image across world axes (0 for x), each at a position in millimetres.
+        """Cut the image across axes of `turn` (0 for x), each at a position in millimetres.
 
-        ``shift`` draws each plane that far along its axis from where it was cut.
+        ``shift`` draws each plane that far along its axis from where it was cut, and ``limits``
+        are the values of black and white.
         """
-        planes = []
+        planes: list[vtkProp] = []
         if volume is not None and positions:
-            if self._anatomy is None or self._anatomy[0] is not volume:
-                self._anatomy = volume, window(volume.data)
-            planes = [_actors.plane_actor(*self._anatomy, *place) for place in positions.items()]
-            for plane, axis in zip(planes, positions, strict=True):
-                plane.position = shift * np.eye(3)[axis]
-        self._replace("planes", list(planes))
+            if limits is None:
+                if self._anatomy is None or self._anatomy[0] is not volume:
+                    self._anatomy = volume, window(volume.data)
+                limits = self._anatomy[1]
+            for axis, position in positions.items():
+                plane = _actors.plane_actor(volume, limits, axis, position, self.turn)
+                plane.position = shift * self.turn[axis]
+                planes.append(plane)
+        self._replace("planes", planes)
+
+    def set_visible(self, key: str, visible: bool) -> None:
+        """Hide or show the bodies among the marks of a key, and keep them ready."""
+        for actor in self._groups.get(f"bodies {key}", ()):
+            actor.SetVisibility(visible)
 
     def show_marks(self, key: str, marks: Iterable[Mark]) -> None:
         marks = tuple(marks)
         self._paths[key] = [mark for mark in marks if isinstance(mark, Path3D)]
-        self._replace(f"bodies {key}", _actors.body_actors(m for m in marks if isinstance(m, Body)))
+        known = self._bodies.get(key, {})
+        bodies = {m: known.get(m) or _actors.body_actors(m) for m in marks if isinstance(m, Body)}
+        self._bodies[key] = bodies
+        self._replace(f"bodies {key}", [actor for actors in bodies.values() for actor in actors])
         self._show_paths(key)
 
     def set_scale(self, scale: float) -> None:
@@ -99,25 +120,26 @@ class Scene:
         width, height = self.size
         if tuple(self._window.GetSize()) != self.size:
             self._window.SetSize(width, height)
-        if self._fibers and self._fibers.style != (self.tubes, self.scale):
-            self._fibers.set_style(tubes=self.tubes, scale=self.scale)
+        for number, (strands, _, thickness, in_front) in enumerate(self._drawn):
+            tubes = self.tubes and number == 0
+            thickness = self.scale * (_TUBE_PIXELS if tubes else thickness)
+            self._meshes[strands].set_style(tubes=tubes, width=thickness, in_front=in_front)
         self._aim()
         self._window.Render()
         pixels = vtkUnsignedCharArray()
         self._window.GetPixelData(0, 0, width - 1, height - 1, 1, pixels, 0)
         return np.array(pv.convert_array(pixels).reshape(height, width, 3)[::-1], order="C")
 
-    def pick(self, x: float, y: float) -> Hit | None:
-        """Return what the last `render` shows at a pixel, or else the nearest fiber beside it."""
-        pixel_mm = 2 * self.camera.half_height / self.size[1]
-        tolerance = (3.5 if self.tubes else 1.5) * self.scale * pixel_mm + 0.05
-        points, on_plane = self._points_around(x, y)
-        if self._fibers is not None:
-            for point in points[~on_plane][:_PICK_TRIES]:
-                near = self._fibers.strands.nearest(point, self._fibers.shown)
-                if near is not None and near[1] <= tolerance:
-                    return Hit(point, near[0])
-        return Hit(points[0], None) if len(points) else None
+    def point_at(self, x: float, y: float) -> np.ndarray | None:
+        """Return the point of the opaque thing that the last `render` shows at a pixel."""
+        width, height = self.size
+        column, row = np.clip([int(x), height - 1 - int(y)], 0, [width - 1, height - 1])
+        buffer = vtkFloatArray()
+        self._window.GetZbufferData(column, row, column, row, buffer)
+        if not 2 * _actors.FRONT_DEPTH < (depth := buffer.GetValue(0)) < 1:
+            return None
+        pixel = np.array([int(x) + 0.5, int(y) + 0.5, _DEPTH_MM * (1 - 2 * depth)])
+        return self.camera.from_pixels(pixel, self.size)
 
     def release(self) -> None:
         """Let go of the OpenGL context, so that another library can use its own."""
@@ -130,33 +152,14 @@ class Scene:
         scales = self.scale, self.scale * self._text_scale
         self._replace(f"paths {key}", _actors.path_actors(self._paths[key], *scales))
 
-    def _points_around(self, x: float, y: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return what is drawn around a pixel, the nearest first, and which lies on a plane."""
-        width, height = self.size
-        reach = round(_PICK_PIXELS * self.scale)
-        left, right = np.clip([int(x) - reach, int(x) + reach], 0, width - 1)
-        top, bottom = np.clip([int(y) - reach, int(y) + reach], 0, height - 1)
-        buffer = vtkFloatArray()
-        self._window.GetZbufferData(left, height - 1 - bottom, right, height - 1 - top, buffer)
-        depth = pv.convert_array(buffer).astype(float)
-        depth[depth < _actors.FRONT_DEPTH] /= _actors.FRONT_DEPTH
-        rows, columns = np.mgrid[bottom : top - 1 : -1, left : right + 1].reshape(2, -1) + 0.5
-        pixels = np.stack([columns, rows, _DEPTH_MM * (1 - 2 * depth)], axis=1)[depth < 1]
-        pixels = pixels[np.argsort(np.hypot(pixels[:, 0] - x, pixels[:, 1] - y), kind="stable")]
-        points = self.camera.from_pixels(pixels, self.size)
-        on_plane = np.zeros(len(points), bool)
-        for plane in self._groups.get("planes", ()):
-            low, high = np.reshape(plane.GetBounds(), (3, 2)).T
-            axis = np.argmin(high - low)
-            on_plane |= np.abs(points[:, axis] - low[axis]) < 0.02
-        return points, on_plane
-
     def _replace(self, key: str, actors: list[vtkProp]) -> None:
         old = self._groups.get(key, [])
         if [*map(id, old)] == [*map(id, actors)]:
             return
+        staying = set(map(id, actors))  # an actor that is removed loses its buffers
         for actor in old:
-            self._renderer.RemoveViewProp(actor)
+            if id(actor) not in staying:
+                self._renderer.RemoveViewProp(actor)
         for actor in actors:
             self._renderer.AddViewProp(actor)
         self._groups[key] = actors
@@ -173,27 +176,28 @@ class Scene:
 
     def _aim(self) -> None:
         width, height = self.size
-        right, up, eye = self.camera.axes
-        for renderer, focus, half_height, depth in (
-            (self._renderer, self.camera.focus, self.camera.half_height, _DEPTH_MM),
-            (self._corner, np.zeros(3), 0.95, 1.0),
+        cube = Camera(np.zeros(3), self.camera.axes @ self.turn.T, 0.95)
+        for renderer, view, depth in (
+            (self._renderer, self.camera, _DEPTH_MM),
+            (self._corner, cube, 1.0),
         ):
             camera = renderer.GetActiveCamera()
             camera.ParallelProjectionOn()
-            camera.SetFocalPoint(*focus)
-            camera.SetPosition(*(focus + 2 * depth * eye))
-            camera.SetViewUp(*up)
-            camera.SetParallelScale(half_height)
+            camera.SetFocalPoint(*view.focus)
+            camera.SetPosition(*(view.focus + 2 * depth * view.axes[2]))
+            camera.SetViewUp(*view.axes[1])
+            camera.SetParallelScale(view.half_height)
             camera.SetClippingRange(depth, 3 * depth)
-        corner = 76 * self.scale
+        corner = min(76 * self.scale, height / 5)
         self._corner.SetViewport(0, 0, min(corner / width, 1), min(corner / height, 1))
         font = 17 * self.scale * self._text_scale
         gap = 0.5 * font + 10 * self.scale
         places = ((gap, height / 2), (width - gap, height / 2), (width / 2, height - gap))
-        for letter, place, direction in zip(
-            self._letters, (*places, (width / 2, gap)), (-right, right, up, -up), strict=True
+        sides = self.camera.letters(self.turn, sides_known=self.sides_known)
+        for letter, place, side in zip(
+            self._letters, (*places, (width / 2, gap)), sides, strict=True
         ):
-            letter.SetInput(side_letters(direction, sides_known=self.sides_known))
+            letter.SetInput(side)
             letter.SetPosition(*place)
             letter.GetTextProperty().SetFontSize(round(font))
         for name, direction in zip("XYZ", np.eye(3), strict=True):

@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 import numpy as np
-from skimage.measure import find_contours
 
-from fibseg.data.regions import Sphere
-from fibseg.render.anatomy import cut
+from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Mark
+from fibseg.render.slicing import outlines
 from fibseg.render.strands import Strands, rgb
 
 Lines = tuple[np.ndarray, np.ndarray]  # (n, 2, 3) end points, and (n, 3) RGB
@@ -30,17 +29,14 @@ def fiber_lines(
 def mark_lines(marks: Iterable[Mark], axis: int, position: float, reach: float) -> Lines:
     """Return the outlines of bodies in a plane, and the parts of paths near it."""
     lines, colors = [np.zeros((0, 2, 3))], [np.zeros((0, 3), np.uint8)]
+    plane = Camera(position * np.eye(3)[axis], np.roll(np.eye(3), 2 - axis, axis=0))
     for mark in marks:
-        if isinstance(mark, Body):
-            paths, color = _outlines(mark, axis, position), mark.outline or mark.color
-        else:
-            paths, color = [mark.points], mark.color
-        for points in paths:
+        for points in outlines(mark.shape, plane) if isinstance(mark, Body) else [mark.points]:
             ends = np.stack([points[:-1], points[1:]], axis=1)
             height = ends[..., axis] - position
             near = (height.min(axis=1) < reach) & (height.max(axis=1) > -reach)
             lines.append(_flattened(ends[near], axis, position, reach))
-            colors.append(np.tile(rgb(color), (near.sum(), 1)))
+            colors.append(np.tile(rgb(mark.color), (near.sum(), 1)))
     return np.concatenate(lines), np.concatenate(colors)
 
 
@@ -55,18 +51,3 @@ def _flattened(ends: np.ndarray, axis: int, position: float, reach: float) -> np
     dot = np.outer([-0.5, 0.5], np.eye(3)[axis - 1]) * _SHORTEST_MM
     flat[short] = flat[short].mean(axis=1, keepdims=True) + dot
     return flat
-
-
-def _outlines(body: Body, axis: int, position: float) -> list[np.ndarray]:
-    if isinstance(body.shape, Sphere):
-        center = np.array(body.shape.center, float)
-        squared = body.shape.radius**2 - (position - center[axis]) ** 2
-        if squared <= 0:
-            return []
-        center[axis] = position
-        angles = np.linspace(0, 2 * np.pi, int(np.clip(8 * np.sqrt(squared), 6, 60)))
-        circle = np.stack([np.cos(angles), np.sin(angles)], axis=1)
-        return [center + np.sqrt(squared) * circle @ np.delete(np.eye(3), axis, axis=0)]
-    values, points = cut(body.shape, axis, position, order=0)
-    steps = np.array([points[1, 0], points[0, 1]]) - points[0, 0]
-    return [points[0, 0] + line @ steps for line in find_contours(values[..., 0] != 0, 0.5)]

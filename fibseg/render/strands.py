@@ -1,8 +1,8 @@
 """The fibers that are drawn: a fair sample, thinned to short straight pieces, and their colours."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fibseg.data.fibers import Fibers, offsets_of
 
 MAX_DRAWN = 12_000
 OUTLIER_COLOR = "#7b8088"
-CONFIDENCE_COLORS = ("#ff3b30", "#ffd60a", "#2f7fe0")  # at 0, 0.5 and 1
+CONFIDENCE_COLORS = {0.0: "#ff3b30", 0.5: "#ffd60a", 1.0: "#2f7fe0"}
 
 _PIECE_MM = 3.5
 _LEAST_PER_BUNDLE = 40
@@ -78,22 +78,19 @@ class Strands:
             rgba[:, :3] = np.abs(self.tangents) * 255
         return rgba
 
-    def nearest(self, point: np.ndarray, shown: np.ndarray) -> tuple[int, float] | None:
-        """Return the number of the shown fiber that passes nearest to a point, and how near."""
-        pieces = self.pieces[shown[self.owner[self.pieces]]]
-        if not len(pieces):
-            return None
-        start = self.points[pieces] - point.astype(np.float32)
-        step = self.points[pieces + 1] - self.points[pieces]
-        along = -np.einsum("ij,ij->i", start, step) / (np.einsum("ij,ij->i", step, step) + 1e-12)
-        gaps = np.linalg.norm(start + np.clip(along, 0, 1)[:, None] * step, axis=1)
-        best = int(np.argmin(gaps))
-        return int(self.numbers[self.owner[pieces[best]]]), float(gaps[best])
-
     @cached_property
     def _shades(self) -> np.ndarray:
         """Fibers of one colour differ a little in brightness, or they would look like a wall."""
         return 1 - 0.3 * (self.numbers[:, None] * 0.6180339887 % 1)
+
+
+class Drawn(NamedTuple):
+    """Strands with RGBA for each point, and the width of their lines in pixels."""
+
+    strands: Strands
+    rgba: np.ndarray
+    width: float = 1.0
+    in_front: bool = False
 
 
 def rgb(color: str) -> np.ndarray:
@@ -106,7 +103,8 @@ def bundle_colors(labels: np.ndarray, bundles: Iterable[Colored]) -> np.ndarray:
     return np.array([*table, rgb(OUTLIER_COLOR)])[labels]
 
 
-def confidence_colors(confidence: np.ndarray) -> np.ndarray:
-    stops = np.array([rgb(color) for color in CONFIDENCE_COLORS])
-    channels = [np.interp(confidence, (0, 0.5, 1), stop) for stop in stops.T]
+def ramp(values: np.ndarray, colors: Mapping[float, str]) -> np.ndarray:
+    """Return RGB for each value, blended from the colours of the rising values given."""
+    stops = np.array([rgb(color) for color in colors.values()])
+    channels = [np.interp(values, list(colors), stop) for stop in stops.T]
     return np.stack(channels, axis=1).astype(np.uint8)

@@ -1,0 +1,123 @@
+"""Slices at any angle. A slice is the plane through a camera's focus, as that camera sees it."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+from skimage import measure
+
+from fibseg.data.regions import Sphere
+from fibseg.data.volume import Grid, Volume
+from fibseg.render.anatomy import corners
+from fibseg.render.camera import Camera
+from fibseg.render.marks import Field, Shape
+from fibseg.render.strands import Strands
+
+REACH_MM = 1.25  # fibers this near to a slice are drawn on it
+
+# By the axis that is cut: the side from which a neurologist and a radiologist look at the slice.
+_SEEN_FROM = (("left", "left"), ("back", "front"), ("top", "bottom"))
+_MOST_SAMPLES = 500  # along one side of an outlined shape
+
+
+def slice_axes(axis: int, turn: np.ndarray, *, radiological: bool) -> np.ndarray:
+    """Return screen right, screen up and the direction to the eye, for a slice across an axis."""
+    return Camera.standard(_SEEN_FROM[axis][radiological], turn).axes
+
+
+def through(camera: Camera, point: np.ndarray) -> Camera:
+    """Move a camera along its line of sight, until its slice holds this point."""
+    eye = camera.axes[2]
+    return replace(camera, focus=camera.focus + (point - camera.focus) @ eye * eye)
+
+
+def spacing(grid: Grid, direction: np.ndarray) -> float:
+    """Return the millimetres from one layer of voxels to the next, in a direction."""
+    return float(1 / np.linalg.norm(np.linalg.solve(grid.affine[:3, :3], direction)))
+
+
+def sampled(
+    volume: Volume, origin: np.ndarray, steps: np.ndarray, shape: tuple[int, int], order: int = 1
+) -> np.ndarray:
+    """Return (rows, columns, channels) of the values at ``origin + (row, column) @ steps``."""
+    matrix = np.zeros((3, 3))
+    matrix[:, 1:] = np.linalg.solve(volume.affine[:3, :3], steps.T)
+    channels = [volume.data] if volume.data.ndim == 3 else np.moveaxis(volume.data, -1, 0)[:3]
+    offset = volume.grid.to_voxels(origin)
+    values = [
+        ndimage.affine_transform(
+            channel, matrix, offset, (1, *shape), np.float32, order, mode="grid-constant"
+        )[0]
+        for channel in channels
+    ]
+    return np.nan_to_num(np.stack(values, axis=-1), copy=False)
+
+
+def slice_values(volume: Volume, camera: Camera, size: tuple[int, int]) -> np.ndarray:
+    """Return what a view of this size shows of an image, in no more samples than its voxels need.
+
+    The rows run from the top, and the samples are spread evenly over the whole view.
+    """
+    pixel_mm = 2 * camera.half_height / size[1]
+    coarseness = max(1.0, 0.7 * volume.grid.voxel_size.min() / pixel_mm)
+    columns, rows = (max(2, round(length / coarseness)) for length in size)
+    across, down = size[0] / columns, size[1] / rows
+    origin = camera.from_pixels(np.array([across / 2, down / 2, 0]), size)
+    steps = pixel_mm * np.array([-down * camera.axes[1], across * camera.axes[0]])
+    return sampled(volume, origin, steps, (rows, columns))
+
+
+def outlines(shape: Shape, camera: Camera) -> list[np.ndarray]:
+    """Return the closed lines in which a slice cuts a shape. Those of a mask follow its voxels."""
+    if isinstance(shape, Sphere):
+        height = (shape.center - camera.focus) @ camera.axes[2]
+        if (squared := shape.radius**2 - height**2) <= 0:
+            return []
+        angles = np.linspace(0, 2 * np.pi, 49)
+        circle = np.stack([np.cos(angles), np.sin(angles)], axis=1) @ camera.axes[:2]
+        return [shape.center - height * camera.axes[2] + np.sqrt(squared) * circle]
+    box, rim = (corners(shape.grid) - camera.focus) @ camera.axes.T, shape.grid.voxel_size.sum()
+    low, high = box.min(axis=0) - rim, box.max(axis=0) + rim
+    if not low[2] < 0 < high[2]:
+        return []
+    smooth = isinstance(shape, Field)
+    step = shape.grid.voxel_size.min() / (1 if smooth else 3)
+    step = max(step, (high - low).max() / _MOST_SAMPLES)
+    origin, steps = camera.focus + low[:2] @ camera.axes[:2], step * camera.axes[:2]
+    rows, columns = ((high - low)[:2] / step).astype(int) + 2
+    values = sampled(shape, origin, steps, (rows, columns), order=int(smooth))[..., 0]
+    values = values if smooth else values != 0
+    if not (values > 0.5).any():
+        return []
+    return [origin + line @ steps for line in measure.find_contours(values, 0.5)]
+
+
+def crossings(strands: Strands, camera: Camera, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pieces of the shown strands near a slice, and the ends of their parts near it."""
+    eye = camera.axes[2].astype(np.float32)
+    height = strands.points @ eye - np.float32(camera.focus @ eye)
+    side = (height > REACH_MM).view(np.int8) - (height < -REACH_MM).view(np.int8)
+    pieces = np.flatnonzero(side[:-1] * side[1:] != 1)
+    pieces = pieces[strands.owner[pieces] == strands.owner[pieces + 1]]
+    pieces = pieces[shown[strands.owner[pieces]]]
+    start, rise = strands.points[pieces], height[pieces + 1] - height[pieces]
+    rise[np.abs(rise) < 1e-6] = 1e-6
+    along = np.clip((np.array([-REACH_MM, REACH_MM]) - height[pieces, None]) / rise[:, None], 0, 1)
+    step = strands.points[pieces + 1] - start
+    return pieces, start[:, None] + along[..., None] * step[:, None]
+
+
+def draw_lines(pixels: np.ndarray, ends: np.ndarray, colors: np.ndarray, width: int = 1) -> None:
+    """Draw many short lines into rows of RGBA, from (n, 2, 2) ends in pixels and (n, 4) colours."""
+    limits = np.array(pixels.shape[1::-1]) - width
+    seen = ((ends.max(axis=1) >= 0) & (ends.min(axis=1) <= limits)).all(axis=1)
+    ends, colors = ends[seen] - (width - 1) / 2, colors[seen]
+    step = ends[:, 1] - ends[:, 0]
+    counts = np.abs(step).max(axis=1, initial=0).clip(0, 2 * limits.max()).astype(int) + 2
+    line = np.repeat(np.arange(len(ends)), counts)
+    along = (np.arange(len(line)) - (np.cumsum(counts) - counts)[line]) / (counts[line] - 1)
+    places = np.floor(ends[line, 0] + along[:, None] * step[line]).astype(int)
+    inside = ((places >= 0) & (places <= limits)).all(axis=1)
+    (x, y), inks = places[inside].T, np.ascontiguousarray(colors).view(np.uint32)[line[inside], 0]
+    for right, down in np.ndindex(width, width):
+        pixels.view(np.uint32)[y + down, x + right, 0] = inks
