@@ -9,12 +9,11 @@ from vtkmodules.vtkRenderingCore import vtkCoordinate, vtkProp, vtkTextActor
 
 from fibseg.data.volume import Volume
 from fibseg.render.anatomy import cut, to_bytes
-from fibseg.render.marks import Body, Path3D
+from fibseg.render.marks import BACKGROUND, Body, Path3D
 from fibseg.render.strands import Strands
 from fibseg.render.surfaces import cage_of, mesh_of
 from fibseg.render.upright import turned
 
-BACKGROUND = "#0b0d11"
 FRONT_DEPTH = 0.02  # marks in front of all else are squeezed into this share of the depth range
 
 _DASH_MM = 3.0

@@ -12,11 +12,9 @@ from fibseg.data.volume import Volume
 from fibseg.render import _actors
 from fibseg.render.anatomy import window
 from fibseg.render.camera import Camera, side_letters
-from fibseg.render.marks import Body, Mark, Path3D
+from fibseg.render.marks import BACKGROUND, Body, Mark, Path3D
 from fibseg.render.strands import Drawn, Strands
 from fibseg.render.upright import AS_SCANNED
-
-BACKGROUND = _actors.BACKGROUND
 
 _LETTER_COLOR = "#e8d98a"
 _TUBE_PIXELS = 4.0
@@ -59,7 +57,7 @@ class Scene:
     def show_layers(self, layers: Iterable[Drawn]) -> None:
         """Draw several sets of strands. Only the first can be tubes."""
         painted = {drawn.strands: drawn.rgba for drawn in self._drawn}
-        self._drawn = [drawn for drawn in layers if len(drawn.strands.numbers)]
+        self._drawn = [drawn for drawn in layers if drawn.rgba[:, 3].any()]
         for strands, rgba, *_ in self._drawn:
             self._meshes[strands] = self._meshes.pop(strands, None) or _actors.FiberActor(strands)
             if painted.get(strands) is not rgba:

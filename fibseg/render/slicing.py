@@ -11,7 +11,7 @@ from fibseg.data.volume import Grid, Volume
 from fibseg.render.anatomy import corners
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Field, Shape
-from fibseg.render.strands import Strands
+from fibseg.render.strands import Drawn
 
 REACH_MM = 1.25  # fibers this near to a slice are drawn on it
 
@@ -92,19 +92,19 @@ def outlines(shape: Shape, camera: Camera) -> list[np.ndarray]:
     return [origin + line @ steps for line in measure.find_contours(values, 0.5)]
 
 
-def crossings(strands: Strands, camera: Camera, shown: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pieces of the shown strands near a slice, and the ends of their parts near it."""
-    eye = camera.axes[2].astype(np.float32)
-    height = strands.points @ eye - np.float32(camera.focus @ eye)
-    side = (height > REACH_MM).view(np.int8) - (height < -REACH_MM).view(np.int8)
-    pieces = np.flatnonzero(side[:-1] * side[1:] != 1)
-    pieces = pieces[strands.owner[pieces] == strands.owner[pieces + 1]]
-    pieces = pieces[shown[strands.owner[pieces]]]
-    start, rise = strands.points[pieces], height[pieces + 1] - height[pieces]
-    rise[np.abs(rise) < 1e-6] = 1e-6
-    along = np.clip((np.array([-REACH_MM, REACH_MM]) - height[pieces, None]) / rise[:, None], 0, 1)
-    step = strands.points[pieces + 1] - start
-    return pieces, start[:, None] + along[..., None] * step[:, None]
+def crossings(
+    drawn: Drawn, camera: Camera, reach: float = REACH_MM
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (n, 2, 3) ends and the RGBA of the shown pieces of strands near a slice."""
+    points, owner = drawn.strands.points, drawn.strands.owner
+    pieces, heights = _near(points, camera, reach)
+    pieces = pieces[(owner[pieces] == owner[pieces + 1]) & (drawn.rgba[pieces, 3] > 0)]
+    return _clipped(points, pieces, heights, reach), drawn.rgba[pieces]
+
+
+def near_slice(points: np.ndarray, camera: Camera) -> np.ndarray:
+    """Return the (n, 2, 3) ends of the parts of one line that lie near a slice."""
+    return _clipped(points, *_near(points, camera, REACH_MM), REACH_MM)
 
 
 def draw_lines(pixels: np.ndarray, ends: np.ndarray, colors: np.ndarray, width: int = 1) -> None:
@@ -121,3 +121,20 @@ def draw_lines(pixels: np.ndarray, ends: np.ndarray, colors: np.ndarray, width: 
     (x, y), inks = places[inside].T, np.ascontiguousarray(colors).view(np.uint32)[line[inside], 0]
     for right, down in np.ndindex(width, width):
         pixels.view(np.uint32)[y + down, x + right, 0] = inks
+
+
+def _near(points: np.ndarray, camera: Camera, reach: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the points from which the step to the next comes near a slice, and all heights."""
+    eye = camera.axes[2].astype(np.float32)
+    heights = points @ eye - float(camera.focus @ eye)
+    side = (heights > reach).view(np.int8) - (heights < -reach).view(np.int8)
+    return np.flatnonzero(side[:-1] * side[1:] != 1), heights
+
+
+def _clipped(
+    points: np.ndarray, pieces: np.ndarray, heights: np.ndarray, reach: float
+) -> np.ndarray:
+    start, rise = points[pieces], heights[pieces + 1] - heights[pieces]
+    rise[np.abs(rise) < 1e-6] = 1e-6
+    along = np.clip((np.array([-reach, reach]) - heights[pieces, None]) / rise[:, None], 0, 1)
+    return start[:, None] + along[..., None] * (points[pieces + 1] - start)[:, None]

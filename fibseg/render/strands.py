@@ -28,7 +28,7 @@ def fair_sample(labels: np.ndarray, usable: np.ndarray, count: int = MAX_DRAWN) 
     numbers = np.flatnonzero(usable)
     if len(numbers) <= count:
         return numbers
-    numbers = np.random.default_rng(0).permutation(numbers)
+    numbers = numbers[np.argsort(numbers * np.sqrt(2) % 1)]  # each fiber has its turn for good
     numbers = numbers[np.argsort(labels[numbers], kind="stable")]
     _, starts, sizes = np.unique(labels[numbers], return_index=True, return_counts=True)
     rank = np.arange(len(numbers)) - np.repeat(starts, sizes)

@@ -13,13 +13,13 @@ from qtpy.QtWidgets import QApplication, QDockWidget, QMainWindow, QSizePolicy, 
 from fibseg_napari._keys import Keys
 from fibseg_napari._opening import kind_of, open_paths
 from fibseg_napari._tasks import later
-from fibseg_napari._views import Views
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.main import MainPanel
 from fibseg_napari.panels.parts import STYLE, fill_with
 from fibseg_napari.panels.tracking import TrackingPanel
+from fibseg_napari.views import Views
 
-PANEL, VIEW = "Fiber bundles", "3D view"
+PANEL = "Fiber bundles"
 
 
 class App(QObject):
@@ -35,7 +35,7 @@ class App(QObject):
         self.workspace, self.viewer = workspace, workspace.viewer
         self.views = Views(workspace)
         self.panel = MainPanel(workspace, self.views.painter)
-        self.contents = {PANEL: self.panel, VIEW: self.views.widget}
+        self.contents = {PANEL: self.panel}
         self.holders: dict[str, QWidget] = {}
         self.window: QMainWindow | None = None
         self.keys = Keys(self.viewer, [*self.panel.keys(), *self.views.keys()], self)
@@ -48,16 +48,12 @@ class App(QObject):
             content.installEventFilter(self)
 
     def show(self) -> None:
-        """Dock the panel and the 3D view beside the slices, unless they are there."""
-        docks = {
-            name: self.viewer.window.add_plugin_dock_widget("fibseg", name)[0]
-            for name in (VIEW, PANEL)
-        }
+        """Dock the panel beside the views, unless it is there."""
+        docks = {PANEL: self.viewer.window.add_plugin_dock_widget("fibseg", PANEL)[0]}
         if self.window is None:
             self._attach(docks[PANEL].parentWidget())
         if docks != self._docks and self.window is not None:
             self._docks = docks
-            self.views.arrange(docks[VIEW], docks[PANEL])
             for dock in docks.values():
                 dock.installEventFilter(self.keys)  # it is a window of its own when floated
 
@@ -93,7 +89,7 @@ class App(QObject):
 
     def _attach(self, window: QMainWindow) -> None:
         self.window, center = window, window.centralWidget()
-        self.views.attach(window)
+        self.views.install(window)
         window.installEventFilter(self.keys)
         for widget in (window, *(w for w in center.findChildren(QWidget) if w.acceptDrops())):
             widget.installEventFilter(self)
@@ -111,7 +107,7 @@ class App(QObject):
 
 
 class _Holder(QWidget):
-    """What napari docks. Whichever is chosen from the Plugins menu brings the other along."""
+    """What napari docks. It brings the views along."""
 
     def __init__(self, viewer: Viewer, name: str) -> None:
         super().__init__()
@@ -125,11 +121,6 @@ class _Holder(QWidget):
 class PanelDock(_Holder):
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer, PANEL)
-
-
-class ViewDock(_Holder):
-    def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__(napari_viewer, VIEW)
 
 
 class TrackingDock(TrackingPanel):

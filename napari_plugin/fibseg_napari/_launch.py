@@ -67,9 +67,10 @@ def _wait_for_bundles(app: App, start: Callable[[], None]) -> None:
         _pause()
     if errors:
         raise InputError(errors[0])
-    _pause()
+    while not app.views.is_drawn:
+        _pause()
     if app.workspace.segmentation is not None:
-        app.views.view3d.picture()
+        app.views.picture()
     _pause()
 
 

@@ -14,6 +14,7 @@ from fibseg._base.errors import InputError
 from fibseg.data.volume import Grid, Volume
 from fibseg.render.anatomy import corners
 
+FIBERS = "Fibers"  # the name of the layer that stands for the case's fibers
 MASK_OF_CASE = "fibseg mask"  # in the metadata of a layer that was opened from a mask file
 
 

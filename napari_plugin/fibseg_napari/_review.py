@@ -95,11 +95,9 @@ class Review(QObject):
         if self.question is not None and self.workspace.view.picked != self.question:
             self.question = None
             self.workspace.view.context = None
-            self.workspace.view.look_at(None)
             self.asking_changed.emit()
 
     def _start_over(self) -> None:
         self.question = None
         self._skipped.clear()
-        self.workspace.view.look_at(None)
         self.asking_changed.emit()

@@ -3,15 +3,50 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from psygnal import Signal, SignalGroupDescriptor
+from pydantic import AfterValidator, BaseModel, ConfigDict, PositiveFloat
 
+from fibseg.data.fibers import Fibers
+from fibseg.render.camera import Camera
 from fibseg.render.marks import Mark
 
-_BY_IDENTITY = ("cursor", "picked_point", "selection", "context", "marks")
+Coloring = Literal["bundle", "direction", "confidence", "distance"]
+Style = Literal["lines", "tubes", "surfaces"]
+SliceStyle = Literal["outlines", "fibers", "none"]
+Enlarged = Literal["3d", "axial", "coronal", "sagittal", ""]
+Plane = tuple[np.ndarray, np.ndarray]  # a point and a normal
+
+_ARRAYS = ("cursor", "slice_center", "picked_point", "selection", "context", "lit")
+_BY_IDENTITY = (*_ARRAYS, "marks", "preview", "tool", "arrivals")
+_MOST_OF_AN_ARRIVAL = 300
+
+
+class Change(NamedTuple):
+    """The numbers of the fibers that join a tract, and of those that leave it."""
+
+    joining: np.ndarray
+    leaving: np.ndarray
+
+
+class Tool(NamedTuple):
+    """What the mouse is asked for, and who takes the answer."""
+
+    kind: Literal["point", "lasso", "plane"]
+    then: Callable[[Any], object]
+    prompt: str
+    plane: Plane | None = None  # once it is drawn; the side to cut away is still to be clicked
+
+
+class Arrival(NamedTuple):
+    """A tract that has been found while its case is still being made."""
+
+    title: str
+    color: str
+    fibers: Fibers
 
 
 @dataclass(eq=False)
@@ -21,69 +56,144 @@ class ViewState:
     events: ClassVar[SignalGroupDescriptor] = SignalGroupDescriptor(
         equality_operators=dict.fromkeys(_BY_IDENTITY, operator.is_)
     )
-    looked_at: ClassVar[Signal] = Signal(object)  # points to turn to; None turns back
+    looked_at: ClassVar[Signal] = Signal(object)  # points to turn to
+    flashed: ClassVar[Signal] = Signal(object)  # a Change
 
-    anatomy_role: str | None = None  # the role of the image on the slices
-    radiological: bool = True
-    check: str = ""  # "edges" lays those of the b0 over the image, to check an alignment
-    cursor: np.ndarray = field(default_factory=lambda: np.zeros(3))
-    picked: tuple[int, ...] = ()  # at most two fibers, the newest last
-    picked_point: np.ndarray | None = None  # where the newest was clicked
+    # Which fibers are shown
     current: tuple[int, ...] = ()  # ids of the bundles chosen in the list
     hidden: frozenset[int | None] = frozenset()  # bundle ids; None is the outliers
     alone: frozenset[int | None] = frozenset()
     selection: np.ndarray | None = None  # only these fibers are shown, of bundles not hidden
     context: np.ndarray | None = None  # only these are shown, for the time of a question
+    shows_near_misses: bool = True  # of the tract in hand, which is the only one in `current`
+    arrivals: tuple[Arrival, ...] = ()  # while there are any, they are shown in place of the case
+
+    # How they look
+    coloring: Coloring = "bundle"
+    style: Style = "lines"
+    slice_style: SliceStyle = "outlines"  # of tracts; loose bundles have none, and show as fibers
+    glass_brain: bool = True
+    stand_in_colors: Mapping[int, str] = field(default_factory=dict)  # by id; set by the views
+
+    # The image
+    anatomy_role: str | None = None  # the role of the image on the slices
+    windows: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # black and white
+    check: str = ""  # "edges" lays those of the b0 over the image, and "atlas" the aligned atlas
+    planes: frozenset[int] = frozenset()  # the axes that are also cut in the 3D view
+
+    # From where all is seen
+    radiological: bool = True
+    upright: bool = True
+    enlarged: Enlarged = "3d"
+    camera: Camera | None = None  # its half height is that of a square view; None fits it anew
+    cursor: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    is_cursor_placed: bool = False
+    slice_center: np.ndarray | None = None  # None is the middle of the head
+    slice_zoom: float = 1.0
+
+    # What is pointed at
+    picked: tuple[int, ...] = ()  # at most two fibers, the newest last
+    picked_point: np.ndarray | None = None  # where the newest was clicked
+    preview: Change | None = None  # until the case changes
+    lit: np.ndarray | None = None  # fibers that a message speaks of, until the next click
     marks: Mapping[str, tuple[Mark, ...]] = field(default_factory=dict)
-    point_wanted: Callable[[np.ndarray], object] | None = None  # takes the next click
+    tool: Tool | None = None
 
     def start_over(self) -> None:
         """Forget all that belongs to one case."""
-        self.picked = self.current = ()
-        self.selection = self.context = self.point_wanted = self.picked_point = None
+        self.picked = self.current = self.arrivals = ()
+        self.selection = self.context = self.lit = self.picked_point = self.slice_center = None
+        self.camera = self.tool = self.preview = None
         self.hidden = self.alone = frozenset()
-        self.marks, self.check = {}, ""
+        self.marks, self.windows, self.check = {}, {}, ""
+        self.is_cursor_placed, self.slice_zoom = False, 1.0
 
     def to_json(self) -> dict[str, Any]:
         """Return, as JSON, what `restore` needs to show the case as it is shown now."""
-        return {
-            "anatomy_role": self.anatomy_role,
-            "cursor": self.cursor.tolist(),
-            "current": list(self.current),
-            "hidden": list(self.hidden),
-            "alone": list(self.alone),
-        }
+        values = {name: getattr(self, name) for name in _Saved.model_fields}
+        values["cursor"] = self.cursor if self.is_cursor_placed else None
+        values["camera"] = self.camera and vars(self.camera)
+        return _Saved(**values).model_dump(mode="json")
 
     def restore(self, saved: Mapping[str, Any]) -> None:
-        now = self.to_json() | dict(saved)
-        self.anatomy_role, self.current = now["anatomy_role"], tuple(now["current"])
-        self.hidden, self.alone = frozenset(now["hidden"]), frozenset(now["alone"])
-        self.move_cursor(now["cursor"])
+        """Show what `to_json` described. Nonsense raises ValueError, and changes nothing."""
+        values = dict(_Saved(**self.to_json() | dict(saved)))
+        camera, cursor, center = map(values.pop, ("camera", "cursor", "slice_center"))
+        for name, value in values.items():
+            setattr(self, name, value)
+        self.slice_center = center and np.array(center)
+        self.camera = camera and Camera(
+            np.array(camera.focus), np.array(camera.axes), camera.half_height
+        )
+        if cursor:
+            self.move_cursor(cursor)
+
+    # Pointing
 
     def move_cursor(self, point: ArrayLike) -> None:
+        self.is_cursor_placed = True
         self.cursor = np.array(point, float)
 
-    def look_at(self, points: np.ndarray | None) -> None:
+    def look_at(self, points: np.ndarray) -> None:
+        """Turn the 3D view to these points, and put the cursor on the one nearest their middle."""
+        self.move_cursor(points[np.linalg.norm(points - points.mean(axis=0), axis=1).argmin()])
         self.looked_at.emit(points)
 
-    def ask_point(self, then: Callable[[np.ndarray], object] | None, prompt: str = "") -> None:
-        """Hand the next click on a slice or in the 3D view to ``then``, as an RAS+ point."""
-        self.point_wanted = then
+    def flash(self, joined: np.ndarray, left: np.ndarray) -> None:
+        """Light up for a moment what a step has done to a tract."""
+        self.flashed.emit(Change(joined, left))
 
     def click(self, point: np.ndarray, fiber: int | None = None) -> None:
         """Take a click from a view: it answers `ask_point`, picks a fiber or moves the cursor."""
-        then, self.point_wanted = self.point_wanted, None
-        if then is None and fiber is not None:
-            others = [picked for picked in self.picked if picked != fiber]
-            self.pick(others if fiber in self.picked else [*others[-1:], fiber], point)
-            return
-        self.move_cursor(point)
-        if then is not None:
-            then(self.cursor)
+        self.lit = None
+        if self.tool is not None and self.tool.kind == "point":
+            self.move_cursor(point)
+            self.answer(self.cursor)
+        elif fiber is None:
+            self.move_cursor(point)
+        elif fiber in self.picked:
+            self.pick(other for other in self.picked if other != fiber)
+        else:
+            self.pick([*self.picked[-1:], fiber], point)
 
     def pick(self, fibers: Iterable[int], at: np.ndarray | None = None) -> None:
         self.picked_point = at
         self.picked = tuple(map(int, fibers))
+
+    def set_marks(self, key: str, marks: Iterable[Mark]) -> None:
+        """Replace the marks drawn under this key. Regions and links are drawn without asking."""
+        self.marks = {**self.marks, key: tuple(marks)}
+
+    # Tools
+
+    def ask_point(self, then: Callable[[np.ndarray], object] | None, prompt: str = "") -> None:
+        """Hand the next click on a slice or in the 3D view to ``then``, as an RAS+ point."""
+        prompt = prompt or "Click a place on a slice or in the 3D view."
+        self.tool = Tool("point", then, prompt) if then else None
+
+    def ask_lasso(self, then: Callable[[np.ndarray], object], prompt: str = "") -> None:
+        """Hand ``then`` the numbers of the fibers that pass through a loop drawn in the 3D view.
+
+        They are of the tract in hand, or else of all that is shown, also beyond the drawn sample.
+        """
+        self.tool = Tool("lasso", then, prompt or "Drag a loop around fibers in the 3D view.")
+
+    def ask_plane(self, then: Callable[[Plane], object], prompt: str = "") -> None:
+        """Hand ``then`` a point on a plane, and the direction in which all is to be cut away."""
+        prompt = prompt or "Drag a line across any view, or click a slice to cut in its plane."
+        self.tool = Tool("plane", then, prompt)
+
+    def answer(self, value: object) -> None:
+        tool, self.tool = self.tool, None
+        if tool is not None:
+            tool.then(value)
+
+    def cancel_tool(self) -> bool:
+        """Put the tool down, and tell whether there was one."""
+        tool, self.tool = self.tool, None
+        return tool is not None
+
+    # Showing and hiding
 
     def select(self, numbers: np.ndarray | None) -> None:
         """Show only these fibers, such as those that the regions select; None ends that."""
@@ -105,6 +215,50 @@ class ViewState:
     def is_shown(self, bundle_id: int | None) -> bool:
         return bundle_id in self.alone if self.alone else bundle_id not in self.hidden
 
-    def set_marks(self, key: str, marks: Iterable[Mark]) -> None:
-        """Replace the marks drawn under this key. Regions and links are drawn without asking."""
-        self.marks = {**self.marks, key: tuple(marks)}
+    def add_arrival(self, title: str, color: str, fibers: Fibers) -> None:
+        """Show a tract until a case opens or the work ends. The title must state any doubt."""
+        if len(numbers := np.flatnonzero(fibers.usable)):
+            few = fibers.take(numbers[:: len(numbers) // _MOST_OF_AN_ARRIVAL + 1])
+            self.arrivals = (*self.arrivals, Arrival(title, color, few))
+
+
+_Point = tuple[float, float, float]
+
+
+def _unmirrored(axes: tuple[_Point, ...]) -> tuple[_Point, ...]:
+    rows = np.array(axes)
+    if not np.allclose(rows @ rows.T, np.eye(3), atol=1e-3) or np.linalg.det(rows) < 0:
+        raise ValueError("a camera only turns")
+    return axes
+
+
+class _SavedCamera(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    focus: _Point
+    axes: Annotated[tuple[_Point, _Point, _Point], AfterValidator(_unmirrored)]
+    half_height: PositiveFloat
+
+
+class _Saved(BaseModel):
+    """What a case keeps of the view. The convention is the user's, and no case changes it."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    current: tuple[int, ...]
+    hidden: frozenset[int | None]
+    alone: frozenset[int | None]
+    shows_near_misses: bool
+    coloring: Coloring
+    style: Style
+    slice_style: SliceStyle
+    glass_brain: bool
+    anatomy_role: str | None
+    windows: dict[str, tuple[float, float]]
+    planes: frozenset[Literal[0, 1, 2]]
+    upright: bool
+    enlarged: Enlarged
+    camera: _SavedCamera | None
+    cursor: _Point | None
+    slice_center: _Point | None
+    slice_zoom: PositiveFloat

@@ -5,9 +5,6 @@ contributions:
     - id: fibseg.panel
       title: Fiber bundles
       python_name: fibseg_napari._app:PanelDock
-    - id: fibseg.view
-      title: 3D view
-      python_name: fibseg_napari._app:ViewDock
     - id: fibseg.tracking
       title: Tracking
       python_name: fibseg_napari._app:TrackingDock
@@ -38,8 +35,6 @@ contributions:
   widgets:
     - command: fibseg.panel
       display_name: Fiber bundles
-    - command: fibseg.view
-      display_name: 3D view
     - command: fibseg.tracking
       display_name: Tracking
     - command: fibseg.ensemble

@@ -6,10 +6,10 @@ from fibseg_napari._workspace import Workspace
 from fibseg_napari.case.exporting import ExportDialog
 from fibseg_napari.case.measures import MeasuresPanel
 from fibseg_napari.case.overview import CasePanel
-from fibseg_napari.case.painting import Painter
 from fibseg_napari.case.regions import RegionsPanel
 from fibseg_napari.case.saving import Keeper
 from fibseg_napari.case.track_more import TrackMorePanel
+from fibseg_napari.views.painting import Painter
 
 
 def sections(workspace: Workspace, painter: Painter) -> list[tuple[str, QWidget]]:

@@ -28,7 +28,6 @@ from fibseg_napari import _dialogs
 from fibseg_napari._adding import add_lesion, add_region
 from fibseg_napari._layers import layer_volume
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.case.painting import Painter
 from fibseg_napari.case.saving import Keeper
 from fibseg_napari.case.selecting import SelectionPanel
 from fibseg_napari.panels.parts import (
@@ -40,6 +39,7 @@ from fibseg_napari.panels.parts import (
     text_label,
     tip,
 )
+from fibseg_napari.views.painting import Painter
 
 ROLES = {
     "through": "Through",
@@ -126,13 +126,13 @@ class RegionsPanel(QWidget):
         self.ask_center(lambda center: self._add(Sphere(center, self.radius.value()), "Sphere"))
 
     def _toggle_painting(self) -> None:
-        if self.painter.layer is None:
+        if not self.painter.active:
             self.painter.paint_new(self._free_name("Area"), self.role.currentData())
         else:
             self.painter.finish()
 
     def _show_painting(self) -> None:
-        painting = self.painter.layer is not None
+        painting = self.painter.active
         self.paint.setChecked(painting)
         self.paint.setText("Done" if painting else "Paint")
         self.workspace.view.ask_point(None)

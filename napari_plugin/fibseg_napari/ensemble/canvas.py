@@ -12,8 +12,7 @@ from fibseg.data.links import MUST, Links
 from fibseg.data.volume import Volume
 from fibseg.render.strands import rgb
 from fibseg.tracts.palette import color_of
-from fibseg_napari._layers import layer_arguments, swap_axes
-from fibseg_napari._slices import FIBERS
+from fibseg_napari._layers import FIBERS, layer_arguments, swap_axes
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.source import Source
 

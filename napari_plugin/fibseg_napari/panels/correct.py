@@ -4,10 +4,10 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from fibseg.data.links import CANNOT, MUST
-from fibseg_napari._display import LINK_COLORS
 from fibseg_napari._review import Review
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.parts import button, fill_with, row, swatch, text_label
+from fibseg_napari.views.marks import LINK_COLORS
 
 
 class CorrectPanel(QWidget):

@@ -15,13 +15,13 @@ from fibseg_napari._opening import open_paths
 from fibseg_napari._review import Review
 from fibseg_napari._tasks import later
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.case.painting import Painter
 from fibseg_napari.panels.anatomy import AnatomyPanel
 from fibseg_napari.panels.bundles import BundlesPanel
 from fibseg_napari.panels.clustering import ClusteringPanel, ThresholdControl
 from fibseg_napari.panels.correct import CorrectPanel, LinksPanel
 from fibseg_napari.panels.parts import Section, button, column, fill_with, row, text_label
 from fibseg_napari.panels.tracking import TrackingPanel
+from fibseg_napari.views.painting import Painter
 
 
 class MainPanel(QWidget):

@@ -1,0 +1,5 @@
+"""The three slices and the 3D view. They draw the case as the view state says."""
+
+from fibseg_napari.views.whole import Views
+
+__all__ = ["Views"]

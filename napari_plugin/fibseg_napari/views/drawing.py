@@ -1,0 +1,161 @@
+"""Which fibers the views draw, and in which colours. This runs off the GUI thread."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fibseg.case import Bundle
+from fibseg.render.nearness import LesionDistance
+from fibseg.render.strands import (
+    CONFIDENCE_COLORS,
+    OUTLIER_COLOR,
+    Drawn,
+    Strands,
+    fair_sample,
+    ramp,
+    rgb,
+)
+from fibseg.tracts.palette import color_of, distinct_colors
+from fibseg_napari._view_state import Change, ViewState
+from fibseg_napari.views.subject import Snapshot
+
+JOINING_COLOR, LEAVING_COLOR, LIT_COLOR = "#8cffe6", "#ff5a1f", "#ffe14d"
+NEAR_MISS_COLOR = "#565c68"
+
+_MOST_IN_FULL = 50_000
+_MOST_LIT = 1500
+_MOST_TOLD_APART = 12  # colours; more cannot all differ clearly for the red-green blind
+
+
+@dataclass(frozen=True, eq=False)
+class Drawing:
+    of: Snapshot
+    wanted: np.ndarray  # of each fiber: whether it is in view, drawn or not
+    drawn: Drawn
+    bundles: Sequence[Bundle]  # that are in view
+    are_whole: bool  # False if only some of their fibers are
+    stand_ins: Mapping[int, str]
+    coloring: str
+    distance: LesionDistance | None  # if the colours show it
+    caption: str
+    _masked: dict[frozenset[int], Drawn] = field(default_factory=dict)
+
+    def color(self, bundle: Bundle) -> str:
+        return self.stand_ins.get(bundle.id, bundle.color)
+
+    def without(self, ids: Collection[int]) -> Drawn:
+        """Return the strands, with those of some bundles hidden."""
+        if ids and (key := frozenset(ids)) not in self._masked:
+            strands, rgba = self.drawn.strands, self.drawn.rgba.copy()
+            gone = np.array([*(bundle.id in key for bundle in self.of.bundles), False])
+            rgba[np.repeat(gone[self.of.labels[strands.numbers]], strands.counts), 3] = 0
+            self._masked[key] = Drawn(strands, rgba)
+        return self._masked[key] if ids else self.drawn
+
+    def sketch(self, count: int) -> Drawn:
+        """Return about ``count`` of the strands, to draw while the view is turned."""
+        strands, rgba, *_ = self.drawn
+        if (stride := round(len(strands.numbers) / count)) < 2:
+            return self.drawn
+        few = Strands(self.of.fibers, strands.numbers[::stride])
+        return Drawn(few, rgba[strands.owner % stride == 0])
+
+
+def compose(of: Snapshot, view: ViewState, earlier: Drawing | None) -> Drawing:
+    wanted, are_whole, caption = _wanted(of, view)
+    numbers = _sample(of, view, wanted, are_whole)
+    strands = earlier.drawn.strands if earlier and earlier.of.fibers is of.fibers else None
+    if strands is None or not np.array_equal(numbers, strands.numbers):
+        strands = Strands(of.fibers, numbers)
+    if len(numbers) < wanted.sum():
+        caption.append(f"{len(numbers):,} of {wanted.sum():,} fibers drawn")
+    bundles = [of.bundles[label] for label in np.unique(of.labels[wanted]) if label >= 0]
+    stand_ins, coloring, distance = _stand_ins(of, bundles), view.coloring, None
+    shown = np.ones(len(numbers), bool)
+    if coloring == "direction":
+        rgba = strands.paint(None, shown)
+    elif coloring == "confidence" and of.case:
+        rgba = strands.paint(ramp(of.case.confidence[numbers], CONFIDENCE_COLORS), shown)
+    elif coloring == "distance" and of.lesions:
+        same = earlier is not None and earlier.of.lesions == of.lesions
+        distance = (earlier.distance if earlier and same else None) or LesionDistance(of.lesions)
+        rgba = np.insert(distance.colors(strands.points), 3, 255, axis=1)
+    else:
+        colors = [*(stand_ins.get(b.id, b.color) for b in of.bundles), OUTLIER_COLOR]
+        table = np.array([rgb(color) for color in colors])
+        coloring, rgba = "bundle", strands.paint(table[of.labels[numbers]], shown)
+    drawn, text = Drawn(strands, rgba), " · ".join(caption)
+    return Drawing(of, wanted, drawn, bundles, are_whole, stand_ins, coloring, distance, text)
+
+
+def accents(
+    of: Snapshot, near_misses: np.ndarray, change: Change | None, lit: np.ndarray | None
+) -> list[Drawn]:
+    """Return the fibers that are drawn beside the others: faint ones, and those lit up in front."""
+    layers = [_plain(of, {NEAR_MISS_COLOR: near_misses})]
+    colored = {JOINING_COLOR: change.joining, LEAVING_COLOR: change.leaving} if change else {}
+    colored |= {} if lit is None else {LIT_COLOR: lit}
+    if colored:
+        layers.append(_plain(of, colored)._replace(width=2.0, in_front=True))
+    return [layer for layer in layers if len(layer.strands.numbers)]
+
+
+def _plain(of: Snapshot, colored: Mapping[str, np.ndarray]) -> Drawn:
+    parts = [of.known(numbers)[:: len(numbers) // _MOST_LIT + 1] for numbers in colored.values()]
+    strands = Strands(of.fibers, np.concatenate(parts))
+    colors = np.repeat([rgb(color) for color in colored], [len(part) for part in parts], axis=0)
+    return Drawn(strands, strands.paint(colors, np.ones(len(colors), bool)))
+
+
+def _wanted(of: Snapshot, view: ViewState) -> tuple[np.ndarray, bool, list[str]]:
+    """Return which fibers are in view, whether these are whole bundles, and why."""
+    ids, usable = [*(bundle.id for bundle in of.bundles), None], of.fibers.usable
+    if of.case is None:
+        return usable, True, [f"Found so far: {len(of.bundles)}"]
+    if view.context is not None:
+        return _only(of, view.context), False, ["The fibers of this question"]
+    if (alone := np.array([id_ in view.alone for id_ in ids])).any():
+        titles = [*(bundle.title for bundle in of.bundles), "Outliers"]
+        what = titles[alone.argmax()] if alone.sum() == 1 else f"{alone.sum()} bundles"
+        return alone[of.labels] & usable, True, [f"{what} alone"]
+    wanted = np.array([id_ not in view.hidden for id_ in ids])[of.labels] & usable
+    if view.selection is not None:
+        return wanted & _only(of, view.selection), False, [f"{len(view.selection):,} selected"]
+    return wanted, True, []
+
+
+def _only(of: Snapshot, numbers: np.ndarray) -> np.ndarray:
+    chosen = np.zeros(len(of.fibers), bool)
+    chosen[of.known(numbers)] = True
+    return chosen
+
+
+def _sample(of: Snapshot, view: ViewState, wanted: np.ndarray, are_whole: bool) -> np.ndarray:
+    """What is shown apart, and the tract in hand, are drawn in full."""
+    if view.alone or not are_whole:
+        return fair_sample(of.labels, wanted, _MOST_IN_FULL)
+    numbers = fair_sample(of.labels, wanted)
+    if tract := of.in_hand(view.current):
+        return np.union1d(numbers, tract.fibers[wanted[tract.fibers]][:_MOST_IN_FULL])
+    return numbers
+
+
+def _stand_ins(of: Snapshot, bundles: Sequence[Bundle]) -> dict[int, str]:
+    """Return other colours for those in view that look too like another. The user's own stay."""
+    if len({bundle.color for bundle in bundles}) > _MOST_TOLD_APART:
+        bundles = [bundle for bundle in bundles if bundle.tract]
+    if of.case is None or not 1 < len({bundle.color for bundle in bundles}) <= _MOST_TOLD_APART:
+        return {}
+    bundles = sorted(bundles, key=lambda bundle: (not bundle.tract, bundle.id))
+    colors = {bundle.id: bundle.color for bundle in bundles}
+    distinct = distinct_colors(colors, [b.id for b in bundles if _is_own_choice(b)])
+    return {id_: color for id_, color in distinct.items() if color != colors[id_]}
+
+
+def _is_own_choice(bundle: Bundle) -> bool:
+    if bundle.tract is None or not bundle.tract.code:
+        return bundle.color != color_of(bundle.id)
+    from fibseg.tracts.atlas.catalogue import SOURCES  # slow to import
+
+    return not any((t.code, t.color) == (bundle.tract.code, bundle.color) for t in SOURCES)

@@ -1,0 +1,108 @@
+"""Keeps the drawing of the fibers up with the case and the view state."""
+
+import copy
+from functools import partial
+
+import numpy as np
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from fibseg.render.strands import Drawn
+from fibseg_napari._view_state import Change
+from fibseg_napari.views.drawing import Drawing, accents, compose
+from fibseg_napari.views.subject import Subject
+
+_FLASH_MS = 1200
+_NONE = np.zeros(0, int)
+
+
+class FiberDisplay(QObject):
+    changed = Signal()
+    accents_changed = Signal()
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self.subject, self.view = subject, subject.view
+        self.drawing: Drawing | None = None
+        self.accents: list[Drawn] = []
+        self.near_misses = _NONE
+        self._sought_for: tuple[object, int] | None = None  # a snapshot, and its tract in hand
+        self._flash: Change | None = None
+        self._flash_ends = QTimer(self, singleShot=True, interval=_FLASH_MS)
+        self._flash_ends.timeout.connect(self._end_flash)
+        events = self.view.events
+        for name in ("hidden", "alone", "selection", "context", "current", "coloring"):
+            events[name].connect(self._compose)
+        events.preview.connect(self._accentuate)
+        events.lit.connect(self._accentuate)
+        events.shows_near_misses.connect(self._seek_near_misses)
+        self.view.flashed.connect(self._start_flash)
+        subject.replaced.connect(self._forget)
+        subject.changed.connect(self._compose)
+        self._compose()
+
+    @property
+    def layers(self) -> list[Drawn]:
+        """All that a click can pick."""
+        return [self.drawing.drawn, *self.accents] if self.drawing and self.drawing.of.case else []
+
+    @property
+    def change(self) -> Change | None:
+        return self._flash if self.view.preview is None else self.view.preview
+
+    def _forget(self) -> None:
+        self.subject.quick.drop("fibers")
+        self._flash, self.accents = None, []
+        self._show(None)
+
+    def _compose(self) -> None:
+        if (now := self.subject.now) is not None:
+            work = partial(compose, now, copy.copy(self.view), self.drawing)
+            self.subject.quick.run("fibers", work, self._show)
+
+    def _show(self, drawing: Drawing | None) -> None:
+        self.drawing = drawing
+        self.view.stand_in_colors = drawing.stand_ins if drawing else {}
+        self._seek_near_misses()
+        self.changed.emit()
+
+    def _seek_near_misses(self) -> None:
+        drawing, view = self.drawing, self.view
+        tract = drawing.of.in_hand(view.current) if drawing and view.shows_near_misses else None
+        if not (drawing and drawing.of.case and tract and drawing.are_whole) or (
+            tract.locked or tract not in drawing.bundles
+        ):
+            self.subject.slow.drop("near misses")
+            self._sought_for, self.near_misses = None, _NONE
+        elif self._sought_for != (drawing.of, tract.id):
+            if self._sought_for is None or self._sought_for[1] != tract.id:
+                self.near_misses = _NONE
+            self._sought_for = drawing.of, tract.id
+            work = partial(drawing.of.case.near_misses, tract)
+            self.subject.slow.run("near misses", work, self._take_near_misses)
+        self._accentuate()
+
+    def _take_near_misses(self, numbers: np.ndarray) -> None:
+        self.near_misses = numbers
+        self._accentuate()
+
+    def _start_flash(self, change: Change) -> None:
+        self._flash = change
+        self._flash_ends.start()
+        self._accentuate()
+
+    def _end_flash(self) -> None:
+        self._flash = None
+        self._accentuate()
+
+    def _accentuate(self) -> None:
+        if (drawing := self.drawing) is None:
+            self.subject.quick.drop("highlights")
+            return
+        near = drawing.of.known(self.near_misses)
+        work = partial(accents, drawing.of, near[~drawing.wanted[near]], self.change, self.view.lit)
+        self.subject.quick.run("highlights", work, self._show_accents)
+
+    def _show_accents(self, layers: list[Drawn]) -> None:
+        if layers or self.accents:
+            self.accents = layers
+            self.accents_changed.emit()

@@ -1,0 +1,165 @@
+"""The image that the slices show, what is laid over it for checking, and how the head lies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from qtpy.QtCore import QObject, Signal
+
+from fibseg._base.errors import InputError
+from fibseg.data.fibers import Fibers
+from fibseg.data.volume import Volume
+from fibseg.io.images import states_sides
+from fibseg.render.anatomy import bright_points, edges_of, window
+from fibseg.render.marks import Body
+from fibseg.render.strands import Drawn, Strands, fair_sample
+from fibseg.render.surfaces import fiber_density
+from fibseg.render.upright import AS_SCANNED, upright_turn
+from fibseg_napari._roles import best_image, title_of
+from fibseg_napari.views.subject import Snapshot, Subject
+
+
+@dataclass(frozen=True, eq=False)
+class Backdrop:
+    role: str  # empty for the density of the fibers
+    volume: Volume
+    limits: tuple[float, float]  # black and white, unless the user has chosen others
+    head: np.ndarray  # points that span what is worth seeing
+    sides_known: bool
+
+    @property
+    def title(self) -> str:
+        return title_of(self.role) if self.role else "Fiber density"
+
+
+class ImageDisplay(QObject):
+    changed = Signal()
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        self.subject, self.workspace, self.view = subject, subject.workspace, subject.view
+        self.backdrop: Backdrop | None = None
+        self.edges: Volume | None = None
+        self.atlas: Drawn | None = None
+        self.tilt = self.turn = AS_SCANNED  # the head's axes, and those along which it is shown
+        self.box = np.zeros((2, 3))  # two corners of the head, along the axes of `turn`
+        self._source: object = None
+        subject.replaced.connect(self._forget)
+        subject.changed.connect(self._follow)
+        self.workspace.volumes_changed.connect(self._follow)
+        for name in ("anatomy_role", "upright"):
+            self.view.events[name].connect(self._follow)
+        self.view.events.check.connect(self._follow_check)
+        self._follow()
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        assert self.backdrop is not None
+        low, high = self.view.windows.get(self.backdrop.role, self.backdrop.limits)
+        return (low, high) if high > low else self.backdrop.limits
+
+    @property
+    def middle(self) -> np.ndarray:
+        return self.box.mean(axis=0) @ self.turn
+
+    @property
+    def sides_known(self) -> bool:
+        now, backdrop = self.subject.now, self.backdrop
+        return (now is None or now.fibers.sides_known) and (not backdrop or backdrop.sides_known)
+
+    def _forget(self) -> None:
+        for key in ("image", "overlay"):
+            self.subject.quick.drop(key)
+        self.backdrop = self.edges = self.atlas = self._source = None
+        self.tilt = self.turn = AS_SCANNED
+        self.changed.emit()
+
+    def _follow(self) -> None:
+        now, workspace = self.subject.now, self.workspace
+        if now is None and workspace.segmentation is not None:
+            return  # the case is being opened
+        self._follow_turn(now)
+        volumes = {} if self.view.arrivals else workspace.volumes
+        role = self.view.anatomy_role or ""
+        if role := role if role in volumes else best_image(volumes) or "":
+            files = list(workspace.waiting)
+            if now and now.case:
+                files = [path for own, path in now.case.images.items() if own == role]
+            # All of a scan's maps are framed alike, so that choosing another moves nothing.
+            frame = volumes[best_image(volumes) or role]
+            source: object = volumes[role], frame
+            work = partial(_backdrop, role, volumes[role], frame, files)
+        elif now is not None:
+            source, work = now.fibers, partial(_density, now)
+        else:
+            return
+        if source != self._source:
+            self._source = source
+            self.subject.quick.run("image", work, self._show)
+
+    def _follow_turn(self, now: Snapshot | None) -> None:
+        self.tilt = upright_turn(now.case.provenance.to_atlas if now and now.case else None)
+        old, new = self.turn, self.tilt if self.view.upright else AS_SCANNED
+        if not np.array_equal(old, new):
+            self.turn = new
+            if (camera := self.view.camera) is not None and self.backdrop is not None:
+                self.view.camera = replace(camera, axes=camera.axes @ old.T @ new)
+            self._show(self.backdrop)
+
+    def _show(self, backdrop: Backdrop | None) -> None:
+        self.backdrop, now = backdrop, self.subject.now
+        if backdrop is not None:
+            self.box = np.percentile(backdrop.head @ self.turn.T, (0.05, 99.95), axis=0)
+            if not self.view.is_cursor_placed:
+                lesions = [Body.of(lesion).extent for lesion in now.lesions[:1]] if now else []
+                placed = [extent.mean(axis=0) for extent in lesions if len(extent)]
+                self.view.cursor = placed[0] if placed else self.middle
+                self.view.is_cursor_placed = not self.view.arrivals
+        self._follow_check()
+
+    def _follow_check(self) -> None:
+        now, b0, quick = self.subject.now, self.workspace.volumes.get("b0"), self.subject.quick
+        self.edges = self.atlas = None
+        quick.drop("overlay")
+        if now and now.case and self.view.check == "atlas" and now.case.atlas_overlay:
+            quick.run("overlay", partial(_atlas, now.case.atlas_overlay), self._show_overlay)
+        elif b0 is not None and self.view.check == "edges" and not self.view.arrivals:
+            quick.run("overlay", partial(edges_of, b0), self._show_overlay)
+        self.changed.emit()
+
+    def _show_overlay(self, overlay: Volume | Drawn) -> None:
+        if isinstance(overlay, Volume):
+            self.edges = overlay
+        else:
+            self.atlas = overlay
+        self.changed.emit()
+
+
+def _backdrop(role: str, volume: Volume, frame: Volume, files: Sequence[Path]) -> Backdrop:
+    limits = window(volume.data)
+    head = bright_points(frame, limits if frame is volume else window(frame.data))
+    if volume.data.dtype == np.float16:  # which scipy cannot sample
+        volume = Volume(volume.data.astype(np.float32), volume.affine)
+    return Backdrop(role, volume, limits, head, all(map(_states_sides, files)))
+
+
+def _states_sides(path: Path) -> bool:
+    try:
+        return states_sides(path)
+    except InputError:  # the file has gone since it was read, or is a folder of DICOM
+        return True
+
+
+def _density(now: Snapshot) -> Backdrop | None:
+    points = Strands(now.fibers, fair_sample(now.labels, now.fibers.usable)).points
+    if not len(points):
+        return None
+    volume = fiber_density(points)
+    return Backdrop("", volume, window(volume.data), points[:: len(points) // 20_000 + 1], True)
+
+
+def _atlas(fibers: Fibers) -> Drawn:
+    strands = Strands(fibers, np.flatnonzero(fibers.usable))
+    return Drawn(strands, strands.paint(None, np.ones(len(strands.numbers), bool)), width=2.0)

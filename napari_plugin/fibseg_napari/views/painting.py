@@ -1,0 +1,166 @@
+"""Painting a region on the slices. Each stroke goes into the case as one step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from qtpy.QtCore import QObject, Signal
+
+from fibseg.case import Segmentation
+from fibseg.data.grids import is_part_of
+from fibseg.data.regions import Region
+from fibseg.data.volume import Volume
+from fibseg.render.camera import Camera
+from fibseg.tracts.painting import filled_between, with_stroke
+from fibseg.tracts.voxels import cropped
+from fibseg_napari._workspace import Workspace
+
+_VOXEL_MM = 1.0
+
+
+class Painter(QObject):
+    """Paints one region at a time, and follows it through undo and redo."""
+
+    changed = Signal()  # the painting began or ended
+    painted = Signal()
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Painter:
+        return workspace.findChild(cls) or cls(workspace)
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.workspace = workspace
+        self.region: Region | None = None  # its shape is the mask as it is painted now
+        self.brush_mm = 10.0  # the diameter
+        self.erases = False
+        self._stored: list[object] = []  # the shapes that the region has had in the case
+        self._slices: list[tuple[np.ndarray, float]] = []  # the normal and height of each stroke
+        self._last: np.ndarray | None = None  # where the brush is, during a stroke
+        self._waiting = 0  # steps that are not in the case yet
+        workspace.changed.connect(self._follow_case)
+        workspace.opened.connect(self._stop)
+
+    @property
+    def active(self) -> bool:
+        return self.region is not None
+
+    @property
+    def can_fill(self) -> bool:
+        return len(self._heights()) > 1
+
+    def paint_new(self, name: str, role: str) -> None:
+        self._start(Region(Volume(np.zeros((1, 1, 1), bool), np.eye(4)), role=role, name=name), [])
+
+    def paint_on(self, region: Region) -> None:
+        """Go on with a mask of the case, in its own voxels."""
+        self._start(region, [region.shape])
+
+    def finish(self) -> None:
+        self.lift()
+        self._stop()
+
+    def owns(self, shape: object) -> bool:
+        return self.active and any(shape is own for own in self._stored)
+
+    def brush(self, point: np.ndarray, seen_by: Camera) -> None:
+        """Begin a stroke at a point of a slice, or draw it on to there."""
+        if self.region is None or not isinstance(mask := self.region.shape, Volume):
+            return
+        normal = seen_by.axes[2]
+        if self._last is None:
+            self._slices.append((normal, float(point @ normal)))
+            if not mask.data.any():  # the voxels of a new mask lie along the slices
+                affine = np.eye(4)
+                affine[:3, :3], affine[:3, 3] = _VOXEL_MM * seen_by.axes.T, point
+                mask = Volume(mask.data[:1, :1, :1], affine)
+        start, self._last = point if self._last is None else self._last, point
+        mask = with_stroke(mask, start, point, normal, self.brush_mm / 2, erase=self.erases)
+        self.region = replace(self.region, shape=mask)
+        self.painted.emit()
+
+    def lift(self) -> None:
+        """End the stroke."""
+        if self._last is not None:
+            self._last = None
+            self._store("Erase from" if self.erases else "Paint", lambda mask: mask)
+
+    def fill_between(self) -> None:
+        """Fill between the slices painted in the plane of the last stroke."""
+        if not self.can_fill:
+            self.workspace.refuse("Paint on two or more slices of one plane first.")
+            return
+        normal, heights = self._slices[-1][0], self._heights()
+        self._store("Fill", lambda mask: filled_between(mask, normal, heights))
+
+    def _heights(self) -> set[float]:
+        parallel = [(n @ self._slices[-1][0], height) for n, height in self._slices]
+        return {round(along * height, 4) for along, height in parallel if abs(along) > 0.9999}
+
+    def _start(self, region: Region, stored: list[object]) -> None:
+        self.finish()
+        self.workspace.view.cancel_tool()
+        self.region, self._stored, self.erases = region, stored, False
+        self.changed.emit()
+
+    def _stop(self) -> None:
+        if self.region is not None:
+            self.region, self._stored, self._slices, self._last = None, [], [], None
+            self.changed.emit()
+
+    def _store(self, verb: str, change: Callable[[Volume], Volume]) -> None:
+        case, region, stored = self.workspace.segmentation, self.region, self._stored
+        if case is None or region is None or not isinstance(mask := region.shape, Volume):
+            return
+
+        def work() -> None:
+            if case is self.workspace.segmentation:
+                new = _off_aligned_grids(cropped(change(mask)), case)
+                _put(case, f"{verb} {region.name}", replace(region, shape=new), stored)
+
+        def ended(_: object) -> None:
+            self._waiting -= 1
+            self._follow_case()
+
+        self._waiting += 1
+        self.workspace.run("Painting", work, ended, ended)
+
+    def _follow_case(self) -> None:
+        case, region = self.workspace.segmentation, self.region
+        if case is None or region is None or self._waiting or self._last is not None:
+            return
+        if (place := _place(case, self._stored)) is not None:
+            self.region = case.regions[place]
+        elif any(other.name == region.name for other in case.regions):  # moved, or replaced
+            self._stop()
+        else:
+            self.region = replace(region, shape=Volume(np.zeros((1, 1, 1), bool), np.eye(4)))
+        self.painted.emit()
+
+
+def _place(case: Segmentation, shapes: list[object]) -> int | None:
+    own = (n for n, region in enumerate(case.regions) if any(region.shape is s for s in shapes))
+    return next(own, None)
+
+
+def _put(case: Segmentation, description: str, region: Region, stored: list[object]) -> None:
+    mask = region.shape
+    assert isinstance(mask, Volume)
+    regions, place = list(case.regions), _place(case, stored)
+    if place is not None:
+        region = replace(regions[place], shape=mask)
+    where = slice(len(regions), None) if place is None else slice(place, place + 1)
+    regions[where] = [region] if mask.data.any() else []
+    stored.append(mask)
+    with case.step(description):
+        case.regions = regions
+
+
+def _off_aligned_grids(mask: Volume, case: Segmentation) -> Volume:
+    """The case would move a mask that happens to lie on the original voxels of an aligned image."""
+    moved = (a for a in case.alignments.values() if not np.allclose(a.matrix, np.eye(4)))
+    if any(is_part_of(mask.grid, alignment.grid) for alignment in moved):
+        return Volume(mask.data, mask.affine + 0.04 * np.eye(4, k=3))
+    return mask
