@@ -108,9 +108,13 @@ def body_actors(body: Body) -> list[vtkProp]:
         actor.mapper.SetScalarVisibility(True)
         actor.mapper.SetColorModeToDirectScalars()
     if body.look == "glass":
-        shaders = actor.GetShaderProperty()
-        shaders.AddFragmentShaderReplacement("//VTK::Light::Impl", True, _GLASS, False)
-    return [actor]
+        _glaze(actor)
+    if not body.shows_through:
+        return [actor]
+    rim = _actor(mesh, color=body.color, culling="back", opacity=0.9, ambient=1.0, diffuse=0.01)
+    _glaze(rim)
+    _bring_to_front(rim, back=1.5)
+    return [actor, rim]
 
 
 def path_actors(paths: Sequence[Path3D], scale: float, text_scale: float) -> list[vtkProp]:
@@ -176,6 +180,11 @@ def _label(path: Path3D, scale: float) -> vtkTextActor:
     anchor.SetCoordinateSystemToWorld()
     anchor.SetValue(*path.points[(len(path.points) - 1) // 2])
     return label
+
+
+def _glaze(actor: pv.Actor) -> None:
+    shaders = actor.GetShaderProperty()
+    shaders.AddFragmentShaderReplacement("//VTK::Light::Impl", True, _GLASS, False)
 
 
 def _bring_to_front(actor: pv.Actor, back: float) -> None:

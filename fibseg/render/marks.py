@@ -42,11 +42,12 @@ class Body:
     label: str = ""
     dashed: bool = False
     colors: np.ndarray | None = None
+    shows_through: bool = False  # its rim is also seen through what lies before it
 
     @classmethod
     def of(cls, region: Region) -> "Body":
         if region.role == "lesion":
-            return cls(region.shape, LESION_COLOR, 0.55)
+            return cls(region.shape, LESION_COLOR, 0.55, shows_through=True)
         label = f"{region.name} ({region.role.replace('-', ' ')})".strip()
         return cls(region.shape, ROLE_COLORS[region.role], 1, "cage", label, dashed=True)
 

@@ -32,8 +32,8 @@ class Mesh(NamedTuple):
     normals: np.ndarray
 
 
-_meshes: WeakKeyDictionary[Shape, Mesh] = WeakKeyDictionary()
-_cages: WeakKeyDictionary[Shape, np.ndarray] = WeakKeyDictionary()
+_meshes: WeakKeyDictionary[Volume, Mesh] = WeakKeyDictionary()
+_cages: WeakKeyDictionary[Volume, np.ndarray] = WeakKeyDictionary()
 
 
 def grid_around(points: np.ndarray, voxel_mm: float, rim_mm: float = 0.0) -> Grid:
@@ -85,6 +85,8 @@ def prepared(body: Body) -> Body:
 
 def mesh_of(shape: Shape) -> Mesh:
     """Return a shape's surface, which is kept for as long as the shape is."""
+    if isinstance(shape, Sphere):
+        return _surface(_as_field(shape))
     if shape not in _meshes:
         _meshes[shape] = _surface(_as_field(shape))
     return _meshes[shape]
@@ -92,14 +94,20 @@ def mesh_of(shape: Shape) -> Mesh:
 
 def cage_of(shape: Shape) -> np.ndarray:
     """Return rings around a shape, as (n, 2, 3) ends of straight pieces."""
+    if isinstance(shape, Sphere):
+        return _rings(shape)
     if shape not in _cages:
-        extent, rings = Body(shape).extent, []
-        for axes in (np.roll(np.eye(3), shift, axis=0) for shift in range(3 if len(extent) else 0)):
-            for focus in np.linspace(extent.min(axis=0), extent.max(axis=0), _RINGS + 2)[1:-1]:
-                rings += outlines(shape, Camera(focus, axes))
-        pieces = [np.stack([ring[:-1], ring[1:]], axis=1) for ring in rings]
-        _cages[shape] = np.concatenate([np.zeros((0, 2, 3)), *pieces])
+        _cages[shape] = _rings(shape)
     return _cages[shape]
+
+
+def _rings(shape: Shape) -> np.ndarray:
+    extent, rings = Body(shape).extent, []
+    for axes in (np.roll(np.eye(3), shift, axis=0) for shift in range(3 if len(extent) else 0)):
+        for focus in np.linspace(extent.min(axis=0), extent.max(axis=0), _RINGS + 2)[1:-1]:
+            rings += outlines(shape, Camera(focus, axes))
+    pieces = [np.stack([ring[:-1], ring[1:]], axis=1) for ring in rings]
+    return np.concatenate([np.zeros((0, 2, 3)), *pieces])
 
 
 def _as_field(shape: Shape) -> Volume:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import pairwise, product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -10,20 +11,22 @@ from fibseg.data.volume import Volume
 from fibseg.tracts.voxels import cropped, window
 
 
-def with_stroke(
-    mask: Volume,
-    start: np.ndarray,
-    end: np.ndarray,
-    normal: np.ndarray,
-    radius: float,
-    *,
-    erase: bool = False,
-) -> Volume:
-    """Return a mask with the stroke of a round brush, in the voxels that a slice cuts.
+class Brush(NamedTuple):
+    """A disc in a slice that has this normal and thickness. Lengths are in millimetres."""
 
-    The slice runs through ``start`` and ``end``. The mask's box grows as needed.
+    radius: float
+    normal: np.ndarray
+    thickness: float
+    erases: bool = False
+
+
+def with_stroke(mask: Volume, start: np.ndarray, end: np.ndarray, brush: Brush) -> Volume:
+    """Return a mask with a stroke between two points of a slice. Its box grows as needed.
+
+    The stroke takes the voxels that lie in the slice, and all that its middle plane cuts.
     """
-    reach = radius + mask.grid.voxel_size.sum()
+    radius, normal, thickness, erases = brush
+    reach = radius + thickness + mask.grid.voxel_size.sum()
     cube = reach * np.array(list(product((-1, 1), repeat=3)))
     mask, box, centers = _grown(mask, np.concatenate([start + cube, end + cube]))
     offsets, step = centers - start, end - start
@@ -31,9 +34,9 @@ def with_stroke(
     offsets -= height[..., None] * normal
     along = np.clip(offsets @ step / (step @ step + 1e-12), 0, 1)
     gaps = np.linalg.norm(offsets - along[..., None] * step, axis=-1)
-    half_layer = np.abs(normal @ mask.affine[:3, :3]).sum() / 2 + 1e-6
+    half_layer = max(np.abs(normal @ mask.affine[:3, :3]).sum(), thickness) / 2 + 1e-6
     radius = max(radius, float(mask.grid.voxel_size.min()) * 0.71)  # never between the voxels
-    mask.data[box][(gaps <= radius) & (np.abs(height) <= half_layer)] = not erase
+    mask.data[box][(gaps <= radius) & (np.abs(height) <= half_layer)] = not erases
     return cropped(mask)
 
 

@@ -75,7 +75,7 @@ def test_a_sphere_and_its_mask_have_the_same_outline(axis):
     for shape in (Sphere(tuple(center), 10), mask):
         ends, _ = mark_lines([Body(shape)], axis, center[axis] + 6, 1.0)
         assert len(ends) > 10
-        assert np.allclose(np.linalg.norm(ends - center, axis=-1), 10, atol=0.6)
+        assert np.allclose(np.linalg.norm(ends - center, axis=-1), 10, atol=0.9)  # half a diagonal
     values, points = cut(mask, axis, center[axis])
     assert np.allclose(points[values[..., 0] > 0.5].mean(axis=0), center, atol=0.01)
 

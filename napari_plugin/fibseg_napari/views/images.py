@@ -13,7 +13,6 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.io.images import states_sides
 from fibseg.render.anatomy import bright_points, edges_of, window
-from fibseg.render.marks import Body
 from fibseg.render.strands import Drawn, Strands, fair_sample
 from fibseg.render.surfaces import fiber_density
 from fibseg.render.upright import AS_SCANNED, upright_turn
@@ -113,9 +112,8 @@ class ImageDisplay(QObject):
         if backdrop is not None:
             self.box = np.percentile(backdrop.head @ self.turn.T, (0.05, 99.95), axis=0)
             if not self.view.is_cursor_placed:
-                lesions = [Body.of(lesion).extent for lesion in now.lesions[:1]] if now else []
-                placed = [extent.mean(axis=0) for extent in lesions if len(extent)]
-                self.view.cursor = placed[0] if placed else self.middle
+                lesion = now.lesion_center if now else None
+                self.view.cursor = self.middle if lesion is None else lesion
                 self.view.is_cursor_placed = not self.view.arrivals
         self._follow_check()
 

@@ -53,8 +53,8 @@ def draw_legend(painter: QPainter, display: Display, width: int, height: int) ->
     if coloring == "confidence":
         _draw_scale(painter, box, CONFIDENCE_COLORS, {0: "unsure", 1: "sure"})
     elif coloring == "distance":
-        _draw_scale(painter, box, DISTANCE_COLORS, {0: "0", 0.5: "10", 1: "20+ mm"})
-        write(painter, box.right(), box.top() - 10, "Distance to the lesion", anchor=1)
+        _draw_scale(painter, box, DISTANCE_COLORS, {0: "0", 0.5: "10", 1: "20"})
+        write(painter, box.right(), box.top() - 10, "mm to the lesion", anchor=1)
     elif coloring == "direction":
         for row, (text, color) in enumerate(_DIRECTIONS.items()):
             write(painter, width - 6, height - 12 - _ROW * (2 - row), text, color, anchor=1)

@@ -12,8 +12,7 @@ from fibseg.case import Segmentation
 from fibseg.data.grids import is_part_of
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
-from fibseg.render.camera import Camera
-from fibseg.tracts.painting import filled_between, with_stroke
+from fibseg.tracts.painting import Brush, filled_between, with_stroke
 from fibseg.tracts.voxels import cropped
 from fibseg_napari._workspace import Workspace
 
@@ -65,19 +64,25 @@ class Painter(QObject):
     def owns(self, shape: object) -> bool:
         return self.active and any(shape is own for own in self._stored)
 
-    def brush(self, point: np.ndarray, seen_by: Camera) -> None:
-        """Begin a stroke at a point of a slice, or draw it on to there."""
+    def brush(self, point: np.ndarray, axes: np.ndarray, thickness: float) -> None:
+        """Begin a stroke at a point, or draw it on to there.
+
+        The slice has two ``axes`` in its plane and a third across, along which it is so thick.
+        """
         if self.region is None or not isinstance(mask := self.region.shape, Volume):
             return
-        normal = seen_by.axes[2]
+        normal = axes[2]
         if self._last is None:
             self._slices.append((normal, float(point @ normal)))
             if not mask.data.any():  # the voxels of a new mask lie along the slices
+                layers = int(thickness / _VOXEL_MM + 0.75) | 1  # odd, so that one is in the middle
                 affine = np.eye(4)
-                affine[:3, :3], affine[:3, 3] = _VOXEL_MM * seen_by.axes.T, point
+                affine[:3, :3] = axes.T * (_VOXEL_MM, _VOXEL_MM, thickness / layers)
+                affine[:3, 3] = point
                 mask = Volume(mask.data[:1, :1, :1], affine)
         start, self._last = point if self._last is None else self._last, point
-        mask = with_stroke(mask, start, point, normal, self.brush_mm / 2, erase=self.erases)
+        brush = Brush(self.brush_mm / 2, normal, thickness, self.erases)
+        mask = with_stroke(mask, start, point, brush)
         self.region = replace(self.region, shape=mask)
         self.painted.emit()
 

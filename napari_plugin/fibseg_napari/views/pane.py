@@ -85,7 +85,8 @@ class Pane(QWidget):
     def toggle_enlarged(self) -> None:
         self.view.enlarged = "" if self.view.enlarged == self.name else self.name
 
-    def redraw(self) -> None:
+    def repaint_soon(self) -> None:
+        """Do what `update` does, for signals whose values it would take for a rectangle."""
         self.update()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:

@@ -13,6 +13,7 @@ from qtpy.QtGui import (
     QPainter,
     QPainterPath,
     QPen,
+    QPixmap,
     QPolygonF,
     QWheelEvent,
 )
@@ -20,7 +21,7 @@ from qtpy.QtGui import (
 from fibseg.render import slicing
 from fibseg.render.anatomy import PLANES, to_bytes
 from fibseg.render.camera import Camera
-from fibseg.render.marks import Body, Path3D, Shape
+from fibseg.render.marks import Body, Mark, Path3D, Shape
 from fibseg.render.picking import pick
 from fibseg.render.strands import Drawn
 from fibseg_napari._view_state import Plane
@@ -43,11 +44,13 @@ class SliceView(Pane):
         self.axis, self.images = axis, display.images
         self.brush = Painter.of(display.workspace)
         self._kept: dict[str, tuple[Sequence[object], Any]] = {}  # with what each was made from
-        self._outlines: dict[Shape, QPainterPath] = {}
+        self._outlines: dict[int, tuple[Shape, QPainterPath]] = {}  # by the shape's id
+        self._picture: QPixmap | None = None  # all but the cursor and the words
         self._kept_for: object = None
         self._wheel = 0
-        for name in ("cursor", "slice_center", "slice_zoom", "windows", "radiological"):
-            self.view.events[name].connect(self.redraw)
+        for name in ("cursor", "slice_center", "slice_zoom", "radiological"):
+            self.view.events[name].connect(self.repaint_soon)
+        self.view.events.windows.connect(self.redraw)
         for part in (display.images, display.sheaths, display.marks, self.brush):
             part.changed.connect(self.redraw)
         display.fibers.accents_changed.connect(self.redraw)
@@ -82,14 +85,14 @@ class SliceView(Pane):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self._paints(event):
-            self.brush.brush(self.point_of(event.position()), self.camera)
+            self._paint_at(event.position())
         else:
             super().mousePressEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
         if self._paints(event) and not self._trail:
-            self.brush.brush(self.point_of(event.position()), self.camera)
+            self._paint_at(event.position())
         elif self.brush.active:
             self.update()
 
@@ -143,29 +146,61 @@ class SliceView(Pane):
             center = self.images.middle if view.slice_center is None else view.slice_center
             view.slice_center = center + self.point_of(position - step) - self.point_of(position)
 
+    def _paint_at(self, position: QPointF) -> None:
+        if (backdrop := self.images.backdrop) is not None:
+            thickness = slicing.spacing(backdrop.volume.grid, self.images.turn[self.axis])
+            self.brush.brush(self.point_of(position), self.camera.axes, thickness)
+
     def _paints(self, event: QMouseEvent) -> bool:
         free = self.view.tool is None and not event.modifiers() & SHIFT
         return self.brush.active and free and bool(event.buttons() & LEFT)
 
     # Drawing
 
+    def redraw(self) -> None:
+        self._picture = None
+        self.update()
+
     def draw(self, painter: QPainter) -> None:
-        if (backdrop := self.images.backdrop) is None:
+        if self.images.backdrop is None:
             return
-        camera, whole = self.camera, QRectF(self.rect())
+        camera = self.camera
         place = np.round([*camera.focus, *camera.axes.flat, camera.half_height], 4).tolist()
         if self._kept_for != (seen := (place, self.pixels, self.devicePixelRatioF())):
-            self._kept_for, self._kept, self._outlines = seen, {}, {}
-        volume, edges = backdrop.volume, self.images.edges
+            self._kept_for, self._kept, self._outlines, self._picture = seen, {}, {}, None
+        if self._picture is None:
+            self._picture = QPixmap(self.size() * self.devicePixelRatioF())
+            self._picture.setDevicePixelRatio(self.devicePixelRatioF())
+            with QPainter(self._picture) as own:
+                own.setRenderHints(painter.renderHints())
+                own.setFont(painter.font())
+                self._draw_slice(own, camera)
+        painter.drawPixmap(0, 0, self._picture)
+        self._draw_cursor(painter, camera)
+        self._write_corners(painter)
+
+    def _draw_slice(self, painter: QPainter, camera: Camera) -> None:
+        assert self.images.backdrop is not None
+        volume, edges, whole = self.images.backdrop.volume, self.images.edges, QRectF(self.rect())
         values = self._keep("values", [volume], slicing.slice_values, camera, self.pixels)
         painter.drawImage(whole, _image(to_bytes(values, self.images.limits)))
         if edges is not None:
             painter.drawImage(whole, self._keep("edges", [edges], self._edge_image, camera))
+        marks = [m for key, own in self.display.marks.marks.items() if key != GLASS for m in own]
+        outlines = self._outlined(marks, camera)
+        for body, outline in outlines:
+            if body.look == "solid":
+                painter.fillPath(outline, tinted(body.color, 0.6 * body.opacity))
         if layers := self._layers():
             painter.drawImage(whole, self._keep("fibers", layers, self._fiber_image, camera))
-        self._draw_marks(painter, camera)
-        self._draw_cursor(painter, camera)
-        self._write_corners(painter)
+        for body, outline in outlines:
+            _stroke(painter, outline, body.color, 1.4, dashed=body.dashed)
+            if body.look == "cage":
+                box = outline.boundingRect()
+                write(painter, box.center().x(), box.top() - 9, body.label, body.color, anchor=0.5)
+        for mark in (mark for mark in marks if isinstance(mark, Path3D)):
+            if len(ends := slicing.near_slice(mark.points, camera)):
+                _stroke(painter, self._path(ends, camera), mark.color, 2.5)
 
     def _keep(self, name: str, sources: Sequence[Any], make: Callable[..., Any], *more: Any) -> Any:
         """Return ``make(*sources, *more)``, which is made anew only for other sources."""
@@ -200,27 +235,20 @@ class SliceView(Pane):
             slicing.draw_lines(pixels, camera.to_pixels(ends, size)[..., :2], colors, width)
         return _image(pixels)
 
-    def _draw_marks(self, painter: QPainter, camera: Camera) -> None:
-        display, region = self.display, self.brush.region
-        tracts = list(display.sheaths.outlines.values()) if self._shows_fibers() else []
-        marks = [m for key, group in display.marks.marks.items() if key != GLASS for m in group]
-        bodies = [m for m in marks if isinstance(m, Body) and not self.brush.owns(m.shape)]
-        if region is not None:
-            bodies.append(replace(Body.of(region), look="solid"))
+    def _outlined(self, marks: Sequence[Mark], camera: Camera) -> list[tuple[Body, QPainterPath]]:
+        """Return the tracts and the bodies that the slice cuts, each with its outline."""
+        bodies = list(self.display.sheaths.outlines.values()) if self._shows_fibers() else []
+        bodies += [m for m in marks if isinstance(m, Body) and not self.brush.owns(m.shape)]
+        if self.brush.region is not None:
+            bodies.append(replace(Body.of(self.brush.region), look="solid", opacity=0.55))
         known, self._outlines = self._outlines, {}
-        for body in (*tracts, *bodies):
-            if (outline := known.get(body.shape)) is None:
-                outline = self._path(slicing.outlines(body.shape, camera), camera)
-            self._outlines[body.shape] = outline
-            if body.look == "solid":
-                painter.fillPath(outline, tinted(body.color, 0.16 if body in tracts else 0.35))
-            _stroke(painter, outline, body.color, 1.4, dashed=body.dashed)
-            if body.look == "cage" and not outline.isEmpty():
-                box = outline.boundingRect()
-                write(painter, box.center().x(), box.top() - 9, body.label, body.color, anchor=0.5)
-        for mark in (mark for mark in marks if isinstance(mark, Path3D)):
-            if len(ends := slicing.near_slice(mark.points, camera)):
-                _stroke(painter, self._path(ends, camera), mark.color, 2.5)
+        for shape in (body.shape for body in bodies):
+            self._outlines[id(shape)] = known.get(id(shape)) or (
+                shape,
+                self._path(slicing.outlines(shape, camera), camera),
+            )
+        outlines = [(body, self._outlines[id(body.shape)][1]) for body in bodies]
+        return [(body, outline) for body, outline in outlines if not outline.isEmpty()]
 
     def _path(self, lines: Any, camera: Camera) -> QPainterPath:
         path = QPainterPath()
@@ -270,13 +298,9 @@ def _stroke(
     painter: QPainter, path: QPainterPath, color: str, width: float, *, dashed: bool = False
 ) -> None:
     """Draw a line with a dark rim, so that it shows on white matter too."""
-    if not path.isEmpty():
-        round_ends = Qt.PenCapStyle.RoundCap
-        painter.strokePath(
-            path, QPen(QColor(0, 0, 0, 130), width + 1.5, Qt.PenStyle.SolidLine, round_ends)
-        )
-        style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
-        painter.strokePath(path, QPen(QColor(color), width, style, round_ends))
+    style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
+    for ink, rim, line in ((QColor(0, 0, 0, 130), 1.5, Qt.PenStyle.SolidLine), (color, 0, style)):
+        painter.strokePath(path, QPen(QColor(ink), width + rim, line))
 
 
 def _image(pixels: np.ndarray) -> QImage:

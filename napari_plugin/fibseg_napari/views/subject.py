@@ -11,6 +11,7 @@ from fibseg.case import Bundle, Segmentation, Tract
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Link
 from fibseg.data.regions import Region
+from fibseg.render.marks import Body
 from fibseg_napari._view_state import Arrival
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.views.background import Background
@@ -45,6 +46,12 @@ class Snapshot:
     def lesions(self) -> tuple[Region, ...]:
         return tuple(region for region in self.regions if region.role == "lesion")
 
+    @cached_property
+    def lesion_center(self) -> np.ndarray | None:
+        """That of the first lesion."""
+        extents = (Body.of(lesion).extent for lesion in self.lesions)
+        return next((extent.mean(axis=0) for extent in extents if len(extent)), None)
+
     def in_hand(self, current: Sequence[int]) -> Bundle | None:
         """Return the chosen bundle, if it is the only one and is a tract."""
         chosen = [bundle for bundle in self.bundles if bundle.id in current]
@@ -71,10 +78,10 @@ class Subject(QObject):
         self._of_case: Snapshot | None = None
         workspace.opened.connect(self._start_over)
         workspace.changed.connect(self._follow_step)
-        workspace.case_edited.connect(self._follow_case)
+        workspace.case_edited.connect(self._follow_edit)
         workspace.tasks.busy_changed.connect(self._end_arrivals)
         self.view.events.arrivals.connect(self._follow_arrivals)
-        self._follow_case()
+        self._follow_edit()
 
     def _start_over(self) -> None:
         self.now = self._of_case = None
@@ -84,11 +91,14 @@ class Subject(QObject):
         self.view.preview = None
         self._follow_case()
 
-    def _follow_case(self) -> None:
+    def _follow_edit(self) -> None:
         if not self.workspace.tasks.working:
-            case = self.workspace.segmentation
-            self._of_case = case and Snapshot.of_case(case)
-            self._announce()
+            self._follow_case()
+
+    def _follow_case(self) -> None:
+        case = self.workspace.segmentation
+        self._of_case = case and Snapshot.of_case(case)
+        self._announce()
 
     def _follow_arrivals(self, new: Sequence[Arrival], old: Sequence[Arrival]) -> None:
         if bool(new) != bool(old):

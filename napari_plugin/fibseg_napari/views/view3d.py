@@ -15,7 +15,6 @@ from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
 from qtpy.QtGui import QColor, QImage, QMouseEvent, QOpenGLContext, QPainter, QWheelEvent
 
 from fibseg.render.camera import Camera
-from fibseg.render.marks import Body
 from fibseg.render.picking import Hit, in_lasso, pick
 from fibseg_napari.views.display import Display
 from fibseg_napari.views.legend import draw_legend
@@ -29,6 +28,8 @@ _DEGREES_A_PIXEL = 0.45
 _MOVING_FRAME_SECONDS = 0.05
 _SMOOTHED_BELOW_SECONDS = 0.08  # a quick frame is drawn again, twice as fine, once all is still
 _LEAST_SKETCH = 600  # fibers
+_COARSE_SCALE = 0.6  # of a moving view, if even a sketch is slow
+_AWAITED = ("image", "fibers")  # jobs whose end brings a new frame anyway
 
 
 class View3D(Pane):
@@ -38,7 +39,10 @@ class View3D(Pane):
         self._scene: Scene | None = None
         self._image: QImage | None = None
         self._stale, self._stale_marks = {"fibers", "planes"}, set(display.marks.marks)
-        self._moving = False
+        self._shown: list[object] = []  # the drawing, its surfaces and its accents
+        self._arrival_camera = Camera.standard("left")  # the open case keeps its own
+        self._to_fit: Camera | None = None  # fitted while the fibers were still on their way
+        self._moving, self._moving_scale = False, 1.0
         self._still_seconds = 0.0  # that the last frame in full detail took
         self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._render)
         self._rest = QTimer(self, singleShot=True, interval=250, timeout=self.end_drag)
@@ -52,6 +56,7 @@ class View3D(Pane):
         display.images.changed.connect(self._follow_image)
         events = self.view.events
         events.camera.connect(self._invalidate)
+        events.style.connect(self._invalidate)
         events.planes.connect(self._follow_image)
         events.windows.connect(self._follow_cursor)
         events.cursor.connect(self._follow_cursor)
@@ -69,10 +74,10 @@ class View3D(Pane):
         return not (self._soon.isActive() or self._moving)
 
     def turn_to(self, side: str) -> None:
-        self.view.camera = self._fitted(Camera.standard(side, self.display.images.turn))
+        self._fit(Camera.standard(side, self.display.images.turn))
 
     def fit(self) -> None:
-        self.view.camera = self._fitted(self._square())
+        self._fit(self._square())
 
     def picture(self) -> np.ndarray:
         """Return the view in full detail, with its legend, as rows of RGB."""
@@ -94,17 +99,32 @@ class View3D(Pane):
         return min(self.width() / self.height(), 1)
 
     def _square(self) -> Camera:
-        if self.view.camera is not None and not self.view.arrivals:
+        if self.view.arrivals:
+            return self._arrival_camera
+        if self.view.camera is not None:
             return self.view.camera
         images, now = self.display.images, self.display.subject.now
-        lesions = [Body.of(lesion).extent for lesion in now.lesions[:1]] if now else []
-        right = any(((extent - images.middle) @ images.turn[0]).sum() > 0 for extent in lesions)
-        return self._fitted(Camera.standard("right" if right else "left", images.turn))
+        lesion = now.lesion_center if now else None
+        right = lesion is not None and (lesion - images.middle) @ images.turn[0] > 0
+        return Camera.standard("right" if right else "left", images.turn)
+
+    def _set_camera(self, camera: Camera) -> None:
+        if self.view.arrivals:
+            self._arrival_camera = camera
+            self._invalidate()
+        else:
+            self.view.camera = camera
+
+    def _fit(self, camera: Camera) -> None:
+        early = any(map(self.display.subject.quick.is_working_on, _AWAITED))
+        self._set_camera(camera := self._fitted(camera))
+        self._to_fit = camera if early else None
 
     def _fitted(self, camera: Camera) -> Camera:
         drawing, backdrop = self.display.fibers.drawing, self.display.images.backdrop
         parts = [drawing.drawn.strands.points[::3] if drawing else np.zeros((0, 3))]
-        glass = self.display.marks.marks.get(GLASS) or self.view.camera is None
+        marks, slow = self.display.marks.marks, self.display.subject.slow
+        glass = marks.get(GLASS) or slow.is_working_on(GLASS)
         if backdrop is not None and (glass or not len(parts[0])):
             parts.append(backdrop.head)
         camera = camera.framing(np.concatenate(parts), self.width() / self.height())
@@ -134,7 +154,8 @@ class View3D(Pane):
     def end_drag(self) -> None:
         if self._moving:
             self._moving = False
-            self._follow_fibers()
+            self._stale.add("fibers")
+            self._invalidate()
 
     def click(self, position: QPointF, event: QMouseEvent) -> None:
         hit, point = self._under(position)
@@ -180,9 +201,9 @@ class View3D(Pane):
 
     def _move(self, camera: Camera) -> None:
         if not self._moving:
-            self._moving = True
+            self._moving, self._moving_scale = True, 1.0
             self._stale.add("fibers")
-        self.view.camera = camera
+        self._set_camera(camera)
 
     # Drawing
 
@@ -202,9 +223,16 @@ class View3D(Pane):
             painter.drawEllipse(self.pixel_of(self.view.cursor), 4, 4)
 
     def _follow_fibers(self) -> None:
+        fibers = self.display.fibers
+        shown = [fibers.drawing, *self.display.sheaths.surfaces.values(), *fibers.accents]
+        if [*map(id, shown)] == [*map(id, self._shown)]:
+            return
+        self._shown = shown
         self._stale.add("fibers")
-        if self.display.fibers.drawing is None:
+        if fibers.drawing is None:
             self._image = None  # of another patient
+        if self.view.arrivals:
+            self._arrival_camera = self._fitted(self._arrival_camera)
         self._invalidate()
 
     def _follow_image(self) -> None:
@@ -229,8 +257,8 @@ class View3D(Pane):
             self._image = None
             self.update()
         elif self.isVisible() and not self.workspace.closed:
-            subject = display.subject
-            if not (subject.slow.is_working_on("3D view") or subject.quick.is_working_on("image")):
+            quick, slow = display.subject.quick, display.subject.slow
+            if not (slow.is_working_on("3D view") or any(map(quick.is_working_on, _AWAITED))):
                 self._draw()
 
     def _smoothen(self) -> None:
@@ -238,16 +266,20 @@ class View3D(Pane):
             self._draw(smooth=True)
 
     def _draw(self, *, smooth: bool = False) -> QImage:
-        if self.view.camera is None and not self.view.arrivals:
-            self.view.camera = self._square()
+        if not self.view.arrivals and self.view.camera in (None, self._to_fit):
+            self.fit()
         self._soon.stop()
         self._smooth.stop()
         with self._own_context() as scene:
-            scene.set_scale(1 if self._moving else max(self.devicePixelRatioF(), 1 + smooth))
+            still_scale = max(self.devicePixelRatioF(), 1 + smooth)
+            scene.set_scale(self._moving_scale if self._moving else still_scale)
+            steady = self._moving and "fibers" not in self._stale
             self._update(scene)
             started = time.perf_counter()
             pixels = scene.render()
             seconds = time.perf_counter() - started
+        if steady and seconds > _MOVING_FRAME_SECONDS:
+            self._moving_scale = _COARSE_SCALE
         if not (self._moving or smooth):
             self._still_seconds = seconds
             if scene.scale < 2 and seconds < _SMOOTHED_BELOW_SECONDS:

@@ -102,6 +102,8 @@ class Views(QWidget):
         return [
             *(Key(key, "", partial(self.view3d.turn_to, side)) for side, key in SIDE_KEYS.items()),
             *(Key(key, "", pane.toggle_enlarged) for key, pane in panes),
+            Key("PgUp", "Next slice", partial(self._step, 1)),
+            Key("PgDown", "Previous slice", partial(self._step, -1)),
             Key("0", "Fit all views to what they show", bar.fit_all),
             Key("D", "Next colouring", bar.next_coloring),
             Key("T", "Lines, tubes or surfaces", bar.next_style),
@@ -114,6 +116,11 @@ class Views(QWidget):
 
     def resizeEvent(self, event: object) -> None:
         self._show_prompt()
+
+    def _step(self, slices: int) -> None:
+        """Step the slice under the mouse, or else the enlarged one, or else the axial."""
+        panes = self.slices[::-1]
+        max(panes, key=lambda p: (p.underMouse(), p.name == self.view.enlarged)).step(slices)
 
     def _toggle_layers(self) -> None:
         if self.center is not None:
