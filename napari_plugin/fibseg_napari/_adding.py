@@ -1,99 +1,163 @@
-"""Adding images and masks to the open case."""
+"""Adding images, lesions and regions to the open case."""
 
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fibseg._base.errors import InputError, warn
-from fibseg.case import TRACKED_ROLES, Segmentation, role_of
+from fibseg.case import TRACKED_ROLES, Alignment, Segmentation, role_of
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
-from fibseg.io.images import image_stem, is_dwi, load_mask, load_volume
+from fibseg.io.images import image_stem, load_mask, load_volume
+from fibseg.io.scans import is_scan
+from fibseg.workflow import dicom_input
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import run_asking
 from fibseg_napari._layers import MASK_OF_CASE, layer_arguments
 from fibseg_napari._roles import ANATOMY_ROLES, is_shown_role, title_of
 from fibseg_napari._workspace import Workspace
 
-_MOST_MASK_VALUES = 8
-_REGION_ROLES = {"Fibers pass through it": "through", "Fibers avoid it": "not-through"}
+ONE_LESION, LESION_FOR_EACH = "lesion", "lesions"
+
+_MOST_MASK_VALUES = 16
+_LESION_USES = {"One lesion": ONE_LESION, "A lesion for each label": LESION_FOR_EACH}
+_REGION_USES = {"Fibers pass through it": "through", "Fibers avoid it": "not-through"}
+
+
+class ImageFile(NamedTuple):
+    """An image as it is to be shown. That of a mask has its ``labels`` numbered from 1."""
+
+    path: Path
+    role: str
+    volume: Volume
+    labels: int = 0
+
+    @classmethod
+    def read(cls, path: Path) -> "ImageFile":
+        volume, role = load_volume(path), role_of(path)
+        if is_scan(path):
+            mean = volume.data.mean(axis=3, dtype=np.float32)
+            return cls(path, "dwi mean", Volume(mean, volume.affine))
+        if volume.data.shape[3:] not in ((), (3,)) and is_shown_role(role):
+            raise InputError(
+                f"{path}: {volume.data.shape[3]} volumes are too few for a diffusion scan, which "
+                "has 7 or more, and too many for an image; choose the whole scan or one volume"
+            )
+        values = np.nan_to_num(volume.data)
+        if values.ndim > 3 or len(distinct := np.unique(values)) > _MOST_MASK_VALUES:
+            return cls(path, role, volume)
+        if not len(labels := distinct[distinct != 0]):
+            warn(f"{path.name}: every voxel is 0")
+        numbered = np.where(values != 0, np.searchsorted(labels, values) + 1, 0).astype(np.uint8)
+        return cls(path, role, Volume(numbered, volume.affine), len(labels))
 
 
 def add_images(workspace: Workspace, paths: Sequence[Path]) -> None:
     """Add images first and masks then, since a mask moves with the image that it was drawn on."""
 
-    def done(volumes: list[Volume]) -> None:
-        pairs = list(zip(paths, volumes, strict=True))
-        for path, volume in pairs:
-            if volume.data.dtype != _LABELS:
-                _add_image(workspace, path, volume)
-        for path, volume in pairs:
-            if volume.data.dtype == _LABELS:
-                _add_mask(workspace, path, volume)
+    def done(files: list[ImageFile]) -> None:
+        for file in sorted(files, key=lambda file: file.labels > 0):
+            if not file.labels:
+                _add_image(workspace, file)
+            elif workspace.segmentation is None or not workspace.asks:
+                data, place = layer_arguments(file.volume, order=0)
+                name, metadata = image_stem(file.path), {MASK_OF_CASE: True}
+                workspace.viewer.add_labels(data, name=name, metadata=metadata, **place)
+            else:
+                add_mask(workspace, file.path, ask_use(file))
 
     if paths:
-        workspace.run(f"Reading {paths[0].name}", lambda: list(map(_read, paths)), done)
+        workspace.run(f"Reading {paths[0].name}", lambda: list(map(ImageFile.read, paths)), done)
 
 
-_LABELS = np.dtype(np.int8)
+def ask_use(mask: ImageFile) -> str | None:
+    uses = (_LESION_USES if mask.labels > 1 else {"A lesion": ONE_LESION}) | _REGION_USES
+    return uses.get(_dialogs.ask(f"{mask.path.name} is a mask. What is it?", "", list(uses)) or "")
 
 
-def add_lesion(workspace: Workspace, path: Path, *, split: bool = False) -> None:
-    if (case := workspace.segmentation) is not None:
-        work = partial(case.add_lesion, path, split=split)
-        run_asking(workspace, f"Adding {path.name}", work)
+def add_lesion(workspace: Workspace, path: Path) -> None:
+    """Add a mask as a lesion, asking whether several labels are its compartments."""
+
+    def done(mask: ImageFile) -> None:
+        answer: str | None = "One lesion"
+        if mask.labels > 1:
+            text = f"{path.name} has {mask.labels} labels, such as a tumour and its oedema."
+            answer = _dialogs.ask(text, "", list(_LESION_USES))
+        add_mask(workspace, path, _LESION_USES.get(answer or ""))
+
+    workspace.run(f"Reading {path.name}", partial(ImageFile.read, path), done)
 
 
-def add_region(workspace: Workspace, path: Path, role: str) -> None:
-    def work(case: Segmentation) -> None:
-        region = Region(load_mask(path), role=role, name=image_stem(path))
+def add_mask(workspace: Workspace, path: Path, use: str | None) -> None:
+    """``use`` is `ONE_LESION`, `LESION_FOR_EACH` or a region's role."""
+    if (case := workspace.segmentation) is None or use is None:
+        return
+
+    def add_region() -> None:
+        region = Region(load_mask(path), role=use, name=image_stem(path))
         with case.step(f"Add {region.name}"):
             case.regions = (*case.regions, region)
 
-    if workspace.segmentation is not None:
-        workspace.run(f"Adding {path.name}", partial(work, workspace.segmentation))
+    if use in (ONE_LESION, LESION_FOR_EACH):
+        work = partial(case.add_lesion, path, split=use == LESION_FOR_EACH)
+        run_asking(workspace, f"Adding {path.name}", work, partial(_show_lesions, workspace))
+    else:
+        workspace.run(f"Adding {path.name}", add_region)
+
+
+def add_series(workspace: Workspace, anatomy: Sequence[str], lesions: Sequence[str]) -> None:
+    """Add DICOM series, each given as ``STUDY#N``."""
+
+    def add_anatomy(anatomy: str, **keywords: Any) -> Alignment:
+        return dicom_input.add_dicom_anatomy(case, anatomy, **keywords)
+
+    def add_lesions(lesion: str, **keywords: Any) -> list[Region]:
+        return dicom_input.add_dicom_lesions(case, lesion, **keywords)
+
+    if (case := workspace.segmentation) is not None:
+        for series in anatomy:
+            done = partial(show_fit, workspace)
+            run_asking(workspace, "Aligning the image", add_anatomy, done, {"anatomy": series})
+        for series in lesions:
+            done = partial(_show_lesions, workspace)
+            run_asking(workspace, "Adding the lesion", add_lesions, done, {"lesion": series})
 
 
 def align(workspace: Workspace, role: str) -> None:
+    def work(aligned: bool = False) -> Alignment:
+        assert case is not None
+        return case.align(role, matrix=np.eye(4) if aligned else None)
+
     if (case := workspace.segmentation) is not None:
-
-        def work(aligned: bool = False) -> Any:
-            return case.align(role, matrix=np.eye(4) if aligned else None)
-
         run_asking(workspace, f"Aligning {title_of(role)}", work, partial(show_fit, workspace))
 
 
-def show_fit(workspace: Workspace, alignment: Any) -> None:
-    view = workspace.view
-    view.anatomy_role, view.check = alignment.role, "edges" * ("b0" in workspace.volumes)
-    check = " Check that the orange edges of the scan follow it." * bool(view.check)
-    workspace.say(f"{title_of(alignment.role)} is {alignment}.{check}")
+def show_fit(workspace: Workspace, alignment: Alignment) -> None:
+    view, has_edges = workspace.view, "b0" in workspace.volumes
+    view.anatomy_role, view.check = alignment.role, "edges" if has_edges else ""
+    advice = " Check that the scan's edges follow it." if has_edges else ""
+    workspace.say(f"The {title_of(alignment.role)} is {alignment}.{advice}")
 
 
-def _read(path: Path) -> Volume:
-    """Return an image as it is to be shown. A mask has its labels numbered from 1."""
-    volume = load_volume(path)
-    if is_dwi(path):
-        return Volume(volume.data.mean(axis=3, dtype=np.float32), volume.affine)
-    if volume.data.shape[3:] not in ((), (3,)) and is_shown_role(role_of(path)):
-        raise InputError(
-            f"{path}: {volume.data.shape[3]} volumes are too few for a diffusion scan, which has "
-            "7 or more, and too many for an image; choose the whole scan or one volume"
-        )
-    values = np.nan_to_num(volume.data)
-    if values.ndim > 3 or len(distinct := np.unique(values)) > _MOST_MASK_VALUES:
-        return volume
-    if not values.any():
-        warn(f"{path.name}: every voxel is 0")
-    numbered = np.searchsorted(distinct[distinct != 0], values) + 1
-    return Volume(np.where(values != 0, numbered, 0).astype(_LABELS), volume.affine)
+def centre_of(region: Region) -> np.ndarray:
+    shape = region.shape
+    if not isinstance(shape, Volume):
+        return np.array(shape.center)
+    voxels = np.argwhere(shape.data)
+    return shape.grid.to_world(voxels.mean(axis=0) if len(voxels) else np.zeros(3))
 
 
-def _add_image(workspace: Workspace, path: Path, volume: Volume) -> None:
-    case, role = workspace.segmentation, "dwi mean" if is_dwi(path) else role_of(path)
+def _show_lesions(workspace: Workspace, lesions: Sequence[Region]) -> None:
+    workspace.view.move_cursor(centre_of(lesions[0]))
+    names = ", ".join(lesion.name for lesion in lesions)
+    workspace.say(f"Added {names}. Check on the slices that it lies where it should.")
+
+
+def _add_image(workspace: Workspace, file: ImageFile) -> None:
+    case, (path, role, volume, _) = workspace.segmentation, file
 
     def show(role: str) -> None:
         if role in workspace.volumes:
@@ -107,24 +171,13 @@ def _add_image(workspace: Workspace, path: Path, volume: Volume) -> None:
         work = partial(case.add_anatomy, path, role=role)
         run_asking(workspace, f"Aligning {title_of(role)}", work, partial(show_fit, workspace))
     else:
-        own = case.images.get(role) == path.resolve()
-        if role in TRACKED_ROLES and role in case.image_roles and not own:
-            role = f"{image_stem(path)} (file)"  # the case's own map is what its figures rest on
-        source = volume if is_dwi(path) else path
+        source = volume if role == "dwi mean" else path
+        if _is_taken(case, role, path):
+            role = f"{image_stem(path)} (file)"
         workspace.run(f"Adding {path.name}", partial(case.add_image, source, role=role), show)
 
 
-def _add_mask(workspace: Workspace, path: Path, labels: Volume) -> None:
-    if workspace.segmentation is None or not workspace.asks:
-        data, place = layer_arguments(labels, order=0)
-        name, metadata = image_stem(path), {MASK_OF_CASE: True}
-        workspace.viewer.add_labels(data, name=name, metadata=metadata, **place)
-        return
-    lesions = {"A lesion": False}
-    if labels.data.max() > 1:
-        lesions = {"One lesion": False, "A lesion for each label": True}
-    answer = _dialogs.ask(f"{path.name} is a mask. What is it?", "", [*lesions, *_REGION_ROLES])
-    if answer in lesions:
-        add_lesion(workspace, path, split=lesions[answer])
-    elif answer:
-        add_region(workspace, path, _REGION_ROLES[answer])
+def _is_taken(case: Segmentation, role: str, path: Path) -> bool:
+    """The case's own maps are what its figures rest on, so no other file takes their place."""
+    is_own = case.images.get(role) == path.resolve()
+    return role in TRACKED_ROLES and role in case.image_roles and not is_own

@@ -15,6 +15,7 @@ from fibseg_napari._opening import kind_of, open_paths
 from fibseg_napari._tasks import later
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.main import MainPanel
+from fibseg_napari.panels.open_page import Welcome
 from fibseg_napari.panels.parts import STYLE, fill_with
 from fibseg_napari.panels.tracking import TrackingPanel
 from fibseg_napari.views import Views
@@ -34,7 +35,8 @@ class App(QObject):
         super().__init__(workspace)
         self.workspace, self.viewer = workspace, workspace.viewer
         self.views = Views(workspace)
-        self.panel = MainPanel(workspace, self.views.painter)
+        self.panel, self.welcome = MainPanel(workspace), Welcome(workspace)
+        self.views.set_welcome(self.welcome)
         self.contents = {PANEL: self.panel}
         self.holders: dict[str, QWidget] = {}
         self.window: QMainWindow | None = None
@@ -76,12 +78,17 @@ class App(QObject):
             return True
         asked, self._is_asked, self._is_asking = self._is_asked, False, True
         try:
+            is_unsaved = self.panel.keeper.unsaved
             self._is_closing = asked or self.workspace.closed or self.workspace.may_discard()
         finally:
             self._is_asking = False
         held = not self._is_closing
         # napari would ask once more, but not when the closing comes from code.
-        if self._is_closing and event.spontaneous() and self.views.owns_all_layers():
+        if (
+            self._is_closing
+            and event.spontaneous()
+            and (is_unsaved or self.views.owns_all_layers())
+        ):
             self._is_asked = held = True
             later(self, lambda: self.window and self.window.close())
         event.setAccepted(not held)
@@ -90,15 +97,20 @@ class App(QObject):
     def _attach(self, window: QMainWindow) -> None:
         self.window, center = window, window.centralWidget()
         self.views.install(window)
+        window.close = partial(self._close, window.close)
         window.installEventFilter(self.keys)
         for widget in (window, *(w for w in center.findChildren(QWidget) if w.acceptDrops())):
             widget.installEventFilter(self)
         QApplication.instance().aboutToQuit.connect(self.workspace.close)
 
+    def _close(self, close: Any, quit_app: bool = False, confirm_need: bool = False) -> Any:
+        """File > Close and Exit ask whether to close, which our question on saving does too."""
+        return close(quit_app, confirm_need and not self.panel.keeper.unsaved)
+
     def _take_files(self, event: Any) -> bool:
         """Open dropped files at once; napari would first ask which reader is to read NIfTI."""
         paths = [Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile()]
-        if not paths or not all(map(kind_of, paths)):
+        if not paths or not all(path.is_dir() or kind_of(path) for path in paths):
             return False
         event.acceptProposedAction()
         if event.type() == QEvent.Type.Drop:

@@ -128,7 +128,7 @@ def _read(path: Any) -> LayerData:
 
 
 def _plain_layer(path: Path) -> tuple[Any, ...]:
-    if kind_of(path) == "fibseg":
+    if kind_of(path) == "case":
         return _fiber_layer(Segmentation.load(path).fibers, path.name)
     if kind_of(path) == "tractogram":
         return _fiber_layer(load_fibers(path), path.name)

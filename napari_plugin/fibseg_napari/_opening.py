@@ -1,69 +1,182 @@
-"""Opening scans, tractograms and cases into a workspace, by the way that the commands take."""
+"""Opening studies, scans, tractograms and cases, by the way that the commands take."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from fibseg._base.errors import silenced
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.io import tractograms
 from fibseg.io.case import SUFFIX
 from fibseg.io.dicom import is_dicom
-from fibseg.io.images import is_dwi, is_image
+from fibseg.io.images import is_image
+from fibseg.io.scans import is_scan
 from fibseg.workflow import opening
 from fibseg.workflow.recipe import Recipe
-from fibseg_napari._adding import add_images
+from fibseg_napari import _adding, _series_dialog
 from fibseg_napari._asking import run_asking
+from fibseg_napari._roles import ANATOMY_ROLES
+from fibseg_napari._series_dialog import ANATOMY, LESION, REVERSE, SCAN
 from fibseg_napari._workspace import Workspace, read_ahead
+
+_KINDS = {SUFFIX: "case", ".bval": "bval", ".bvec": "bvec", ".b": "bvec"}
 
 
 def kind_of(path: Path) -> str | None:
-    if path.suffix.lower() in (SUFFIX, ".bval", ".bvec"):
-        return path.suffix.lower()[1:]
+    if path.suffix.lower() in _KINDS:
+        return _KINDS[path.suffix.lower()]
     if tractograms.is_tractogram(path):
         return "tractogram"
-    if is_image(path) or is_dicom(path):
-        return "scan" if is_dwi(path) else "image"
-    return None
+    if is_dicom(path):
+        return "study"
+    if is_scan(path):
+        return "scan"
+    return "image" if is_image(path) else None
 
 
 def open_paths(workspace: Workspace, paths: Sequence[Path], **keywords: Any) -> None:
-    """Open one case, one scan or several tractograms, and then the images that go with them."""
+    """Open one case, one scan or several tractograms, and then the images that go with them.
+
+    The keywords are those of a recipe for tractograms.
+    """
+    if paths:
+        work, done = partial(_sorted_by_kind, paths), partial(_open_sorted, workspace, keywords)
+        workspace.run(f"Opening {paths[0].name}", work, done)
+
+
+def _sorted_by_kind(paths: Sequence[Path]) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for path in paths:  # of a file of no known kind, loading says what is wrong
         found.setdefault(kind_of(path) or "tractogram", []).append(path)
-    cases, scans, tracts, images = (
-        found.get(kind, []) for kind in ("fibseg", "scan", "tractogram", "image")
+    files = [path for path in found.get("study", []) if path.suffix.lower() != ".zip"]
+    if len(files) > 1 and all(f.is_file() and f.parent == files[0].parent for f in files):
+        found["study"] = [*(path for path in found["study"] if path not in files), files[0].parent]
+    return found
+
+
+def _open_sorted(
+    workspace: Workspace, keywords: Mapping[str, Any], found: dict[str, list[Path]]
+) -> None:
+    cases, studies, scans, tracts, images = (
+        found.get(kind, []) for kind in ("case", "study", "scan", "tractogram", "image")
     )
     tables = {kind: found[kind][0] for kind in ("bval", "bvec") if kind in found}
-    if len(cases) + bool(tracts) > 1 or len(scans) > 1:
-        names = ", ".join(path.name for path in (*cases, *scans, *tracts))
+    if len(cases) + bool(tracts) > 1 or len(scans) > 1 or len(studies) > 1:
+        names = ", ".join(path.name for path in (*cases, *studies, *scans, *tracts))
         workspace.refuse(f"{names}: a window holds one case; open one of them")
-    elif cases:
-        open_fibers(workspace, cases, scans + images)
-    elif tracts:
+        return
+
+    def add_the_rest(images: Sequence[Path] = ()) -> None:
+        _adding.add_images(workspace, images)
+        for study in studies:
+            open_study(workspace, study, adding=ANATOMY)
+
+    if cases or tracts:
         waiting = workspace.waiting if workspace.segmentation is None else []
         reference = next(iter([*scans, *images, *waiting]), None)
-        open_fibers(workspace, tracts, scans + images, reference=reference, **keywords)
+        given = {} if cases else {"reference": reference, **keywords}
+        _open_fibers(workspace, cases or tracts, partial(add_the_rest, scans + images), given)
     elif scans:
-        open_scan(workspace, {"dwi": scans[0], **tables}, images)
+        open_scan(workspace, {"dwi": scans[0], **tables}, images, add_the_rest)
+    elif studies:
+        open_study(workspace, studies[0], images)
     elif images:
-        add_images(workspace, images)
-    elif tables:
-        workspace.refuse(f"{paths[0]}: a gradient table holds no image; open the scan beside it")
+        _adding.add_images(workspace, images)
+    else:
+        name = next(iter(tables.values())).name
+        workspace.refuse(f"{name}: a gradient table holds no image; open the scan beside it")
 
 
-def open_scan(workspace: Workspace, files: Mapping[str, Path], images: Sequence[Path] = ()) -> None:
+def open_study(
+    workspace: Workspace, path: Path, images: Sequence[Path] = (), *, adding: str = ""
+) -> None:
+    """List a DICOM study's series. What the user chooses is opened, or added to the open case."""
+
+    def choose(series: list[_series_dialog.ListedSeries]) -> None:
+        dialog = _series_dialog.SeriesDialog(series, has_case=workspace.segmentation is not None)
+        is_accepted = dialog.exec() if workspace.asks else dialog.go.isEnabled()
+        scan, reverse, anatomy = map(dialog.keys_for, (SCAN, REVERSE, ANATOMY))
+        further = [f"{path}#{key}" for key in anatomy[bool(scan) :]]
+        lesions = [f"{path}#{key}" for key in dialog.keys_for(LESION)]
+        anonymous = dialog.anonymous.isChecked()
+        dialog.deleteLater()
+        if not is_accepted:
+            return
+        if not scan:
+            _adding.add_series(workspace, further, lesions)
+            _adding.add_images(workspace, images)
+        elif workspace.may_discard():
+            keywords = {
+                "series": scan[0],
+                "reverse": next(iter(reverse), "none"),
+                "anatomy": next(iter(anatomy), "none"),
+                "lesions": lesions,
+                "anonymous": anonymous,
+            }
+            then = partial(_adding.add_series, workspace, further, [])
+            _track_with_images(workspace, path, keywords, images, then)
+
+    work = partial(_series_dialog.list_study, path, adding=adding)
+    workspace.run(f"Reading {path.name}", work, choose)
+
+
+def open_scan(
+    workspace: Workspace,
+    files: Mapping[str, Path],
+    images: Sequence[Path] = (),
+    then: Callable[[], object] = lambda: None,
+) -> None:
     """Track a scan with the panel's settings. ``files`` has ``dwi``, and keywords of a recipe."""
     if workspace.may_discard():
         workspace.scan_chosen.emit(dict(files))
         others = {name: path for name, path in files.items() if name != "dwi"}
-        track(workspace, partial(tracked, files["dwi"]), files["dwi"], images, **others)
+        _track_with_images(workspace, files["dwi"], others, images, then)
 
 
-def tracked(scan: Path, **keywords: Any) -> opening.Opened:
-    opened = opening.open_scan(scan, Recipe.of(**keywords))
+def _track_with_images(
+    workspace: Workspace,
+    scan: Path,
+    keywords: Mapping[str, Any],
+    images: Sequence[Path],
+    then: Callable[[], object],
+) -> None:
+    """The anatomy and the lesions go into the recipe, so that a lesion informs the tracts."""
+    images = [*(workspace.waiting if workspace.segmentation is None else []), *images]
+
+    def start(files: list[_adding.ImageFile]) -> None:
+        given, rest = dict(keywords), [file.path for file in files if not file.labels]
+        anatomy = next((f.path for f in files if f.role in ANATOMY_ROLES and not f.labels), None)
+        if anatomy and given.get("anatomy", "none") == "none":
+            given["anatomy"] = rest.pop(rest.index(anatomy))
+        uses = {f.path: _adding.ask_use(f) for f in files if f.labels and workspace.asks}
+        one, each = _adding.ONE_LESION, _adding.LESION_FOR_EACH
+        given["split_lesion"] = each in uses.values()
+        early = [
+            path for path, use in uses.items() if use == (each if given["split_lesion"] else one)
+        ]
+        given["lesions"] = [*given.get("lesions", ()), *early]
+
+        def add_the_rest() -> None:
+            _adding.add_images(workspace, rest)
+            for path in (path for path in uses if path not in early):
+                _adding.add_mask(workspace, path, uses[path])
+            then()
+
+        workspace.waiting = []
+        track(workspace, partial(tracked, scan), scan, add_the_rest, **given)
+
+    workspace.run("Reading the images", lambda: list(map(_adding.ImageFile.read, images)), start)
+
+
+def tracked(scan: Path, *, on_found: Any = None, **keywords: Any) -> opening.Opened:
+    """Open a scan, with its named tracts if there is an atlas and they are not turned off."""
+    from fibseg.tracts.atlas.files import atlas_path  # slow to import
+
+    keywords.setdefault("tracts", "atlas" in keywords or atlas_path() is not None)
+    with silenced():  # the case keeps its warnings, and the panel lists them
+        opened = opening.open_scan(scan, Recipe.of(**keywords), on_found=on_found)
     if opened.case is not None:
         read_ahead(opened.case)
     return opened
@@ -73,50 +186,62 @@ def track(
     workspace: Workspace,
     work: Callable[..., opening.Opened],
     source: Path | None = None,
-    images: Sequence[Path] = (),
+    then: Callable[[], object] = lambda: None,
     **keywords: Any,
 ) -> None:
+    """Run ``work``, which takes the keywords of `tracked`, and show what it opens."""
+
     def done(opened: opening.Opened) -> None:
         if opened.case is None:
             workspace.open_segmentation(None, source=source, volumes=opened.tracking.maps)
+            workspace.warn("\n".join(opened.tracking.warnings))
         else:
-            show_case(workspace, opened.case, source, images)
+            _show_case(workspace, opened.case, source, then)
+            workspace.open_again = partial(track, workspace, work, source, then, **keywords)
 
-    run_asking(workspace, "Tracking", work, done, workspace.tracking_options | keywords)
+    telling = partial(work, on_found=workspace.tract_found.emit)
+    run_asking(workspace, "Tracking", telling, done, workspace.tracking_options | keywords)
 
 
-def open_fibers(
-    workspace: Workspace, paths: Sequence[Path], images: Sequence[Path] = (), **keywords: Any
+def _open_fibers(
+    workspace: Workspace,
+    paths: Sequence[Path],
+    then: Callable[[], object],
+    keywords: Mapping[str, Any],
 ) -> None:
     """Open a case file, or tractograms with the maps that were written beside them."""
 
     def work(**keywords: Any) -> Segmentation:
-        case = opening.open_fibers(list(paths), Recipe.of(**keywords))
+        case = _case_of(list(paths), **keywords)
         for role, path in opening.maps_beside(paths[0]).items():
             case.add_image(path, role=role)
         return read_ahead(case)
 
-    if not all(map(kind_of, paths)) or workspace.may_discard():
-        done = partial(show_case, workspace, source=paths[0], images=images)
+    if workspace.may_discard():
+        done = partial(_show_case, workspace, source=paths[0], then=then)
         run_asking(workspace, f"Opening {paths[0].name}", work, done, keywords)
 
 
 def open_made_fibers(workspace: Workspace, name: str, make: Callable[[], Fibers]) -> None:
-    def work() -> Segmentation:
-        return read_ahead(opening.open_fibers(make(), Recipe.of(name=name)))
-
     if workspace.may_discard():
-        workspace.run("Clustering", work, partial(show_case, workspace))
+        done = partial(_show_case, workspace, source=None, then=lambda: None)
+        workspace.run("Clustering", lambda: read_ahead(_case_of(make(), name=name)), done)
 
 
-def show_case(
-    workspace: Workspace,
-    case: Segmentation,
-    source: Path | None = None,
-    images: Sequence[Path] = (),
+def _case_of(source: Fibers | list[Path], **keywords: Any) -> Segmentation:
+    with silenced():
+        return opening.open_fibers(source, Recipe.of(**keywords))
+
+
+def _show_case(
+    workspace: Workspace, case: Segmentation, source: Path | None, then: Callable[[], object]
 ) -> None:
     """Images that waited for a case join it; those of another case go with that."""
     waiting, workspace.waiting = workspace.waiting, []
     workspace.open_segmentation(case, source=source)
-    add_images(workspace, [*waiting, *images])
-    workspace.run("Preparing the fibers", case.prepare)
+    if not case.view:
+        for alignment in [a for a in case.alignments.values() if a.fitted][-1:]:
+            _adding.show_fit(workspace, alignment)
+    _adding.add_images(workspace, waiting)
+    then()
+    workspace.run("Preparing the fibers", case.prepare, blocks=False)

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from fibseg.io.images import load_volume
 from fibseg.workflow.opening import Opened
 from fibseg_napari._opening import open_made_fibers, track, tracked
 from fibseg_napari._workspace import Workspace
@@ -11,12 +12,16 @@ from fibseg_napari._workspace import Workspace
 
 def open_phantom(workspace: Workspace) -> None:
     def work(**keywords: Any) -> Opened:
-        from fibseg_samples.phantom import write_phantom
+        from fibseg_samples.phantom import phantom_atlas, write_phantom
 
-        with tempfile.TemporaryDirectory() as folder:
-            opened = tracked(write_phantom(Path(folder)), **keywords)
-        if opened.case is not None:
-            opened.case.remove_image("dwi")
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            scan, atlas = write_phantom(folder), phantom_atlas()
+            opened = tracked(scan, **keywords | {"atlas": atlas, "tracts": True})
+            if (case := opened.case) is not None:  # the files are about to go
+                case.remove_image("dwi")
+                case.add_image(load_volume(folder / "t1.nii.gz"), role="t1")
+                case.add_lesion(load_volume(folder / "lesion.nii.gz"), drawn_on="scan")
         return opened
 
     if workspace.may_discard():

@@ -33,6 +33,7 @@ class Task:
     done: Callable[[Any], object] | None = None
     failed: Callable[[str], object] | None = None
     rescue: Callable[[Exception], bool] | None = None
+    blocks: bool = True  # False for a quick task, behind which the next click may queue
     warnings: list[str] = field(default_factory=list)
     cancelled: bool = False
 
@@ -68,6 +69,10 @@ class Tasks(QObject):
     def working(self) -> bool:
         """Whether a thread runs. Between two tasks, and during their callbacks, none does."""
         return self._thread is not None
+
+    @property
+    def blocked(self) -> bool:
+        return any(task.blocks for task in self._queue)
 
     def add(self, task: Task) -> Task:
         self._queue.append(task)
@@ -129,8 +134,8 @@ class Tasks(QObject):
                 return
             if task.done:
                 task.done(result)
-            for message in task.warnings:
-                self.warned.emit(message)
+            if task.warnings:
+                self.warned.emit("\n".join(task.warnings))
         except InputError as refusal:
             self._report(task, refusal)
         finally:

@@ -33,6 +33,8 @@ class Workspace(QObject):
     volumes_changed = Signal()  # an image came, went or was aligned
     said = Signal(str, str)  # "note", "warning" or "error", and plain text
     scan_chosen = Signal(object)  # the files of a scan that is about to be tracked, by keyword
+    tract_found = Signal(object)  # a Finding of the scan that is being opened
+    atlas_installed = Signal()
     closing = Signal()  # the window goes, and no guard objected
     _case_touched = Signal()
 
@@ -57,6 +59,7 @@ class Workspace(QObject):
         self.guards: list[Callable[[], bool]] = []  # each may veto losing the open case
         self.take_picture: Callable[[], np.ndarray] | None = None  # RGB; set by the 3D view
         self.tracking_options: dict[str, Any] = {}  # as the tracking panel has them
+        self.open_again: Callable[[], object] | None = None  # the scan, as it was opened
         self.tasks, self.side_tasks = Tasks(self), Tasks(self)
         self._volumes: dict[str, Volume] = {}
         self._bundles: Sequence[Bundle] = ()  # as they were at the last change
@@ -86,7 +89,7 @@ class Workspace(QObject):
             self.segmentation.images_changed.disconnect(self._note_images)
         self.side_tasks.cancel()
         self.view.start_over()
-        self.segmentation, self.source = segmentation, source
+        self.segmentation, self.source, self.open_again = segmentation, source, None
         self._bundles, self._volumes = (), shown_images(volumes)
         if segmentation is not None:
             segmentation.changed.connect(self._note_step)
@@ -157,11 +160,12 @@ class Workspace(QObject):
         failed: Callable[[str], object] | None = None,
         *,
         rescue: Callable[[Exception], bool] | None = None,
+        blocks: bool = True,
     ) -> Task:
         """Queue ``work()`` off the GUI thread; then call ``done(result)`` or ``failed(message)``.
 
         Every change to the case comes this way. Its progress, warnings and errors are shown. A
-        cancelled task calls ``failed`` too. ``rescue`` is as for `Task`.
+        cancelled task calls ``failed`` too. The keywords are those of `Task`.
         """
 
         def work_and_read_ahead() -> Any:
@@ -170,20 +174,7 @@ class Workspace(QObject):
                 read_ahead(self.segmentation)
             return result
 
-        return self.tasks.add(Task(title, work_and_read_ahead, done, failed, rescue))
-
-    def act(self, action: Callable[[], object], note: str = "") -> bool:
-        """Do something quick on the GUI thread. A refusal becomes a message, and gives False."""
-        if self.busy:
-            self.refuse("Wait until the running task ends, or cancel it.")
-            return False
-        try:
-            action()
-        except InputError as error:
-            self.refuse(str(error))
-            return False
-        self.say(note)
-        return True
+        return self.tasks.add(Task(title, work_and_read_ahead, done, failed, rescue, blocks))
 
     def aside(
         self,

@@ -2,31 +2,64 @@
 
 import os
 import sys
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 
-@pytest.fixture
-def viewer(request, monkeypatch, tmp_path):
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Windows on one display take the keyboard from each other, so one worker runs them all."""
+    for item in items:
+        if Path(__file__).parent in item.path.parents:
+            item.add_marker(pytest.mark.xdist_group("window"))
+
+
+def live_in(folder, monkeypatch):
+    for kind in ("CONFIG", "DATA", "STATE"):
+        monkeypatch.setenv(f"XDG_{kind}_HOME", str(folder / kind.lower()))
+    monkeypatch.setenv("NAPARI_CONFIG", str(folder / "napari.yaml"))
+    monkeypatch.delenv("FIBSEG_ATLAS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _own_home(monkeypatch, tmp_path):
+    live_in(tmp_path, monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def open_window(request, tmp_path_factory):
+    """A context manager for a napari window of a small laptop's size."""
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         pytest.skip("no display; run the tests under xvfb-run")
-    for kind in ("CONFIG", "DATA", "STATE"):
-        monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / kind.lower()))
-    monkeypatch.setenv("NAPARI_CONFIG", str(tmp_path / "napari.yaml"))
-    qtbot = request.getfixturevalue("qtbot")
+    application = request.getfixturevalue("qapp")
 
-    import napari
+    @contextmanager
+    def window():
+        with pytest.MonkeyPatch.context() as patch:
+            live_in(tmp_path_factory.mktemp("home"), patch)
+            import napari
 
-    from fibseg_napari._workspace import Workspace
+            from fibseg_napari._workspace import Workspace
 
-    viewer = napari.Viewer()
-    viewer.window.resize(1280, 900)
-    yield viewer
-    workspace = Workspace.of(viewer)
-    workspace.guards.clear()
-    workspace.close()
-    viewer.close()
-    qtbot.wait(1)
+            viewer = napari.Viewer(show_welcome_screen=False)
+        viewer.window.resize(1366, 738)
+        yield viewer
+        workspace = Workspace.of(viewer)
+        workspace.guards.clear()
+        workspace.close()
+        viewer.close()
+        application.processEvents()
+
+    return window
+
+
+@pytest.fixture
+def viewer(open_window, qtbot):
+    with open_window() as viewer:
+        viewer.window.resize(1280, 900)
+        yield viewer
 
 
 @pytest.fixture
@@ -49,11 +82,16 @@ def catch_up(qtbot):
 
 @pytest.fixture
 def settle(workspace, qtbot, catch_up):
-    """Wait until no task runs, and the views have followed."""
+    """Wait until no task runs, and the panels have followed."""
+
+    def is_idle():
+        return not (workspace.busy or workspace.side_tasks.busy)
 
     def wait():
-        qtbot.waitUntil(lambda: not workspace.busy, timeout=300_000)
         catch_up()
+        while not is_idle():
+            qtbot.waitUntil(is_idle, timeout=300_000)
+            catch_up()
 
     return wait
 
@@ -62,5 +100,11 @@ def settle(workspace, qtbot, catch_up):
 def errors(workspace):
     """The refusals and failures that the user has been shown."""
     shown = []
-    workspace.said.connect(lambda kind, text: kind == "error" and shown.append(text))
-    return shown
+
+    def note(kind, text):
+        if kind == "error":
+            shown.append(text)
+
+    workspace.said.connect(note)
+    yield shown
+    workspace.said.disconnect(note)

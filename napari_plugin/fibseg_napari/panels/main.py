@@ -1,200 +1,263 @@
-"""The main panel: open, click, export. The rest unfolds when wanted."""
+"""The panel: the patient, the five steps, and below them the tracts, the messages and Undo."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
-from qtpy.QtCore import Qt
-from qtpy.QtGui import QKeySequence
-from qtpy.QtWidgets import QFormLayout, QFrame, QLabel, QProgressBar, QScrollArea, QWidget
+from qtpy.QtCore import QEvent, QObject, QSize, Qt
+from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
 from fibseg.data.links import CANNOT, MUST
-from fibseg_napari import _dialogs, _samples, case
-from fibseg_napari._asking import start_folder
+from fibseg.io.dicom import Identity
+from fibseg_napari._distances import Distances
 from fibseg_napari._keys import Key
-from fibseg_napari._opening import open_paths
 from fibseg_napari._review import Review
-from fibseg_napari._tasks import later
+from fibseg_napari._saving import Keeper
+from fibseg_napari._wording import counted
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.anatomy import AnatomyPanel
-from fibseg_napari.panels.bundles import BundlesPanel
-from fibseg_napari.panels.clustering import ClusteringPanel, ThresholdControl
-from fibseg_napari.panels.correct import CorrectPanel, LinksPanel
-from fibseg_napari.panels.parts import Section, button, column, fill_with, row, text_label
-from fibseg_napari.panels.tracking import TrackingPanel
-from fibseg_napari.views.painting import Painter
+from fibseg_napari.panels import open_page
+from fibseg_napari.panels.clustering import ClusteringPage
+from fibseg_napari.panels.correct import CorrectPage
+from fibseg_napari.panels.hand_over import HandOverPage
+from fibseg_napari.panels.lesion import LesionPage
+from fibseg_napari.panels.links import LinksPage
+from fibseg_napari.panels.measures import MeasuresPage
+from fibseg_napari.panels.messages import KeysPage, Status, Warnings, WarningsPage
+from fibseg_napari.panels.parts import button, column, fill_with, named, row, text_label, tip
+from fibseg_napari.panels.tract_list import TractList
+from fibseg_napari.panels.tracts import TractsPage
+
+STEPS = ("Open", "Tracts", "Correct", "Lesion", "Hand over")
+
+_PAGE_HEIGHT = 262
+_SIDE_PAGES = {
+    "T, cutoff": "How the fibers in no tract are clustered",
+    "Links": "The links that you made",
+    "Measures": "The chosen tract's figures and profile",
+    "Warnings": "What needs a look",
+    "Keys": "The keys and the mouse (F1)",
+}
+_WITHOUT_A_CASE = ("Open", "Warnings", "Keys")
 
 
 class MainPanel(QWidget):
-    def __init__(self, workspace: Workspace, painter: Painter) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__(minimumWidth=340)
-        self.workspace, self.review = workspace, (review := Review(workspace))
-        self.open = button("Open…", self.choose_files, "A scan, tractogram, case or image (Ctrl+O)")
-        self.save = button("Save", self.save_case, "Save the case, to go on later (Ctrl+S)")
-        self.export = button("Export…", self.export_results, "Bundles, measures and the report")
-        self.sample = button("Try the sample", lambda: _samples.open_phantom(workspace))
+        self.workspace, self.keeper = workspace, Keeper.of(workspace)
+        self.review, self.distances = Review(workspace), Distances(workspace)
+        self.warnings = Warnings(workspace)
         self.title, self.summary = text_label(role="title"), text_label(role="hint")
-        self.status = _Status(workspace)
-        self.correct, self.bundles = CorrectPanel(review), BundlesPanel(workspace)
-        self.threshold, self.clustering = ThresholdControl(workspace), ClusteringPanel(workspace)
-        self.links, self.anatomy = LinksPanel(workspace), AnatomyPanel(workspace)
-        self.tracking = TrackingPanel(workspace)
-        self.warnings = text_label(role="warning")
-        self.warnings.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.key_list = QWidget()
-        contents = {
-            "Warnings": self.warnings,
-            "Correct": self.correct,
-            "Bundles": column(self.threshold, self.bundles),
-            "Clustering": self.clustering,
-            "Links": self.links,
-            "Anatomy": self.anatomy,
-            **dict(case.sections(workspace, painter)),
-            "Tracking": self.tracking.native,
-            "Keys": self.key_list,
-        }
-        self.sections = {
-            title: Section(title, content, unfolded=title in ("Warnings", "Correct", "Bundles"))
-            for title, content in contents.items()
-        }
-        self.scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
-        self.scroller.setWidget(column(*self.sections.values(), None))
-        self.scroller.widget().layout().setContentsMargins(0, 0, 4, 0)
-        for section in self.sections.values():
-            section.heading.clicked.connect(lambda _=False, s=section: self._bring_into_view(s))
-        notice = text_label("Research software, not a medical device.", "hint")
-        top = row(self.open, self.save, self.export)
-        fill_with(
-            self, top, self.title, self.summary, self.sample, self.scroller, self.status, notice
-        )
-        self.layout().setContentsMargins(6, 2, 4, 2)
-        for signal in (workspace.changed, workspace.volumes_changed, workspace.case_edited):
+        self.save = button("Save", self.save_case, "Save the case, to go on later (Ctrl+S)")
+        self.undo = button("Undo", self.review.undo)
+        self.redo = button("Redo", self.review.redo, "Ctrl+Shift+Z")
+        self.tabs = {name: self._tab(name, "step") for name in STEPS}
+        self.tabs |= {name: self._tab(name, "small", hint) for name, hint in _SIDE_PAGES.items()}
+        self.stage = _Stage()
+        self.tracts = TractList(workspace, self.distances)
+        self.status = Status(workspace)
+        self.shown, self._step = "", STEPS[0]
+        self._pages: dict[str, Any] = {}
+        self._listed_keys: tuple[Mapping[str, str], Sequence[Key]] = {}, ()
+        self._lay_out()
+        for signal in (workspace.changed, workspace.case_edited, self.keeper.changed):
             signal.connect(self._refresh)
-        workspace.tasks.busy_changed.connect(self._enable)
-        workspace.changed.connect(self._show_warnings)
+        workspace.shown.connect(self._start)
+        self.status.blocked_changed.connect(self._enable)
+        self.warnings.changed.connect(self._count_warnings)
+        self.tracts.activated.connect(self._take_row)
+        self.show_page("Open")
         self._refresh()
-        self._show_warnings()
 
-    def choose_files(self) -> None:
-        if not self.workspace.busy:
-            start = start_folder(self.workspace)
-            open_paths(self.workspace, _dialogs.files_to_open("Open", start, _dialogs.ANYTHING))
+    def page(self, name: str) -> Any:
+        """Return a page. Each is built when first wanted, so that the window opens sooner."""
+        if name not in self._pages:
+            workspace = self.workspace
+            makers: dict[str, Callable[[], QWidget]] = {
+                "Open": lambda: open_page.OpenPage(workspace),
+                "Tracts": lambda: TractsPage(self.tracts),
+                "Correct": lambda: CorrectPage(self.review),
+                "Lesion": lambda: LesionPage(self.distances),
+                "Hand over": lambda: HandOverPage(self.keeper, self._controls),
+                "T, cutoff": lambda: ClusteringPage(workspace),
+                "Links": lambda: LinksPage(self.review),
+                "Measures": lambda: MeasuresPage(workspace),
+                "Warnings": lambda: WarningsPage(self.warnings, self.status),
+                "Keys": lambda: KeysPage(*self._listed_keys),
+            }
+            self._pages[name] = makers[name]()
+            self.stage.add(self._pages[name])
+        return self._pages[name]
+
+    def show_page(self, name: str) -> None:
+        if name != self.shown:
+            self.shown = name
+            if name in STEPS and name != self._step:
+                self._leave_step()
+                self._step = name
+            self.keeper.step = self._step
+            self.review.set_active(self._step == "Correct")
+            self.tracts.set_ranking(self._step == "Lesion")
+            self.stage.turn_to(self.page(name))
+        for other, tab in self.tabs.items():
+            tab.setChecked(other == name)
+        self._enable()
 
     def save_case(self) -> None:
         if self.save.isEnabled():
-            case.save_case(self.workspace)
-
-    def export_results(self) -> None:
-        case.export_results(self.workspace)
-
-    def unfold(self, title: str) -> None:
-        self.sections[title].heading.setChecked(True)
-        self._bring_into_view(self.sections[title])
+            self.keeper.save()
 
     def keys(self) -> list[Key]:
-        review, bundles = self.review, self.bundles
+        review, tracts, choose = self.review, self.tracts, open_page.choose_files
         return [
-            Key("M", "Same bundle (must-link)", partial(review.link, MUST)),
-            Key("C", "Different bundles (cannot-link)", partial(review.link, CANNOT)),
-            Key("N", "Show the next suggested pair, or skip one", review.ask),
-            Key("Esc", "Let go of the picked fibers", review.stop),
+            Key("M", "It belongs; of two fibers, the same bundle", partial(review.link, MUST)),
+            Key("C", "It does not; of two, different bundles", partial(review.link, CANNOT)),
+            Key("N", "Ask me, or skip a question", partial(self._on_correct, review.ask)),
+            Key("Del", "Delete the picked fiber", lambda: self.page("Correct").delete_picked()),
+            Key("Esc", "Leave a tool, a question or a choice", review.stop),
             Key("Ctrl+Z", "Undo", review.undo),
             Key("Ctrl+Shift+Z", "Redo", review.redo),
-            Key("A", "Show the chosen bundles alone", bundles.show_alone),
-            Key("H", "Hide the chosen bundles", bundles.hide_chosen),
+            Key("A", "Show the chosen ones alone", tracts.show_alone),
+            Key("H", "Hide the chosen ones", tracts.hide_chosen),
             Key("S", "Show all", self.workspace.view.show_all),
-            Key("F2", "Name the chosen bundle", bundles.rename),
-            Key("Ctrl+O", "Open", self.choose_files, always=True),
+            Key("F2", "Name the chosen one", tracts.rename),
+            Key("Ctrl+O", "Open", partial(choose, self.workspace), always=True),
             Key("Ctrl+S", "Save the case", self.save_case, always=True),
-            Key("F1", "This list", partial(self.unfold, "Keys"), always=True),
+            Key("F1", "This list", partial(self._turn, "Keys"), always=True),
         ]
 
     def list_keys(self, gestures: Mapping[str, str], keys: Sequence[Key]) -> None:
-        form = QFormLayout(self.key_list, verticalSpacing=2)
-        native = QKeySequence.SequenceFormat.NativeText
-        listed = {
-            QKeySequence(key.keys).toString(native): key.meaning for key in keys if key.meaning
-        }
-        for name, meaning in {**gestures, **listed}.items():
-            form.addRow(QLabel(name, objectName="key"), text_label(meaning))
+        self._listed_keys = gestures, keys
 
-    def _bring_into_view(self, section: Section) -> None:
-        def scroll() -> None:
-            self.scroller.ensureVisible(0, section.geometry().bottom(), 0, 0)
-            self.scroller.ensureVisible(0, section.y(), 0, 0)
+    def _tab(self, name: str, look: str, hint: str = "") -> Any:
+        tab = named(button(name, partial(self._turn, name), hint), look)
+        tab.setCheckable(True)
+        return tab
 
-        later(self, scroll, 20)  # once it has its new size
+    def _turn(self, name: str) -> None:
+        """A second click on a side page goes back to the step."""
+        self.show_page(self._step if name == self.shown else name)
+
+    def _lay_out(self) -> None:
+        steps = row(*(self.tabs[name] for name in STEPS))
+        steps.layout().setSpacing(1)
+        for label in (self.title, self.summary):
+            label.setWordWrap(False)
+            label.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        notice = text_label("Research only; not a medical device.", "hint")
+        notice.setWordWrap(False)
+        heading, foot = row(self.title, self.save), row(self.undo, self.redo, None, notice)
+        heading.layout().setStretchFactor(self.title, 1)
+        side_pages = row(*(self.tabs[name] for name in _SIDE_PAGES))
+        top = column(heading, self.summary)
+        top.layout().setSpacing(0)
+        fill_with(self, top, steps, self.stage, self.tracts, self.status, side_pages, foot)
+        self.layout().setStretchFactor(self.tracts, 1)
+        self.layout().setContentsMargins(6, 0, 4, 2)
+
+    def _controls(self) -> Any:
+        return self._pages["Measures"].controls if "Measures" in self._pages else None
+
+    def _on_correct(self, action: Callable[[], object]) -> None:
+        if self.workspace.segmentation is not None:
+            self.show_page("Correct")
+            action()
+
+    def _take_row(self, id_: int | None) -> None:
+        """What a click in the list does depends on the step."""
+        if self._step in ("Correct", "Lesion"):
+            self.page(self._step).go_to(id_)
+        else:
+            self.tracts.set_shown([id_], True)
+
+    def _leave_step(self) -> None:
+        view = self.workspace.view
+        view.cancel_tool()
+        view.check = ""
+        if self._step == "Correct":
+            self.page("Correct").show_handled()
+        self.workspace.say("")
+
+    def _start(self) -> None:
+        """Go to the step at which a saved case was left, or to the tracts of a new one."""
+        case = self.workspace.segmentation
+        step = "Open" if case is None else case.view.get("step")
+        self._step = step if step in STEPS else "Tracts"
+        self.shown = ""
+        self.workspace.view.shows_near_misses = False  # until the page for clicks is shown
+        self.show_page(self._step)
+        if case is not None and not case.view:
+            self.tracts.show_first()
 
     def _refresh(self) -> None:
-        seg = self.workspace.segmentation
-        self.title.setText("No case is open" if seg is None else seg.name or "Unnamed case")
-        summary = "Open a diffusion scan, a tractogram or a case."
-        if seg is not None:
-            summary = (
-                f"{_counted(len(seg.fibers), 'fiber')} · {_counted(len(seg.bundles), 'bundle')} · "
-                f"{(seg.labels < 0).mean():.0%} outliers"
+        workspace, case = self.workspace, self.workspace.segmentation
+        title, summary, patient = "No case is open", "", None
+        if case is not None:
+            title, tracts = case.name or "Unnamed case", sum(1 for b in case.bundles if b.tract)
+            summary = " · ".join(
+                (
+                    counted(len(case.fibers), "fiber"),
+                    counted(tracts, "tract"),
+                    counted(len(case.bundles) - tracts, "loose bundle"),
+                )
             )
-            self.sections["Links"].heading.setText(f"Links ({len(seg.links)})")
-        self.summary.setText(summary)
-        if self.sample.isHidden() != (seg is not None) or seg is None:  # the first screen
-            self.sections["Tracking"].heading.setChecked(seg is None)
-        self.sample.setVisible(seg is None)
-        for title in self.sections.keys() - {"Warnings", "Tracking", "Keys"}:
-            wanted = seg is not None or (title == "Anatomy" and bool(self.workspace.volumes))
-            self.sections[title].setVisible(wanted)
+            if patient := case.provenance.patient:
+                title = patient["name"] or title
+                summary = str(Identity(id=patient["id"], date=patient["date"]))
+        for label, text in ((self.title, title), (self.summary, summary)):
+            label.setText(text)
+            label.setToolTip(tip(text))
+        whose = Identity(**patient) if patient else title
+        workspace.viewer.title = "fibseg" if case is None else f"{whose} – fibseg"
+        links = len(case.links) if case else 0
+        self.tabs["Links"].setText(f"Links {links}" if links else "Links")
+        self.save.setText("Save •" if self.keeper.unsaved else "Save")
+        self.undo.setToolTip(tip(f"{case.history[-1]} (Ctrl+Z)" if case and case.can_undo else ""))
         self._enable()
 
     def _enable(self) -> None:
-        idle, has_case = not self.workspace.busy, self.workspace.segmentation is not None
-        for title in self.sections.keys() - {"Warnings", "Keys"}:
-            self.sections[title].content.setEnabled(idle)
-        for widget in (self.open, self.sample):
-            widget.setEnabled(idle)
-        for widget in (self.save, self.export):
-            widget.setEnabled(idle and has_case)
+        case, idle = self.workspace.segmentation, not self.status.blocked
+        for name, tab in self.tabs.items():
+            tab.setEnabled(case is not None or name in _WITHOUT_A_CASE)
+        self.stage.widget().setEnabled(idle or self.shown in ("Warnings", "Keys"))
+        self.save.setEnabled(idle and case is not None)
+        self.undo.setEnabled(idle and case is not None and case.can_undo)
+        self.redo.setEnabled(idle and case is not None and case.can_redo)
 
-    def _show_warnings(self) -> None:
-        seg, section = self.workspace.segmentation, self.sections["Warnings"]
-        messages = seg.warnings if seg else []
-        self.warnings.setText("\n\n".join(messages))
-        section.heading.setText(f"Warnings ({len(messages)})")
-        section.setVisible(bool(messages))
-        if messages:
-            self.unfold("Warnings")
+    def _count_warnings(self) -> None:
+        count, tab = len(self.warnings.messages), self.tabs["Warnings"]
+        tab.setText(f"Warnings {count}" if count else "Warnings")
+        named(tab, "alert" if count else "small")
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+class _Stage(QScrollArea):
+    """Holds the pages, and asks for the height of the one shown. It scrolls only if denied that."""
 
+    def __init__(self) -> None:
+        super().__init__(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.setWidget(column())
+        self.widget().layout().setContentsMargins(0, 2, 0, 0)
+        self.widget().installEventFilter(self)
+        self._page: QWidget | None = None
 
-class _Status(QWidget):
-    """The last message, and the progress of the running task."""
+    def add(self, page: QWidget) -> None:
+        page.hide()
+        self.widget().layout().addWidget(page)
 
-    def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
-        self.message, self.stage = text_label(), text_label()
-        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.bar = QProgressBar(textVisible=False)
-        self.cancel = button("Cancel", workspace.tasks.cancel)
-        self.progress = column(self.stage, row(self.bar, self.cancel))
-        fill_with(self, self.message, self.progress)
-        workspace.said.connect(self._say)
-        workspace.tasks.busy_changed.connect(self._show_busy)
-        workspace.tasks.progressed.connect(self._advance)
-        self._show_busy(workspace.busy)
-        self._say("note", "")
+    def turn_to(self, page: QWidget) -> None:
+        if self._page is not None:
+            self._page.hide()
+        self._page = page
+        page.show()
+        self.updateGeometry()
 
-    def _say(self, kind: str, text: str) -> None:
-        self.message.setText(text)
-        self.message.setObjectName(kind)
-        self.message.style().polish(self.message)
-        self.message.setVisible(bool(text))
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.LayoutRequest:
+            self.updateGeometry()
+        return super().eventFilter(watched, event)
 
-    def _show_busy(self, busy: bool) -> None:
-        self.progress.setVisible(busy)
-        if busy:
-            self._say("note", "")
-
-    def _advance(self, stage: str, fraction: float) -> None:
-        self.stage.setText(stage)
-        self.bar.setMaximum(1000 if fraction else 0)
-        self.bar.setValue(int(1000 * fraction))
+    def sizeHint(self) -> QSize:
+        content = self.widget()
+        wanted = max(content.heightForWidth(self.width()), content.minimumSizeHint().height())
+        return QSize(340, max(wanted, _PAGE_HEIGHT))

@@ -8,6 +8,7 @@ from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import (
     QComboBox,
+    QDoubleSpinBox,
     QHBoxLayout,
     QLabel,
     QPushButton,
@@ -30,6 +31,12 @@ QLabel#side { background: rgba(0, 0, 0, 170); padding: 0 3px; color: #e8d98a;
 QLabel#place { background: transparent; color: #aab2bf; }
 QWidget#bar { background: transparent; }
 QPushButton { padding: 4px 7px; }
+QPushButton#main { background: #2f6fb0; color: white; font-weight: bold; }
+QPushButton#main:disabled { background: #33414f; color: #7d8794; }
+QPushButton#step { padding: 7px 4px; border-radius: 0; font-weight: bold; }
+QPushButton#small { padding: 3px 5px; }
+QPushButton#alert { padding: 3px 5px; background: #7a5c10; color: #fff0c8; }
+QAbstractSpinBox { min-width: 0; padding: 1px 2px; }
 QPushButton:checked { background: #2f6fb0; color: white; }
 QToolButton#heading { border: none; border-top: 1px solid #414851; border-radius: 0;
     background: transparent; font-weight: bold; padding: 5px 0 3px 0; }
@@ -53,6 +60,41 @@ def button(text: str, action: Callable[[], object], hint: str = "") -> QPushButt
     return made
 
 
+def toggle(text: str, action: Callable[[bool], object], hint: str = "") -> QPushButton:
+    made = button(text, lambda: action(made.isChecked()), hint)
+    made.setCheckable(True)
+    return made
+
+
+def named(widget: Any, role: str) -> Any:
+    """Give a widget one of the looks of `STYLE`."""
+    widget.setObjectName(role)
+    widget.style().polish(widget)
+    return widget
+
+
+def number_box(
+    value: float, low: float, high: float, *, step: float = 1, decimals: int = 1, suffix: str = ""
+) -> QDoubleSpinBox:
+    """Return a box that reports a number when it is whole, not at each digit typed."""
+    box = QDoubleSpinBox(suffix=suffix, decimals=decimals, keyboardTracking=False)
+    box.setRange(low, high)
+    box.setSingleStep(step)
+    box.setValue(value)
+    box.wheelEvent = lambda event: event.ignore()
+    return box
+
+
+def set_quietly(box: Any, value: float) -> None:
+    with QSignalBlocker(box):
+        box.setValue(value)
+
+
+def literal(text: str) -> str:
+    """Buttons and menus read an ampersand as a shortcut."""
+    return text.replace("&", "&&")
+
+
 def choice(
     options: Mapping[Any, str], chosen: Callable[[Any], object], hint: str = ""
 ) -> QComboBox:
@@ -61,6 +103,13 @@ def choice(
     box.wheelEvent = lambda event: event.ignore()  # scrolling the panel must change nothing
     fill(box, options, None)
     box.activated.connect(lambda row: chosen(box.itemData(row)))
+    return box
+
+
+def narrow(box: QComboBox) -> QComboBox:
+    """Let a combo box take the width that is left, however long its entries are."""
+    box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+    box.setMinimumWidth(60)
     return box
 
 

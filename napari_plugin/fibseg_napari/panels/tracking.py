@@ -17,19 +17,21 @@ from qtpy.QtWidgets import QLabel
 
 from fibseg._base.settings import range_of
 from fibseg.diffusion.settings import TrackingSettings
+from fibseg_napari._dialogs import IMAGES
 from fibseg_napari._opening import open_scan
 from fibseg_napari._workspace import Workspace
 
-_IMAGES = "Images (*.nii *.nii.gz *.NII *.NII.GZ)"
 _FILES = {
-    "dwi": ("Scan", _IMAGES, "A diffusion scan in NIfTI"),
+    "dwi": ("Scan", IMAGES, "A diffusion scan"),
     "bval": ("b-values", None, "Leave empty to find them beside the scan"),
     "bvec": ("Vectors", None, "Leave empty to find them beside the scan"),
-    "mask": ("Brain mask", _IMAGES, "Leave empty to compute one"),
-    "seed_mask": ("Seed mask", _IMAGES, "Leave empty to seed the whole brain"),
+    "reverse": ("Reversed scan", IMAGES, "Leave empty to find one by BIDS"),
+    "mask": ("Brain mask", IMAGES, "Leave empty to compute one"),
+    "seed_mask": ("Seed mask", IMAGES, "Leave empty to seed the whole brain"),
 }
 _LABELS = {
     "seed": "Random seed",
+    "b0_max": "b0 up to",
     "step": "Step (mm)",
     "fa_stop": "Stop below FA",
     "angle": "Stop at angle (°)",
@@ -47,9 +49,10 @@ class TrackingPanel(Container):
             for name, (label, kinds, hint) in _FILES.items()
         }
         self._settings = {name: _control(name) for name in TrackingSettings.model_fields}
+        self._tracts = CheckBox(name="tracts", text="Find the named tracts", value=True)
         track = PushButton(name="track", text="Track")
         more = CheckBox(name="more", text="More options")
-        first = [self._files["dwi"], self._settings["fibers"]]
+        first = [self._files["dwi"], self._settings["fibers"], self._tracts]
         others = [*self._files.values(), *self._settings.values()]
         others = [widget for widget in others if not any(widget is shown for shown in first)]
         options = Container(widgets=others, visible=False)
@@ -66,14 +69,16 @@ class TrackingPanel(Container):
             edit.line_edit.min_width = 60
         more.changed.connect(lambda shown: setattr(options, "visible", shown))
         track.clicked.connect(self._track)
-        for control in self._settings.values():
+        for control in (*self._settings.values(), self._tracts):
             control.changed.connect(self._share_settings)
         self._files["dwi"].changed.connect(self._forget_other_files)
         self._workspace.scan_chosen.connect(self._show_files)
 
     def _share_settings(self) -> None:
         values = {name: control.value for name, control in self._settings.items()}
-        self._workspace.tracking_options = values
+        self._workspace.tracking_options = values | (
+            {} if self._tracts.value else {"tracts": False}
+        )
 
     def _forget_other_files(self) -> None:
         """Tables and masks belong to one scan; with another they would be wrong in silence."""

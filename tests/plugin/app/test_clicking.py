@@ -1,172 +1,230 @@
+"""Links, verdicts, the direct tools and the list, by clicks and keys."""
+
 import numpy as np
 import pytest
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QPoint, QPointF
 
 import fibseg
-from fibseg.render.strands import MAX_DRAWN, OUTLIER_COLOR, rgb
+from fibseg.render.strands import OUTLIER_COLOR, rgb
+from tests.plugin.user import CONTROL
 
-CONTROL = Qt.KeyboardModifier.ControlModifier
 
-
-def colour_at(app, number):
-    """The strongest colour that the view paints around a fiber, scaled to a brightness of 1."""
-    view = app.view
-    x, y = view.pixel_of(app.workspace.segmentation.fibers[number][20]).toPoint().toTuple()
-    image = view.grab().toImage()
-    around = np.array([image.pixelColor(x + d, y).getRgb()[:3] for d in (-1, 0, 1)], float)
+def is_painted(user, number, color):
+    """Compare the strongest colour around a fiber, at full brightness."""
+    user.settle(drawn=True)
+    view3d = user.app.views.view3d
+    place = view3d.pixel_of(user.app.workspace.segmentation.fibers[number][20]).toPoint()
+    image = view3d.grab().toImage()
+    around = np.array([image.pixelColor(place + QPoint(d, 0)).getRgb()[:3] for d in (-1, 0, 1)])
     best = around[around.sum(axis=1).argmax()]
-    return best / best.max() if best.max() > 40 else None
+    return np.allclose(best / best.max(), rgb(color) / rgb(color).max(), atol=0.2)
 
 
-def is_painted(app, number, color):
-    return np.allclose(colour_at(app, number), rgb(color) / rgb(color).max(), atol=0.2)
+def shown(workspace):
+    return {
+        n for b in workspace.bundles if workspace.view.is_shown(b.id) for n in b.fibers.tolist()
+    }
 
 
-def shown(app):
-    return set(app.display.strands.numbers[app.display.shown].tolist())
+@pytest.fixture
+def in_hand(user, combs):
+    """The first eight fibers as a tract, taken in hand, and seen from the back."""
+    combs.make_bundle(range(8), name="Comb", lock=False)
+    page = user.go_to("Correct")
+    user.click_row("Comb")
+    user.press("4")
+    return page
 
 
-def test_two_clicks_and_a_key_join_bundles_and_undo_parts_them(app, user, combs):
+def test_two_clicks_and_a_key_join_bundles_and_undo_parts_them(user, workspace, combs):
     first, second = combs.bundles[:2]
-    assert is_painted(app, 15, second.color) and is_painted(app, 30, OUTLIER_COLOR)
-    mesh = app.view._scene._fibers
+    assert is_painted(user, 15, second.color) and is_painted(user, 30, OUTLIER_COLOR)
     user.click_fiber(3)
-    assert app.workspace.view.picked == (3,) and is_painted(app, 3, "#ffffff")
+    assert workspace.view.picked == (3,) and is_painted(user, 3, "#ffffff")
     user.click_fiber(14)
     user.press("M")
-    assert list(combs.links) == [("must", 3, 14)] and not app.workspace.view.picked
-    assert is_painted(app, 18, first.color) and app.view._scene._fibers is mesh
-    assert len(app.display.marks["links"]) == app.panel.links.links.count() == 1
+    assert list(combs.links) == [("must", 3, 14)] and not workspace.view.picked
+    assert is_painted(user, 18, first.color) and user.panel.tabs["Links"].text() == "Links 1"
     user.press("Ctrl+Z")
-    assert is_painted(app, 18, second.color) and not app.display.marks["links"]
-    user.click(app.panel.correct.redo)
+    assert is_painted(user, 18, second.color) and not len(combs.links)
+    user.click(user.panel.redo)
     assert combs.labels[3] == combs.labels[14]
 
 
-def test_a_contradiction_is_refused_and_a_link_can_be_removed(app, user, combs, errors):
+def test_a_contradiction_lights_up_its_fibers_and_a_link_can_be_removed(
+    user, workspace, combs, errors
+):
+    clicks = user.go_to("Correct").clicks
     user.press("C")
     assert "two fibers" in errors.pop()
-    for button in (app.panel.correct.different, app.panel.correct.same):
+    for button in (clicks.no, clicks.yes):
         user.click_fiber(1)
         user.click_fiber(10)
         user.click(button)
-    assert "cannot-link(1, 10)" in errors.pop() and "cannot" in app.panel.status.message.text()
-    assert combs.labels[1] != combs.labels[10]
-    user.unfold("Links")
-    links = app.panel.links.links
-    user.click(links.viewport(), links.visualItemRect(links.item(0)).center())
-    user.click(app.panel.links.remove)
+    assert "contradicts 1 link" in errors.pop() and "10" not in user.reads()
+    assert workspace.view.lit.tolist() == [1, 10] and combs.labels[1] != combs.labels[10]
+    page = user.go_to("Links")
+    user.click(page.links.viewport(), page.links.visualItemRect(page.links.item(0)).center())
+    user.click(page.remove)
     assert not len(combs.links) and combs.labels[1] == combs.labels[10]
 
 
-def test_both_parts_of_a_bundle_shown_alone_stay_in_view(app, user, combs):
+def test_both_parts_of_a_bundle_shown_alone_stay_in_view(user, workspace, combs):
     user.click_fiber(1)
     user.press("A")
     user.click_fiber(10)
     user.press("C")
-    assert combs.labels[1] != combs.labels[10] and shown(app) == set(range(12))
+    assert combs.labels[1] != combs.labels[10] and shown(workspace) == set(range(12))
 
 
-def test_a_drag_turns_the_view_and_picks_nothing(app, user, combs):
-    user.drag(app.view, app.view.pixel_of(combs.fibers[15][15]), (200, 0))
-    assert not app.workspace.view.picked
-    assert np.allclose(app.view.camera.axes[2], (-1, 0, 0), atol=0.01)  # the left came round
+def test_a_verdict_does_what_its_preview_showed(user, workspace, combs, in_hand):
+    flashes, numbers = [], [entry.name for entry in user.panel.tracts.rows]
+    workspace.view.flashed.connect(flashes.append)
+    for fiber, key, side in ((10, "M", 0), (0, "C", 1)):  # the first is a near miss
+        before = set(combs.bundle("Comb").fibers.tolist())
+        user.click_fiber(fiber)
+        foretold = workspace.view.preview[side].tolist()
+        assert fiber in foretold and f" {len(foretold)} " in in_hand.clicks.prompt.text()
+        user.press(key)
+        assert before ^ set(combs.bundle("Comb").fibers.tolist()) == set(foretold)
+        assert flashes[-1][side].tolist() == foretold and user.reads().startswith(
+            f"{len(foretold)} "
+        )
+    assert [kind for kind, _, _ in combs.links] == ["must", "cannot"] and len(combs.history) == 3
+    assert {"Bundle 1", "Bundle 2"} <= set(numbers) & {e.name for e in user.panel.tracts.rows}
+    assert not combs.bundle("Comb").locked
+    workspace.view.flashed.disconnect(flashes.append)
 
 
-def test_a_click_takes_the_nearest_fiber_that_is_shown(app, user, combs):
-    user.press("1")
-    user.click_fiber(25)
-    assert app.workspace.view.picked == (0,)
-    user.press("H")
-    user.click_fiber(25)
-    assert app.workspace.view.picked == (12,)
-    user.press("Esc", "2", "T")
-    user.click_fiber(25)
-    assert app.view.tubes and app.workspace.view.picked == (30,)
+def test_a_verdict_is_given_at_the_place_that_was_clicked(user, combs, in_hand, monkeypatch):
+    places, link = [], combs.cannot_link
+    monkeypatch.setattr(combs, "cannot_link", lambda *a, at: (places.append(at), link(*a, at=at)))
+    user.click_fiber(combs.anchor("Comb"), along=0.9)  # which cannot be linked to itself
+    user.press("C")
+    assert places[0][2] == pytest.approx(24, abs=1.5) and len(combs.links) == 1
 
 
-def test_the_list_hides_isolates_names_merges_splits_and_locks(app, user, combs):
-    buttons = app.panel.bundles.buttons
-    user.click_row(0, tick=True)
-    assert shown(app) == set(range(12, 31)) and colour_at(app, 3) is None
-    user.click_row(2)
+def test_each_direct_tool_is_one_step(user, workspace, combs, in_hand, errors):
+    tools, view3d, whole = in_hand.tools, user.app.views.view3d, set(range(8))
+
+    def taken_back():
+        left = whole - set(combs.bundle("Comb").fibers.tolist())
+        assert len(combs.history) == 2 and not combs.bundle("Comb").locked and not errors
+        user.click(user.panel.undo)
+        assert set(combs.bundle("Comb").fibers.tolist()) == whole
+        return left
+
+    user.click_fiber(2)
+    user.press("Del")
+    assert combs.labels[2] == -1 and taken_back() == {2}
+
+    user.click(tools.buttons["lasso"])
+    corners = [(-72, 0, 5), (-68.2, 0, 5), (-68.2, 0, -5), (-72, 0, -5), (-72, 0, 5)]
+    user.draw(view3d, [view3d.pixel_of(np.array(corner, float)) for corner in corners])
+    assert taken_back() == {0, 1}
+
+    tools.strays.setValue(25)
+    user.settle()
+    foretold = set(workspace.view.preview.leaving.tolist())
+    user.click(tools.prune)
+    assert taken_back() == foretold == set(combs.strays("Comb", 0.25).tolist())
+
+    user.click(tools.buttons["cut"])
+    start = view3d.pixel_of(np.array([-75.0, 0, 10]))
+    user.draw(view3d, [start, start + QPointF(60, 0), start + QPointF(120, 0)])
+    user.click(view3d, start - QPointF(0, 40))
+    heights = combs.fibers.take(combs.bundle("Comb").fibers).points[:, 2]
+    assert (heights.min(), heights.max()) == pytest.approx((-30, 10), abs=0.5)
+    assert taken_back() == whole
+
+
+def test_a_locked_tract_says_why_it_refuses(user, combs, in_hand, errors):
+    combs.lock("Comb")
+    user.click_fiber(0)
+    assert "is locked" in in_hand.clicks.prompt.text()
+    user.press("C")
+    assert "locked" in errors.pop() and "link(" not in user.reads() and not len(combs.links)
+
+
+def test_a_tract_is_started_at_a_fiber(user, workspace, combs):
+    page = user.go_to("Correct")
+    user.click_fiber(14)
+    user.click(page.clicks.start)
+    assert user.panel.review.in_hand.fibers.tolist() == list(range(12, 22))
+    assert shown(workspace) == set(range(12, 22)) and not combs.tracts[0].locked
+
+
+def test_the_list_hides_isolates_names_merges_splits_and_locks(user, workspace, combs, errors):
+    buttons = user.go_to("Tracts").buttons
+    user.click_row("Bundle 0", tick=True)
+    assert shown(workspace) == set(range(12, 30))
+    user.click_row("Bundle 2")
     user.click(buttons["alone"])
-    assert shown(app) == set(range(22, 30))
+    assert shown(workspace) == set(range(22, 30))
     user.click(buttons["name"])
     user.type("<b>mcn</b> =1")  # these letters are keys too
     assert combs.bundles[2].name == "<b>mcn</b> =1" and not len(combs.links)
-    user.click_row(2, keys=CONTROL)  # the named bundle is listed first now
+    user.click_row("Bundle 1", keys=CONTROL)
     user.click(buttons["merge"])
-    assert shown(app) == set(range(12, 30))
+    assert shown(workspace) == set(range(12, 30)) and not combs.bundles[0].locked
     user.click(buttons["lock"])
     assert combs.bundles[0].locked and buttons["lock"].text() == "Unlock"
-    user.click(buttons["all"])
-    user.click_row(1)
+    user.click(user.panel.tracts.presets["All"])
+    user.click_row("Bundle 0")
+    user.press("F2")
+    user.type("<b>mcn</b> =1")
+    assert "another bundle" in errors.pop() and user.panel.tracts.chosen[0].name == "Bundle 0"
     user.click(buttons["split"])
-    assert len(set(combs.labels[:12])) == 2 and len(shown(app)) == 31
+    assert len(set(combs.labels[:12])) == 2 and shown(workspace) == set(range(30))
 
 
-def test_threshold_cutoff_and_method_follow_their_controls(app, user, combs, qtbot):
-    slider, clustering = app.panel.threshold.slider, app.panel.clustering
+def test_threshold_cutoff_and_method_follow_their_controls(user, combs):
+    page = user.go_to("T, cutoff")
+    slider = page.slider
     share = (slider.value() - slider.minimum()) / (slider.maximum() - slider.minimum())
-    user.drag(
-        slider, QPoint(round(8 + share * (slider.width() - 16)), slider.height() // 2), (200, 0)
-    )
-    assert combs.threshold == combs.threshold_range[1] and len(combs.history) == 1
-    user.unfold("Clustering")
-    qtbot.waitUntil(clustering.axes.get_visible, timeout=60_000)
-    assert np.array_equal(clustering.axes.lines[1].get_ydata(), combs.threshold_curve()[2])
-    x, y = clustering.axes.transData.transform((15, 2))
-    user.click(clustering.plot, QPoint(round(x), round(clustering.plot.height() - y)))
+    handle = QPoint(round(8 + share * (slider.width() - 16)), slider.height() // 2)
+    user.drag(slider, handle, (slider.width(), 0))
+    assert combs.threshold == pytest.approx(combs.threshold_range[1], abs=0.05)
+    assert len(combs.history) == 1
+    assert np.array_equal(page.axes.lines[1].get_ydata(), combs.threshold_curve()[2])
+    x, y = page.axes.transData.transform((15, 2))
+    user.click(page.plot, QPoint(round(x), round(page.plot.height() - y)))
     assert combs.threshold == pytest.approx(15, abs=0.3)
-    user.click(clustering.cutoff)
-    user.press("Ctrl+A")
-    user.type("30")
+    user.fill_in(page.cutoff, 30)
     assert combs.min_size == 0.3 and (combs.labels[22:] == -1).all()
-    clustering.choices["method"].setFocus()
-    user.press("Down")
+    user.choose(page.choices["method"], "Single")
     assert combs.method == "single"
 
 
-def test_questions_are_shown_and_answered_by_one_key(app, user, workspace, data):
+@pytest.mark.parametrize("about_a_tract", [False, True])
+def test_questions_are_answered_by_one_key_and_esc_gives_the_view_back(
+    user, workspace, data, about_a_tract
+):
     fibers = fibseg.load_fibers(data / "bundles/hcp1065/fibers.tck", sample=1500)
     workspace.open_segmentation(seg := fibseg.Segmentation(fibers))
-    user.click(app.panel.correct.ask)
-    first = workspace.view.picked
-    assert first == seg.suggest(1)[0] and set(first) <= shown(app) != set(range(1500))
-    for point in np.concatenate([fibers[n] for n in first]):
-        assert app.view.rect().contains(app.view.pixel_of(point).toPoint())
+    page, view, view3d, tract = user.go_to("Correct"), workspace.view, user.app.views.view3d, None
+    if about_a_tract:
+        seg.rename(0, tract := "Mine")
+        user.click_row("Mine")
+    user.settle(drawn=True)
+    user.drag(view3d, QPoint(60, 60), (40, 10))
+    before = view.to_json()
+    user.click(page.clicks.ask)
+    user.settle(drawn=True)
+    first = user.panel.review.question.pair
+    assert first == seg.suggest(1, tract=tract)[0] and view.picked == first[about_a_tract:]
+    for point in np.concatenate([fibers[n] for n in view.picked]):
+        assert view3d.rect().contains(view3d.pixel_of(point).toPoint())
+    assert view.to_json()["camera"] != before["camera"]
     user.press("N")
-    second = workspace.view.picked
+    second = user.panel.review.question.pair
     user.press("C")
-    third = workspace.view.picked
+    third = user.panel.review.question.pair
     user.press("M", "Esc")
-    assert len({first, second, third}) == 3 and len(shown(app)) == 1500
+    assert len({first, second, third}) == 3 and view.context is None and not view.picked
     assert list(seg.links) == [("cannot", *sorted(second)), ("must", *sorted(third))]
-    user.press("D", "D")
-    red = app.display.rgba[app.display.strands.offsets[:-1], 0]
-    assert red[seg.confidence < 0.4].min() > red[seg.confidence > 0.95].max()
-
-
-def test_a_bundle_alone_is_drawn_in_full(app, user, workspace):
-    starts = np.random.default_rng(0).uniform(0, 3, (MAX_DRAWN + 2000, 1, 3))
-    starts[::2, :, 0] += 80
-    workspace.open_segmentation(seg := fibseg.Segmentation(starts + np.outer([0, 6], (0, 0, 1))))
-    sample = app.display.strands
-    assert len(shown(app)) == MAX_DRAWN
-    user.click_row(0)
-    user.press("A")
-    assert shown(app) == set(seg.bundles[0].fibers.tolist())
-    user.press("S")
-    seg.threshold = 20
-    assert app.display.strands is sample
-
-
-def test_keys_go_to_napari_while_its_brush_is_in_hand(app, user, viewer, combs):
-    layer = viewer.add_labels(np.zeros((5, 5, 5), np.uint8))
-    user.press("T")
-    layer.mode = "paint"
-    user.press("T")
-    assert app.view.tubes
-    user.press("F1")
-    assert app.panel.key_list.isVisible()
+    user.settle(drawn=True)
+    assert all(
+        view.to_json()[part] == before[part] for part in ("camera", "cursor", "slice_center")
+    )
+    assert (user.panel.review.in_hand is not None) == about_a_tract

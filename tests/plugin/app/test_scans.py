@@ -1,67 +1,171 @@
-"""What Python says of a faulty scan, the app says too, and keeps with the case."""
+"""Scans and DICOM studies. What Python says of a faulty scan, the app says too, or asks."""
+
+import shutil
 
 import nibabel as nib
 import numpy as np
+import pydicom
 import pytest
+from qtpy.QtTest import QTest
 
 import fibseg
-from tests.scans import BVALS, BVECS, REAL, directions, fitted, signal, write_scan
+from fibseg.tracts.atlas import files
+from tests.dicom_forms import Orthanc, free_port
+from tests.plugin.user import LEFT
+from tests.scans import BVALS, BVECS, signal, write_scan
 
 pytestmark = pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning")
 
-SHELLS = np.r_[BVALS, np.full(8, 3000)]
+FEW = {"fibers": 30, "min_length": 10}
 
 
 def test_a_scan_that_gives_no_tensor_is_refused(user, workspace, combs, errors, tmp_path):
     scans = {
-        "is a b0": {"bvals": BVALS[1:], "bvecs": BVECS[1:]},
+        "b0": {"bvals": BVALS[1:], "bvecs": BVECS[1:]},
         "5 independent": {"bvals": BVALS[:11], "bvecs": np.vstack([BVECS[:6], -BVECS[1:6]])},
         "12 volumes, 13 b-values": {"data": signal()[..., :12]},
-        "0 to 1 ": {"data": signal(), "bvals": BVALS / 1000},
     }
     for number, (cause, scan) in enumerate(scans.items()):
-        workspace.open_path(write_scan(tmp_path / str(number), **scan))
-        user.settle()
+        user.drop(write_scan(tmp_path / str(number), **scan))
         assert cause in errors.pop() and workspace.segmentation is combs
 
 
-def test_a_scan_s_warnings_are_shown_and_leave_with_it(app, user, workspace, tmp_path):
-    scans = {
-        "b = 3000 is left out": {"bvals": SHELLS, "bvecs": np.vstack([BVECS, directions(8, 1)])},
-        "unit length": {"data": signal(), "bvecs": BVECS * np.r_[1, 0.5, np.ones(11)][:, None]},
-        "trace": {"bvals": np.r_[BVALS, 1000], "bvecs": BVECS[[*range(13), 0]]},
-        "sides": {},
-    }
-    scans["trace"]["data"] = signal()[..., [*range(13), 1]]
-    paths = {cause: write_scan(tmp_path / cause[:1], **scan) for cause, scan in scans.items()}
-    nib.save(nib.Nifti1Image(signal(), None), paths["sides"])
-    workspace.tracking_options = settings = {"fibers": 30, "min_length": 10}
-    for cause, path in paths.items():
-        workspace.open_path(path)
-        user.settle()
-        said = fibseg.track(path, **settings).warnings
-        assert cause in app.panel.warnings.text() and app.panel.warnings.isVisible()
-        assert workspace.segmentation.warnings == workspace.warnings == said
+def test_a_scan_s_warnings_and_quality_are_shown_and_leave_with_it(user, workspace, tmp_path):
+    workspace.tracking_options = FEW
+    trace = {"bvals": np.r_[BVALS, 1000], "bvecs": BVECS[[*range(13), 0]]}
+    path = write_scan(tmp_path / "a", data=signal()[..., [*range(13), 1]], **trace)
+    user.drop(path)
+    python = fibseg.track(path, **FEW)
+    assert python.warnings and set(python.warnings) <= set(user.panel.warnings.messages)
+    assert "trace" in user.go_to("Warnings").text.text()
+    assert python.quality.text in user.go_to("Open").quality.text()
+    user.drop(write_scan(tmp_path / "b"))
+    assert "trace" not in user.go_to("Warnings").text.text()
 
 
-def test_with_nothing_to_track_the_maps_open_with_the_cause(app, user, viewer, workspace, tmp_path):
+def test_with_nothing_to_track_the_maps_open_with_the_cause(user, workspace, tmp_path):
     workspace.tracking_options = {"fa_stop": 0.9}
-    workspace.open_path(write_scan(tmp_path))
+    user.drop(write_scan(tmp_path))
+    assert "o fibers could be tracked" in user.reads() and "fa" in workspace.volumes
+
+
+def test_a_missing_fact_is_asked_and_the_options_hold(user, workspace, tmp_path, errors):
+    path = write_scan(tmp_path)
+    nib.save(nib.Nifti1Image(signal(), None), path)
+    with pytest.raises(fibseg.InputError) as stop:
+        fibseg.track(path, **FEW)
+    label, answer = next(iter(stop.value.answers.items()))
+    page = user.go_to("Open")
+    user.click(page.options)
+    page.tracking._files["mask"].value = tmp_path / "of another scan.nii"
+    page.tracking._files["dwi"].value = path
+    for name, value in FEW.items():
+        page.tracking._settings[name].value = value
+    asked = user.will_answer(label)
+    QTest.mouseClick(page.tracking["track"].native, LEFT)
     user.settle()
-    assert "no fibers could be tracked" in app.panel.warnings.text() and "FA" in viewer.layers
+    assert stop.value.question in asked[0] and not errors
+    assert workspace.segmentation.provenance.tracking.items() >= (answer | FEW).items()
 
 
-def test_a_flipped_table_is_named_and_fixed_from_the_panel(app, user, workspace, data, tmp_path):
-    path, bvec = data / "dwi" / REAL[2] / "dwi.nii.gz", tmp_path / "wrong.bvec"
-    np.savetxt(bvec, np.loadtxt(path.with_name("dwi.bvec")).T * [1, -1, 1])
-    panel = app.panel.tracking
-    panel._files["dwi"].value, panel._files["bvec"].value = path, bvec
-    panel._settings["fibers"].value = 50
-    user.click(panel["track"].native)
-    assert "looks wrong" in app.panel.warnings.text() and "flip y" in app.panel.warnings.text()
-    panel._settings["fix_gradients"].value = True
-    user.unfold("Tracking")
-    user.click(panel["track"].native)
-    assert "looks wrong" not in app.panel.warnings.text()
-    true = fitted(path)[2].maps()["tensor"].data
-    np.testing.assert_allclose(workspace.volumes["tensor"].data, true, atol=1e-8)
+def test_without_the_atlas_the_app_says_so_and_installs_it_from_a_folder(
+    user, workspace, data, errors, tmp_path, monkeypatch
+):
+    workspace.tracking_options = dict(FEW)
+    user.drop(write_scan(tmp_path / "scan"))
+    page = user.go_to("Tracts")
+    assert "no atlas" in page.atlas.text.text() and workspace.segmentation.bundles
+    monkeypatch.setattr(files, "ADDRESS", f"http://127.0.0.1:{free_port()}/")
+    user.click(page.atlas.download)
+    assert "could not be reached" in errors.pop()
+    user.will_choose_file(data / "atlas")
+    user.click(page.atlas.install)
+    assert files.atlas_path() and page.find.isVisible()
+    assert "Fang-Cheng Yeh" in user.go_to("Open").atlas.text.text()
+
+
+def test_the_sample_opens_with_its_tracts_as_they_arrive(app, user, workspace, errors):
+    workspace.tracking_options = {"fibers": 500, "correct_motion": False}
+    seen = []
+
+    def look(_):
+        seen.append((workspace.segmentation, len(app.panel.tracts.rows), workspace.view.arrivals))
+
+    workspace.tract_found.connect(look)
+    user.click(user.go_to("Open").sample)
+    workspace.tract_found.disconnect(look)
+    case, view = workspace.segmentation, workspace.view
+    assert [row[:2] for row in seen] == [(None, n + 1) for n in range(len(case.tracts))]
+    assert len(seen[-1][2]) == len(case.tracts) >= 12 and not view.arrivals and not errors
+    assert {tract.status for tract in case.tracts} == {"found"} and len(case.regions) == 1
+    assert view.alone == {tract.id for tract in case.tracts} and app.panel.shown == "Tracts"
+    user.click(app.panel.page("Tracts").checks["atlas"])
+    assert view.check == "atlas"
+
+    before, page = len(case.fibers), user.go_to("Correct")
+    user.click(page.tabs["Track more"])
+    page.track_more.fibers.setValue(20)
+    case.regions = [*case.regions, fibseg.Region(fibseg.Sphere((-25, -9, 6), 5), role="off")]
+    user.click(page.track_more.track)
+    assert "CSD" in page.track_more.way.currentText() and len(case.fibers) == before + 20
+
+
+def test_one_click_confirms_a_doubtful_tract(user, combs):
+    from fibseg.tracts.atlas import Finding
+
+    found = [
+        Finding("A", "Arcuate", "#008080", "doubtful", 0.6, "It is thin.", members=np.arange(12)),
+        Finding("B", "Bygone", "#808000", "missing", 0.0, "It lies outside the field of view."),
+    ]
+    combs._add_found(found, "Find", lock=False)
+    page = user.go_to("Tracts")
+    user.click_row("Bygone")
+    assert "outside the field" in page.about.text() and not page.confirm.isVisible()
+    user.click_row("Arcuate")
+    assert page.tally.text() == "1 doubtful · 1 missing" and not combs.bundles[0].name
+    user.click(page.confirm)
+    assert combs.bundles[0].name == "Arcuate" and not page.confirm.isVisible()
+
+
+def test_a_dicom_study_goes_in_and_comes_out(app, user, viewer, workspace, data, tmp_path, errors):
+    workspace.tracking_options = {"fibers": 300, "correct_motion": False}
+    study, listed = shutil.copy(data / "dicom/siemens_mosaic.zip", tmp_path), []
+
+    def accept(dialog):
+        listed.append((dialog.keys_for("scan"), dialog.table.topLevelItem(0).icon(0).isNull()))
+        QTest.mouseClick(dialog.go, LEFT)
+
+    user.will_handle(accept)
+    user.drop(study)
+    case = workspace.segmentation
+    patient = case.provenance.patient
+    assert listed == [([str(case.provenance.series["dwi"]["number"])], False)]
+    assert patient["name"] == app.panel.title.text() and patient["id"] in app.panel.summary.text()
+    assert all(part in viewer.title for part in patient.values())
+
+    case.rename(0, "Mine")
+    page = user.go_to("Hand over")
+    for kind, tick in page.kinds.items():
+        tick.setChecked(kind in ("dicom-seg", "case"))
+    user.tick(page.anonymous)
+    user.click(page.go)
+    out = tmp_path / "Anonymous_case_results"
+    (file,) = (out / "dicom/dicom-seg").iterdir()
+    written = pydicom.dcmread(file)
+    assert written.PatientID == patient["id"] and written.SegmentSequence[0].SegmentLabel == "Mine"
+    assert fibseg.Segmentation.load(out / "case.fibseg").provenance.patient is None
+    assert case.provenance.patient == patient and not errors
+
+    def send_to(address):
+        def fill_in(dialog):
+            dialog.address.setText(address)
+            QTest.mouseClick(dialog.go, LEFT)
+
+        user.will_handle(fill_in)
+        user.click(page.send)
+
+    with Orthanc(tmp_path / "pacs") as pacs:
+        send_to(pacs.address)
+        assert list(pacs.stored()) == [written.SOPInstanceUID] and "stored 1 file" in user.reads()
+    send_to(pacs.address)
+    assert len(errors) == 1

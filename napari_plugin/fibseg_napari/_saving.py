@@ -16,9 +16,9 @@ from fibseg.io.images import load_volume
 from fibseg.io.tables import safe_file_name
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
+from fibseg_napari._autosave import ORIGIN, Autosave
 from fibseg_napari._tasks import Task, Tasks, later
 from fibseg_napari._workspace import Workspace, read_ahead
-from fibseg_napari.case.autosave import ORIGIN, Autosave
 
 _OFFER_AFTER_MS = 300  # once the window is up
 
@@ -36,6 +36,7 @@ class Keeper(QObject):
         super().__init__(workspace)
         self.workspace = workspace
         self.path: Path | None = None
+        self.step = ""  # of the panel, which is saved with the view
         self.autosave: Autosave | None = None
         self.writer = self._new_writer()
         self._saved = self._copied = self._given_up = self._stamp()
@@ -78,13 +79,13 @@ class Keeper(QObject):
 
     def _save_to(self, path: Path | None) -> None:
         if path is not None:
-            self.workspace.run("Saving", partial(_write, self._with_view(), path), self._note_saved)
+            self.workspace.run("Saving", partial(_write, self.with_view(), path), self._note_saved)
 
-    def _with_view(self) -> Segmentation:
+    def with_view(self) -> Segmentation:
         """Return the case, having noted in it how it is shown."""
         case = self.workspace.segmentation
         assert case is not None
-        case.view = self.workspace.view.to_json()
+        case.view = self.workspace.view.to_json() | {"step": self.step}
         return case
 
     def _note_saved(self, path: Path) -> None:
@@ -106,7 +107,7 @@ class Keeper(QObject):
         if answer != "Save" or (path := self.path or self._ask_path()) is None:
             return answer == "Discard"
         try:
-            self._note_saved(_write(self._with_view(), path))
+            self._note_saved(_write(self.with_view(), path))
         except InputError as error:
             self.workspace.refuse(str(error))
         return not self.unsaved
@@ -127,7 +128,7 @@ class Keeper(QObject):
             self._drop_copy()
         elif self._stamp() != self._copied and not self.workspace.tasks.working:
             self._copied = self._stamp()
-            work = partial(self._copy, self._with_view().copy(), self.path)
+            work = partial(self._copy, self.with_view().copy(), self.path)
             self.writer.add(Task("Autosave", work, failed=self._note_failure))
 
     def _copy(self, snapshot: Segmentation, origin: Path | None) -> None:
@@ -156,7 +157,7 @@ class Keeper(QObject):
             return
         with suppress(InputError, OSError):  # there is no window left to say it in
             self.autosave = self.autosave or Autosave.start()
-            self.autosave.write(self._with_view().copy(), self.path)
+            self.autosave.write(self.with_view().copy(), self.path)
         if self.autosave is not None:
             self.autosave.release()
 

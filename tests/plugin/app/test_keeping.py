@@ -5,13 +5,16 @@ import sys
 import threading
 
 import pytest
+from qtpy.QtCore import QPoint
 from qtpy.QtWidgets import QApplication
 
 import fibseg
 from fibseg.case import Segmentation
+from fibseg_napari._autosave import Autosave
+from fibseg_napari._saving import Keeper
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.case.autosave import Autosave
-from fibseg_napari.case.saving import Keeper
+from fibseg_samples.tiny import ramp
+from tests.scans import write_scan
 
 # A window's worth of work, which stops for ever in the middle of writing a case.
 DOOMED = """
@@ -21,11 +24,12 @@ import numpy as np
 from qtpy.QtCore import QCoreApplication
 import fibseg
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.case.saving import Keeper
+from fibseg_napari._saving import Keeper
 
 application, workspace, path = QCoreApplication([]), Workspace(None), Path(sys.argv[1])
 keeper, seg = Keeper.of(workspace), fibseg.Segmentation.load(path)
 workspace.open_segmentation(seg, source=path)
+seg.add_image(seg.image("fa"), role="unsaved")
 seg.rename(0, "Autosaved")
 while keeper.writer.busy:
     application.processEvents()
@@ -36,14 +40,15 @@ def half(stream, array, **_):
     threading.Event().wait()
 
 np.save = half
+seg.remove_image("unsaved")
 seg.rename(0, "Too late")
 seg.save(path)
 """
 
 
 @pytest.fixture
-def keeper(app, workspace):
-    keeper = Keeper.of(workspace)
+def keeper(app, workspace, user):
+    keeper = app.panel.keeper
     workspace.guards.append(keeper._may_lose)
     return keeper
 
@@ -60,24 +65,30 @@ def abandoned():
     return found
 
 
-def test_save_asks_for_a_name_once_and_takes_the_apps_maps_along(
-    app, keeper, user, workspace, phantom, tmp_path, qtbot
+def test_save_asks_for_a_name_once_and_the_case_reopens_as_it_was_left(
+    app, keeper, user, workspace, tmp_path, qtbot
 ):
-    workspace.tracking_options["fibers"] = 300
-    workspace.open_path(phantom / "phantom.nii.gz")
-    user.settle()
+    workspace.tracking_options = {"fibers": 30, "min_length": 10}
+    user.drop(write_scan(tmp_path / "scan"))
     user.will_choose_file(tmp_path / "visit.2")
     user.click(app.panel.save)
     workspace.segmentation.rename(0, "Second")
+    user.go_to("Correct")
+    user.click_row("Second")
+    user.settle(drawn=True)
+    user.drag(app.views.view3d, QPoint(60, 60), (50, 20))
+    user.press("I", "T")
     assert keeper.unsaved
-    app.window.activateWindow()
-    qtbot.waitUntil(app.window.isActiveWindow)
+    left = workspace.view.to_json()
     user.press("Ctrl+S")
     assert not keeper.unsaved and copied(keeper, qtbot) is None
-    workspace.storage.clear()
-    case = fibseg.Segmentation.load(tmp_path / "visit.2.fibseg")
-    assert case.bundles[0].name == "Second"
-    assert case.images["fa"].parent == tmp_path / "visit.2_images"
+    workspace.open_segmentation(None)
+    workspace.view.style = "lines"
+    user.drop(tmp_path / "visit.2.fibseg")
+    user.settle(drawn=True)
+    assert workspace.view.to_json() == left and app.panel.shown == "Correct"
+    assert app.panel.review.in_hand.name == "Second"
+    assert workspace.segmentation.images["fa"].parent == tmp_path / "visit.2_images"
 
 
 def test_clicks_go_on_while_autosave_writes(keeper, combs, user, qtbot, monkeypatch):
@@ -97,7 +108,7 @@ def test_clicks_go_on_while_autosave_writes(keeper, combs, user, qtbot, monkeypa
 
 def test_a_failing_autosave_is_said(keeper, combs, qtbot, errors, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    monkeypatch.setattr("fibseg_napari.case.autosave._root", lambda: tmp_path / "file/below")
+    monkeypatch.setattr("fibseg_napari._autosave._root", lambda: tmp_path / "file/below")
     combs.must_link(0, 15)
     qtbot.waitUntil(lambda: bool(errors))
     assert errors[0].startswith("Autosave failed, so save the case yourself")
@@ -121,14 +132,16 @@ def test_closing_asks_about_unsaved_work(app, keeper, combs, user, workspace, tm
     assert workspace.may_discard() and fibseg.Segmentation.load(keeper.path).links == combs.links
 
 
+@pytest.mark.usefixtures("own_window")
 @pytest.mark.parametrize("discarded", [True, False])
 def test_work_waits_for_the_next_window_unless_it_was_given_up(
-    keeper, combs, user, workspace, discarded
+    app, keeper, combs, user, workspace, discarded
 ):
     combs.must_link(0, 15)
     if discarded:
         user.will_answer("Discard")
-        assert workspace.may_discard()
+        app.window.close(confirm_need=True)  # as File > Close does; napari must not ask too
+        assert not app.window.isVisible()
     workspace.close()
     left = [fibseg.Segmentation.load(found.file).links for found in abandoned()]
     assert left == ([] if discarded else [combs.links])
@@ -138,8 +151,9 @@ def test_a_kill_in_the_middle_of_a_save_loses_nothing_that_was_written(
     app, keeper, combs, user, workspace, tmp_path, qtbot
 ):
     path = tmp_path / "case.fibseg"
+    combs.add_image(ramp(), role="fa")
     combs.name = "Patient <7>"
-    combs.save(path)
+    combs.copy().save(path)
     saved = path.read_bytes()
     with subprocess.Popen([sys.executable, "-c", DOOMED, path], stdout=subprocess.PIPE) as process:
         try:
@@ -163,5 +177,6 @@ def test_a_kill_in_the_middle_of_a_save_loses_nothing_that_was_written(
     assert workspace.segmentation.bundles[0].name == "Autosaved"
     assert keeper.unsaved and keeper.path == path
     user.click(app.panel.save)
-    assert fibseg.Segmentation.load(path).history == ["Rename Bundle 0 to 'Autosaved'"]
     assert copied(keeper, qtbot) is None and not abandoned()
+    saved = fibseg.Segmentation.load(path)
+    assert saved.history == ["Rename Bundle 0 to 'Autosaved'"] and "unsaved" in saved.image_roles

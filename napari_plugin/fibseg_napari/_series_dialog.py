@@ -1,0 +1,171 @@
+"""The series of a DICOM study, and what each is to be used as."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QIcon, QImage, QPixmap
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QHeaderView,
+    QTreeWidget,
+    QTreeWidgetItem,
+)
+
+from fibseg._base.progress import report
+from fibseg.io import dicom
+from fibseg_napari import _dialogs
+from fibseg_napari.panels.parts import STYLE, choice, column, fill, fill_with, text_label, tip
+
+SCAN, REVERSE, ANATOMY, LESION = "scan", "reverse", "anatomy", "lesion"
+
+_USES = {
+    "": "Not used",
+    SCAN: "The scan",
+    REVERSE: "Its reversed partner",
+    ANATOMY: "Anatomy",
+    LESION: "Lesion",
+}
+_THUMBNAIL = 64
+
+
+class ListedSeries(NamedTuple):
+    """What the dialog shows of a series, which outlasts the study's temporary copies."""
+
+    key: str
+    description: str
+    kind: str
+    size: str
+    patient: str
+    thumbnail: np.ndarray | None
+    uses: tuple[str, ...]
+    proposed: str
+
+
+def list_study(path: Path, *, adding: str = "") -> list[ListedSeries]:
+    """List a study. With ``adding``, it offers only that, for the case that is open."""
+    with dicom.open_study(path) as study:
+        proposed = _proposal(study, adding)
+        listed = []
+        for done, series in enumerate(study.series):
+            report("Reading the series", done / len(study.series))
+            uses = tuple(use for use in _uses_of(series) if adding in ("", use))
+            listed.append(
+                ListedSeries(
+                    series.key,
+                    series.description,
+                    series.kind,
+                    series.size,
+                    str(series.identity),
+                    series.thumbnail(),
+                    uses,
+                    proposed.get(series.key, ""),
+                )
+            )
+        return listed
+
+
+def _uses_of(series: "dicom.Series") -> tuple[str, ...]:
+    if series.kind == "segmentation":
+        return (LESION,)
+    if series.is_scan:
+        return SCAN, REVERSE
+    if series.kind == "diffusion":
+        return (REVERSE,)
+    return (ANATOMY, REVERSE) if series.kind == "other" else (ANATOMY,)
+
+
+def _proposal(study: "dicom.Study", adding: str) -> dict[str, str]:
+    named = study.named
+    if named and not named.is_scan:
+        return {named.key: _uses_of(named)[0]}
+    if not adding and (choice := study.propose()):
+        parts = {SCAN: choice.scan, REVERSE: choice.reverse, ANATOMY: choice.anatomy}
+        if choice.anatomy and choice.anatomy.study_uid != choice.scan.study_uid:
+            del parts[ANATOMY]  # another visit's image may be out of date
+        return {series.key: use for use, series in parts.items() if series}
+    kinds = {ANATOMY: ("T1", "T2", "FLAIR", "CT"), LESION: ("segmentation",)}
+    found = {use: [one.key for one in study.series if one.kind in kinds[use]] for use in kinds}
+    return {keys[0]: use for use, keys in found.items() if len(keys) == 1 and adding in ("", use)}
+
+
+class SeriesDialog(QDialog):
+    def __init__(self, series: list[ListedSeries], *, has_case: bool) -> None:
+        super().__init__(_dialogs.window())
+        self.setWindowTitle("The study's series")
+        self.setStyleSheet(STYLE)
+        self._has_case = has_case
+        patients = list(dict.fromkeys(one.patient for one in series))
+        heading = patients[0] if len(patients) == 1 else "Several patients or visits"
+        self.table = QTreeWidget(rootIsDecorated=False, iconSize=QSize(_THUMBNAIL, _THUMBNAIL))
+        self.table.setHeaderLabels(["", "Series", "Kind", "Size", "Use as"])
+        self.table.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
+        self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        self.table.setStyleSheet("QTreeView::item { padding: 2px 6px; }")
+        self.uses = {one.key: self._add_row(one, len(patients) > 1) for one in series}
+        header = self.table.header()
+        header.setStretchLastSection(False)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(1, QHeaderView.ResizeMode.Stretch)
+        self.anonymous = QCheckBox("Anonymous: keep the name, id and date out of the case")
+        self.plan = text_label(role="hint")
+        buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Cancel)
+        self.go = buttons.addButton("Open", QDialogButtonBox.ButtonRole.AcceptRole)
+        self.go.setDefault(True)
+        buttons.accepted.connect(self.accept)
+        buttons.rejected.connect(self.reject)
+        title = text_label(heading, "title")
+        fill_with(self, title, self.table, self.plan, self.anonymous, buttons)
+        self.layout().setContentsMargins(12, 10, 12, 10)
+        self.layout().setSpacing(8)
+        self.resize(720, 190 + (_THUMBNAIL + 6) * min(len(series), 6))
+        self._explain()
+
+    def keys_for(self, use: str) -> list[str]:
+        return [key for key, box in self.uses.items() if box.currentData() == use]
+
+    def _add_row(self, series: ListedSeries, with_patient: bool) -> QComboBox:
+        name = f"{series.key}  {series.description}" + f"\n{series.patient}" * with_patient
+        item = QTreeWidgetItem(self.table, ["", name, series.kind, series.size, ""])
+        item.setToolTip(1, tip(name))
+        item.setSizeHint(0, QSize(_THUMBNAIL + 14, _THUMBNAIL + 6))
+        if series.thumbnail is not None:
+            grey = np.ascontiguousarray(series.thumbnail)
+            height, width = grey.shape
+            image = QImage(grey.tobytes(), width, height, width, QImage.Format.Format_Grayscale8)
+            item.setIcon(0, QIcon(QPixmap.fromImage(image.copy())))
+        box = choice({}, lambda use: self._take(series.key, use))
+        fill(box, {use: _USES[use] for use in ("", *series.uses)}, series.proposed)
+        box.setMinimumWidth(165)
+        self.table.setItemWidget(item, 4, column(None, box, None))
+        return box
+
+    def _take(self, key: str, use: str) -> None:
+        if use in (SCAN, REVERSE):  # there is only one of each
+            for other in set(self.keys_for(use)) - {key}:
+                self.uses[other].setCurrentIndex(0)
+        self._explain()
+
+    def _explain(self) -> None:
+        scan, reverse, anatomy, lesion = map(self.keys_for, (SCAN, REVERSE, ANATOMY, LESION))
+        can_add = self._has_case and bool(anatomy or lesion) and not reverse
+        if scan:
+            distortion = "corrected" if reverse else "not corrected, for want of a reversed series"
+            text = f"Series {scan[0]} is tracked. Its distortion is {distortion}."
+            text += f" Series {' and '.join(anatomy)} is aligned to it." * bool(anatomy)
+        elif can_add:
+            text = "These are added to the case that is open."
+        elif any(box.findData(SCAN) >= 0 for box in self.uses.values()):
+            text = "Choose the diffusion scan."
+        elif self._has_case:
+            text = "Choose what to add to the case that is open."
+        else:
+            text = "No series is a diffusion scan. Open the scan first, and then add these."
+        self.plan.setText(text)
+        self.anonymous.setVisible(bool(scan))
+        self.go.setText("Add" if can_add and not scan else "Open")
+        self.go.setEnabled(bool(scan) or can_add)

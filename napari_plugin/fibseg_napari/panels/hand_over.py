@@ -1,0 +1,206 @@
+"""The step Hand over. Each export gets a new folder, so that no earlier file is mixed in."""
+
+import os
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QMenu, QPushButton, QWidget
+
+from fibseg.case import Bundle, Segmentation
+from fibseg.io.atomic import staged_file
+from fibseg.io.tables import safe_file_name
+from fibseg.workflow.kinds import DICOM, FORMATS
+from fibseg_napari import _dialogs
+from fibseg_napari._asking import run_asking
+from fibseg_napari._roles import ANATOMY_ROLES, title_of
+from fibseg_napari._saving import Keeper
+from fibseg_napari._wording import counted
+from fibseg_napari.panels.parts import button, choice, fill, fill_with, named, narrow, row, tip
+from fibseg_napari.panels.sending import ask_and_send
+
+_TICKS = {
+    "report": ("Report", "report.pdf and report.html"),
+    "tables": ("Tables", "Measures, profiles and labels, as CSV"),
+    "case": ("Case file", "With its images, for a colleague"),
+    "dicom-burned": ("DICOM images", "The anatomy with the tracts drawn in, grey and in colour"),
+    "dicom-seg": ("DICOM SEG", "The tracts and the lesion as a Segmentation"),
+    "dicom-report": ("DICOM report", "The PDF, for the PACS"),
+}
+_FURTHER = {
+    "dicom-tracks": "DICOM Tractography Results",
+    "dicom-surface": "DICOM Surface Segmentation of fibers",
+    **{suffix: f"A .{suffix} file for each tract" for suffix in FORMATS},
+    "lps": "VTK files in LPS coordinates (for MITK)",
+    "mask": "A mask for each tract (NIfTI)",
+    "density": "A density map for each tract (NIfTI)",
+    "lesions": "The lesion and its margin (NIfTI)",
+    "picture": "A picture of the 3D view",
+    "links": "The links (CSV)",
+}
+_USUAL = ("report", "tables", "case", "trx", "lesions", "picture")
+_USUAL_FOR_DICOM = ("dicom-burned", "dicom-seg", "dicom-report")
+
+
+class HandOverPage(QWidget):
+    def __init__(self, keeper: Keeper, controls: Callable[[], Any]) -> None:
+        super().__init__()
+        self.keeper, self.workspace, self._controls = keeper, keeper.workspace, controls
+        self.exported: Path | None = None
+        self.title = QLineEdit(placeholderText="Title")
+        self.author = QLineEdit(placeholderText="Author")
+        self.comment = QLineEdit(placeholderText="Comment for the report's first page")
+        self.scope = narrow(choice({}, lambda _: None, "These get files, and lead the report"))
+        self.image = choice({}, lambda _: None, "Masks and DICOM are made for this image")
+        self.kinds: dict[str, Any] = {
+            kind: QCheckBox(text, toolTip=tip(hint)) for kind, (text, hint) in _TICKS.items()
+        }
+        self.more = QPushButton("More files  ")
+        self.more.setMenu(QMenu(self.more))
+        for kind, text in _FURTHER.items():
+            self.kinds[kind] = self.more.menu().addAction(text)
+            self.kinds[kind].setCheckable(True)
+        self.anonymous = QCheckBox("Anonymous")
+        self.anonymous.setToolTip(tip("No name, id or date in any result but DICOM"))
+        self.place = QLineEdit(toolTip="A new folder is made in this one")
+        self.go = named(button("Export", self._export), "main")
+        self.send = button("Send to PACS…", lambda: ask_and_send(self.workspace, self.exported))
+        self.save_as = button("Save as…", keeper.save_as, "The case file, under another name")
+        self._lay_out()
+        for field in (self.title, self.author, self.comment):
+            field.textEdited.connect(self._keep_texts)
+        self.workspace.opened.connect(self._start_over)
+        for signal in (self.workspace.changed, self.workspace.volumes_changed):
+            signal.connect(self._refresh)
+        for name in ("hidden", "alone"):
+            self.workspace.view.events[name].connect(self._refresh)
+        self._start_over()
+
+    def _lay_out(self) -> None:
+        ticks = QWidget()
+        grid = QGridLayout(ticks, verticalSpacing=3, horizontalSpacing=4)
+        grid.setContentsMargins(0, 2, 0, 2)
+        for place, kind in enumerate(_TICKS):
+            grid.addWidget(self.kinds[kind], *divmod(place, 3))
+        what = row(self.scope, self.image)
+        what.layout().setStretchFactor(self.scope, 1)
+        fill_with(
+            self,
+            row(self.title, self.author),
+            self.comment,
+            what,
+            ticks,
+            row(self.anonymous, None, self.more),
+            row(self.place, button("Place…", self._browse)),
+            row(self.go, self.send, self.save_as),
+            None,
+        )
+
+    def _start_over(self) -> None:
+        if (case := self.workspace.segmentation) is None:
+            return
+        self.exported = None
+        self.title.setText(case.name)
+        self.author.setText(case.provenance.author)
+        self.comment.setText(case.provenance.comment)
+        self.place.setText(str(self.keeper.folder))
+        self.anonymous.setChecked(case.provenance.anonymous)
+        self.anonymous.setEnabled(not case.provenance.anonymous)
+        usual = (*_USUAL, *(_USUAL_FOR_DICOM if case.provenance.study else ()))
+        for kind, tick in self.kinds.items():
+            tick.setChecked(kind in usual)
+        for box in (self.scope, self.image):
+            box.clear()
+        self._refresh()
+
+    def _scopes(self) -> dict[str, list[Bundle]]:
+        bundles, is_shown = self.workspace.bundles, self.workspace.view.is_shown
+        tracts = [bundle for bundle in bundles if bundle.tract]
+        ticked = [bundle for bundle in tracts or bundles if is_shown(bundle.id)]
+        return {"ticked": ticked, "tracts": tracts, "all": list(bundles)}
+
+    def _refresh(self) -> None:
+        if (case := self.workspace.segmentation) is None:
+            return
+        ticked, tracts, everything = map(len, self._scopes().values())
+        scopes = {
+            "ticked": f"The {counted(ticked, 'tract' if tracts else 'bundle')} ticked below",
+            "tracts": f"All {counted(tracts, 'tract')}",
+            "all": f"All {everything:,}, with the loose bundles",
+        }
+        offered = {key: text for key, text in scopes.items() if key != "tracts" or tracts}
+        fill(self.scope, offered, self.scope.currentData())
+        volumes = self.workspace.volumes
+        roles = [r for r in (*reversed(case.alignments), *ANATOMY_ROLES, "fa") if r in volumes]
+        images = {role: f"For the {'scan' if role == 'fa' else title_of(role)}" for role in roles}
+        is_same = self.image.count() == len(images)
+        fill(self.image, images, self.image.currentData() if is_same else None)
+        self.image.setVisible(bool(images))
+
+    def _keep_texts(self) -> None:
+        if (case := self.workspace.segmentation) is not None:
+            texts = {"author": self.author.text().strip(), "comment": self.comment.text().strip()}
+            case.name, case.provenance = self.title.text().strip(), case.provenance.replace(**texts)
+            self.workspace.case_edited.emit()
+
+    def _browse(self) -> None:
+        if place := _dialogs.folder("Export into", Path(self.place.text())):
+            self.place.setText(str(place))
+
+    def _new_folder(self, title: str) -> Path:
+        name = safe_file_name(f"{title} results")
+        place = Path(os.path.expanduser(self.place.text().strip()))  # noqa: PTH111 (never raises)
+        folders = (place / (name if n == 1 else f"{name}_{n}") for n in count(1))
+        return next(folder for folder in folders if not os.path.lexists(folder))
+
+    def _export(self) -> None:
+        """Take what is needed from the window now; the work runs off its thread."""
+        workspace, case = self.workspace, self.keeper.with_view().copy()
+        ticked = [kind for kind, tick in self.kinds.items() if tick.isChecked()]
+        what = [kind for kind in ticked if kind not in ("picture", "lps")]
+        scope = self.scope.currentData()
+        bundles = self._scopes()[scope]
+        if not (what and bundles and self.place.text().strip()):
+            workspace.refuse("Tick a tract and a kind of result, and choose a place.")
+            return
+        if self.anonymous.isChecked():
+            case.make_anonymous()
+        folder, role = self._new_folder(case.name), self.image.currentData()
+        picture = (
+            workspace.take_picture() if workspace.take_picture and "picture" in ticked else None
+        )
+        options = {
+            "what": what,
+            "bundles": None if scope == "all" and not set(what) & set(DICOM) else bundles,
+            "out_space": "lps" if "lps" in ticked else "ras",
+            "radiological": workspace.view.radiological,
+        }
+        if controls := self._controls():
+            options["controls"] = controls
+
+        def done(_: object) -> None:
+            self.exported = folder
+            workspace.say(f"Exported to {folder}")
+
+        def work(**answers: Any) -> None:
+            _write(case, folder, role, picture, options | answers)
+
+        run_asking(workspace, "Exporting", work, done)
+
+
+def _write(
+    case: Segmentation,
+    folder: Path,
+    role: str | None,
+    picture: np.ndarray | None,
+    options: dict[str, Any],
+) -> None:
+    from fibseg.workflow.exports import export  # slow to import
+
+    export(case, folder, reference=case.image(role) if role else None, **options)
+    if picture is not None:
+        with staged_file(folder / "view.png", sources=case.input_files) as scratch:
+            Image.fromarray(picture).save(scratch, "PNG")

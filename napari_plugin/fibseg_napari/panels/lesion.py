@@ -1,0 +1,141 @@
+"""The step Lesion: marking it, its safety margin, and the tracts at risk."""
+
+import numpy as np
+from qtpy.QtWidgets import QLabel, QWidget
+
+from fibseg.case import Bundle
+from fibseg.render.marks import Path3D
+from fibseg.tracts.bundles import MISSING
+from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
+from fibseg.workflow.columns import distance_text, robust_text
+from fibseg_napari._distances import Distances
+from fibseg_napari._editing import edit
+from fibseg_napari._wording import counted, listed
+from fibseg_napari.panels.parts import (
+    button,
+    choice,
+    column,
+    fill,
+    fill_with,
+    named,
+    narrow,
+    number_box,
+    row,
+    set_quietly,
+    text_label,
+    toggle,
+)
+from fibseg_napari.panels.region_rows import RegionList, RegionMaker
+
+_MARK = "lesion distance"
+_RADIUS_MM = 10.0
+_HINT = (
+    "Open the lesion's mask or DICOM Segmentation, paint it on a few slices, or mark it with a "
+    "sphere. The list then ranks the tracts by their distance to it."
+)
+
+
+class LesionPage(QWidget):
+    def __init__(self, distances: Distances) -> None:
+        super().__init__()
+        self.distances, self.workspace = distances, (workspace := distances.workspace)
+        self.view = workspace.view
+        self.maker = RegionMaker(workspace, lambda: "lesion", _RADIUS_MM)
+        self.listing = RegionList(workspace, ["lesion"])
+        self.hint = text_label(_HINT, "hint")
+        self.margin = number_box(0, 0, 50, suffix=" mm")
+        self.margin.setToolTip("A safety margin around the lesion")
+        self.coloring = toggle("Colour by distance", self._color)
+        self.lesion = narrow(choice({}, distances.choose, "What the distances are measured to"))
+        self.at_risk = button("Show those at risk", self._show_at_risk)
+        self.verdict, self.about = text_label(), text_label()
+        self.results = column(
+            row(QLabel("Margin"), self.margin, self.coloring),
+            self.verdict,
+            row(self.lesion, self.at_risk),
+            self.about,
+        )
+        self.lesion.parentWidget().layout().setStretchFactor(self.lesion, 1)
+        fill_with(self, self.maker, self.hint, self.listing, self.results, None)
+        self.margin.valueChanged.connect(self._set_margin)
+        distances.changed.connect(self._refresh)
+        self.view.events.current.connect(self._describe)
+        self.view.events.coloring.connect(self._refresh)
+        self._refresh()
+
+    def showEvent(self, event: object) -> None:
+        self._describe()
+
+    def hideEvent(self, event: object) -> None:
+        self._describe()
+
+    def go_to(self, id_: int | None) -> None:
+        """Show where a row of the list comes nearest to the lesion, and by which fiber."""
+        view = self.view
+        view.alone, view.hidden = view.alone and view.alone | {id_}, view.hidden - {id_}
+        if near := (self.distances.approaches or {}).get(id_):
+            view.lit = np.array([near.fiber])
+            view.move_cursor(near.on_fiber)
+        self._describe(outliers=id_ is None)
+
+    def _refresh(self) -> None:
+        distances, lesions = self.distances, self.distances.lesions
+        self.hint.setVisible(not lesions)
+        self.results.setVisible(bool(lesions))
+        set_quietly(self.margin, distances.margin)
+        self.coloring.setChecked(self.view.coloring == "distance")
+        names = {place: f"To {lesion.name}" for place, lesion in enumerate(lesions)}
+        fill(self.lesion, {None: "To the nearest lesion"} | names, distances.chosen)
+        self.lesion.setVisible(len(lesions) > 1)
+        self.at_risk.setEnabled(bool(self._at_risk()))
+        text, look = self._verdict() if distances.approaches is not None else ("Measuring…", "note")
+        self.verdict.setText(text)
+        named(self.verdict, look)
+        self._describe()
+
+    def _at_risk(self, *risks: str) -> list[Bundle]:
+        """Return the tracts with a flag; in a case with no tract, the loose bundles."""
+        bundles, wanted = self.workspace.bundles, risks or (TOUCHES, IN_MARGIN)
+        tracts = [bundle for bundle in bundles if bundle.tract] or bundles
+        return [bundle for bundle in tracts if self.distances.risk(bundle.id) in wanted]
+
+    def _verdict(self) -> tuple[str, str]:
+        case, distances = self.workspace.segmentation, self.distances
+        assert case is not None
+        touching, near = self._at_risk(TOUCHES), self._at_risk(IN_MARGIN)
+        noun = "tract" if any(bundle.tract for bundle in self.workspace.bundles) else "bundle"
+        verb = "touches" if len(touching) == 1 else "touch"
+        text = f"{counted(len(touching), noun)} {verb} it" if touching else f"No {noun} touches it"
+        if distances.margin:
+            text += f"; {len(near) or 'no'} more within {distances.margin:g} mm"
+        loose = [None, *(b.id for b in self.workspace.bundles if not b.tract and noun == "tract")]
+        text += "."
+        if any(distances.risk(id_) == TOUCHES for id_ in loose):
+            text += " Unnamed fibers touch it too." if touching else " Unnamed fibers do."
+        if missing := [tract.name for tract in case.tracts if tract.status == MISSING]:
+            text += f" Not found, so not measured: {listed(missing, 1)}."
+        return text, "error" if touching else "warning" if near else "note"
+
+    def _describe(self, *, outliers: bool = False) -> None:
+        bundles = self.workspace.current_bundles
+        id_, title = (bundles[0].id, bundles[0].title) if bundles else (None, "Outliers")
+        near = (self.distances.approaches or {}).get(id_)
+        if near is None or not self.isVisible() or not (outliers or len(bundles) == 1):
+            self.about.setText("Click a row to go to where it comes nearest.")
+            if self.view.marks.get(_MARK):
+                self.view.set_marks(_MARK, ())
+            return
+        through = f"; {counted(len(near.through), 'fiber')} inside" * bool(len(near.through))
+        figures = f"{distance_text(near)} mm, and {robust_text(near)} mm without single strays"
+        self.about.setText(f"{title}: {figures}{through}.")
+        ends = np.array([near.on_fiber, near.on_lesion])
+        self.view.set_marks(_MARK, [Path3D(ends, label=f"{distance_text(near)} mm")])
+
+    def _set_margin(self, margin: float) -> None:
+        edit(self.workspace, lambda case: setattr(case, "margin", margin), failed=self._refresh)
+
+    def _color(self, by_distance: bool) -> None:
+        self.view.coloring = "distance" if by_distance else "bundle"
+
+    def _show_at_risk(self) -> None:
+        self.view.show_alone(bundle.id for bundle in self._at_risk())

@@ -1,0 +1,131 @@
+"""The last message, the progress of the running task, the case's warnings, and the keys."""
+
+from collections.abc import Mapping, Sequence
+
+from qtpy.QtCore import QObject, Qt, QTimer, Signal
+from qtpy.QtGui import QKeySequence
+from qtpy.QtWidgets import QFormLayout, QLabel, QProgressBar, QSizePolicy, QWidget
+
+from fibseg_napari._keys import Key
+from fibseg_napari._wording import sentence
+from fibseg_napari._workspace import Workspace
+from fibseg_napari.panels.parts import button, fill_with, named, row, text_label, tip
+
+_QUICK_MS = 300  # a task that ends sooner shows no progress
+_LONGEST = 220  # characters of a message; the page of warnings has the rest
+_SELECTABLE = Qt.TextInteractionFlag.TextSelectableByMouse
+
+
+class Status(QWidget):
+    blocked_changed = Signal()
+    said = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.blocked = False  # a long task runs, and the controls wait for it
+        self.last = "note", ""
+        self.message, self.stage = text_label(), text_label()
+        self.message.setTextInteractionFlags(_SELECTABLE)
+        self.stage.setWordWrap(False)
+        self.stage.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setFixedWidth(90)
+        self.cancel = button("Cancel", workspace.tasks.cancel)
+        self.progress = row(self.stage, self.bar, self.cancel)
+        self.progress.layout().setStretchFactor(self.stage, 1)
+        fill_with(self, self.message, self.progress)
+        self._slow = QTimer(self, interval=_QUICK_MS, timeout=self._follow_tasks)
+        workspace.said.connect(self._say)
+        workspace.opened.connect(lambda: self._say("note", ""))
+        workspace.tasks.busy_changed.connect(self._follow_busy)
+        workspace.tasks.progressed.connect(self._advance)
+        self.progress.hide()
+        self.message.hide()
+
+    def _say(self, kind: str, text: str) -> None:
+        text = "\n".join(map(sentence, text.splitlines()))
+        self.last = kind, text
+        is_long = len(text) > _LONGEST
+        self.message.setText(f"{text[: _LONGEST - 30]}… Warnings has it all." if is_long else text)
+        self.message.setToolTip(tip(text) if is_long else "")
+        named(self.message, kind).setVisible(bool(text))
+        self.said.emit()
+
+    def _follow_busy(self, busy: bool) -> None:
+        if not busy:
+            self._slow.stop()
+            self._follow_tasks()
+            return
+        self._slow.start()
+        if self.last[0] == "error":
+            self._say("note", "")
+
+    def _follow_tasks(self) -> None:
+        self.progress.setVisible(self.workspace.busy)
+        if self.blocked != self.workspace.tasks.blocked:
+            self.blocked = not self.blocked
+            self.blocked_changed.emit()
+
+    def _advance(self, stage: str, fraction: float) -> None:
+        self.stage.setText(stage)
+        self.bar.setMaximum(1000 if fraction else 0)
+        self.bar.setValue(int(1000 * fraction))
+
+
+class Warnings(QObject):
+    """The case's warnings as of its last change. One of a new kind is also said at once."""
+
+    changed = Signal()
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.workspace = workspace
+        self.messages: list[str] = []
+        self._is_first = True
+        workspace.opened.connect(self._start_over)
+        for signal in (workspace.changed, workspace.case_edited):
+            signal.connect(lambda: workspace.aside(self, lambda case: case.warnings, self._take))
+
+    def _start_over(self) -> None:
+        self.messages, self._is_first = [], True
+        self.changed.emit()
+
+    def _take(self, messages: list[str]) -> None:
+        known = {message.split(": ")[0] for message in self.messages}  # a list of names may follow
+        new = [message for message in messages if message.split(": ")[0] not in known]
+        if new and not self._is_first:
+            self.workspace.warn("\n".join(new))
+        self.messages, self._is_first = messages, False
+        self.changed.emit()
+
+
+class WarningsPage(QWidget):
+    def __init__(self, warnings: Warnings, status: Status) -> None:
+        super().__init__()
+        self.warnings, self.status = warnings, status
+        self.last, self.text = text_label(), text_label()
+        for label in (self.last, self.text):
+            label.setTextInteractionFlags(_SELECTABLE)
+        fill_with(self, self.last, self.text, None)
+        for signal in (warnings.changed, status.said):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        (kind, last), messages = self.status.last, self.warnings.messages
+        self.last.setText(last)
+        named(self.last, kind).setVisible(len(last) > _LONGEST)
+        self.text.setText("\n\n".join(map(sentence, messages)) or "The case has no warnings.")
+        named(self.text, "warning" if messages else "hint")
+
+
+class KeysPage(QWidget):
+    def __init__(self, gestures: Mapping[str, str], keys: Sequence[Key]) -> None:
+        super().__init__()
+        form = QFormLayout(self, verticalSpacing=1)
+        form.setContentsMargins(0, 0, 0, 0)
+        native = QKeySequence.SequenceFormat.NativeText
+        listed = {QKeySequence(k.keys).toString(native): k.meaning for k in keys if k.meaning}
+        for name, meaning in {**listed, **gestures}.items():
+            form.addRow(QLabel(name, objectName="key"), text_label(meaning))

@@ -1,0 +1,338 @@
+"""The list of tracts and loose bundles, which stays in sight on every page."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from qtpy.QtCore import QSignalBlocker, Qt, Signal
+from qtpy.QtGui import QBrush, QColor, QMouseEvent
+from qtpy.QtWidgets import (
+    QHeaderView,
+    QLineEdit,
+    QSizePolicy,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
+
+from fibseg.case import Bundle
+from fibseg.render.strands import OUTLIER_COLOR
+from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
+from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
+from fibseg.tracts.sides import split_side
+from fibseg.workflow.columns import distance_text, robust_text
+from fibseg_napari._distances import Distances
+from fibseg_napari._editing import edit
+from fibseg_napari._wording import counted
+from fibseg_napari._workspace import Workspace
+from fibseg_napari.panels.parts import button, fill_with, named, row, swatch, tip
+
+if TYPE_CHECKING:
+    from fibseg.tracts.atlas import Finding
+
+SURGICAL_CODES = ("CST", "AF", "IFOF", "ILF", "UF", "OR", "FAT")
+INKS = {
+    DOUBTFUL: "#ffc857",
+    INTERRUPTED: "#ff9d6e",
+    MISSING: "#8f98a6",
+    TOUCHES: "#ff7b88",
+    IN_MARGIN: "#ffc857",
+}
+
+_MOST_ROWS = 2000
+_NAME, _STATUS, _SIZE, _LEAST, _ROBUST = range(5)
+_TICKS = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
+_RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+class Entry(NamedTuple):
+    id: int | None  # None is the outliers
+    name: str
+    color: str
+    size: int
+    status: str = ""
+    code: str = ""
+    reason: str = ""
+    is_tract: bool = False
+
+
+class TractList(QWidget):
+    activated = Signal(object)  # the id of the one row that the user chose
+    chosen_changed = Signal()
+
+    def __init__(self, workspace: Workspace, distances: Distances) -> None:
+        super().__init__()
+        self.workspace, self.view, self.distances = workspace, workspace.view, distances
+        self.rows: list[Entry] = []
+        self._arrivals: list[Entry] = []
+        self._ranking, self._ranks = False, dict[int | None, float]()
+        self.search = QLineEdit(placeholderText="Find a tract")
+        self.search.setMinimumWidth(60)
+        seven = "the seven tracts that most often matter in surgery"
+        self.presets = {
+            "Left": button("Left", partial(self.show_side, "left"), f"On the left, {seven}"),
+            "Right": button("Right", partial(self.show_side, "right"), f"On the right, {seven}"),
+            "Tracts": button("Tracts", self.show_tracts, "Show every tract"),
+            "All": button("All", self.show_all, "Show every fiber (S)"),
+        }
+        self.tree = self._new_tree()
+        fill_with(self, row(self.search, *(named(b, "small") for b in self.presets.values())))
+        self.layout().addWidget(self.tree)
+        self.search.textChanged.connect(self._filter)
+        self.tree.itemSelectionChanged.connect(self._choose)
+        self.tree.itemChanged.connect(self._edited)
+        self.tree.itemDoubleClicked.connect(self.rename)
+        workspace.opened.connect(self._start_over)
+        workspace.tract_found.connect(self._add_arrival)
+        workspace.tasks.busy_changed.connect(self._drop_arrivals)
+        distances.changed.connect(self._refresh)  # which follows every change of the case
+        for name in ("hidden", "alone"):
+            self.view.events[name].connect(self._tick)
+        self.view.events.stand_in_colors.connect(self._refresh)
+        self.view.events.current.connect(self._follow_current)
+        self._refresh()
+
+    @property
+    def chosen(self) -> list[Entry]:
+        return [entry for entry, item in self._items() if item.isSelected()]
+
+    def item_of(self, id_: int | None) -> QTreeWidgetItem:
+        return next(item for entry, item in self._items() if entry.id == id_)
+
+    def set_ranking(self, ranking: bool) -> None:
+        """Order the rows by their distance to the lesion, and give the robust one too."""
+        if ranking != self._ranking:
+            self._ranking = ranking
+            self.search.clear()  # no filter may hide a tract at risk
+            self._refresh()
+            self.tree.scrollToTop()
+
+    # What is shown
+
+    def show_first(self) -> None:
+        if tracts := _surgical(self._tracts()):
+            self.view.show_alone(bundle.id for bundle in tracts)
+
+    def show_side(self, side: str) -> None:
+        tracts = [b for b in self._tracts() if b.tract and split_side(b.tract.name)[0] == side]
+        self.search.setText(side if tracts and not self._ranking else "")
+        self._show_only(_surgical(tracts), f"No tract's name says {side}.")
+
+    def show_tracts(self) -> None:
+        self.search.clear()
+        self._show_only(self._tracts(), "There is no tract yet; name a bundle to make one.")
+
+    def show_all(self) -> None:
+        self.search.clear()
+        self.view.show_all()
+
+    def show_alone(self) -> None:
+        if chosen := [entry.id for entry in self.chosen if entry.size]:
+            self.view.show_alone(chosen)
+
+    def hide_chosen(self) -> None:
+        self.set_shown([entry.id for entry in self.chosen], False)
+        self.view.pick(())
+
+    def set_shown(self, ids: Iterable[int | None], shown: bool) -> None:
+        view, ids, present = self.view, set(ids), {entry.id for entry in self.rows if entry.size}
+        if not view.alone:
+            view.hide(view.hidden - ids if shown else view.hidden | ids)
+        elif left := (view.alone | ids if shown else view.alone - ids) & present:
+            view.show_alone(left)
+        else:
+            view.hide(present)
+
+    def rename(self) -> None:
+        if len(chosen := self.chosen) == 1 and self.workspace.bundle(chosen[0].id):
+            self.tree.editItem(self.item_of(chosen[0].id), _NAME)
+
+    def _tracts(self) -> list[Bundle]:
+        return [bundle for bundle in self.workspace.bundles if bundle.tract]
+
+    def _show_only(self, bundles: list[Bundle], otherwise: str) -> None:
+        if bundles:
+            self.view.current = ()
+            self.view.show_alone(bundle.id for bundle in bundles)
+        else:
+            self.workspace.say(otherwise)
+
+    # The rows
+
+    def _new_tree(self) -> "_Tree":
+        tree = _Tree(rootIsDecorated=False, uniformEntryHeights=True)
+        tree.setHeaderLabels(["Tract", "", "Fibers", "mm", "Robust"])
+        tree.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
+        tree.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
+        tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # a name ends in its side
+        tree.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        tree.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        tree.setMinimumHeight(6 * self.fontMetrics().lineSpacing())
+        tree.setStyleSheet(
+            "QTreeView::item { padding: 0 2px; } QHeaderView::section { padding: 1px 3px; }"
+        )
+        hints = {
+            _LEAST: "The least distance to the lesion",
+            _ROBUST: "The distance that 1% of the fibers come within, and at least three",
+        }
+        for place, hint in hints.items():
+            tree.headerItem().setToolTip(place, tip(hint))
+        header = tree.header()
+        header.setStretchLastSection(False)
+        header.setMinimumSectionSize(1)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
+        header.setResizeContentsPrecision(100)
+        return tree
+
+    def _items(self) -> list[tuple[Entry, QTreeWidgetItem]]:
+        return [(row, self.tree.topLevelItem(place)) for place, entry in enumerate(self.rows)]
+
+    def _case_rows(self) -> list[Entry]:
+        if (case := self.workspace.segmentation) is None:
+            return self._arrivals
+        bundles = {bundle.id: bundle for bundle in self.workspace.bundles}
+        outliers = len(case.fibers) - sum(len(bundle.fibers) for bundle in bundles.values())
+        rows = []
+        for tract in case.tracts:
+            name = tract.name or (bundles[tract.id].title if tract.id in bundles else "")
+            status = "locked" if tract.locked and tract.status in ("", FOUND) else tract.status
+            size = len(tract.fibers)
+            rows.append(
+                Entry(tract.id, name, tract.color, size, status, tract.code, tract.reason, True)
+            )
+        loose = [bundle for bundle in bundles.values() if not bundle.tract][:_MOST_ROWS]
+        loose.sort(key=lambda bundle: bundle.number)  # a row stays in its place as sizes change
+        rows += [Entry(b.id, b.title, b.color, len(b.fibers)) for b in loose]
+        return [*rows, Entry(None, "Outliers", OUTLIER_COLOR, outliers)]
+
+    def _refresh(self) -> None:
+        has_lesion, approaches = bool(self.distances.lesions), self.distances.approaches
+        outliers_chosen = any(entry.id is None for entry in self.chosen)
+        rows = self._case_rows()
+        if approaches is not None:
+            self._ranks = {id_: near.distance for id_, near in approaches.items()}
+        if self._ranking and has_lesion:
+            rows = sorted(rows, key=lambda r: (not r.is_tract, self._ranks.get(r.id, float("inf"))))
+        self.rows = rows
+        with QSignalBlocker(self.tree):
+            while self.tree.topLevelItemCount() > len(rows):
+                self.tree.takeTopLevelItem(len(rows))
+            for place, listed in enumerate(rows):
+                item = self.tree.topLevelItem(place) or QTreeWidgetItem(self.tree)
+                self._write(item, listed)
+                item.setSelected(listed.id is None and outliers_chosen)
+        self.tree.setColumnHidden(_SIZE, has_lesion)
+        self.tree.setColumnHidden(_LEAST, not has_lesion)
+        self.tree.setColumnHidden(_ROBUST, not (has_lesion and self._ranking))
+        cut = len(self.workspace.bundles) - len(self._tracts()) > _MOST_ROWS
+        self.tree.headerItem().setText(_NAME, f"Tracts, {_MOST_ROWS:,} bundles" if cut else "Tract")
+        for control in (self.search, *self.presets.values()):
+            control.setEnabled(self.workspace.segmentation is not None)
+        self._filter()
+        self._tick()
+        self._follow_current()
+
+    def _write(self, item: QTreeWidgetItem, entry: Entry) -> None:
+        approaches, risk = self.distances.approaches, self.distances.risk(entry.id)
+        near = (approaches or {}).get(entry.id)
+        figures = ("…", "…") if approaches is None else (distance_text(near), robust_text(near))
+        status = "" if entry.status == FOUND else entry.status
+        size = f"{entry.size:,}" if entry.size or entry.id is None else "–"
+        for place, text in enumerate((entry.name, status, size, *figures)):
+            item.setText(place, text)
+        color = (
+            self.view.stand_in_colors.get(entry.id or 0, entry.color)
+            if entry.is_tract
+            else entry.color
+        )
+        item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
+        item.setIcon(_NAME, swatch(color if entry.size else "transparent"))
+        facts = (entry.name, counted(entry.size, "fiber"), entry.reason.rstrip("."), risk)
+        item.setToolTip(_NAME, tip(". ".join(filter(None, facts))))
+        inks = {_NAME: "" if entry.size else MISSING, _STATUS: entry.status, _LEAST: risk}
+        for place, key in inks.items():
+            ink = QBrush(QColor(INKS[key])) if key in INKS else None
+            item.setData(place, Qt.ItemDataRole.ForegroundRole, ink)
+        if risk:  # for those who cannot tell the colours apart
+            item.setText(_LEAST, f"{'‼' if risk == TOUCHES else '!'} {figures[0]}")
+        for place in (_SIZE, _LEAST, _ROBUST):
+            item.setTextAlignment(place, _RIGHT)
+
+    def _filter(self) -> None:
+        words = self.search.text().casefold().split()
+        for entry, item in self._items():
+            text = f"{entry.name} {entry.code} {entry.status}".casefold()
+            item.setHidden(not all(word in text for word in words))
+
+    def _tick(self) -> None:
+        with QSignalBlocker(self.tree):
+            for entry, item in self._items():
+                item.setCheckState(_NAME, _TICKS[bool(entry.size) and self.view.is_shown(entry.id)])
+
+    def _choose(self) -> None:
+        chosen = self.chosen
+        self.view.current = tuple(entry.id for entry in chosen if entry.id is not None)
+        self.chosen_changed.emit()
+        if len(chosen) == 1 and chosen[0].size and not self.tree.is_ticking:
+            self.activated.emit(chosen[0].id)
+
+    def _follow_current(self) -> None:
+        current = self.view.current
+        with QSignalBlocker(self.tree):
+            for entry, item in self._items():
+                stays = entry.id is None and item.isSelected() and not current
+                item.setSelected(entry.id in current or stays)
+        if chosen := self.tree.selectedItems():
+            self.tree.scrollToItem(chosen[-1])
+        self.chosen_changed.emit()
+
+    def _edited(self, item: QTreeWidgetItem) -> None:
+        entry = self.rows[self.tree.indexOfTopLevelItem(item)]
+        bundle, name = self.workspace.bundle(entry.id), item.text(_NAME).strip()
+        if name != entry.name and bundle is not None:
+            edit(self.workspace, lambda case: case.rename(bundle, name), failed=self._refresh)
+        elif entry.size and name == entry.name:
+            self.set_shown([entry.id], item.checkState(_NAME) == Qt.CheckState.Checked)
+        else:
+            self._refresh()
+
+    # Tracts that arrive while a scan is opened
+
+    def _add_arrival(self, found: "Finding") -> None:
+        if not self._arrivals:  # the new patient's tracts must not lie on the last one's images
+            self.workspace.open_segmentation(None)
+        fields = found.name, found.color, found.count, found.status, found.code, found.reason
+        self._arrivals.append(Entry(-1 - len(self._arrivals), *fields, is_tract=True))
+        if found.fibers is not None and len(found.fibers):
+            doubt = f" ({found.status})" * (found.status != FOUND)
+            self.view.add_arrival(found.name + doubt, found.color, found.fibers)
+        self._refresh()
+        self.tree.scrollToBottom()
+
+    def _start_over(self) -> None:
+        self._arrivals, self._ranks = [], {}
+        self.search.clear()
+        self.tree.scrollToTop()
+
+    def _drop_arrivals(self, busy: bool) -> None:
+        if self._arrivals and not busy:
+            self._arrivals = []
+            self._refresh()
+
+
+class _Tree(QTreeWidget):
+    """A press on a row's tick chooses the row too, and must not show what it is about to hide."""
+
+    is_ticking = False
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self.is_ticking = event.position().x() < 1.5 * self.fontMetrics().height()
+        super().mousePressEvent(event)
+        self.is_ticking = False
+
+
+def _surgical(tracts: list[Bundle]) -> list[Bundle]:
+    """Return the surgical tracts among many of the atlas. A few tracts are all returned."""
+    chosen = [b for b in tracts if b.tract and b.tract.code.split("_")[0] in SURGICAL_CODES]
+    return chosen if len(tracts) > 2 * len(SURGICAL_CODES) and chosen else tracts
