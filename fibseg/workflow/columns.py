@@ -41,7 +41,8 @@ class Column:
     def text(self, bundle: BundleMeasures, *, spread: bool = True) -> str:
         value = bundle.figures[self.key]
         if np.isnan(value):
-            return "–"
+            covered = bundle.figures.get(f"{self.map}_covered", np.nan)
+            return "–" if np.isnan(covered) else f"{int(100 * covered)}% covered"
         values = [value, bundle.figures[f"{self.map}_sd"]] if self.map and spread else [value]
         return " ± ".join(format(part * self.scale, self.form) for part in values)
 

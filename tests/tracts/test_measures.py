@@ -41,6 +41,9 @@ def test_figures_do_not_depend_on_where_the_points_lie(seg):
         "volume_mm3": pytest.approx(4 * 21 * 8),
         "z_mean": pytest.approx(20),
         "z_sd": pytest.approx(40 / 12**0.5, rel=0.01),
+        "z_covered": 1,
+        "candidate": "",
+        "status": "",
     }
     assert right["z_mean"] == pytest.approx(10)
     assert (outliers["bundle"], outliers["fibers"]) == (-1, 1)

@@ -1,28 +1,41 @@
+import io
+import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from matplotlib.backends.backend_agg import FigureCanvasAgg
+from fibseg.diffusion.quality import Quality
+from PIL import Image
+from scipy.spatial.transform import Rotation
 
 import fibseg
-from fibseg import Region, Segmentation, Sphere, Volume
+from fibseg import Fibers, Region, Segmentation, Sphere, Volume
+from fibseg.tracts.atlas import Finding
+from fibseg.workflow.measuring import measure_case
 from fibseg.workflow.report import write_report
-from fibseg.workflow.report.figures import slice_figure
+from fibseg.workflow.report.paths import without_paths
+from fibseg.workflow.report.subject import Subject
 
 
-class Page(HTMLParser):
-    def __init__(self, seg, folder, **maps):
+class Report(HTMLParser):
+    """A written report: each section's text, the rows of all tables, and the PDF's pages."""
+
+    def __init__(self, seg, folder, *, maps={}, **options):  # noqa: B006
         super().__init__()
-        self.text, self.tags, self.sources, self.rows, self._in_cell = "", set(), [], [], False
-        measures = fibseg.measure(seg, maps=maps)
-        write_report(seg, measures, folder, anatomy=maps.get("fa"), pictures=False)
+        self.sections, self.tags, self.sources, self.rows = [""], set(), [], []
+        self.folder, self._in_cell = folder, False
+        options = {"anatomy": maps.get("fa"), "pictures": False} | options
+        self.pdf = write_report(seg, measure_case(seg, maps), folder, **options)
         self.feed((folder / "report.html").read_text("utf-8"))
+        self.sections = [" ".join(text.split()) for text in self.sections[1:]]
+        self.text = " ".join(self.sections)
 
     def handle_starttag(self, tag, attrs):
         self.tags.add(tag)
         self.sources += [value for name, value in attrs if name in ("src", "href")]
-        if tag == "tr":
-            self.rows.append([])
+        self.sections += [""] * (tag == "section")
+        self.rows += [[]] * (tag == "tr")
         if tag == "td":
             self.rows[-1].append("")
             self._in_cell = True
@@ -31,9 +44,19 @@ class Page(HTMLParser):
         self._in_cell &= tag != "td"
 
     def handle_data(self, data):
-        self.text += data
+        self.sections[-1] += f" {data}"
         if self._in_cell:
             self.rows[-1][-1] += data
+
+    def poppler(self, tool, *options):
+        if not shutil.which(tool):
+            pytest.skip("needs poppler-utils")
+        command = [tool, self.folder / "report.pdf", *options]
+        return subprocess.run(command, capture_output=True, check=True).stdout.decode()
+
+    @property
+    def pages(self):
+        return [" ".join(page.split()) for page in self.poppler("pdftotext", "-").split("\f")[:-1]]
 
 
 def head(stored=1):
@@ -45,66 +68,217 @@ def head(stored=1):
     return Volume(data[::stored], affine)
 
 
+def line(x, y=0.0):
+    return np.array([(x, y, -20), (x, y, 20)], float)
+
+
 @pytest.fixture
 def seg():
-    places = (-30, -29, -28, 28, 30, 10)
-    seg = Segmentation([[(x, 0, -20), (x, 0, 20)] for x in places], method="average", min_size=2)
+    seg = Segmentation([*map(line, (-30, -29, -28, 28, 30, 10))], method="average", min_size=2)
     seg.rename(0, "CST left")
     seg.rename(1, "CST right")
     seg.regions = [Region(Sphere((15, 0, 0), 6.04), role="lesion", name="Glioma")]
     return seg
 
 
-def test_the_report_holds_all_its_parts_and_fetches_nothing(seg, tmp_path):
-    seg.name, seg.warnings, seg.details = "Case 7", ["mind the mask"], {"tracking": {"step": 0.5}}
-    page = Page(seg, tmp_path, fa=head(), md=Volume(head().data / 1000, head().affine))
-    for part in ("Case 7", "mind the mask", "not a medical device", "lateral corticospinal tract"):
-        assert part in page.text
-    assert ["CST right", "1", "2", "40", "0.3", "0.80 ± 0.00", "0.80 ± 0.00"] in page.rows
-    assert ["CST right", "6.9", "0 of 2", "3", "28, 0, 0"] in page.rows  # 6.96, rounded down
-    assert ["Outliers", "0.0", "1 of 1", "5", "10, 0, 0"] in page.rows
-    assert ["Asymmetry", "+0.20", "0.00", "0.00", "−0.60", "−0.60"] in page.rows
-    for row in (["step", "0.5"], ["method", "average"], ["fibseg", fibseg.__version__]):
-        assert row in page.rows
-    assert [source.split(";")[0] for source in page.sources] == [
-        "data:image/jpeg",
-        "data:image/svg+xml",
+@pytest.fixture
+def sought():
+    """Tracts of every status beside a lesion that reaches from x = 10 to 20, and far from it."""
+    seg = Segmentation([line(-45), line(-44)], method="average", min_size=1)
+
+    def finding(name, status, x, reason="", course=None):
+        fibers = None if x is None else Fibers([line(x + step) for step in range(6)])
+        course = None if course is None else line(course)
+        return Finding(name, name, "#20c040", status, 0.7, reason, fibers, course=course)
+
+    findings = [
+        finding("Sure", "found", 27),
+        finding("Weak", "doubtful", 20.05, "It is weak."),
+        finding("Cut", "interrupted", 40, "It stops.", course=15),
+        finding("Gone", "missing", None, "No signal.", course=22),
+        finding("Far", "found", -30),
+        finding("Unseen", "missing", None, "It is out of view."),
     ]
+    seg._add_found(findings, "Find", lock=False)
+    seg.regions = [Region(Sphere((15, 0, 0), 5), role="lesion")]
+    seg.margin = 8
+    return seg
+
+
+def test_the_report_holds_all_its_parts_and_fetches_nothing(seg, tmp_path):
+    seg.name, seg.warnings = "Case 7", ["mind the mask"]
+    seg.provenance = seg.provenance.replace(tracking={"step": 0.5})
+    maps = {"fa": head(), "md": Volume(head().data / 1000, head().affine)}
+    report = Report(seg, tmp_path, maps=maps)
+    for part in ("Case 7", "mind the mask", "not a medical device", "distortion remains"):
+        assert part in report.sections[0]
+    assert ["CST right", "user’s", "6.9", "–", "0 of 2"] in report.rows  # 6.96, rounded down
+    assert ["Glioma", "6.9", "–", "0 of 2", "28, 0, 0"] in report.rows
+    assert ["Outliers", "unnamed", "touches 0.0", "–", "1 of 1"] in report.rows
+    figures = ["2", "40", "0.3", "0.80 ± 0.00", "0.80 ± 0.00"]
+    assert ["CST right", "user’s", "6.9", *figures] in report.rows
+    assert ["CST", "+0.20", "0.00", "0.00", "−0.60", "−0.60"] in report.rows
+    for part in ("step 0.5", "method average", f"fibseg {fibseg.__version__}"):
+        assert part in report.sections[-1]
+    assert {source.split("/")[0] for source in report.sources} == {"data:image"}
+    assert report.pdf == (tmp_path / "report.pdf").read_bytes()
+
+
+def test_tracts_at_risk_come_in_order_and_none_hides_its_status(sought, tmp_path):
+    report = Report(sought, tmp_path, featured=[sought.bundle("Far")], anatomy=head())
+    assert report.rows[1:8] == [
+        ["Gone (missing)", "missing", "–", "–", "–", "–"],
+        ["No signal. Its usual course runs within 2.0 mm of the lesion."],
+        ["Cut (interrupted)", "interrupted", "20.0", "22.0", "0 of 6", "0"],
+        ["It stops. Its usual course runs through the lesion."],
+        ["Weak (doubtful)", "doubtful", "touches 0.0", "2.0", "0 of 6", "6"],
+        ["It is weak."],
+        ["Sure", "found", "in margin 7.0", "9.0", "0 of 6", "2"],
+    ]
+    assert "Missing: Unseen. It is out of view." in report.sections[0]
+    assert "'Weak'" not in report.text  # the case's own warning would say it twice
+    assert report.text.count("Weak") == report.text.count("Weak (doubtful)")
+    first, cut, weak, sure, rest, *_ = report.pages
+    assert "Gone (missing)" in first and "distortion remains" in first
+    assert "This tract is interrupted" in cut and "This tract is doubtful" in weak
+    assert "Tract at risk 4 of 4" in sure and "All tracts" in rest
+
+
+def test_compartments_stand_side_by_side(sought, tmp_path):
+    sought.regions = [*sought.regions, Region(Sphere((15, 0, 0), 13), role="lesion", name="Oedema")]
+    row = ["Sure", "found", "in margin 7.0 (9.0)", "touches 0.0 (1.0)"]
+    assert row in Report(sought, tmp_path).rows
+
+
+def test_the_patient_heads_every_page_in_an_embedded_font_unless_anonymous(seg, tmp_path):
+    patient = {"name": "Łukasz Żółć", "id": "A-17", "date": "2022-07-11"}
+    seg.provenance = seg.provenance.replace(patient=patient, author="Dr Ő", comment="Awake <3")
+    report = Report(seg, tmp_path)
+    assert all("Łukasz Żółć · ID A-17 · scanned 2022-07-11" in page for page in report.pages)
+    assert "by Dr Ő" in report.pages[0] and "Awake <3" in report.pages[0]
+    fonts = report.poppler("pdffonts").splitlines()[2:]
+    assert fonts and all(font.split()[-5] == "yes" for font in fonts)
+    assert "Łukasz" not in (tmp_path / "methods.txt").read_text("utf-8")
+    seg.provenance = seg.provenance.replace(anonymous=True)
+    seg.images["t1"] = tmp_path / "Łukasz_t1.nii"
+    seg.images["t1"].touch()
+    report = Report(seg, tmp_path)
+    everything = " ".join([report.text, *report.pages, report.poppler("pdfinfo")])
+    assert not any(word in everything for word in ("Łukasz", "A-17", "2022-07-11"))
 
 
 def test_users_text_stays_text(seg, tmp_path):
-    text = "<script>$x_{$ Faisceau arqué 弓</script>"
-    seg.name, seg.warnings = text, [text]
+    text = "<script>$x_{$ &amp; Faisceau arqué 弓 <b"
+    seg.name, seg.warnings = text, [text, "\udcff"]
+    seg.provenance = seg.provenance.replace(author=text, comment="word\n" * 300 + "x" * 900)
     seg.rename(0, text)
-    seg.regions = [Region(Sphere((0, 0, 0), 1), role="lesion", name=text)]
-    page = Page(seg, tmp_path, **{text: head()})
-    assert "script" not in page.tags and page.rows[1][0] == text
+    seg.regions = [Region(Sphere((-20, 0, 0), 1), role="lesion", name=text)]
+    report = Report(seg, tmp_path, maps={text: head()})
+    assert "script" not in report.tags and report.rows[1][0] == text
+    assert "<script>$x_{$ &amp; Faisceau arqué" in report.pages[0]
 
 
-def test_a_name_on_the_wrong_side_is_among_the_warnings(seg, tmp_path):
+@pytest.mark.parametrize(
+    ("message", "cleaned"),
+    [
+        ("/data/Jo O'Neil/dwi.nii.gz: b is 3 s/mm²", "dwi.nii.gz: b is 3 s/mm²"),
+        ("Jo Neil/visit 1/my dwi.nii: odd", "my dwi.nii: odd"),
+        (r"C:\Scans\Neil, Jo\dwi.nii: odd", "dwi.nii: odd"),
+        ("fibers leave /a/Dr. Jo/fa.nii by 2 mm/s", "fibers leave fa.nii by 2 mm/s"),
+        (r"see 'Neil/t1.nii' and (\\host\Jo Neil\t2.nii)", "see 't1.nii' and (t2.nii)"),
+        ("AF/SLF: left / right is 1/2.5 and/or 3 mm²/s", None),
+    ],
+)
+def test_folders_are_taken_out_of_messages(message, cleaned):
+    assert without_paths(message) == (cleaned or message)
+
+
+def test_old_warnings_lose_their_paths_and_wrong_sides_are_called_out(seg, tmp_path):
+    seg.warnings = ["/data/Smith/dwi.nii.gz: the b0 is dark"]
     seg.rename(0, "Arcuate right")
-    assert "to the patient's left of the brain's middle" in Page(seg, tmp_path, fa=head()).text
+    report = Report(seg, tmp_path, maps={"fa": head()})
+    assert "Smith" not in report.text and "dwi.nii.gz: the b0 is dark" in report.sections[0]
+    assert "to the patient's left of the brain's middle" in report.sections[0]
 
 
-def test_a_case_of_outliers_only(seg, tmp_path):
+@pytest.mark.parametrize(
+    ("tracking", "caution", "cited"),
+    [
+        (None, "came from a file", set()),
+        ({"model": "tensor"}, "lateral corticospinal tract", {"Basser"}),
+        ({"model": "csd", "denoise": True}, "can add false", {"Basser", "Tournier", "Veraart"}),
+    ],
+)
+def test_caution_and_methods_follow_what_was_done(seg, tmp_path, tracking, caution, cited):
+    seg.provenance = seg.provenance.replace(tracking=tracking)
+    report, methods = Report(seg, tmp_path), (tmp_path / "methods.txt").read_text("utf-8")
+    assert caution in report.sections[0] and methods.splitlines()[0] in report.text
+    assert {name for name in ("Basser", "Tournier", "Veraart", "Yeh") if name in methods} == cited
+    references = methods.splitlines()[2:]
+    assert all(reference[:3] in methods.splitlines()[0] for reference in references)
+
+
+def test_the_first_page_says_what_was_corrected_and_what_is_taken_on_trust(seg, tmp_path):
+    figures = {"snr": 21, "motion_mm": 2, "volumes": 33, "brain_ml": 1400, "distortion_mm": 4}
+    lists = {"moved_volumes": [3], "bad_volumes": [], "cut_at": []}
+    quality = Quality(**figures, **lists, corrected=["Unbent."], not_corrected=["Ringing stays."])
+    seg.provenance = seg.provenance.replace(tracking={"step": 1}, quality=quality.model_dump())
+    seg.add_image(head(), role="fa")
+    seg.add_anatomy(head(-1), role="t1", aligned=True)
+    seg.add_lesion(Volume(np.ones((3, 3, 3)), np.eye(4)), name="Cyst", aligned=True)
+    half = Volume(np.ones((99, 9, 10)), np.eye(4) + np.outer([-50, -4, 0.5, 0], [0, 0, 0, 1]))
+    report = Report(seg, tmp_path, maps={"half": half})
+    for part in (
+        quality.text,
+        "Corrected Unbent. Not corrected Ringing stays.",
+        "t1: taken as aligned already, on the user's word",
+        "Cyst, 0.0 mL, taken as aligned already",
+    ):
+        assert part in report.sections[0]
+    assert "distortion remains" not in report.text and "Check the fit of the image" in report.text
+    assert "25% covered" in report.text or "24% covered" in report.text
+
+
+def test_cases_of_loose_bundles_or_outliers_only(seg, tmp_path):
+    many = Segmentation([line(20 * n) for n in range(100)], method="average", min_size=1)
+    report = Report(many, tmp_path)
+    assert "60 smaller ones" in report.text and len(report.pages) <= 3
     seg = Segmentation(seg.fibers, method="average", min_size=6)
-    assert Page(seg, tmp_path, fa=head()).rows[1][:3] == ["Outliers", "-1", "6"]
+    assert Report(seg, tmp_path, maps={"fa": head()}).rows[1][:3] == ["Outliers", "-1", "6"]
 
 
+@pytest.mark.parametrize("tilt", [0, 20])
 @pytest.mark.parametrize("stored", [1, -1])
 @pytest.mark.parametrize("radiological", [True, False])
-def test_slices_show_image_fibers_and_letter_on_the_same_side(seg, stored, radiological):
-    seg.recolor(1, "#00ff00")
-    figure = slice_figure(seg, [1], head(stored), np.zeros(3), radiological=radiological)
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    for axes in figure.axes[:2]:
-        (letter,) = [text for text in axes.texts if text.get_text() == "R"]
-        assert (letter.get_position()[0] < 0.5) == radiological
-        pixels = np.asarray(canvas.buffer_rgba())[
-            5:-5, int(axes.bbox.x0) + 5 : int(axes.bbox.x1) - 5
-        ]
-        red, green = pixels[..., 0].astype(int), pixels[..., 1].astype(int)
-        for found in ((pixels[..., :3] > 200).all(axis=2), green - red > 10):
-            assert found.any()
+def test_slices_and_views_agree_on_the_sides(seg, stored, radiological, tilt):
+    seg.recolor("CST right", "#00ff00")
+    to_atlas = np.eye(4)
+    to_atlas[:3, :3] = Rotation.from_euler("x", tilt, degrees=True).as_matrix()
+    seg.provenance = seg.provenance.replace(to_atlas=to_atlas.tolist())
+    options = {"featured": None, "comparison": None, "radiological": radiological}
+    subject = Subject(seg, measure_case(seg), anatomy=head(stored), **options)
+    draw = subject.illustrator
+    painted = draw.painted(subject.risks)
+    *across, sagittal = draw.slices(painted, np.zeros(3))
+    for picture, axis in zip(across, (2, 1), strict=True):
+        assert picture.description.endswith(f"{'R' if radiological else 'L'} on the left")
+        pixels = np.asarray(Image.open(io.BytesIO(picture.content)), int)[50:-50]
+        red, green = pixels[..., 0], pixels[..., 1]
+        for found in ((pixels > 200).all(axis=2), green - red > 40, red - green > 90):
+            assert found.any()  # the bright block, the tract and the lesion
             assert (np.nonzero(found)[1].mean() < pixels.shape[1] / 2) == radiological
+        assert (draw.shot(painted, axis).camera.axes[0, 0] < 0) == radiological
+    assert draw.view_name(0) == "From the right" and sagittal.description.endswith("P on the left")
+
+
+def test_only_a_doubtful_tract_is_striped():
+    options = {"featured": None, "comparison": None, "radiological": True, "anatomy": None}
+    fine = Segmentation([np.linspace(*line(-45), 30)], method="average")
+    findings = [
+        Finding(status, status, "#00ff00", status, 0.7, "", Fibers([np.linspace(*line(x), 30)]))
+        for status, x in (("found", 0), ("doubtful", 9))
+    ]
+    fine._add_found(findings, "Find", lock=False)
+    subject = Subject(fine, measure_case(fine), **options)
+    sure, weak = (subject.illustrator.painted([entry])[1][:, 1] for entry in subject.tracts)
+    assert np.ptp(sure) == 0 and weak.min() < weak.max() / 2

@@ -1,0 +1,159 @@
+"""The surgeon's page: whose case it is, what is at risk, and what the result rests on."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from fibseg.case import Segmentation
+from fibseg.tracts.bundles import DOUBTFUL
+from fibseg.workflow.columns import distance_text
+from fibseg.workflow.report.distances import MEANING, lesion_name, risk_table
+from fibseg.workflow.report.document import Block, Facts, Heading, Label, Pictures, Text, Title
+from fibseg.workflow.report.methods import caution, tally
+from fibseg.workflow.report.paths import without_paths
+from fibseg.workflow.report.risks import UNSURE, Entry
+from fibseg.workflow.report.subject import STRIPES, Subject
+
+_MOST_IN_KEY = 16
+# The case also warns of its unsure tracts, by their codes. This page lists them by name instead.
+_OF_STATUSES = ("found with low confidence, so", "interrupted, so only", "not found, and so left")
+_NO_RECORD = (
+    "Susceptibility distortion remains, unless the scan was corrected before. Tracts can then lie "
+    "several millimetres off the anatomy."
+)
+
+
+def title_of(case: Segmentation) -> str:
+    return case.name or "Unnamed case"
+
+
+def patient_of(case: Segmentation) -> str:
+    """Return the patient's name, id and scan date, as far as the case may show them."""
+    patient = {} if case.provenance.anonymous else case.provenance.patient or {}
+    forms = {"name": "{}", "id": "ID {}", "date": "scanned {}"}
+    return " · ".join(form.format(patient[key]) for key, form in forms.items() if patient.get(key))
+
+
+def first_page(subject: Subject, troubles: Sequence[str]) -> Iterator[Block]:
+    case = subject.case
+    yield Title(Label(title_of(case)), "Fiber tract report")
+    yield Facts(list(_heading_facts(case)))
+    yield Text(caution(case), "For research only. This software is not a medical device.", "notice")
+    yield from _pictures(subject)
+    yield from _risks(subject) if subject.measures.lesions else _contents(subject)
+    if unsure := list(_unsure([entry for entry in subject.tracts if entry not in subject.risks])):
+        lead = "Other tracts" if subject.risks else "Tracts"
+        yield Text(lead=f"{lead} that were not found for sure", style="alert", items=unsure)
+    if subject.comparison is not None:
+        marked = [
+            f"{b.title}, {name.upper()}: {band.text}" for b, name, band in subject.comparison.marked
+        ]
+        yield Text(
+            "" if marked else "No profile leaves their band.", "Against controls:", items=marked
+        )
+    yield Heading("What was and was not corrected")
+    yield Facts([(name, text) for name, text in _corrections(subject) if text])
+    warnings = dict.fromkeys(
+        map(without_paths, [*case.warnings, *subject.measures.warnings, *troubles])
+    )
+    if listed := [text for text in warnings if not text.startswith(_OF_STATUSES)]:
+        yield Text(lead="Warnings", style="alert", items=listed)
+
+
+def _heading_facts(case: Segmentation) -> Iterator[tuple[str, str]]:
+    known = case.provenance
+    yield "Patient", patient_of(case) or ("anonymous" if known.anonymous else "not recorded")
+    written = datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z")
+    yield "Written", f"{written} by {known.author}" if known.author else written
+    if known.comment:
+        yield "Comment", known.comment
+
+
+def _pictures(subject: Subject) -> Iterator[Block]:
+    shown, draw = subject.shown, subject.illustrator
+    if not subject.featured:
+        what = "All bundles, with the outliers in grey."
+    elif all(entry in subject.risks for entry in shown):
+        what = "The tracts at risk."
+    else:
+        what = f"{len(shown)} tracts." if len(shown) > _MOST_IN_KEY else ""
+    keyed = shown if len(shown) <= _MOST_IN_KEY else [entry for entry in shown if entry.doubt]
+    keyed = [entry for entry in keyed if entry in subject.tracts and entry not in subject.risks]
+    stripes = STRIPES * any(entry.status == DOUBTFUL for entry in shown)
+    caption = " ".join(filter(None, (what, stripes, subject.sides())))
+    if views := subject.views("shown"):
+        yield Pictures(views, 2, caption, subject.key(keyed))
+    else:
+        lesions = subject.measures.lesions
+        slices = draw.slices(draw.painted(shown), lesions[0].center if lesions else draw.middle)
+        yield from [Pictures(slices, 3, caption, subject.key(keyed))] if slices else []
+
+
+def _risks(subject: Subject) -> Iterator[Block]:
+    measures, risks = subject.measures, subject.risks
+    yield Heading(f"Tracts at risk: within {subject.reach:g} mm of the lesion")
+    if risks:
+        yield risk_table(risks, measures)
+    others = [entry for entry in subject.tracts if entry.nearest and entry not in risks]
+    text = "" if subject.featured else "No tract has a name, so none can be listed. "
+    if others:
+        entry = min(others, key=lambda entry: entry.distance)
+        assert entry.nearest is not None
+        text += (
+            f"{'The next' if risks else 'No tract was found so near. The nearest'} is "
+            f"{entry.title}, at {distance_text(entry.nearest[1])} mm. "
+        )
+    if count := len(subject.unnamed_near):
+        text += f"Unnamed fibers within {subject.reach:g} mm: {count:,}; see “Around the lesion”."
+    yield from [Text(text.strip())] if text else []
+    yield from [Text(MEANING, style="note")] if risks else []
+
+
+def _contents(subject: Subject) -> Iterator[Block]:
+    yield Heading("Contents of the case")
+    sought = [entry for entry in subject.tracts if entry.status]
+    named = sum(bool(entry.name and not entry.status) for entry in subject.tracts)
+    parts = [f"{len(subject.case.fibers):,} fibers."]
+    parts += [f"Tracts sought: {tally(sought)}."] * bool(sought)
+    parts += [f"Tracts named by the user or the files: {named}."] * bool(named)
+    parts += [f"Unnamed bundles: {len(subject.loose_bundles):,}.", "No lesion is marked."]
+    yield Text(" ".join(parts))
+
+
+def _unsure(entries: Sequence[Entry]) -> Iterator[str]:
+    """Name every tract that is not sure. Those with one reason share a line."""
+    for status in UNSURE:
+        names: dict[str, list[str]] = {}
+        for entry in (entry for entry in entries if entry.status == status):
+            names.setdefault("" if status == DOUBTFUL else entry.reason, []).append(entry.name)
+        for reason, group in names.items():
+            yield f"{status.capitalize()}: {'; '.join(group)}. {reason}".strip()
+
+
+def _corrections(subject: Subject) -> Iterator[tuple[str, str]]:
+    case, measures = subject.case, subject.measures
+    corrected, remaining = list(case.provenance.corrections), [_NO_RECORD]
+    if recorded := case.provenance.quality:
+        from fibseg.diffusion.quality import Quality  # slow to import
+
+        quality = Quality.model_validate(recorded)
+        yield "Scan quality", quality.text
+        remaining = list(quality.not_corrected)
+        corrected = [
+            s for s in dict.fromkeys([*quality.corrected, *corrected]) if s not in remaining
+        ]
+    elif case.provenance.tracking is None:
+        remaining.insert(0, "The fibers came from a file, so this is not known.")
+    elif case.provenance.tracking.get("correct_motion"):
+        corrected.append("Head motion.")
+    yield "Corrected", " ".join(corrected) or ("Nothing." if recorded else "")
+    yield "Not corrected", " ".join(remaining)
+    yield "Anatomy", "; ".join(f"{role}: {how}" for role, how in case.alignments.items())
+    bases = [b for r, b in zip(case.regions, case.region_bases, strict=True) if r.role == "lesion"]
+    lesions = [
+        f"{lesion_name(measures, number)}, {lesion.volume_mm3 / 1000:.1f} mL, {basis}."
+        for number, (lesion, basis) in enumerate(zip(measures.lesions, bases, strict=True))
+    ]
+    margin = f" The safety margin is {measures.margin:g} mm." * bool(measures.margin and lesions)
+    yield "Lesion", " ".join(lesions) + margin
+    if any(entry.status for entry in subject.tracts):
+        yield "Atlas", case.provenance.atlas

@@ -1,0 +1,245 @@
+"""A case's slices and 3D views. All of them show the head upright, and agree on where left is."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+from PIL import Image, ImageDraw
+from scipy import ndimage
+from skimage.feature import canny
+
+from fibseg.case import Segmentation
+from fibseg.data.fibers import Fibers
+from fibseg.data.volume import Volume
+from fibseg.render.anatomy import PLANES, to_bytes, window
+from fibseg.render.camera import Camera
+from fibseg.render.marks import Body, Mark, Path3D
+from fibseg.render.nearness import margin_body
+from fibseg.render.pictures import SIZE, Order, Shot, render_pictures
+from fibseg.render.slicing import REACH_MM, crossings, draw_lines, outlines, slice_values, through
+from fibseg.render.strands import MAX_DRAWN, Strands, fair_sample, rgb
+from fibseg.render.surfaces import glass_brain
+from fibseg.render.upright import upright_turn
+from fibseg.tracts.bundles import DOUBTFUL
+from fibseg.tracts.lesion import Approach
+from fibseg.workflow.columns import distance_text
+from fibseg.workflow.report.document import Picture
+from fibseg.workflow.report.lettering import write_on
+from fibseg.workflow.report.risks import Entry
+
+Painted = tuple[Strands, np.ndarray]  # with RGBA for each point
+
+_LETTER_COLOR, _EDGE_COLOR = "#e8d98a", (255, 190, 0)
+_STRIPE_MM = 12.0
+_BAR_MM = 20
+
+
+class Illustrator:
+    """``views`` names where the head is seen from: its side, its front or back, below or above.
+
+    The side is that of ``lesion_center``. The other two both have the patient's right on the left
+    if ``radiological``, and else both on the right.
+    """
+
+    def __init__(
+        self,
+        case: Segmentation,
+        anatomy: Volume | None,
+        lesion_center: np.ndarray | None,
+        *,
+        radiological: bool,
+    ) -> None:
+        self.anatomy, self.turn = anatomy, upright_turn(case.provenance.to_atlas)
+        self._case = case
+        roles = [role for role in ("mask", "fa") if role in case.image_roles]
+        self._brain = case.image(roles[0]) if roles else None
+        self._lesions = [Body.of(region) for region in case.regions if region.role == "lesion"]
+        self._head = self._head_points()
+        self.middle = (self._head.min(axis=0) + self._head.max(axis=0)) / 2
+        on_right = lesion_center is not None and (lesion_center - self.middle) @ self.turn[0] > 0
+        others = ("front", "bottom") if radiological else ("back", "top")
+        self.views = ("right" if on_right else "left", *others)
+        self._windows: dict[Volume, tuple[float, float]] = {}
+
+    @cached_property
+    def bodies(self) -> list[Body]:
+        """The lesions, and then any safety margin."""
+        margin = margin_body(self._case.regions, self._case.margin)
+        return [*self._lesions, *([margin] if margin else [])]
+
+    def painted(
+        self, entries: Iterable[Entry], only: np.ndarray | None = None, most: int = MAX_DRAWN
+    ) -> Painted:
+        """Return these bundles' fibers, or only some. Those of a doubtful tract are striped."""
+        case = self._case
+        bundles = [(entry, entry.bundle.label) for entry in entries if entry.bundle]
+        wanted = case.fibers.usable & np.isin(case.labels, [label for _, label in bundles])
+        wanted &= True if only is None else np.isin(np.arange(len(wanted)), only)
+        strands = Strands(case.fibers, fair_sample(case.labels, wanted, most))
+        colors, labels = (
+            np.zeros((len(case.bundles) + 1, 3), np.uint8),
+            case.labels[strands.numbers],
+        )
+        for entry, label in bundles:
+            colors[label] = rgb(entry.color)
+        rgba = strands.paint(colors[labels], np.ones(len(labels), bool))
+        doubtful = np.isin(labels, [label for entry, label in bundles if entry.status == DOUBTFUL])
+        across = strands.points @ (np.ones(3) / np.sqrt(3))
+        rgba[doubtful[strands.owner] & (across / _STRIPE_MM % 1 < 0.45), :3] //= 3
+        return strands, rgba
+
+    def shot(self, painted: Painted, axis: int, near: Approach | None = None) -> Shot:
+        """Describe the view along an axis, with the least distance marked."""
+        marks: list[Mark] = [*self._glass, *self.bodies]
+        if near is not None:
+            ends = np.array([near.on_fiber, near.on_lesion])
+            marks.append(Path3D(ends, label=f"{distance_text(near)} mm"))
+        return Shot(*painted, self._framed[axis], marks)
+
+    def render(self, shots: Sequence[Shot]) -> list[Image.Image]:
+        return render_pictures(Order(shots, self.turn, self._case.fibers.sides_known))
+
+    def view_name(self, axis: int) -> str:
+        view = self.views[axis]
+        if axis < 2 and not self._case.fibers.sides_known:
+            return "From one side"
+        return {"top": "From above", "bottom": "From below"}.get(view, f"From the {view}")
+
+    def slices(
+        self,
+        painted: Painted,
+        point: np.ndarray,
+        *,
+        near: Approach | None = None,
+        width: int = 480,
+        title: str = "",
+    ) -> list[Picture]:
+        """Cut the anatomy, the fibers and the lesions through a point, and ring ``near``."""
+        pictures, size = [], (width, width * SIZE[1] // SIZE[0])
+        for axis in (2, 1, 0) if self.anatomy is not None else ():
+            camera = through(self._framed[axis], point)
+            image = self._drawn_over(self._grey(self.anatomy, camera, size), camera, painted)
+            if near is not None:
+                _ring(image, camera, near)
+            pictures.append(self._finished(image.reduce(2), camera, axis, title))
+        return pictures
+
+    def atlas_check(self, overlay: Fibers, colors: dict[str, str], image: Volume) -> list[Picture]:
+        """Draw the atlas's fibers, as they were laid on the case, over an image of the scan."""
+        strands = Strands(overlay, np.flatnonzero(overlay.usable))
+        own = np.tile(rgb("#ffffff"), (len(overlay), 1))
+        for code, numbers in overlay.groups.items():
+            own[numbers] = rgb(colors.get(code, "#ffbe00"))
+        painted = strands, strands.paint(own[strands.numbers], np.ones(len(strands.numbers), bool))
+        pictures, size = [], (480, 420)
+        for axis in (2, 1, 0):
+            camera = through(self._framed[axis], self._off_midline)
+            drawn = self._drawn_over(self._grey(image, camera, size), camera, painted, depth=3)
+            pictures.append(self._finished(drawn.reduce(2), camera, axis, "Atlas"))
+        return pictures
+
+    def fit_check(self, image: Volume, scan: Volume, title: str) -> list[Picture]:
+        """Draw the edges of an image of the scan over another image."""
+        pictures, size = [], (480, 420)
+        for axis in (2, 1, 0):
+            camera = through(self._framed[axis], self._off_midline)
+            pixel_mm = 2 * camera.half_height / size[1]
+            grey = np.asarray(self._grey(scan, camera, size).convert("L")) / 255
+            blur = 0.7 * scan.grid.voxel_size.mean() / pixel_mm
+            edges = canny(grey, blur, 0.8, 0.9, use_quantiles=True)
+            pixels = np.array(self._grey(image, camera, size))
+            pixels[edges & (ndimage.maximum_filter(grey, 3) > 0.05)] = _EDGE_COLOR
+            pictures.append(self._finished(Image.fromarray(pixels), camera, axis, title))
+        return pictures
+
+    @cached_property
+    def _glass(self) -> list[Body]:
+        return [glass_brain(self._brain)] if self._brain and self._brain.data.any() else []
+
+    @property
+    def _off_midline(self) -> np.ndarray:
+        """The midline itself shows little of either hemisphere."""
+        reach = np.ptp(self._head @ self.turn.T, axis=0)
+        return (
+            self.middle
+            + (reach * (0.17 if self.views[0] == "right" else -0.17, 0, 0.08)) @ self.turn
+        )
+
+    def _head_points(self) -> np.ndarray:
+        """Return points that span what every picture must show."""
+        points = self._case.fibers.points
+        parts = [points[:: len(points) // 20_000 + 1], *(body.extent for body in self._lesions)]
+        if (image := self._brain or self.anatomy) is not None:
+            bright = to_bytes(image.data[::2, ::2, ::2], window(image.data)) > 12
+            voxels = 2 * np.argwhere(bright.reshape(*bright.shape[:3], -1).any(axis=-1))
+            parts.append(image.grid.to_world(voxels[:: len(voxels) // 20_000 + 1]))
+        points = np.concatenate(parts)
+        points = points[np.isfinite(points).all(axis=1)]
+        return points if len(points) else np.zeros((1, 3))
+
+    @cached_property
+    def _framed(self) -> list[Camera]:
+        """Return a camera for each axis, all at one scale, with room for the letters."""
+        cameras = [Camera.standard(view, self.turn) for view in self.views]
+        cameras = [camera.framing(self._head, SIZE[0] / SIZE[1]) for camera in cameras]
+        half_height = 1.03 * max(camera.half_height for camera in cameras)
+        return [Camera(camera.focus, camera.axes, half_height) for camera in cameras]
+
+    def _grey(self, image: Volume, camera: Camera, size: tuple[int, int]) -> Image.Image:
+        if image not in self._windows:
+            self._windows[image] = window(image.data)
+        values = to_bytes(slice_values(image, camera, size), self._windows[image])
+        picture = Image.fromarray(values[..., 0] if values.shape[-1] < 3 else values)
+        return picture.resize(size, Image.Resampling.BICUBIC).convert("RGB")
+
+    def _drawn_over(
+        self, image: Image.Image, camera: Camera, painted: Painted, depth: int = 1
+    ) -> Image.Image:
+        """Return the image at twice its size, with the fibers of ``depth`` slices, and outlines."""
+        (strands, rgba), size = painted, (2 * image.width, 2 * image.height)
+        image = image.resize(size, Image.Resampling.NEAREST)
+        layer, shown = (
+            np.zeros((size[1], size[0], 4), np.uint8),
+            np.ones(len(strands.numbers), bool),
+        )
+        for offset in 2 * REACH_MM * (np.arange(depth) - (depth - 1) / 2):
+            plane = through(camera, camera.focus + offset * camera.axes[2])
+            pieces, ends = crossings(strands, plane, shown)
+            colors = np.maximum(rgba[pieces], rgba[pieces + 1])
+            colors[:, 3] = 225
+            draw_lines(layer, camera.to_pixels(ends, size)[..., :2], colors, 3)
+        fibers = Image.fromarray(layer)
+        image.paste(fibers, mask=fibers)
+        draw = ImageDraw.Draw(image, "RGBA")
+        for body in self.bodies:
+            for outline in outlines(body.shape, camera):
+                line = [*map(tuple, camera.to_pixels(outline, size)[:, :2].tolist())]
+                if body in self._lesions:
+                    draw.line(line, body.color, 5, "curve")
+                else:
+                    for first in range(0, len(line) - 1, 6):
+                        draw.line(line[first : first + 4], body.color, 3)
+        return image
+
+    def _finished(self, image: Image.Image, camera: Camera, axis: int, title: str) -> Picture:
+        letters = camera.letters(self.turn, sides_known=self._case.fibers.sides_known)
+        places = (0.035, 0.5), (0.965, 0.5), (0.5, 0.04), (0.5, 0.96)
+        for letter, place in zip(letters, places, strict=True):
+            write_on(image, place, letter, "mm", color=_LETTER_COLOR, size=0.048, bold=True)
+        plane = PLANES[axis].capitalize()
+        write_on(image, (0.02, 0.045), plane, "lm")
+        write_on(image, (0.98, 0.045), title, "rm")
+        bar = _BAR_MM * image.height / (2 * camera.half_height)
+        right, y = 0.98 * image.width, 0.97 * image.height
+        ImageDraw.Draw(image).line((right - bar, y, right, y), "white", 2)
+        write_on(image, (0.98, 0.955), f"{_BAR_MM} mm", "rs", size=0.03)
+        return Picture.of(image, f"{plane} slice, with {letters[0]} on the left")
+
+
+def _ring(image: Image.Image, camera: Camera, near: Approach) -> None:
+    """Ring the fibers' nearest point, and draw the gap from there to the lesion."""
+    ends = camera.to_pixels(np.array([near.on_fiber, near.on_lesion]), image.size)[:, :2]
+    draw, radius = ImageDraw.Draw(image), 0.022 * image.height
+    for color, rim in (("black", 2), ("white", 0)):
+        draw.circle(tuple(ends[0]), radius + rim, outline=color, width=3 + 2 * rim)
+        draw.line(ends.ravel().tolist(), color, 3 + 2 * rim)

@@ -1,0 +1,156 @@
+"""A case and its measures, sorted into what the pages of a report show."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from fibseg.case import Bundle, Segmentation
+from fibseg.data.regions import Region
+from fibseg.data.volume import Volume
+from fibseg.render.pictures import Shot
+from fibseg.render.upright import degrees_of
+from fibseg.tracts.bundles import DOUBTFUL
+from fibseg.tracts.lesion import Lesion
+from fibseg.tracts.measures import OUTLIERS, Measures
+from fibseg.tracts.palette import distinct_colors
+from fibseg.workflow.columns import columns_of
+from fibseg.workflow.report.document import Label, Picture
+from fibseg.workflow.report.illustrator import Illustrator
+from fibseg.workflow.report.lettering import with_key, write_on
+from fibseg.workflow.report.risks import Entry, at_risk, entries_of, reach_of
+
+if TYPE_CHECKING:
+    from fibseg.workflow.controls import Comparison
+
+STRIPES = "Doubtful tracts are striped."
+
+_MOST_RECOLOURED = 16  # more cannot all differ clearly
+_MOST_IN_OVERVIEW = 64
+
+
+class Subject:
+    """A case, and its bundles in the groups that the report shows.
+
+    Attributes
+    ----------
+    tracts
+        The named, the missing and the featured bundles.
+    featured
+        Those of them that are plotted: the chosen ones, or else all that have fibers.
+    loose
+        All others, and the outliers last.
+    risks
+        The tracts at risk, the most urgent first.
+    shown
+        What the first page's pictures show.
+    unnamed_near
+        The numbers of the fibers of ``loose`` that come within ``reach`` of a lesion.
+    """
+
+    def __init__(
+        self,
+        case: Segmentation,
+        measures: Measures,
+        *,
+        featured: Sequence[Bundle] | None,
+        anatomy: Volume | None,
+        radiological: bool,
+        comparison: "Comparison | None",
+    ) -> None:
+        self.case, self.measures, self.comparison = case, measures, comparison
+        self.radiological, self.columns = radiological, columns_of(measures)
+        self.reach, chosen = reach_of(measures), {bundle.label for bundle in featured or ()}
+        entries = entries_of(case, measures)
+        picked = [e for e in entries if e.bundle and e.bundle.label in chosen]
+        self.tracts = [entry for entry in entries if entry.name or entry in picked]
+        self.loose = [entry for entry in entries if entry.bundle and entry not in self.tracts]
+        self.risks = at_risk(self.tracts, self.reach)
+        self.featured = picked or [entry for entry in self.tracts if entry.bundle]
+        present = [entry for entry in self.risks if entry.bundle]
+        self.shown = list(dict.fromkeys([*present, *picked])) or self.featured or self.loose
+        if self.featured and len(self.shown) <= _MOST_RECOLOURED:
+            for entry, color in distinct_colors({e: e.color for e in self.shown}).items():
+                assert entry.bundle is not None
+                entry.bundle = replace(entry.bundle, color=color)
+        self.unnamed_near = self._unnamed_near()
+        center = measures.lesions[0].center if measures.lesions else None
+        self.illustrator = Illustrator(case, anatomy, center, radiological=radiological)
+        self._views: dict[tuple[object, int], Image.Image] = {}
+
+    def draw_views(self) -> None:
+        """Draw all 3D views at once, since starting to draw takes longer than a picture."""
+        draw, shots = self.illustrator, dict[tuple[object, int], Shot]()
+        overview = draw.painted(self._overview)
+        shots |= {("overview", axis): draw.shot(overview, axis) for axis in range(3)}
+        if self.shown != self._overview:
+            shown = draw.painted(self.shown)
+            shots |= {("shown", axis): draw.shot(shown, axis) for axis in range(2)}
+        for entry in self.risks:
+            if entry.nearest:
+                shots[entry, 0] = draw.shot(draw.painted([entry], most=3000), 0, entry.nearest[1])
+        if len(self.unnamed_near):
+            shots["unnamed", 0] = draw.shot(draw.painted(self.loose, self.unnamed_near, 2000), 0)
+        self._views = dict(zip(shots, draw.render(list(shots.values())), strict=False))
+        for (of, axis), image in self._views.items():
+            write_on(image, (0.02, 0.045), draw.view_name(axis), "lm")
+            if isinstance(of, Entry):
+                write_on(image, (0.98, 0.045), of.doubt, "rm")
+
+    def views(self, of: Entry | str) -> list[Picture]:
+        """Return the drawn views of a tract at risk, of those "shown", or of the "unnamed"."""
+        of = "overview" if of == "shown" and self.shown == self._overview else of
+        images = {axis: self._views.get((of, axis)) for axis in range(2)}
+        name = self.illustrator.view_name
+        return [Picture.of(image, name(axis)) for axis, image in images.items() if image]
+
+    def overview(self) -> Image.Image | None:
+        """Return three views side by side, with a key to the named tracts."""
+        if not self._views:
+            return None
+        image = Image.fromarray(np.hstack([self._views["overview", axis] for axis in range(3)]))
+        named = [entry for entry in self._overview if entry.name]
+        if not named:
+            return image
+        if len(named) > _MOST_IN_OVERVIEW:
+            named = sorted(named, key=lambda entry: not entry.doubt)[:_MOST_IN_OVERVIEW]
+        remark = STRIPES * any(entry.status == DOUBTFUL for entry in named)
+        return with_key(image, [entry.label for entry in named], remark)
+
+    def key(self, entries: Sequence[Entry] = ()) -> list[Label]:
+        """Return the key to a picture of these tracts, and of the lesion."""
+        labels = [entry.label for entry in entries]
+        if self.measures.lesions:
+            margin = f", and its margin of {self.measures.margin:g} mm" * bool(self.measures.margin)
+            labels.append(Label(f"Lesion{margin}", self.illustrator.bodies[0].color))
+        return labels
+
+    def sides(self) -> str:
+        """Say how the pictures lie."""
+        if not self.case.fibers.sides_known:
+            return "The sides are unknown."
+        text = f"The patient’s right is on the {'left' if self.radiological else 'right'}."
+        if (degrees := degrees_of(self.illustrator.turn)) >= 1:
+            text += f" The head is turned upright by {degrees:.0f}°."
+        return text
+
+    @property
+    def _overview(self) -> list[Entry]:
+        """Where an atlas's tracts were sought, the other fibers would only bury them."""
+        present = [entry for entry in self.tracts if entry.bundle]
+        return present if any(entry.status for entry in present) else [*present, *self.loose]
+
+    def _unnamed_near(self) -> np.ndarray:
+        found = [np.empty(0, np.int64)]
+        labels = [e.bundle.label for e in self.loose if e.bundle and e.distance <= self.reach]
+        numbers = np.flatnonzero(np.isin(self.case.labels, labels) & self.case.fibers.usable)
+        for lesion in self.measures.lesions if len(numbers) else ():
+            wider = Lesion(self.case.fibers, Region(lesion.shape), self.reach)
+            found += [near.in_margin] if (near := wider.approach(numbers)) else []
+        return np.unique(np.concatenate(found))
+
+    @property
+    def loose_bundles(self) -> list[Entry]:
+        return [entry for entry in self.loose if entry.bundle and entry.bundle.label != OUTLIERS]
