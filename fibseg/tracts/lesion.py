@@ -71,7 +71,8 @@ class Lesion:
         enters = self._entry[numbers] >= 0
         through, rank = numbers[enters], max(_ROBUST_COUNT, math.ceil(_ROBUST_SHARE * len(numbers)))
         gaps = np.where(enters & (self._mask is not None), 0.0, np.inf)
-        within = self._radius + self.margin if self.margin else -1.0
+        # Like the flag, the margin takes in every distance that is printed as within it.
+        within = self._radius + rounded_down(self.margin) + 0.1 - 1e-7 if self.margin else -1.0
         fiber, ends = _nearest(
             self._fibers.points, self._fibers.offsets, numbers, gaps, rank, within, *self._surface
         )

@@ -80,7 +80,7 @@ def test_robust_distance_and_margin_agree_with_each_fiber_taken_alone(shape, cou
     assert near.distance == pytest.approx(alone.min())
     assert near.robust_distance == pytest.approx(np.sort(alone)[rank - 1])
     assert plain.approach(numbers).robust_distance == near.robust_distance
-    assert near.in_margin.tolist() == np.flatnonzero(alone <= 20).tolist() != []
+    assert near.in_margin.tolist() == np.flatnonzero(alone < 20.1).tolist() != []
 
 
 def test_a_stray_decides_the_least_distance_and_not_the_robust_one():
