@@ -20,7 +20,7 @@ def draw(order: Order, file: Path) -> None:
     scene.turn, scene.sides_known = order.turn, order.sides_known
     pictures = []
     for shot in order.shots:
-        scene.show_fibers(shot.strands, shot.rgba)
+        scene.show_layers([shot.fibers])
         scene.show_marks("all", shot.marks)
         scene.camera = shot.camera
         pictures.append(np.asarray(Image.fromarray(scene.render()).reduce(_OVERSAMPLING)))

@@ -15,7 +15,7 @@ from fibseg._base.errors import warn
 from fibseg._base.progress import report
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Mark
-from fibseg.render.strands import Strands
+from fibseg.render.strands import Drawn
 
 SIZE = (800, 700)
 
@@ -23,10 +23,9 @@ _PATIENCE_SECONDS = 600
 
 
 class Shot(NamedTuple):
-    """One picture: strands with RGBA for each point, and marks, as a camera sees them."""
+    """One picture: fibers and marks, as a camera sees them."""
 
-    strands: Strands
-    rgba: np.ndarray
+    fibers: Drawn
     camera: Camera
     marks: Sequence[Mark] = ()
 

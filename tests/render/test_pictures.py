@@ -8,7 +8,7 @@ from fibseg import Fibers, FibsegWarning, Sphere
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Body
 from fibseg.render.pictures import SIZE, Order, Shot, opengl_works, render_pictures
-from fibseg.render.strands import Strands
+from fibseg.render.strands import Drawn, Strands
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def order():
     rgba = strands.paint(np.tile((0, 255, 0), (25, 1)), np.ones(25, bool))
     ball = [Body(Sphere((45, 0, 0), 9), "#0000ff", 1)]
     views = (("front", ball), ("top", ball), ("top", []))
-    shots = [Shot(strands, rgba, Camera.standard(view), marks) for view, marks in views]
+    shots = [Shot(Drawn(strands, rgba), Camera.standard(view), marks) for view, marks in views]
     return Order(shots, np.eye(3), sides_known=True)
 
 

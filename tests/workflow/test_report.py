@@ -5,15 +5,19 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from fibseg.diffusion.quality import Quality
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import fibseg
 from fibseg import Fibers, Region, Segmentation, Sphere, Volume
+from fibseg.diffusion.quality import Quality
 from fibseg.tracts.atlas import Finding
+from fibseg.tracts.bands import bands_of
+from fibseg.workflow.columns import Column
+from fibseg.workflow.controls import Comparison
 from fibseg.workflow.measuring import measure_case
 from fibseg.workflow.report import write_report
+from fibseg.workflow.report.figures import profile_picture
 from fibseg.workflow.report.paths import without_paths
 from fibseg.workflow.report.subject import Subject
 
@@ -237,6 +241,22 @@ def test_the_first_page_says_what_was_corrected_and_what_is_taken_on_trust(seg, 
         assert part in report.sections[0]
     assert "distortion remains" not in report.text and "Check the fit of the image" in report.text
     assert "25% covered" in report.text or "24% covered" in report.text
+
+
+def test_a_stretch_that_leaves_the_controls_band_is_told_and_marked(seg, tmp_path):
+    tract = measure_case(seg, {"fa": head()}).bundles[0]
+    controls = 0.2 + np.random.default_rng(0).normal(0, 0.01, (20, 100))
+    controls[:, 70:80] += 0.3
+    band = bands_of(tract.profile.mean, {"fa": controls})["fa"]
+    marked, left_out = [(tract, "fa", band)], {"CST right": "too few controls have it"}
+    comparison = Comparison({(tract.label, "fa"): band}, marked, left_out, "Twenty controls.")
+    report = Report(seg, tmp_path, maps={"fa": head()}, comparison=comparison)
+    assert "CST left, FA: below the controls at positions 70 to 79" in report.sections[0]
+    assert "Twenty controls." in report.text and "CST right: too few controls" in report.text
+    plot = profile_picture([tract], Column("fa_mean", "FA", map="fa"), band=band)
+    pixels = np.asarray(Image.open(io.BytesIO(plot.content)), int)[30]
+    red = np.flatnonzero(pixels[:, 0] - pixels[:, 1] > 25) / len(pixels)
+    assert (red[[0, -1]] - 0.16) / 0.8 == pytest.approx([0.7, 0.8], abs=0.015)
 
 
 def test_cases_of_loose_bundles_or_outliers_only(seg, tmp_path):

@@ -15,7 +15,7 @@ from fibseg.workflow.columns import RISK_COLORS, Column
 from fibseg.workflow.report.document import Label, Picture
 
 if TYPE_CHECKING:
-    from fibseg.workflow.controls import Band
+    from fibseg.tracts.bands import Band
 
 _INK = "#4a5361"
 _INCHES, _DPI = (2.2, 1.15), 200

@@ -17,7 +17,7 @@ from fibseg.render.marks import Body, Mark, Path3D
 from fibseg.render.nearness import margin_body
 from fibseg.render.pictures import SIZE, Order, Shot, render_pictures
 from fibseg.render.slicing import REACH_MM, crossings, draw_lines, outlines, slice_values, through
-from fibseg.render.strands import MAX_DRAWN, Strands, fair_sample, rgb
+from fibseg.render.strands import MAX_DRAWN, Drawn, Strands, fair_sample, rgb
 from fibseg.render.surfaces import glass_brain
 from fibseg.render.upright import upright_turn
 from fibseg.tracts.bundles import DOUBTFUL
@@ -26,8 +26,6 @@ from fibseg.workflow.columns import distance_text
 from fibseg.workflow.report.document import Picture
 from fibseg.workflow.report.lettering import write_on
 from fibseg.workflow.report.risks import Entry
-
-Painted = tuple[Strands, np.ndarray]  # with RGBA for each point
 
 _LETTER_COLOR, _EDGE_COLOR = "#e8d98a", (255, 190, 0)
 _STRIPE_MM = 12.0
@@ -69,7 +67,7 @@ class Illustrator:
 
     def painted(
         self, entries: Iterable[Entry], only: np.ndarray | None = None, most: int = MAX_DRAWN
-    ) -> Painted:
+    ) -> Drawn:
         """Return these bundles' fibers, or only some. Those of a doubtful tract are striped."""
         case = self._case
         bundles = [(entry, entry.bundle.label) for entry in entries if entry.bundle]
@@ -86,15 +84,15 @@ class Illustrator:
         doubtful = np.isin(labels, [label for entry, label in bundles if entry.status == DOUBTFUL])
         across = strands.points @ (np.ones(3) / np.sqrt(3))
         rgba[doubtful[strands.owner] & (across / _STRIPE_MM % 1 < 0.45), :3] //= 3
-        return strands, rgba
+        return Drawn(strands, rgba)
 
-    def shot(self, painted: Painted, axis: int, near: Approach | None = None) -> Shot:
+    def shot(self, painted: Drawn, axis: int, near: Approach | None = None) -> Shot:
         """Describe the view along an axis, with the least distance marked."""
         marks: list[Mark] = [*self._glass, *self.bodies]
         if near is not None:
             ends = np.array([near.on_fiber, near.on_lesion])
             marks.append(Path3D(ends, label=f"{distance_text(near)} mm"))
-        return Shot(*painted, self._framed[axis], marks)
+        return Shot(painted, self._framed[axis], marks)
 
     def render(self, shots: Sequence[Shot]) -> list[Image.Image]:
         return render_pictures(Order(shots, self.turn, self._case.fibers.sides_known))
@@ -107,7 +105,7 @@ class Illustrator:
 
     def slices(
         self,
-        painted: Painted,
+        painted: Drawn,
         point: np.ndarray,
         *,
         near: Approach | None = None,
@@ -130,11 +128,12 @@ class Illustrator:
         own = np.tile(rgb("#ffffff"), (len(overlay), 1))
         for code, numbers in overlay.groups.items():
             own[numbers] = rgb(colors.get(code, "#ffbe00"))
-        painted = strands, strands.paint(own[strands.numbers], np.ones(len(strands.numbers), bool))
+        shown = np.ones(len(strands.numbers), bool)
+        painted = Drawn(strands, strands.paint(own[strands.numbers], shown))
         pictures, size = [], (480, 420)
         for axis in (2, 1, 0):
             camera = through(self._framed[axis], self._off_midline)
-            drawn = self._drawn_over(self._grey(image, camera, size), camera, painted, depth=3)
+            drawn = self._drawn_over(self._grey(image, camera, size), camera, painted, 3 * REACH_MM)
             pictures.append(self._finished(drawn.reduce(2), camera, axis, "Atlas"))
         return pictures
 
@@ -193,21 +192,15 @@ class Illustrator:
         return picture.resize(size, Image.Resampling.BICUBIC).convert("RGB")
 
     def _drawn_over(
-        self, image: Image.Image, camera: Camera, painted: Painted, depth: int = 1
+        self, image: Image.Image, camera: Camera, painted: Drawn, reach: float = REACH_MM
     ) -> Image.Image:
-        """Return the image at twice its size, with the fibers of ``depth`` slices, and outlines."""
-        (strands, rgba), size = painted, (2 * image.width, 2 * image.height)
+        """Return the image at twice its size, with the fibers within reach, and the outlines."""
+        size = 2 * image.width, 2 * image.height
         image = image.resize(size, Image.Resampling.NEAREST)
-        layer, shown = (
-            np.zeros((size[1], size[0], 4), np.uint8),
-            np.ones(len(strands.numbers), bool),
-        )
-        for offset in 2 * REACH_MM * (np.arange(depth) - (depth - 1) / 2):
-            plane = through(camera, camera.focus + offset * camera.axes[2])
-            pieces, ends = crossings(strands, plane, shown)
-            colors = np.maximum(rgba[pieces], rgba[pieces + 1])
-            colors[:, 3] = 225
-            draw_lines(layer, camera.to_pixels(ends, size)[..., :2], colors, 3)
+        ends, colors = crossings(painted, camera, reach)
+        colors[:, 3] = 225
+        layer = np.zeros((size[1], size[0], 4), np.uint8)
+        draw_lines(layer, camera.to_pixels(ends, size)[..., :2], colors, 3)
         fibers = Image.fromarray(layer)
         image.paste(fibers, mask=fibers)
         draw = ImageDraw.Draw(image, "RGBA")
