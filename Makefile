@@ -7,7 +7,7 @@ READY := .venv/.ready
 XVFB = $(if $(shell command -v xvfb-run),xvfb-run --auto-servernum --server-args="-screen 0 1920x1200x24")
 HAS_DISPLAY = $(or $(DISPLAY),$(WAYLAND_DISPLAY),$(filter Darwin,$(shell uname)))
 
-.PHONY: demo test lint benchmarks app-packages test-packages
+.PHONY: demo test lint docs benchmarks app-packages test-packages
 
 demo: app-packages $(READY)
 ifneq ($(HAS_DISPLAY),)
@@ -18,13 +18,16 @@ else
 endif
 
 test: test-packages $(READY)
-	$(XVFB) $(BIN)/pytest
+	$(XVFB) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 benchmarks: test-packages $(READY)
 	$(BIN)/python -m benchmarks
@@ -39,5 +42,5 @@ $(READY): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fibseg needs Python 3.11+")'
 	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || sh .ci/debian-packages venv
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[app,cluster,dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[app,cluster,dev,docs]'
 	touch $@

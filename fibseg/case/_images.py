@@ -96,9 +96,7 @@ class ImageStore:
         self.measured: list[str] = []  # the roles of maps, beside the tensor's own
         self._unsaved: dict[str, _Unsaved] = {}
         self._away: dict[str, _Away] = {}
-        self._sums: dict[
-            Path, str
-        ] = {}  # as last seen, for a file that goes while the case is open
+        self._sums: dict[Path, str] = {}  # as last seen, for a file that goes meanwhile
         self._affines: dict[Path, np.ndarray] = {}  # in place of a file's own
         self._read: dict[str, tuple[object, Volume]] = {}
 

@@ -119,7 +119,7 @@ class MoreTracking(FiberEdits, Lesions):
                 "tracks.trx beside its maps"
             )
         stored = self.provenance.tracking or {}
-        known = {
+        known: dict[str, Any] = {
             name: stored[name] for name in stored.keys() & TrackingSettings.model_fields.keys()
         }
         if "fod" in self.image_roles and known.get("model") != "csd":  # as the tracts were found

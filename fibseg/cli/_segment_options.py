@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fibseg.cli._tracking_options import Command
-from fibseg.tracts.clustering.settings import DEFAULT_METHOD, DISTANCES, METHODS
+from fibseg.tracts.clustering.settings import DEFAULT_METHOD, METHODS
+from fibseg.tracts.distance_kinds import DISTANCES
 from fibseg.workflow.kinds import EXTRAS
 
 if TYPE_CHECKING:

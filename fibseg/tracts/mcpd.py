@@ -17,7 +17,7 @@ from fibseg._base.jit import kernel
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.tracts import _mcpd_plain
-from fibseg.tracts.clustering.settings import DISTANCES
+from fibseg.tracts.distance_kinds import DISTANCES
 
 Curves = Fibers | np.ndarray  # an array has the shape (fibers, points, 3)
 

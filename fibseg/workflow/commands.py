@@ -7,7 +7,7 @@ from typing import Literal
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.io.images import PathLike
-from fibseg.tracts.clustering.settings import Distance
+from fibseg.tracts.distance_kinds import Distance
 from fibseg.workflow.measuring import Maps
 from fibseg.workflow.opening import track_source
 from fibseg.workflow.pipeline import run_fibers, run_scan, split_options, track_to

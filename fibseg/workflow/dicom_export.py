@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from matplotlib.colors import to_rgb
@@ -72,7 +72,7 @@ def write_dicom_exports(
             )
 
 
-def _algorithm(case: Segmentation) -> str:
+def _algorithm(case: Segmentation) -> Literal["probabilistic", "deterministic"]:
     sought = "fod" in case.image_roles and any(tract.status for tract in case.tracts)
     drawn = sought or (case.provenance.tracking or {}).get("probabilistic")
     return "probabilistic" if drawn else "deterministic"

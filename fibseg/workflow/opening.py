@@ -78,7 +78,7 @@ def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Op
                 return Opened(None, tracking)
             case = _new_case(tracking.fibers, _scan_title(files), recipe)
             _note_scan(case, tracking, files, recipe)
-            _furnish(case, recipe, on_found, files.choice and files.choice.scan)
+            _furnish(case, recipe, on_found, files.choice.scan if files.choice else None)
     _keep_warnings(case, messages)
     return Opened(case, tracking)
 

@@ -1,7 +1,7 @@
 """From a scan, a tractogram or a case file to a folder of results."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -92,7 +92,7 @@ def run_scan(
 
 
 def run_fibers(
-    source: Fibers | PathLike | list[Path], out: PathLike, recipe: Recipe, writing: Writing
+    source: Fibers | PathLike | Sequence[Path], out: PathLike, recipe: Recipe, writing: Writing
 ) -> Segmentation:
     """The source is some fibers, one or more tractograms, or a case file."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None

@@ -1,16 +1,14 @@
 """The settings of each clustering method. Light to import: the command line reads it."""
 
 import math
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, field_validator
 
 from fibseg._base.errors import InputError
 from fibseg._base.settings import Settings
+from fibseg.tracts.distance_kinds import Distance
 
-Distance = Literal["mean", "min", "max"]
-
-DISTANCES = get_args(Distance)
 DEFAULT_METHOD = "ensemble"
 USUAL_CONSENSUS = "eac-al"
 MAX_POINTS = 500
