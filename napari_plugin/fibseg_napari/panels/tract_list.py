@@ -160,7 +160,7 @@ class TractList(QWidget):
     # The rows
 
     def _new_tree(self) -> "_Tree":
-        tree = _Tree(rootIsDecorated=False, uniformEntryHeights=True)
+        tree = _Tree(rootIsDecorated=False, uniformRowHeights=True)
         tree.setHeaderLabels(["Tract", "", "Fibers", "mm", "Robust"])
         tree.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         tree.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
@@ -186,7 +186,7 @@ class TractList(QWidget):
         return tree
 
     def _items(self) -> list[tuple[Entry, QTreeWidgetItem]]:
-        return [(row, self.tree.topLevelItem(place)) for place, entry in enumerate(self.rows)]
+        return [(entry, self.tree.topLevelItem(place)) for place, entry in enumerate(self.rows)]
 
     def _case_rows(self) -> list[Entry]:
         if (case := self.workspace.segmentation) is None:
