@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fibseg._base.errors import InputError
 from fibseg.cli._segment_options import out_option, pop_segment, segment_options
 from fibseg.cli._terminal import progress_bar, say
 from fibseg.cli._tracking_options import pop_tracking, tracking_options
-from fibseg.workflow.kinds import BUNDLE_FILES
+from fibseg.workflow.kinds import EXTRAS
 
 if TYPE_CHECKING:
     from fibseg.workflow.batch.records import Outcome
@@ -25,13 +26,45 @@ _PATH = click.Path(path_type=Path)
 @click.option(
     "--subject", "subjects", multiple=True, metavar="LABEL", help="Only this subject. Repeatable."
 )
+@click.option("--tracts", is_flag=True, help="Find the atlas's named tracts in every scan.")
+@click.option(
+    "--atlas",
+    type=_PATH,
+    metavar="FILE",
+    help="Find the tracts of this atlas, named case or labelled tractogram.",
+)
+@click.option("--only", metavar="CODE,...", help="Seek only these; fibseg atlas lists the codes.")
 @click.option("--like", type=_PATH, metavar="CASE", help="Find this case's named bundles in all.")
 @click.option(
     "--min-confidence",
     type=float,
     metavar="C",
-    help="With --like, report a bundle missing below this. 0.85 names no doubtful one.  "
-    "[default: 0.5]",
+    help="With --like, report a bundle missing below this.  [default: 0.5]",
+)
+@click.option(
+    "--map",
+    "maps",
+    multiple=True,
+    metavar="NAME=PATTERN",
+    help="Measure each scan's own map, such as ndi=noddi/sub-{subject}/ndi.nii.gz. Repeatable.",
+)
+@click.option("--verdicts", type=_PATH, metavar="CSV", help="Add the verdicts that the page saved.")
+@click.option("--series", metavar="N", help="Take only this series of each DICOM study.")
+@click.option(
+    "--reverse",
+    metavar="N|PATTERN|auto|none",
+    help="Each scan's series of reversed phase encoding.  [default: auto]",
+)
+@click.option(
+    "--anatomy",
+    metavar="N|PATTERN|auto|none",
+    help="Each scan's T1 or other image, to be aligned.  [default: that of a DICOM study]",
+)
+@click.option("--aligned", is_flag=True, help="The anatomy lies on the scan already.")
+@click.option(
+    "--anonymous/--no-anonymous",
+    default=True,
+    help="Leave the patients out of all results but DICOM.  [default: anonymous]",
 )
 @click.option("--settings", type=_PATH, metavar="TOML", help="Settings; flags win over them.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")
@@ -52,21 +85,27 @@ _PATH = click.Path(path_type=Path)
 @click.option("--reference", type=_PATH, metavar="NIFTI", help="The image of all tractograms.")
 @click.option(
     "--export",
-    type=click.Choice(BUNDLE_FILES),
+    type=click.Choice([*EXTRAS, "afq"]),
     multiple=True,
-    help="Also write a file of this kind for each bundle. Repeatable.",
+    help="Also write a file for each bundle, DICOM, or the table for pyAFQ's tools. Repeatable.",
+)
+@click.option(
+    "--out-space",
+    type=click.Choice(["ras", "lps"], case_sensitive=False),
+    help="The axes of exported VTK files; MITK needs lps.  [default: ras]",
 )
 @click.option("--no-pictures", is_flag=True, help="Draw nothing in 3D.")
 def command(folder: Path, out: Path, no_pictures: bool, **options: Any) -> int:
-    """Do what run does for every scan in FOLDER: a BIDS dataset, or any scans or tractograms.
+    """Do what run does for every scan in FOLDER: a BIDS dataset, DICOM studies, or other files.
 
     A second run redoes only what is missing or changed, and keeps corrected cases. The exit
     status is 1 if a scan failed.
     """
     settings = pop_tracking(options) | pop_segment(options)
+    options["maps"] = _patterns(options["maps"])
     with progress_bar():
         from fibseg.workflow.batch.runner import run_study
-        from fibseg.workflow.batch.summary import PAGE
+        from fibseg.workflow.batch.study_folder import PAGE
 
         listener = _list if options["dry_run"] else _tell
         outcomes = run_study(folder, out, listener, pictures=not no_pictures, **options, **settings)
@@ -75,6 +114,17 @@ def command(folder: Path, out: Path, no_pictures: bool, **options: Any) -> int:
     page = click.format_filename(out / PAGE)
     click.echo(f"{tally}; " + ("nothing was written" if options["dry_run"] else f"read {page}"))
     return int("failed" in counts)
+
+
+def _patterns(texts: tuple[str, ...]) -> dict[str, str]:
+    patterns: dict[str, str] = {}
+    for name, _, pattern in (text.partition("=") for text in texts):
+        if not (name and pattern) or name in patterns:
+            raise InputError(
+                f"--map takes NAME=PATTERN, with another name for each map, not {name!r}"
+            )
+        patterns[name] = pattern
+    return patterns
 
 
 def _list(outcome: Outcome, *_: int) -> None:

@@ -1,5 +1,8 @@
 """How a scan was acquired, as far as that decides whether its figures compare with another's."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
@@ -27,6 +30,15 @@ class ScanProtocol(BaseModel):
             directions=len(weighted),
             voxel_mm=tuple(edges),
         )
+
+    @classmethod
+    def within(cls, quality: Mapping[str, Any] | None) -> "ScanProtocol | None":
+        """Return the protocol that a case keeps with its scan's quality summary, if any."""
+        return cls(**quality["protocol"]) if quality and "protocol" in quality else None
+
+    @property
+    def stored(self) -> dict[str, Any]:
+        return {"protocol": self.model_dump(mode="json")}
 
     def is_like(self, other: "ScanProtocol") -> bool:
         return (

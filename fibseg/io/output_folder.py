@@ -83,8 +83,8 @@ class OutputFolder:
         }
         theirs = {name for name in same if name not in listed and self._is_input(name)}
         sums = {n: [checksum(file)] for n, file in new.items() if n not in self.unlisted | theirs}
-        kept = {name: old for name, old in listed.items() if old and (self.folder / name).exists()}
         self._set_aside(aside)
+        kept = {name: old for name, old in listed.items() if (self.folder / name).exists()}
         # Both checksums are listed while the files move, in case this process is killed.
         self._write_ledger(kept | {name: [*kept.get(name, ()), *own] for name, own in sums.items()})
         publish({file: self.folder / n for n, file in new.items() if n not in theirs}, self.inputs)

@@ -94,12 +94,11 @@ class Controls:
 
     def _fit_for(self, case: Segmentation, measures: Measures) -> list[_Control]:
         """Return one scan of each other person who was scanned and processed as the case was."""
-        if not case.provenance.protocol:
+        if (protocol := ScanProtocol.within(case.provenance.quality)) is None:
             raise InputError(
                 f"{self.folder}: the case does not say how it was scanned, so these controls may "
                 "be unlike it; make the case from its scan"
             )
-        protocol = ScanProtocol(**case.provenance.protocol)
         if not (alike := [scan for scan in self.scans if scan.protocol.is_like(protocol)]):
             raise InputError(
                 f"{self.folder}: the controls have another protocol ({self.scans[0].protocol}) "
@@ -190,10 +189,10 @@ def _controls(table: Any, scans: Mapping[str, Any], folder: Path) -> list[_Contr
         name, made = verdicts.plain_text(name or candidate), scans[scan]
         verdict = verdicts.deciding(judged, scan, name)
         rejected = verdict is not None and verdict["verdict"] == verdicts.REJECTED
-        if usable != "1" or rejected or len(rows) != POSITIONS or not made["protocol"]:
+        protocol = ScanProtocol.within(made["quality"])
+        if usable != "1" or rejected or len(rows) != POSITIONS or protocol is None:
             continue
         if scan not in controls:
-            protocol = ScanProtocol(**made["protocol"])
             controls[scan] = _Control(subject, protocol, made["denoised"], made["atlas"], {})
         means = {column[:-5]: numbers[rows, 4 + at] for at, column in enumerate(maps)}
         controls[scan].tracts[name] = _Along(numbers[rows, 1:4], means)

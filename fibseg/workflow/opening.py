@@ -11,6 +11,7 @@ from fibseg.case import TRACKED_ROLES, Segmentation, listed_codes, load_atlas, u
 from fibseg.data.fibers import Fibers
 from fibseg.data.grids import is_part_of, is_same_place
 from fibseg.data.links import Links
+from fibseg.data.protocol import ScanProtocol
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.case import SUFFIX
 from fibseg.io.dicom import is_dicom
@@ -175,7 +176,11 @@ def _refuse_unplaced_lesions(files: ScanFiles, recipe: Recipe, settings: Trackin
 def _tracked(files: ScanFiles, recipe: Recipe, settings: TrackingSettings) -> Tracking:
     given = {name: getattr(recipe, name) for name in ("bval", "bvec", "mask", "seed_mask")}
     tracking = track_scan(files.image, **given, reverse=files.reverse, settings=settings)
-    if recipe.tracts and len(tracking.fibers) and "fod" not in tracking.maps:
+    if (
+        (recipe.tracts or recipe.orientations)
+        and len(tracking.fibers)
+        and "fod" not in tracking.maps
+    ):
         from fibseg.diffusion.orientations import fit_orientations  # slow to import
 
         orientations = fit_orientations(tracking.scan, tracking.maps["mask"], tracking.tensors)
@@ -195,10 +200,9 @@ def _scan_title(files: ScanFiles) -> str:
 
 def _note_scan(case: Segmentation, tracking: Tracking, files: ScanFiles, recipe: Recipe) -> None:
     """Give the case the scan's maps and quality, and a DICOM study's patient and anatomy."""
-    quality = tracking.quality
     case.provenance = case.provenance.replace(
         tracking=tracking.settings.model_dump(),
-        quality=quality.model_dump(mode="json"),
+        quality=tracking.quality.model_dump(mode="json") | ScanProtocol.of(tracking.scan).stored,
     )
     case.input_files += [path.resolve() for path in tracking.inputs]
     for role, volume in tracking.maps.items():

@@ -37,6 +37,7 @@ class Recipe:
     sample: int | None = None
     groups: bool = False
     tracts: bool = False
+    orientations: bool = False  # fit them as ``tracts`` does, for a search that comes later
     atlas: Any = None
     only: str | Iterable[str] | None = None
     links: PathLike | Iterable[tuple[str, int, int]] | None = None

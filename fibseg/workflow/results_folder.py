@@ -1,5 +1,6 @@
 """The folder of one case's results: what earlier runs left there, and its corrected case."""
 
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,6 +12,7 @@ from fibseg._base.errors import InputError, silenced, warn
 from fibseg.case import TRACKED_ROLES, Segmentation, descends_from, save_with_images
 from fibseg.io.atomic import PathLike, files_in
 from fibseg.io.case import SUFFIX, read_summary
+from fibseg.io.checksums import checksum
 from fibseg.io.output_folder import OutputFolder, output_folder
 from fibseg.workflow.kinds import CASE, TRACKS
 
@@ -28,6 +30,13 @@ def results_folder(folder: PathLike, prefix: str = "") -> Iterator[OutputFolder]
         yield output
 
 
+def is_as_written(folder: Path, name: str, prefix: str = "") -> bool:
+    """Tell whether a result is fibseg's, and nobody has changed it. Nothing is written."""
+    return OutputFolder(folder, folder, prefix, partial(_unlisted_results, prefix)).is_unchanged(
+        name
+    )
+
+
 def is_of_tracking(name: str, prefix: str = "") -> bool:
     return name.removeprefix(prefix) in (*MAPS, TRACKS)
 
@@ -35,7 +44,7 @@ def is_of_tracking(name: str, prefix: str = "") -> bool:
 def is_of_bundles(name: str, prefix: str = "") -> bool:
     """Tell whether a result shows the bundles, and so is out of date once they change."""
     own = name.removeprefix(prefix)
-    extras = ("bundles.png", "links.csv", "tracts.csv", "report.pdf", "afq.csv", "methods.txt")
+    extras = ("bundles.png", "links.csv", "tracts.csv", "report.pdf", "methods.txt")
     return own in (*RESULTS, *extras) or own.startswith(("bundles/", "dicom/", "lesions/"))
 
 
@@ -112,7 +121,19 @@ def _unlisted_results(prefix: str, folder: Path) -> dict[str, str | None]:
         found += [f"{prefix}report.html", f"{prefix}bundles.png"]
     if _holds(folder / f"{prefix}profiles.csv", "bundle,name,position,x_mm"):
         found += [f"{prefix}{name}" for name in TABLES]
-    return dict.fromkeys(found) | known
+    return dict.fromkeys(found) | _recorded_by_batch(prefix, folder) | known
+
+
+def _recorded_by_batch(prefix: str, folder: Path) -> dict[str, str | None]:
+    """In a study, each scan's record named its files, and gave the checksum of its case."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        file = folder / f"{prefix}provenance.json"
+        record = json.loads(file.read_bytes())
+        names = (n for n in record["outputs"] if n.startswith(prefix) and ".." not in Path(n).parts)
+        case = {} if record["corrected"] else {f"{prefix}{CASE}": record["case_sha256"]}
+        others = dict.fromkeys(name for name in names if name != f"{prefix}{CASE}")
+        return others | {file.name: checksum(file)} | case
+    return {}
 
 
 def _holds(file: Path, mark: str) -> bool:

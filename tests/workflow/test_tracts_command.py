@@ -122,6 +122,6 @@ def test_the_functions_name_and_describe_every_option():
     assert set(TrackingSettings.model_fields) <= takes[fibseg.track] <= takes[fibseg.run]
     assert set(SETTING_NAMES) <= takes[fibseg.segment] & takes[fibseg.run]
     left_out = {field.name for field in fields(Recipe)} - takes[fibseg.segment] - takes[fibseg.run]
-    assert left_out == {"tracking", "clustering", "drawn_on"}
+    assert left_out == {"tracking", "clustering", "drawn_on", "orientations"}
     for function, names in takes.items():
         assert names <= set(re.findall(r"\w+", function.__doc__))

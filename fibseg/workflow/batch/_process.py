@@ -4,7 +4,6 @@ import _thread
 import json
 import os
 import pickle
-import shutil
 import signal
 import sys
 import threading
@@ -38,22 +37,19 @@ def main() -> None:
     def note(stage: str, fraction: float) -> None:
         progress[:] = stage, float(fraction)
 
-    from fibseg.workflow.batch import _work
+    def finish_undisturbed() -> None:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    task, plan, stage, example = pickle.load(sys.stdin.buffer)
+    from fibseg.workflow.batch._work import ScanWork
+
+    job, plan, naming = pickle.load(sys.stdin.buffer)
     try:
         with listening(note):
-            stage.mkdir(parents=True)
-            if plan.action == "refresh":
-                _work.refresh(task, stage)
-            else:
-                _work.run(task, plan, stage, example)
+            ScanWork(job, plan, naming, finish_undisturbed).carry_out()
     except InputError as error:
         sys.exit(f"\n{' '.join(str(error).splitlines())}")
     except OSError as error:
-        sys.exit(f"\n{error.filename or task.out}: {error.strerror}; check the place and the disk")
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
+        sys.exit(f"\n{error.filename or job.out}: {error.strerror}; check the place and the disk")
 
 
 if __name__ == "__main__":

@@ -9,9 +9,9 @@ from typing import Any
 from fibseg import __version__
 from fibseg._base.errors import InputError, warn
 from fibseg._base.progress import report
-from fibseg.tracts.recognition import Example
-from fibseg.workflow.batch.records import Outcome, Task
-from fibseg.workflow.batch.study import is_own_output
+from fibseg.workflow.batch.naming import Naming
+from fibseg.workflow.batch.records import Outcome, ScanJob
+from fibseg.workflow.batch.study_folder import is_own_output
 from fibseg.workflow.batch.supervisor import attend
 
 _CONNECT_SECONDS = 15
@@ -24,8 +24,10 @@ def connected(address: str) -> Iterator[Any]:
         import dask
         from distributed import Client
     except ImportError as error:
-        raise InputError("a scheduler needs Dask: pip install 'fibseg[cluster]'") from error
-    # The example is sent once, as one large task.
+        raise InputError(
+            "a scheduler needs Dask; install it beside fibseg with pip install 'dask[distributed]'"
+        ) from error
+    # The atlas and the example are sent once, as one large task.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
         try:
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
@@ -34,27 +36,38 @@ def connected(address: str) -> Iterator[Any]:
                 f"{address}: no Dask scheduler answers there ({error}); check the address"
             ) from error
         with client:
+            _require_fibseg_on_scheduler(client, address)
             yield client
 
 
+def _require_fibseg_on_scheduler(client: Any, address: str) -> None:
+    """The scheduler unpacks every task, so without fibseg they would all fail at once."""
+    packages = client.sync(client.scheduler.versions, packages=["fibseg"])["packages"]
+    if (found := packages.get("fibseg")) != __version__:
+        raise InputError(
+            f"{address}: the scheduler has {f'fibseg {found}' if found else 'no fibseg'}; "
+            f"it needs fibseg {__version__}, as its workers do, so install that there"
+        )
+
+
 def run_on_cluster(
-    tasks: Sequence[Task], example: Example | None, client: Any
+    jobs: Sequence[ScanJob], naming: Naming, client: Any
 ) -> Generator[Outcome, None, None]:
     """Yield the outcomes as they come. Closing the iterator stops the work."""
     from distributed import Event
 
     run = f"fibseg-{secrets.token_hex(8)}"
     # Unlike scattered data, a task's result is made again if the worker that holds it is lost.
-    shared = client.submit(_same, example, key=f"{run}-example")
+    shared = client.submit(_same, naming, key=f"{run}-naming")
     waiting = {
-        client.submit(_attend, task, shared, run, __version__, key=f"{run}-{number}"): task
-        for number, task in enumerate(tasks)
+        client.submit(_attend, job, shared, run, __version__, key=f"{run}-{number}"): job
+        for number, job in enumerate(jobs)
     }
     staffed: float | None = time.monotonic()
     try:
         while waiting:
-            done = len(tasks) - len(waiting)
-            report(f"{done} of {len(tasks)} scans", done / len(tasks))
+            done = len(jobs) - len(waiting)
+            report(f"{done} of {len(jobs)} scans", done / len(jobs))
             lost = client.status != "running"
             for future in [future for future in waiting if lost or future.done()]:
                 yield _outcome(future, waiting.pop(future))
@@ -76,31 +89,33 @@ def _has_workers(client: Any) -> bool:
     return False
 
 
-def _outcome(future: Any, task: Task) -> Outcome:
+def _outcome(future: Any, job: ScanJob) -> Outcome:
     from distributed import KilledWorker
 
     if future.status not in ("finished", "error"):
-        return Outcome.of(task, "failed", "the connection to the scheduler was lost")
+        return Outcome.of(job, "failed", "the connection to the scheduler was lost")
     try:
         return future.result()
     except KilledWorker:
-        return Outcome.of(task, "failed", "every Dask worker that took it was killed")
+        return Outcome.of(job, "failed", "every Dask worker that took it was killed")
+    except ImportError as error:
+        return Outcome.of(job, "failed", f"{error}; the scheduler and all workers need fibseg")
     except Exception as error:
-        return Outcome.of(task, "failed", f"on its Dask worker: {error!r}")
+        return Outcome.of(job, "failed", f"Dask could not run it: {error!r}")
 
 
-def _same(example: Example | None) -> Example | None:
-    return example
+def _same(naming: Naming) -> Naming:
+    return naming
 
 
-def _attend(task: Task, example: Example | None, run: str, version: str) -> Outcome:
+def _attend(job: ScanJob, naming: Naming, run: str, version: str) -> Outcome:
     from distributed import Event, get_client
 
     if version != __version__:
-        return Outcome.of(task, "failed", f"its worker has fibseg {__version__}, not {version}")
-    if not is_own_output(task.out):
-        cause = f"its worker does not see {task.out}; workers need a shared file system"
-        return Outcome.of(task, "failed", cause)
+        return Outcome.of(job, "failed", f"its worker has fibseg {__version__}, not {version}")
+    if not is_own_output(job.out):
+        cause = f"its worker does not see {job.out}; workers need a shared file system"
+        return Outcome.of(job, "failed", cause)
     stopped = Event(run, get_client())
     # Dask gives each task one of a worker's threads.
-    return attend(task, example, 1, lambda *_: not stopped.is_set())
+    return attend(job, naming, 1, lambda *_: not stopped.is_set())

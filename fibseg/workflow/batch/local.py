@@ -8,40 +8,40 @@ import psutil
 
 from fibseg._base.progress import report
 from fibseg._base.threads import core_count
-from fibseg.tracts.recognition import Example
-from fibseg.workflow.batch.records import Outcome, Task
+from fibseg.workflow.batch.naming import Naming
+from fibseg.workflow.batch.records import Outcome, ScanJob
 from fibseg.workflow.batch.supervisor import attend
 
 _BYTES_A_JOB = 2 * 2**30
 
 
 def run_locally(
-    tasks: Sequence[Task], example: Example | None, jobs: int | None
+    jobs: Sequence[ScanJob], naming: Naming, at_once: int | None
 ) -> Generator[Outcome, None, None]:
     """Yield the outcomes as they come. Closing the iterator stops the work."""
-    if jobs is None:
-        jobs = min(core_count(), max(1, psutil.virtual_memory().available // _BYTES_A_JOB))
-    jobs = min(jobs, len(tasks))
-    threads = max(1, core_count() // jobs)
+    if at_once is None:
+        at_once = min(core_count(), max(1, psutil.virtual_memory().available // _BYTES_A_JOB))
+    at_once = min(at_once, len(jobs))
+    threads = max(1, core_count() // at_once)
     stopped, stages = threading.Event(), dict[str, str]()
 
-    def work(task: Task) -> Outcome:
+    def work(job: ScanJob) -> Outcome:
         def watcher(stage: str, fraction: float) -> bool:
-            stages[task.entry.name] = f"{task.entry.name}: {stage} {fraction:.0%}"
+            stages[job.entry.name] = f"{job.entry.name}: {stage} {fraction:.0%}"
             return not stopped.is_set()
 
         try:
-            return attend(task, example, threads, watcher)
+            return attend(job, naming, threads, watcher)
         finally:
-            stages.pop(task.entry.name, None)
+            stages.pop(job.entry.name, None)
 
-    pool = ThreadPoolExecutor(jobs)  # the threads only wait for processes
+    pool = ThreadPoolExecutor(at_once)  # the threads only wait for processes
     try:
-        waiting = {pool.submit(work, task) for task in tasks}
+        waiting = {pool.submit(work, job) for job in jobs}
         while waiting:
-            done = len(tasks) - len(waiting)
+            done = len(jobs) - len(waiting)
             busy = list(stages.values())[:1]
-            report(" · ".join([f"{done} of {len(tasks)} scans", *busy]), done / len(tasks))
+            report(" · ".join([f"{done} of {len(jobs)} scans", *busy]), done / len(jobs))
             finished, waiting = wait(waiting, 0.25, FIRST_COMPLETED)
             yield from (future.result() for future in finished)
     finally:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 MIN_SCANS = 4
-_MAX_SCORE = 3.5
+MAX_SCORE = 3.5
 _MAD_TO_SD = 1.4826
 
 # Each column's title and scale, and the least spread, as a share of the median, that is assumed
@@ -21,7 +21,7 @@ _COLUMNS = {
 }
 
 
-class Figure(NamedTuple):
+class ScanFigure(NamedTuple):
     value: float
     least_share: float
     least_spread: float = 0
@@ -31,39 +31,53 @@ class Outlying(NamedTuple):
     title: str
     value: float
     median: float
+    score: float
 
 
-def whole_brain(rows: Sequence[Mapping[str, Any]]) -> dict[str, Figure]:
+def whole_brain(rows: Sequence[Mapping[str, Any]]) -> dict[str, ScanFigure]:
     """Return a scan's overall figures, from the rows of its bundles.csv."""
     total = sum(row["fibers"] for row in rows)
     outliers = sum(row["fibers"] for row in rows if row["bundle"] < 0)
     figures = {
-        "fibers": Figure(total, 0.1),
-        "bundles": Figure(sum(row["bundle"] >= 0 for row in rows), 0.1, 1),
-        "outliers (%)": Figure(100 * outliers / total, 0.1, 2),
+        "fibers": ScanFigure(total, 0.1),
+        "bundles": ScanFigure(sum(row["bundle"] >= 0 for row in rows), 0.1, 1),
+        "outliers (%)": ScanFigure(100 * outliers / total, 0.1, 2),
     }
     for key in ("length_mm", "fa_mean", "md_mean"):
         title, scale, share = _COLUMNS[key]
         if known := [(row[key], row["fibers"]) for row in rows if row.get(key) is not None]:
             values, weights = zip(*known, strict=True)
-            figures[title] = Figure(scale * float(np.average(values, weights=weights)), share)
+            figures[title] = ScanFigure(scale * float(np.average(values, weights=weights)), share)
     return figures
 
 
-def of_named_bundles(rows: Sequence[Mapping[str, Any]]) -> dict[str, Figure]:
-    """Only a name tells that two scans' bundles are the same one."""
+def of_bundle(row: Mapping[str, Any]) -> dict[str, ScanFigure]:
     return {
-        f"{row['name']}: {title}": Figure(scale * row[key], share)
-        for row in rows
-        if row["name"] and row["bundle"] >= 0
+        title: ScanFigure(scale * row[key], share)
         for key, (title, scale, share) in _COLUMNS.items()
         if row.get(key) is not None
     }
 
 
-def find_outlying(scans: Mapping[str, Mapping[str, Figure]]) -> dict[str, list[Outlying]]:
-    """Return each scan's figures that lie far from the median, counted in robust deviations."""
-    by_title: dict[str, dict[str, Figure]] = defaultdict(dict)
+def of_named_bundles(rows: Sequence[Mapping[str, Any]]) -> dict[str, ScanFigure]:
+    """Only a name tells that two scans' bundles are the same one."""
+    return {
+        f"{row['name']}: {title}": figure
+        for row in rows
+        if row["name"] and row["bundle"] >= 0
+        for title, figure in of_bundle(row).items()
+    }
+
+
+def find_outlying(scans: Mapping[str, Mapping[str, ScanFigure]]) -> dict[str, list[Outlying]]:
+    """Return each scan's figures that lie far from the median."""
+    found = deviations(scans).items()
+    return {scan: [one for one in own if one.score > MAX_SCORE] for scan, own in found}
+
+
+def deviations(scans: Mapping[str, Mapping[str, ScanFigure]]) -> dict[str, list[Outlying]]:
+    """Return how far each figure lies from the median, counted in robust deviations."""
+    by_title: dict[str, dict[str, ScanFigure]] = defaultdict(dict)
     for scan, figures in scans.items():
         for title, figure in figures.items():
             by_title[title][scan] = figure
@@ -75,6 +89,19 @@ def find_outlying(scans: Mapping[str, Mapping[str, Figure]]) -> dict[str, list[O
         median = float(np.median(values))
         deviation = _MAD_TO_SD * float(np.median(np.abs(values - median)))
         for scan, (value, share, least) in figures.items():
-            if abs(value - median) > _MAX_SCORE * max(deviation, share * abs(median), least):
-                found[scan].append(Outlying(title, value, median))
+            spread = max(deviation, share * abs(median), least) or np.inf
+            found[scan].append(Outlying(title, value, median, abs(value - median) / spread))
     return found
+
+
+def profile_scores(profiles: np.ndarray) -> np.ndarray:
+    """Return for each row how far its most unusual stretch lies from the median profile."""
+    known = ~np.isnan(profiles)
+    enough = known.sum(axis=0) >= MIN_SCANS
+    if not enough.any():
+        return np.zeros(len(profiles))
+    values = profiles[:, enough]
+    median = np.nanmedian(values, axis=0)
+    gaps = np.abs(values - median)
+    spread = np.maximum(_MAD_TO_SD * np.nanmedian(gaps, axis=0), 0.04 * np.abs(median) + 1e-30)
+    return np.quantile(np.nan_to_num(gaps / spread), 0.95, axis=1)

@@ -52,21 +52,28 @@ def _load(path: Path) -> Tables:
         for title, table in found.items():
             if title not in _TABLES or not isinstance(table, dict):
                 raise InputError(f"{title!r} must stand under [tracking] or [segmentation]")
-        # People copy the names from the flags.
-        tables = {
-            title: {name.replace("-", "_"): value for name, value in found.get(title, {}).items()}
-            for title in _TABLES
-        }
+        tables = {title: _with_underscores(found.get(title, {})) for title in _TABLES}
         if tables["segmentation"].get("n_points") == 0:
             tables["segmentation"]["n_points"] = None
         _checked(tables)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from error
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise InputError(f"{path}: is not TOML in UTF-8 ({error}); correct it there") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}; correct the TOML there") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: is not in UTF-8; save it as that") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     return tables
+
+
+def _with_underscores(table: dict[str, Any]) -> dict[str, Any]:
+    """People copy the names from the flags."""
+    spelt: dict[str, str] = {}
+    for key in table:
+        if (first := spelt.setdefault(key.replace("-", "_"), key)) != key:
+            raise InputError(f"{first!r} and {key!r} are one setting; remove one of them")
+    return {name: table[key] for name, key in spelt.items()}
 
 
 def _checked(tables: Tables) -> Tables:

@@ -1,54 +1,27 @@
-"""Finding a study's scans, and naming their results as BIDS derivatives."""
+"""Finding the scans in a study's folder."""
 
-import hashlib
-import json
 import os
 import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
-from fibseg.io.dicom import is_dicom
+from fibseg.io import dicom
 from fibseg.io.images import image_stem, is_dwi, is_image, load_shape
+from fibseg.io.reversed_series import scan_served_by
+from fibseg.io.scans import is_scan
 from fibseg.io.tractograms import suffix_of
+from fibseg.workflow.batch.dicom_entries import SeriesChoice, dicom_entries
+from fibseg.workflow.batch.entries import Entry, entities_of, name_by_path, told_apart
+from fibseg.workflow.batch.study_folder import is_own_output
 
-DESCRIPTION = "dataset_description.json"
-
-_ENTITIES = re.compile(r"sub-[a-zA-Z0-9+]+(_[a-z]+-[a-zA-Z0-9+]+)*")
-_OTHER_IMAGES = (".mif", ".mif.gz", ".nrrd", ".nhdr", ".hdr", ".par")
-_TELL_NOTHING = ("dwi", "dti", "data", "diffusion", "tracks", "fibers", "tractogram")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A scan or tractogram. ``name`` is its BIDS entities, such as ``sub-01_ses-2_run-1``."""
-
-    name: str
-    source: Path
-    mask: Path | None = None
-
-    @property
-    def is_scan(self) -> bool:
-        return is_image(self.source)
-
-    @property
-    def entities(self) -> dict[str, str]:
-        return _entities(self.name)
-
-    @property
-    def folder(self) -> Path:
-        """Where its results go, below the output folder."""
-        levels = [f"{key}-{self.entities[key]}" for key in ("sub", "ses") if key in self.entities]
-        return Path(*levels, "dwi")
-
-    def result(self, file: str) -> Path:
-        return self.folder / f"{self.name}_{file}"
+_OTHER_IMAGES = (".hdr", ".par")
+_HCP_SCAN = Path("T1w", "Diffusion", "data.nii.gz")
 
 
-def find_entries(folder: Path, out: Path) -> list[Entry]:
+def find_entries(
+    folder: Path, out: Path, choice: SeriesChoice | None = None, *, anonymous: bool = True
+) -> list[Entry]:
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder; give a BIDS dataset or a folder of scans")
     derived = [place for place in sorted(folder.glob("derivatives/*")) if _bids_files(place)]
@@ -62,34 +35,10 @@ def find_entries(folder: Path, out: Path) -> list[Entry]:
     elif derived:
         entries = _bids_entries(derived[0])
     else:
-        entries = [_entry(path, folder) for path in _plain_files(folder, out)]
+        entries = _plain_entries(folder, out, choice or SeriesChoice(), anonymous)
     if not entries:
-        raise InputError(
-            f"{folder}: holds no diffusion scan and no tractogram; "
-            "convert DICOM files with dcm2niix first"
-        )
-    return _told_apart(entries, folder)
-
-
-def of_subjects(entries: Sequence[Entry], subjects: Iterable[str]) -> list[Entry]:
-    """Return the entries of these subjects, given with or without ``sub-``; of all, if none."""
-    known = dict.fromkeys(entry.entities["sub"] for entry in entries)
-    wanted = set()
-    for subject in map(str, subjects):
-        label = subject.removeprefix("sub-")
-        label = label if label in known else _label(label)
-        if label not in known:
-            listed = ", ".join(list(known)[:10]) + (" and more" if len(known) > 10 else "")
-            raise InputError(f"the study has no subject {subject!r}; it has {listed}")
-        wanted.add(label)
-    return [entry for entry in entries if not wanted or entry.entities["sub"] in wanted]
-
-
-def is_own_output(folder: Path) -> bool:
-    try:
-        return json.loads((folder / DESCRIPTION).read_bytes())["GeneratedBy"][0]["Name"] == "fibseg"
-    except (OSError, ValueError, LookupError, TypeError):
-        return False
+        raise InputError(f"{folder}: holds no diffusion scan and no tractogram; check the path")
+    return told_apart(entries, folder)
 
 
 def _bids_files(root: Path) -> list[Path]:
@@ -108,8 +57,8 @@ def _bids_entries(root: Path) -> list[Entry]:
     preprocessed = {file.parent for file in files if "_desc-preproc_" in file.name}
     entries = []
     for file in files:
-        entities = _entities(image_stem(file))
-        if entities.get("part", "mag") != "mag":
+        entities = entities_of(image_stem(file))
+        if entities.get("part", "mag") != "mag" or _is_only_a_partner(file):
             continue
         if file.parent in preprocessed and entities.get("desc") != "preproc":
             continue
@@ -117,10 +66,10 @@ def _bids_entries(root: Path) -> list[Entry]:
         if "dir" in entities and _has_few_volumes(file) and any(map(is_dwi, siblings)):
             warn(f"{file.name} was left out: it has too few volumes, as a reverse-phase b0 has")
             continue
-        entry = _entry(file, root)
-        stem = re.sub(r"_desc-[^_]*", "", entry.name) + "_desc-brain_mask"
+        name = name_by_path(file, root)
+        stem = re.sub(r"_desc-[^_]*", "", name) + "_desc-brain_mask"
         masks = (file.with_name(stem + suffix) for suffix in (".nii.gz", ".nii"))
-        entries.append(replace(entry, mask=next(filter(os.path.lexists, masks), None)))
+        entries.append(Entry(name, file, next(filter(os.path.lexists, masks), None)))
     # Subjects who do not follow the standard would otherwise drop out unnoticed.
     found = {entry.source.relative_to(root).parts[0] for entry in entries}
     subjects = [place.name for place in sorted(root.glob("sub-*")) if place.is_dir()]
@@ -129,15 +78,46 @@ def _bids_entries(root: Path) -> list[Entry]:
     return entries
 
 
+def _plain_entries(root: Path, out: Path, choice: SeriesChoice, anonymous: bool) -> list[Entry]:
+    entries, with_dicom = [], []
+    for path in _plain_files(root, out):
+        if path.is_dir() and not suffix_of(path):
+            with_dicom.append(path)
+        elif path.parts[-3:] == _HCP_SCAN.parts and path.parents[2].is_relative_to(root):
+            subject, mask = path.parents[2], path.with_name("nodif_brain_mask.nii.gz")
+            name = name_by_path(subject, subject.parent if subject == root else root)
+            entries.append(Entry(name, path, mask if mask.exists() else None))
+        else:
+            entries.append(Entry(name_by_path(path, root), path))
+    if not with_dicom:
+        return entries
+    studies = [s for s in dicom.find_studies(root) if any(_is_of(s, p) for p in with_dicom)]
+    for place in with_dicom:
+        if not any(_is_of(study, place) for study in studies):
+            warn(f"{place}: its DICOM files are left out, as they are no readable study")
+    images = [entry.source for entry in entries if entry.is_scan]
+    for study in list(studies):
+        # One person would otherwise stand in the tables twice.
+        beside = study if study.is_dir() else study.parent
+        if any(beside in image.parents for image in images) and (study == root or beside != root):
+            warn(f"{study}: its DICOM is left out, as a scan lies there as an image file too")
+            studies.remove(study)
+    return entries + dicom_entries(studies, root, choice, anonymous)
+
+
 def _plain_files(folder: Path, out: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the scans, the tractograms, and the folders that hold DICOM files or zips."""
     real = folder.resolve()
     if real in above or (above and (real == out.resolve() or is_own_output(folder))):
+        return
+    if os.path.lexists(folder / _HCP_SCAN):  # its other folders hold that scan's raw parts
+        yield folder / _HCP_SCAN
         return
     paths = [path for path in _listed(folder) if not path.name.startswith(".")]
     names = {path.name.lower() for path in paths}
     files = [path for path in paths if path.is_file()]
-    if any(map(is_dicom, files[:3])) and not any(map(is_image, files)):
-        warn(f"{folder}: DICOM files are left out; convert them with dcm2niix")
+    if any(map(dicom.is_dicom, files)):
+        yield folder
     for file in files:
         if file.name.lower().endswith(_OTHER_IMAGES):
             warn(f"{file}: is left out; if it is a scan, convert it to NIfTI")
@@ -150,8 +130,24 @@ def _plain_files(folder: Path, out: Path, above: tuple[Path, ...] = ()) -> Itera
         elif is_image(path):
             # An image that cannot be read may be a scan: let it fail by name.
             has_table = f"{image_stem(path).lower()}.bval" in names
-            if has_table or not _has_few_volumes(path):
+            counts = is_scan(path) if is_dwi(path) else has_table or not _has_few_volumes(path)
+            if counts and not _is_only_a_partner(path):
                 yield path
+
+
+def _is_only_a_partner(file: Path) -> bool:
+    try:
+        scan = scan_served_by(file)
+    except InputError:  # the scan's own run reports what is wrong with it
+        return False
+    if scan is not None:
+        warn(f"{file.name} is the reversed partner of {scan.name}, and no scan of its own")
+    return scan is not None
+
+
+def _is_of(study: Path, place: Path) -> bool:
+    """Tell whether a folder is a part of a DICOM study, or the one that holds it."""
+    return place.is_relative_to(study) or place == study.parent
 
 
 def _listed(folder: Path) -> list[Path]:
@@ -169,41 +165,3 @@ def _has_few_volumes(path: Path) -> bool:
     except InputError:
         return False
     return not is_dwi(path)
-
-
-def _entry(path: Path, root: Path) -> Entry:
-    stem = image_stem(path) if is_image(path) else re.sub(r"(?i)\.\w+(\.gz)?$", "", path.name)
-    if (match := _ENTITIES.match(stem)) and re.fullmatch(r"(_[a-zA-Z0-9]+)?", stem[match.end() :]):
-        return Entry(match[0], path)
-    parts = [*path.relative_to(root).parts[:-1], stem]
-    telling = [part for part in parts if part.lower() not in _TELL_NOTHING] or parts
-    visits = [part for part in telling[1:] if part.startswith("ses-")][:1]
-    subject = "".join(part.removeprefix("sub-") for part in telling if part not in visits)
-    name = "_".join([f"sub-{_label(subject)}", *(f"ses-{_label(visit[4:])}" for visit in visits)])
-    return Entry(name, path)
-
-
-def _entities(name: str) -> dict[str, str]:
-    return dict(part.partition("-")[::2] for part in name.split("_") if "-" in part)
-
-
-def _label(text: str) -> str:
-    """BIDS allows ASCII letters and digits only."""
-    return re.sub(r"[^a-zA-Z0-9]", "", unicodedata.normalize("NFKD", text)) or _digest(text)
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(os.fsencode(text)).hexdigest()[:6]
-
-
-def _told_apart(entries: Sequence[Entry], root: Path) -> list[Entry]:
-    """Extend names that clash by a digest of the path, which no other file can change."""
-    uses = Counter(entry.name.lower() for entry in entries)
-    return [
-        replace(
-            entry, name=f"{entry.name}_src-{_digest(entry.source.relative_to(root).as_posix())}"
-        )
-        if uses[entry.name.lower()] > 1
-        else entry
-        for entry in entries
-    ]

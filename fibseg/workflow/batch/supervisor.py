@@ -3,8 +3,6 @@
 import json
 import os
 import pickle
-import secrets
-import shutil
 import signal
 import subprocess
 import sys
@@ -13,8 +11,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fibseg._base.errors import InputError
-from fibseg.tracts.recognition import Example
-from fibseg.workflow.batch.records import Outcome, Plan, Task, make_plan, read_record
+from fibseg.io.atomic import remove_abandoned
+from fibseg.workflow.batch.naming import Naming
+from fibseg.workflow.batch.records import Outcome, Plan, ScanJob, make_plan, read_record
 
 Watcher = Callable[[str, float], bool]  # is told the progress, and answers whether to go on
 
@@ -26,58 +25,57 @@ _ONE_THREAD = (
     "MKL_NUM_THREADS",
     "VECLIB_MAXIMUM_THREADS",
 )
+_WHAT_STAYS = {
+    "revise": "; its maps and fibers are kept",
+    "refresh": "; its tables and report are written again",
+}
 _GRACE_SECONDS = 5
 _LAST_WORDS_BYTES = 4096
 
 
-def preview(task: Task) -> Outcome:
+def preview(job: ScanJob) -> Outcome:
     try:
-        plan = make_plan(task)
+        plan = make_plan(job)
     except (InputError, OSError) as error:
-        return Outcome.of(task, "failed", str(error))
+        return Outcome.of(job, "failed", str(error))
     if plan.action == "keep":
-        return _settled(task, plan)
-    what = "; its tables and report are written again" if plan.corrected else ""
-    return Outcome.of(task, "to do", plan.reason + what)
+        return _settled(job, plan)
+    return Outcome.of(job, "to do", plan.reason + _WHAT_STAYS.get(plan.action, ""))
 
 
-def attend(task: Task, example: Example | None, threads: int, watcher: Watcher) -> Outcome:
+def attend(job: ScanJob, naming: Naming, threads: int, watcher: Watcher) -> Outcome:
     try:
-        plan = make_plan(task)
+        plan = make_plan(job)
         if plan.action != "keep":
-            _run_process(task, plan, example, threads, watcher)
+            _run_process(job, plan, naming, threads, watcher)
     except (InputError, OSError) as error:
-        return Outcome.of(task, "failed", str(error))
-    return _settled(task, plan)
+        return Outcome.of(job, "failed", str(error))
+    return _settled(job, plan)
 
 
-def sweep(task: Task) -> None:
-    """Remove what killed processes have left of this scan."""
-    for stage in (task.out / task.entry.folder).parent.glob(f".fibseg-{task.entry.name}.*"):
-        shutil.rmtree(stage, ignore_errors=True)
+def sweep(job: ScanJob) -> None:
+    """Remove what killed processes have left of this scan, and its folders if they are empty."""
+    remove_abandoned(job.folder)
+    for folder in (job.entry.folder, *job.entry.folder.parents[:-1]):
+        with suppress(OSError):  # it holds results, or was never made
+            (job.out / folder).rmdir()
 
 
-def _settled(task: Task, plan: Plan) -> Outcome:
-    record = read_record(task)
+def _settled(job: ScanJob, plan: Plan) -> Outcome:
+    record = read_record(job)
     warnings = list(record["warnings"]) if record else []
     if plan.outdated:
         warnings.append(
             f"{plan.outdated}, but its corrected case is kept; move that away to have it redone"
         )
-    status = "corrected" if plan.corrected else "done" if plan.action == "run" else "unchanged"
-    return Outcome.of(task, status, "", *warnings)
+    status = "corrected" if plan.corrected else "unchanged" if plan.action == "keep" else "done"
+    return Outcome.of(job, status, "", *warnings)
 
 
-def _run_process(
-    task: Task, plan: Plan, example: Example | None, threads: int, watcher: Watcher
-) -> None:
-    # Beside the final folder, so that the case's relative path to the scan holds for both.
-    name = f".fibseg-{task.entry.name}.{secrets.token_hex(4)}"
-    stage = (task.out / task.entry.folder).with_name(name)
+def _run_process(job: ScanJob, plan: Plan, naming: Naming, threads: int, watcher: Watcher) -> None:
     limits = dict.fromkeys(_OWN_THREADS, str(threads)) | dict.fromkeys(_ONE_THREAD, "1")
-    sweep(task)
     with tempfile.TemporaryFile() as order, tempfile.TemporaryFile() as log:
-        pickle.dump((task, plan, stage, example), order)
+        pickle.dump((job, plan, naming), order)
         order.seek(0)
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "fibseg.workflow.batch._process"],
@@ -89,7 +87,7 @@ def _run_process(
         try:
             _watch(process, watcher)
         finally:
-            shutil.rmtree(stage, ignore_errors=True)
+            remove_abandoned(job.folder)
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
         printed = log.read().decode(errors="replace").strip().splitlines()
     if process.returncode < 0:

@@ -1,9 +1,10 @@
 """What a person accepted and rejected. The file is theirs: it is added to, and never replaced."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from fibseg._base.errors import InputError
+from fibseg.io.atomic import staged_file
 from fibseg.io.tables import read_rows, write_table
 
 VERDICTS = "verdicts.csv"
@@ -30,9 +31,17 @@ def load_verdicts(files: Iterable[Path]) -> Verdicts:
     return verdicts
 
 
-def save_verdicts(verdicts: Verdicts, path: Path) -> None:
-    columns = list(dict.fromkeys([*COLUMNS, *(key for row in verdicts.values() for key in row)]))
-    write_table(path, columns, (map(verdicts[key].get, columns) for key in sorted(verdicts)))
+def take_in_verdicts(out: Path, files: Sequence[Path]) -> None:
+    """Add to the study's own file what only the other ``files`` hold."""
+    own, verdicts = out / VERDICTS, load_verdicts(files)
+    if verdicts != load_verdicts([own] if own.exists() else []):
+        columns = list(
+            dict.fromkeys([*COLUMNS, *(key for row in verdicts.values() for key in row)])
+        )
+        with staged_file(own, sources=[out / "index.html"]) as file:
+            write_table(
+                file, columns, (map(verdicts[key].get, columns) for key in sorted(verdicts))
+            )
 
 
 def deciding(verdicts: Verdicts, scan: str, tract: str) -> dict[str, str] | None:

@@ -7,6 +7,7 @@ import socket
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -19,13 +20,14 @@ from fibseg_samples.phantom import true_fibers
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
 FLAGS = ["--method", "average", "--no-pictures"]
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
 @pytest.fixture
 def study(tmp_path):
     fibers = true_fibers()
     for first, name in enumerate(["a.tck", "b.trk"]):
-        fibseg.save_fibers(fibseg.Fibers(list(fibers)[first::2]), tmp_path / "study" / name)
+        fibseg.save_fibers(fibseg.Fibers(list(fibers)[first::6]), tmp_path / "study" / name)
     return tmp_path / "study"
 
 
@@ -34,10 +36,11 @@ def start(tmp_path):
     """Start a Python module in a process group of its own, which ends with the test."""
     started = []
 
-    def run(*arguments):
+    def run(*arguments, **options):
         command = [sys.executable, "-m", *map(str, arguments)]
         with (tmp_path / f"{len(started)}.log").open("w") as log:
-            started.append(psutil.Popen(command, stdout=log, stderr=log, start_new_session=True))
+            options |= {"stdout": log, "stderr": log, "start_new_session": True}
+            started.append(psutil.Popen(command, **options))
         started[-1].log = tmp_path / f"{len(started) - 1}.log"
         return started[-1]
 
@@ -65,10 +68,19 @@ def at_work(parent):
         return [c for c in parent.children() if "fibseg.workflow.batch._process" in c.cmdline()]
 
 
+def scheduler(start, folder, **options):
+    contact = folder / "scheduler.json"
+    flags = [*LOOPBACK, "--port", 0, "--scheduler-file", contact]
+    start("distributed.cli.dask_scheduler", *flags, **options)
+    until(lambda: contact.exists() and contact.read_text().rstrip().endswith("}"))
+    return json.loads(contact.read_text())["address"]
+
+
 def stages(out):
-    return list(out.glob("sub-*/.fibseg-*"))
+    return list(filter(Path.is_dir, out.glob("sub-*/dwi/.fibseg-*")))
 
 
+@pytest.mark.usefixtures("in_process")
 def test_a_killed_worker_fails_its_scan_alone_and_a_second_run_mends_it(
     start, cli, study, tmp_path
 ):
@@ -88,12 +100,17 @@ def test_a_killed_worker_fails_its_scan_alone_and_a_second_run_mends_it(
 
 
 @pytest.mark.parametrize("how", ["ctrl-c", "kill the command"])
-def test_a_stopped_run_leaves_no_process_and_no_half_result(start, study, tmp_path, how):
+def test_a_stopped_run_leaves_no_process_and_no_half_result(start, cli, study, tmp_path, how):
     out = tmp_path / "out"
     (study / "b.trk").unlink()
     batch = start("fibseg", "batch", study, "-o", out, "--export", "density", *FLAGS)
     until(lambda: stages(out))
     (worker,) = at_work(batch)
+    worker.suspend()
+    second = cli("batch", study, "-o", out, *FLAGS)
+    assert second.status == 2 and "another batch is writing there" in second.err
+    assert stages(out)
+    worker.resume()
     if how == "ctrl-c":
         os.killpg(batch.pid, signal.SIGINT)
         assert batch.wait(240) == 130
@@ -101,18 +118,16 @@ def test_a_stopped_run_leaves_no_process_and_no_half_result(start, study, tmp_pa
     else:
         batch.kill()
     until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
-    assert [file.name for file in out.rglob("*") if file.is_file()] == ["dataset_description.json"]
+    left = [file.name for file in out.rglob("*") if file.is_file() and file.stat().st_size]
+    assert left == ["dataset_description.json"]
     assert not stages(out)
 
 
+@pytest.mark.usefixtures("in_process")
 def test_dask_gives_the_same_results_though_a_worker_is_killed(start, cli, study, tmp_path):
     pytest.importorskip("distributed")
-    loopback = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-    contact, out = tmp_path / "scheduler.json", tmp_path / "out"
-    start("distributed.cli.dask_scheduler", *loopback, "--port", 0, "--scheduler-file", contact)
-    until(lambda: contact.exists() and contact.read_text().rstrip().endswith("}"))
-    address = json.loads(contact.read_text())["address"]
-    options = [*loopback, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
+    address, out = scheduler(start, tmp_path), tmp_path / "out"
+    options = [*LOOPBACK, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path]
     workers = [start("distributed.cli.dask_worker", address, *options) for _ in range(2)]
     until(lambda: all("Registered to" in worker.log.read_text() for worker in workers))
     (study / "c.tck").write_text("no tractogram")
@@ -129,6 +144,14 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(start, cli, study
     compared = ["bundles.csv", "sub-a/dwi/sub-a_labels.csv", "sub-b/dwi/sub-b_bundles.trx"]
     for name in compared:
         assert (out / name).read_bytes() == (tmp_path / "local" / name).read_bytes()
+
+
+def test_a_scheduler_without_fibseg_is_named_as_the_cause(start, cli, study, tmp_path):
+    pytest.importorskip("distributed")
+    (tmp_path / "fibseg.py").write_text("raise ModuleNotFoundError('fibseg')")
+    address = scheduler(start, tmp_path, cwd=tmp_path)
+    outcome = cli("batch", study, "-o", tmp_path / "out", "--scheduler", address)
+    assert outcome.status == 2 and "the scheduler has no fibseg" in outcome.err
 
 
 def test_a_scheduler_that_does_not_answer(cli, study, tmp_path, monkeypatch):

@@ -11,7 +11,13 @@ import numpy as np
 import pytest
 
 import fibseg
+from fibseg.workflow import opening
 from fibseg_samples.phantom import make_phantom, write_phantom
+
+pytestmark = [
+    pytest.mark.xdist_group("batch of the phantom"),
+    pytest.mark.usefixtures("in_process"),
+]
 
 OPTIONS = {"fibers": 2000, "method": "average"}
 FLAGS = ["--fibers", 2000, "--method", "average", "--like", "example.fibseg"]
@@ -20,7 +26,7 @@ FIRST = "out/sub-01/ses-a/dwi/sub-01_ses-a_"
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+def finished(tmp_path_factory, in_process):
     """Subject 01 is the phantom, 02 its mirror image, so with no left arcuate, and 03 is cut."""
     root = tmp_path_factory.mktemp("étude 1")
     scan = write_phantom(tmp_path_factory.mktemp("phantom"))
@@ -110,7 +116,10 @@ def test_the_page_and_the_provenance(finished):
     assert provenance["settings"]["tracking"]["fibers"] == 2000
     assert provenance["versions"]["fibseg"] == fibseg.__version__
     inputs = provenance["scans"]["sub-01_ses-a"]["inputs"]
-    assert inputs["bval"]["path"] == str(root / "study/dwi.bval")
+    assert inputs["bval"]["path"] == "dwi.bval"
+    assert "SNR" in page
+    for file in (*root.glob("out/**/*.json"), *root.glob("out/**/*.html")):
+        assert root.name not in file.read_text("utf-8").replace("\\u00e9", "é")
     assert inputs["source"]["sha256"] == hashlib.sha256(outcomes[0].source.read_bytes()).hexdigest()
 
 
@@ -204,6 +213,11 @@ def test_a_corrected_case_is_kept_and_counted_while_the_rest_is_redone(cli, root
         (["-o", "new", "--min-confidence", 0.85], "give one with like"),
         (["-o", "new", "--like", "example.fibseg", "--min-confidence", 85], "from 0.5 to 1"),
         (["-o", "new", "--step", 99], "step must be"),
+        (["-o", "new", "--series", 4], "holds no DICOM"),
+        (["-o", "new", "--export", "dicom-seg"], "holds none"),
+        (["-o", "new", "--map", "ndi.nii"], "NAME=PATTERN"),
+        (["-o", "new", "--atlas", "example.fibseg", "--only", "XY"], "has no tract 'XY'"),
+        (["-o", "new", "--verdicts", "study/dwi.bval"], "needs the columns"),
     ],
 )
 def test_bad_arguments_are_refused_before_any_work(cli, root, arguments, cause):
@@ -211,3 +225,35 @@ def test_bad_arguments_are_refused_before_any_work(cli, root, arguments, cause):
     assert (outcome.status, outcome.err.count("\n")) == (2, 1)
     assert cause in outcome.err
     assert not (root / "new").exists()
+
+
+@pytest.mark.parametrize("change", ["example", "clustering", "points", "export"])
+def test_a_later_change_keeps_the_maps_and_gives_what_a_fresh_run_would(
+    cli, root, monkeypatch, change
+):
+    more = {
+        "clustering": ["--method", "single"],
+        "points": ["--n-points", 12],
+        "export": ["--export", "tck"],
+    }
+    flags = [*FLAGS, "--subject", "01", "--no-pictures", *more.get(change, ())]
+    if change == "example":
+        example = fibseg.Segmentation.load("example.fibseg")
+        example.rename(NAME, "other")
+        example.save("example.fibseg")
+    kept = {file: time for file, time in stamps(root / "out").items() if "tracks" in file.name}
+    kept |= {file: time for file, time in stamps(root / "out").items() if file.suffix == ".gz"}
+    monkeypatch.setattr(opening, "track_scan", None)
+    assert "1 done" in cli("batch", "study", "-o", "out", *flags).out
+    assert kept.items() <= stamps(root / "out").items()
+    assert not list(root.rglob("*earlier*"))
+    assert "1 unchanged" in cli("batch", "study", "-o", "out", *flags).out
+
+    case = fibseg.Segmentation.load(f"{FIRST}case.fibseg")
+    settings = {"method": "single" if change == "clustering" else "average"}
+    fresh = fibseg.Segmentation(case.fibers, **settings, n_points=12 if change == "points" else 20)
+    fibseg.name_like(fresh, "example.fibseg")
+    np.testing.assert_array_equal(case.labels, fresh.labels)
+    assert [tract.name for tract in case.tracts] == [tract.name for tract in fresh.tracts]
+    assert table(root / f"{FIRST}bundles.csv")[0]["fa_mean"]
+    assert (root / f"{FIRST}bundles").exists() == (change == "export")

@@ -1,7 +1,14 @@
+import inspect
+import re
+
 import pytest
 
+import fibseg
 from fibseg import InputError, Segmentation
+from fibseg.cli.batch import command
 from fibseg.diffusion.settings import TrackingSettings
+from fibseg.tracts.clustering.settings import SETTING_NAMES
+from fibseg.workflow.batch.jobs import StudyOptions
 from fibseg.workflow.batch.settings import resolve_settings, save_settings
 
 
@@ -22,6 +29,13 @@ def test_flags_win_and_another_method_brings_its_own_threshold(tmp_path):
     assert (read["segmentation"]["distance"], read["segmentation"]["threshold"]) == ("min", None)
 
 
+def test_the_function_names_and_describes_every_setting_and_flag():
+    takes = inspect.signature(fibseg.batch).parameters
+    flags = {option.name.removeprefix("no_") for option in command.params}
+    assert {*TrackingSettings.model_fields, *SETTING_NAMES, *StudyOptions.model_fields} <= flags
+    assert flags == set(takes) <= set(re.findall(r"\w+", fibseg.batch.__doc__))
+
+
 def test_stating_a_default_changes_nothing():
     assert resolve_settings(None, {"step": 1, "min_size": 0.005}) == resolve_settings(None, {})
 
@@ -32,8 +46,10 @@ def test_stating_a_default_changes_nothing():
         ("fibers = 5", "must stand under"),
         ("[tracking]\nfibres = 5", "'fibres' is no tracking setting"),
         ("[segmentation]\nT = 5", "'T' is no segmentation setting"),
-        ('[segmentation]\nthreshold = "5"', "threshold is a distance"),
-        ("[tracking]\nstep = 0,5", "line 2"),
+        ('[segmentation]\nthreshold = "5"', "threshold must be a number"),
+        ("[tracking]\nstep = 0,5", "Expected newline.*line 2"),
+        ("[tracking]\nstep = 1\nstep = 2", "Cannot overwrite a value.*line 3"),
+        ("[tracking]\nfa_stop = 0.2\nfa-stop = 0.3", "'fa_stop' and 'fa-stop' are one setting"),
     ],
 )
 def test_refusals(tmp_path, text, cause):

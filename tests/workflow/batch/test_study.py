@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from fibseg import FibsegWarning, InputError
-from fibseg.workflow.batch.study import find_entries, of_subjects
-from fibseg.workflow.batch.summary import describe_dataset
+from fibseg.workflow.batch.entries import of_subjects
+from fibseg.workflow.batch.patterns import files_by_pattern
+from fibseg.workflow.batch.study import find_entries
+from fibseg.workflow.batch.study_folder import describe_dataset
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
 
@@ -96,11 +98,63 @@ def test_a_plain_folder(tmp_path):
 
 
 def test_scans_in_other_formats_are_named(tmp_path):
-    fill(tmp_path, "a.tck", "b/0001.dcm", "c.mif")
+    fill(tmp_path, "a.tck", "b/0001.dcm", "c.par")
     with pytest.warns(FibsegWarning) as caught:
         assert list(found(tmp_path)) == ["sub-a"]
-    assert "c.mif" in str(caught[0].message)
-    assert "dcm2niix" in str(caught[1].message)
+    assert "c.par" in str(caught[0].message)
+    assert "DICOM files are left out" in str(caught[1].message)
+
+
+def test_other_image_formats_and_one_scan_for_each_hcp_subject(data, tmp_path):
+    hcp = "100307/T1w/Diffusion"
+    fill(tmp_path, f"{hcp}/data.nii.gz", f"{hcp}/grad_dev.nii.gz", "100307/rest.nii.gz")
+    fill(tmp_path, f"{hcp}/nodif_brain_mask.nii.gz", volumes=1)
+    (tmp_path / "p2.mif.gz").symlink_to(data / "faults/mrtrix.mif.gz")
+    assert found(tmp_path) == {"sub-100307": f"{hcp}/data.nii.gz", "sub-p2": "p2.mif.gz"}
+    assert find_entries(tmp_path, tmp_path / "out")[0].mask.name == "nodif_brain_mask.nii.gz"
+
+
+def test_a_full_reversed_series_is_no_scan_of_its_own(tmp_path):
+    fill(tmp_path, *(f"sub-01/dwi/sub-01_dir-{way}_dwi.nii.gz" for way in ("AP", "PA")))
+    with pytest.warns(FibsegWarning, match="dir-PA_dwi.nii.gz is the reversed partner of"):
+        assert list(found(tmp_path)) == ["sub-01_dir-AP"]
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "noddi/sub-{subject}/ses-{session}/ndi.nii",
+        "noddi/{subject}/{session}/ndi.nii",
+        "noddi/*/*/ndi.nii",
+        "**/ndi.nii",
+        "noddi/sub-{subject}*/*/ndi.nii",
+    ],
+)
+def test_a_pattern_gives_each_scan_its_own_file(tmp_path, pattern):
+    visits = ["sub-1/ses-a", "sub-1/ses-b", "sub-10/ses-a", "sub-2/ses-a"]
+    fill(tmp_path, *(f"{visit}/dwi/{visit.replace('/', '_')}_dwi.nii" for visit in visits))
+    fill(tmp_path, *(f"noddi/{visit}/ndi.nii" for visit in visits[:3]), volumes=1)
+    files = files_by_pattern(pattern, find_entries(tmp_path, tmp_path / "out"), tmp_path)
+    assert {entry.folder.parent.as_posix(): file for entry, file in files.items()} == {
+        visit: tmp_path / "noddi" / visit / "ndi.nii" for visit in visits[:3]
+    }
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cause"),
+    [
+        ("a/ndi.nii", "to both sub-a and sub-b"),
+        ("*/ndi.nii", "to both sub-a and sub-b"),
+        ("{subject}/*di.nii", "both .* match it for sub-a"),
+        ("absent.nii", "matches no file"),
+        ("{patient}.nii", "means nothing"),
+    ],
+)
+def test_a_pattern_never_gives_one_person_anothers_file(tmp_path, pattern, cause):
+    fill(tmp_path, "a/dwi.nii", "b/dwi.nii")
+    fill(tmp_path, "a/ndi.nii", "a/odi.nii", volumes=1)
+    with pytest.raises(InputError, match=cause):
+        files_by_pattern(pattern, find_entries(tmp_path, tmp_path / "out"), tmp_path)
 
 
 def test_names_that_clash_are_told_apart_for_good(tmp_path):

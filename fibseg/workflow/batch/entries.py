@@ -1,0 +1,119 @@
+"""A study's scans, and their names as BIDS derivatives."""
+
+import hashlib
+import os
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fibseg._base.errors import InputError
+from fibseg.io.images import image_stem, is_image
+
+_ENTITIES = re.compile(r"sub-[a-zA-Z0-9+]+(_[a-z]+-[a-zA-Z0-9+]+)*")
+_TELL_NOTHING = ("dwi", "dti", "data", "diffusion", "tracks", "fibers", "tractogram")
+
+
+@dataclass(frozen=True)
+class DicomScan:
+    """What was learnt of a scan while its DICOM study was open.
+
+    ``series`` is None where the study could not be read. ``checksums`` are those of the series
+    that are used, by role. ``identity`` is the patient's name, id and scan date.
+    """
+
+    series: str | None
+    checksums: tuple[tuple[str, str], ...] = ()
+    identity: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A scan or tractogram. ``name`` is its BIDS entities, such as ``sub-01_ses-2_run-1``.
+
+    ``alias`` is the label that a subject with a pseudonym has by their folder's name.
+    """
+
+    name: str
+    source: Path
+    mask: Path | None = None
+    dicom: DicomScan | None = None
+    alias: str = ""
+
+    @property
+    def is_scan(self) -> bool:
+        return self.dicom is not None or is_image(self.source)
+
+    @property
+    def entities(self) -> dict[str, str]:
+        return entities_of(self.name)
+
+    @property
+    def labels(self) -> list[str]:
+        """What the user may call the subject."""
+        return [label for label in (self.entities["sub"], self.alias) if label]
+
+    @property
+    def folder(self) -> Path:
+        """Where its results go, below the output folder."""
+        levels = [f"{key}-{self.entities[key]}" for key in ("sub", "ses") if key in self.entities]
+        return Path(*levels, "dwi")
+
+    def result(self, file: str) -> Path:
+        return self.folder / f"{self.name}_{file}"
+
+
+def name_by_path(path: Path, root: Path) -> str:
+    """Return the entities that a file's name states, or else make them of its path."""
+    stem = image_stem(path) if is_image(path) else re.sub(r"(?i)\.\w+(\.gz)?$", "", path.name)
+    if path.is_dir() and path.suffix.lower() != ".trx":
+        stem = path.name
+    if (match := _ENTITIES.match(stem)) and re.fullmatch(r"(_[a-zA-Z0-9]+)?", stem[match.end() :]):
+        return match[0]
+    parts = [*path.relative_to(root).parts[:-1], stem]
+    telling = [part for part in parts if part.lower() not in _TELL_NOTHING] or parts
+    visits = [part for part in telling[1:] if part.startswith("ses-")][:1]
+    subject = "".join(part.removeprefix("sub-") for part in telling if part not in visits)
+    return "_".join([f"sub-{label_of(subject)}", *(f"ses-{label_of(v[4:])}" for v in visits)])
+
+
+def of_subjects(entries: Sequence[Entry], subjects: Iterable[str]) -> list[Entry]:
+    """Return the entries of these subjects, given with or without ``sub-``; of all, if none."""
+    known = dict.fromkeys(label for entry in entries for label in entry.labels)
+    wanted = set()
+    for subject in map(str, subjects):
+        label = subject.removeprefix("sub-")
+        label = label if label in known else label_of(label)
+        if label not in known:
+            listed = ", ".join(list(known)[:10]) + (" and more" if len(known) > 10 else "")
+            raise InputError(f"the study has no subject {subject!r}; it has {listed}")
+        wanted.add(label)
+    return [entry for entry in entries if not wanted or wanted.intersection(entry.labels)]
+
+
+def told_apart(entries: Sequence[Entry], root: Path) -> list[Entry]:
+    """Extend names that clash by a digest of the path, which no other file can change."""
+    uses = Counter(entry.name.lower() for entry in entries)
+
+    def extended(entry: Entry) -> Entry:
+        # With the content in it, nobody can find a DICOM folder's name by trying names.
+        salt = repr(entry.dicom.checksums[:1]) if entry.dicom else ""
+        path = entry.source.relative_to(root).as_posix()
+        return replace(entry, name=f"{entry.name}_src-{digest_of(salt + path)}")
+
+    return [extended(entry) if uses[entry.name.lower()] > 1 else entry for entry in entries]
+
+
+def entities_of(name: str) -> dict[str, str]:
+    return dict(part.partition("-")[::2] for part in name.split("_") if "-" in part)
+
+
+def label_of(text: str) -> str:
+    """BIDS allows ASCII letters and digits only."""
+    return re.sub(r"[^a-zA-Z0-9]", "", unicodedata.normalize("NFKD", text)) or digest_of(text)
+
+
+def digest_of(text: str, length: int = 6) -> str:
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:length]
