@@ -12,11 +12,11 @@ from qtpy.QtWidgets import QApplication, QDockWidget, QMainWindow, QSizePolicy, 
 
 from fibseg_napari._keys import Keys
 from fibseg_napari._opening import kind_of, open_paths
+from fibseg_napari._parts import STYLE, fill_with
 from fibseg_napari._tasks import later
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.main import MainPanel
 from fibseg_napari.panels.open_page import Welcome
-from fibseg_napari.panels.parts import STYLE, fill_with
 from fibseg_napari.panels.tracking import TrackingPanel
 from fibseg_napari.views import Views
 

@@ -19,7 +19,7 @@ from qtpy.QtWidgets import (
 from fibseg._base.progress import report
 from fibseg.io import dicom
 from fibseg_napari import _dialogs
-from fibseg_napari.panels.parts import STYLE, choice, column, fill, fill_with, text_label, tip
+from fibseg_napari._parts import STYLE, choice, column, fill, fill_with, text_label, tip
 
 SCAN, REVERSE, ANATOMY, LESION = "scan", "reverse", "anatomy", "lesion"
 

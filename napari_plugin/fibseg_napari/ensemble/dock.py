@@ -8,9 +8,9 @@ from qtpy.QtCore import QSize, QTimer
 from qtpy.QtWidgets import QDockWidget, QSizePolicy, QWidget
 
 from fibseg_napari._app import PANEL
+from fibseg_napari._parts import fill_with
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.panel import EnsemblePanel
-from fibseg_napari.panels.parts import fill_with
 
 _docks: dict[Workspace, "EnsembleDock"] = {}
 

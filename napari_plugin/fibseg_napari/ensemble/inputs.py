@@ -16,11 +16,11 @@ from fibseg.ensemble.segmenters import MAX_PIXELS
 from fibseg.io.label_images import LabelImages
 from fibseg.io.partitions import TableFacts, names_truth
 from fibseg.workflow.ensemble_inputs import Problem, load_problem, plane_of, problem_of_columns
+from fibseg_napari._parts import button, choice, fill, fill_with, tip
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import is_ours
 from fibseg_napari.ensemble.forms import Checklist, Form
 from fibseg_napari.ensemble.source import Source, layer_matrix
-from fibseg_napari.panels.parts import button, choice, fill, fill_with, tip
 from fibseg_samples.toys import TOYS, make_toy
 
 Runner = Callable[[str, Callable[[], Any], Callable[[Any], object]], object]

@@ -9,10 +9,10 @@ from qtpy.QtWidgets import QCheckBox, QFileDialog, QListWidget, QWidget
 from fibseg._base.errors import InputError
 from fibseg.data.links import CANNOT, MUST, Link, Links
 from fibseg.io.links import load_links
+from fibseg_napari._parts import button, fill_with, row, text_label
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import Canvas
 from fibseg_napari.ensemble.source import Source
-from fibseg_napari.panels.parts import button, fill_with, row, text_label
 
 
 class LinkEditor(QWidget):

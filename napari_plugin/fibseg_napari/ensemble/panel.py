@@ -21,6 +21,7 @@ from fibseg.data.links import Links
 from fibseg.workflow.ensemble_fibers import FiberProblem
 from fibseg.workflow.ensemble_files import KeptRun, export_runs
 from fibseg.workflow.ensemble_run import CLUSTERS, Run, RunPlan, run_ensemble
+from fibseg_napari._parts import STYLE, Section, button, column, fill_with, row, text_label
 from fibseg_napari._tasks import Task, Tasks
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import Canvas, result_layer
@@ -29,7 +30,6 @@ from fibseg_napari.ensemble.links import LinkEditor
 from fibseg_napari.ensemble.results import Results
 from fibseg_napari.ensemble.settings import ConsensusForm, GenerationForm
 from fibseg_napari.ensemble.source import Source
-from fibseg_napari.panels.parts import STYLE, Section, button, column, fill_with, row, text_label
 
 
 class EnsemblePanel(QWidget):

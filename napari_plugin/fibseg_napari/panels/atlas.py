@@ -9,9 +9,9 @@ from fibseg._base.errors import InputError
 from fibseg.tracts.atlas import files
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
+from fibseg_napari._parts import button, fill_with, row, text_label
 from fibseg_napari._wording import sentence
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.parts import button, fill_with, row, text_label
 
 
 class AtlasBox(QWidget):

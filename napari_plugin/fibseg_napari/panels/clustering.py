@@ -11,8 +11,7 @@ from fibseg.case import Segmentation
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
 from fibseg_napari._editing import edit
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.parts import (
+from fibseg_napari._parts import (
     button,
     choice,
     fill,
@@ -23,6 +22,7 @@ from fibseg_napari.panels.parts import (
     set_quietly,
     tip,
 )
+from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.plots import INK, new_plot
 
 _METHODS = {"average": "Average linkage", "single": "Single linkage", "ensemble": "Ensemble"}

@@ -10,10 +10,7 @@ from qtpy.QtWidgets import QLabel, QSlider, QWidget
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.links import CANNOT, MUST
 from fibseg_napari._editing import edit, reshape
-from fibseg_napari._review import Review
-from fibseg_napari._view_state import Change
-from fibseg_napari._wording import counted, sentence
-from fibseg_napari.panels.parts import (
+from fibseg_napari._parts import (
     button,
     column,
     fill_with,
@@ -24,6 +21,9 @@ from fibseg_napari.panels.parts import (
     tip,
     toggle,
 )
+from fibseg_napari._review import Review
+from fibseg_napari._view_state import Change
+from fibseg_napari._wording import counted, sentence
 from fibseg_napari.panels.regions import RegionsPanel
 from fibseg_napari.panels.track_more import TrackMorePanel
 from fibseg_napari.panels.tracts import confirm

@@ -16,10 +16,10 @@ from fibseg.io.tables import safe_file_name
 from fibseg.workflow.kinds import DICOM, FORMATS
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import run_asking
+from fibseg_napari._parts import button, choice, fill, fill_with, named, narrow, row, tip
 from fibseg_napari._roles import ANATOMY_ROLES, title_of
 from fibseg_napari._saving import Keeper
 from fibseg_napari._wording import counted
-from fibseg_napari.panels.parts import button, choice, fill, fill_with, named, narrow, row, tip
 from fibseg_napari.panels.sending import ask_and_send
 
 _TICKS = {

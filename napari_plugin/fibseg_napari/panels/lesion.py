@@ -10,8 +10,7 @@ from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
 from fibseg.workflow.columns import distance_text, robust_text
 from fibseg_napari._distances import Distances
 from fibseg_napari._editing import edit
-from fibseg_napari._wording import counted, listed
-from fibseg_napari.panels.parts import (
+from fibseg_napari._parts import (
     button,
     choice,
     column,
@@ -25,6 +24,7 @@ from fibseg_napari.panels.parts import (
     text_label,
     toggle,
 )
+from fibseg_napari._wording import counted, listed
 from fibseg_napari.panels.region_rows import RegionList, RegionMaker
 
 _MARK = "lesion distance"

@@ -11,6 +11,7 @@ from fibseg.data.links import CANNOT, MUST
 from fibseg.io.dicom import Identity
 from fibseg_napari._distances import Distances
 from fibseg_napari._keys import Key
+from fibseg_napari._parts import button, column, fill_with, named, row, text_label, tip
 from fibseg_napari._review import Review
 from fibseg_napari._saving import Keeper
 from fibseg_napari._wording import counted
@@ -23,7 +24,6 @@ from fibseg_napari.panels.lesion import LesionPage
 from fibseg_napari.panels.links import LinksPage
 from fibseg_napari.panels.measures import MeasuresPage
 from fibseg_napari.panels.messages import KeysPage, Status, Warnings, WarningsPage
-from fibseg_napari.panels.parts import button, column, fill_with, named, row, text_label, tip
 from fibseg_napari.panels.tract_list import TractList
 from fibseg_napari.panels.tracts import TractsPage
 

@@ -13,9 +13,7 @@ from fibseg.workflow.columns import Column, asymmetry_text, columns_of
 from fibseg.workflow.measuring import measure_case
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
-from fibseg_napari._wording import sentence
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.parts import (
+from fibseg_napari._parts import (
     button,
     choice,
     column,
@@ -26,6 +24,8 @@ from fibseg_napari.panels.parts import (
     text_label,
     tip,
 )
+from fibseg_napari._wording import sentence
+from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.plots import INK, new_plot
 from fibseg_napari.panels.table import Table
 

@@ -7,9 +7,9 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QFormLayout, QLabel, QProgressBar, QSizePolicy, QWidget
 
 from fibseg_napari._keys import Key
+from fibseg_napari._parts import button, fill_with, named, row, text_label, tip
 from fibseg_napari._wording import sentence
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.parts import button, fill_with, named, row, text_label, tip
 
 _QUICK_MS = 300  # a task that ends sooner shows no progress
 _LONGEST = 220  # characters of a message; the page of warnings has the rest

@@ -10,12 +10,7 @@ from fibseg.io.dicom import is_dicom
 from fibseg_napari import _adding, _dialogs, _samples
 from fibseg_napari._asking import start_folder
 from fibseg_napari._opening import open_paths, open_study
-from fibseg_napari._roles import title_of
-from fibseg_napari._series_dialog import ANATOMY
-from fibseg_napari._wording import sentence
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.atlas import AtlasBox
-from fibseg_napari.panels.parts import (
+from fibseg_napari._parts import (
     STYLE,
     button,
     choice,
@@ -29,6 +24,11 @@ from fibseg_napari.panels.parts import (
     tip,
     toggle,
 )
+from fibseg_napari._roles import title_of
+from fibseg_napari._series_dialog import ANATOMY
+from fibseg_napari._wording import sentence
+from fibseg_napari._workspace import Workspace
+from fibseg_napari.panels.atlas import AtlasBox
 from fibseg_napari.panels.tracking import TrackingPanel
 
 

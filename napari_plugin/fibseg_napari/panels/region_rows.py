@@ -22,9 +22,7 @@ from fibseg_napari._asking import start_folder
 from fibseg_napari._editing import edit
 from fibseg_napari._layers import layer_volume
 from fibseg_napari._opening import open_study
-from fibseg_napari._series_dialog import LESION
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.parts import (
+from fibseg_napari._parts import (
     button,
     choice,
     fill_with,
@@ -37,6 +35,8 @@ from fibseg_napari.panels.parts import (
     tip,
     toggle,
 )
+from fibseg_napari._series_dialog import LESION
+from fibseg_napari._workspace import Workspace
 from fibseg_napari.views.painting import Painter
 
 ROLES = {"through": "Through", "not-through": "Not through", "ends-in": "Ends in", "off": "Off"}

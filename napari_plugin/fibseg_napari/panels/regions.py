@@ -13,10 +13,10 @@ from fibseg.case import Bundle, Segmentation
 from fibseg.data.regions import Region
 from fibseg.tracts.selection import SELECTING_ROLES, select
 from fibseg_napari._editing import edit, reshape
+from fibseg_napari._parts import button, choice, column, fill_with, named, row, text_label
 from fibseg_napari._review import Review
 from fibseg_napari._view_state import Change
 from fibseg_napari._wording import counted
-from fibseg_napari.panels.parts import button, choice, column, fill_with, named, row, text_label
 from fibseg_napari.panels.region_rows import ROLES, RegionList, RegionMaker
 
 _RADIUS_MM = 6.0

@@ -10,9 +10,9 @@ from qtpy.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit
 from fibseg.io import dicom
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
+from fibseg_napari._parts import button, row
 from fibseg_napari._wording import counted
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.parts import button, row
 
 
 class SendDialog(QDialog):

@@ -23,9 +23,9 @@ from fibseg.tracts.sides import split_side
 from fibseg.workflow.columns import distance_text, robust_text
 from fibseg_napari._distances import Distances
 from fibseg_napari._editing import edit
+from fibseg_napari._parts import button, fill_with, named, row, swatch, tip
 from fibseg_napari._wording import counted
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.parts import button, fill_with, named, row, swatch, tip
 
 if TYPE_CHECKING:
     from fibseg.tracts.atlas import Finding
@@ -77,7 +77,7 @@ class TractList(QWidget):
         }
         self.tree = self._new_tree()
         fill_with(self, row(self.search, *(named(b, "small") for b in self.presets.values())))
-        self.layout().addWidget(self.tree)
+        self.layout().addWidget(self.tree, 1)
         self.search.textChanged.connect(self._filter)
         self.tree.itemSelectionChanged.connect(self._choose)
         self.tree.itemChanged.connect(self._edited)

@@ -15,11 +15,11 @@ from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import run_asking, start_folder
 from fibseg_napari._editing import edit
+from fibseg_napari._parts import button, fill_with, named, row, text_label, toggle
 from fibseg_napari._roles import title_of
 from fibseg_napari._wording import counted, listed, sentence
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.atlas import AtlasBox
-from fibseg_napari.panels.parts import button, fill_with, named, row, text_label, toggle
 from fibseg_napari.panels.tract_list import TractList
 
 _CHECK_ATLAS = "Lay the atlas's own fibers, as they were aligned, over the slices"

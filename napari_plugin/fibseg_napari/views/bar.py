@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QComboBox, QHBoxLayout, QLabel, QMenu, QPushButton, Q
 
 from fibseg.render.anatomy import PLANES
 from fibseg.render.upright import degrees_of
+from fibseg_napari._parts import button, choice, fill, row
 from fibseg_napari._roles import title_of
-from fibseg_napari.panels.parts import button, choice, fill, row
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.views.view3d import View3D
 

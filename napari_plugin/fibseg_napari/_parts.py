@@ -1,4 +1,4 @@
-"""Small widgets that the panels share."""
+"""Small widgets that the panels, the views and the dialogs share."""
 
 import html
 from collections.abc import Callable, Mapping
