@@ -7,9 +7,9 @@ import numpy as np
 
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
+from fibseg.tracts.palette import LESION_COLOR
 
 BACKGROUND = "#0b0d11"
-LESION_COLOR = "#ff3b6b"
 # Regions are pale cages of wire, so that none is taken for a lesion or for a tract.
 ROLE_COLORS = {
     "through": "#ffffff",

@@ -10,9 +10,10 @@ from scipy import ndimage
 
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
-from fibseg.render.marks import LESION_COLOR, Body, Field, Shape
+from fibseg.render.marks import Body, Field, Shape
 from fibseg.render.strands import ramp
 from fibseg.render.surfaces import grid_around
+from fibseg.tracts.palette import LESION_COLOR
 from fibseg.tracts.voxels import cropped, window
 
 # Lightness falls all the way, so the order also reads without red and green.

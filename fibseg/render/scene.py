@@ -10,7 +10,6 @@ from vtkmodules.vtkRenderingCore import vtkProp, vtkRenderer
 
 from fibseg.data.volume import Volume
 from fibseg.render import _actors
-from fibseg.render.anatomy import window
 from fibseg.render.camera import Camera, side_letters
 from fibseg.render.marks import BACKGROUND, Body, Mark, Path3D
 from fibseg.render.strands import Drawn, Strands
@@ -47,12 +46,7 @@ class Scene:
         self._bodies: dict[str, dict[Body, list[vtkProp]]] = {}
         self._groups: dict[str, list[vtkProp]] = {}
         self._paths: dict[str, list[Path3D]] = {}
-        self._anatomy: tuple[Volume, tuple[float, float]] | None = None
         self._add_orientation()
-
-    def show_fibers(self, strands: Strands | None, rgba: np.ndarray | None = None) -> None:
-        """Draw these strands in these colours, and no others."""
-        self.show_layers([] if strands is None or rgba is None else [Drawn(strands, rgba)])
 
     def show_layers(self, layers: Iterable[Drawn]) -> None:
         """Draw several sets of strands. Only the first can be tubes."""
@@ -66,29 +60,14 @@ class Scene:
         self._replace("fibers", [self._meshes[drawn.strands].actor for drawn in self._drawn])
 
     def show_planes(
-        self,
-        volume: Volume | None,
-        positions: Mapping[int, float],
-        *,
-        shift: float = 0.0,
-        limits: tuple[float, float] | None = None,
+        self, volume: Volume, positions: Mapping[int, float], limits: tuple[float, float]
     ) -> None:
         """Cut the image across axes of `turn` (0 for x), each at a position in millimetres.
 
-        ``shift`` draws each plane that far along its axis from where it was cut, and ``limits``
-        are the values of black and white.
+        ``limits`` are the values of black and white.
         """
-        planes: list[vtkProp] = []
-        if volume is not None and positions:
-            if limits is None:
-                if self._anatomy is None or self._anatomy[0] is not volume:
-                    self._anatomy = volume, window(volume.data)
-                limits = self._anatomy[1]
-            for axis, position in positions.items():
-                plane = _actors.plane_actor(volume, limits, axis, position, self.turn)
-                plane.position = shift * self.turn[axis]
-                planes.append(plane)
-        self._replace("planes", planes)
+        planes = (_actors.plane_actor(volume, limits, *at, self.turn) for at in positions.items())
+        self._replace("planes", list(planes))
 
     def set_visible(self, key: str, visible: bool) -> None:
         """Hide or show the bodies among the marks of a key, and keep them ready."""
@@ -109,9 +88,6 @@ class Scene:
             self.scale = scale
             for key in self._paths:
                 self._show_paths(key)
-
-    def frame(self, points: np.ndarray) -> None:
-        self.camera = self.camera.framing(points, self.size[0] / self.size[1])
 
     def render(self) -> np.ndarray:
         """Return the view as rows of RGB, from the top."""

@@ -1,8 +1,8 @@
 """The fibers that are drawn: a fair sample, thinned to short straight pieces, and their colours."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,13 +14,6 @@ CONFIDENCE_COLORS = {0.0: "#ff3b30", 0.5: "#ffd60a", 1.0: "#2f7fe0"}
 
 _PIECE_MM = 3.5
 _LEAST_PER_BUNDLE = 40
-
-
-class Colored(Protocol):
-    @property
-    def label(self) -> int: ...
-    @property
-    def color(self) -> str: ...
 
 
 def fair_sample(labels: np.ndarray, usable: np.ndarray, count: int = MAX_DRAWN) -> np.ndarray:
@@ -95,12 +88,6 @@ class Drawn(NamedTuple):
 
 def rgb(color: str) -> np.ndarray:
     return np.frombuffer(bytes.fromhex(color[1:7]), np.uint8)
-
-
-def bundle_colors(labels: np.ndarray, bundles: Iterable[Colored]) -> np.ndarray:
-    colors = {bundle.label: bundle.color for bundle in bundles}
-    table = [rgb(colors[label]) for label in range(len(colors))]
-    return np.array([*table, rgb(OUTLIER_COLOR)])[labels]
 
 
 def ramp(values: np.ndarray, colors: Mapping[float, str]) -> np.ndarray:

@@ -13,7 +13,8 @@ import numpy as np
 
 Key = TypeVar("Key")
 
-CLEAR_DIFFERENCE = 9.0  # in hundredths of Oklab; about 2 is just visible
+CLEAR_DIFFERENCE = 8.0  # in hundredths of Oklab; about 2 is just visible
+LESION_COLOR = "#ff3c44"
 
 _GOLDEN = 0.6180339887
 _SHADES = ((0.85, 1.0), (0.62, 0.95), (0.95, 0.78))  # saturation and value
@@ -60,10 +61,11 @@ def distinct_colors(colors: Mapping[Key, str], fixed: Collection[Key] = ()) -> d
     """Return colours that all differ clearly, and that are the given ones wherever possible.
 
     Of two that are too alike, the later gives way to the most similar colour that is free, unless
-    its key is ``fixed``. Equal colours stay equal, as those of a left and a right tract are.
+    its key is ``fixed``. Equal colours stay equal, as those of a left and a right tract are. The
+    colour of lesions counts as taken, so that marking one changes no other.
     """
-    own = list(dict.fromkeys(colors.values()))
-    looks, kept = _looks(own), list({own.index(colors[key]) for key in fixed})
+    own = list(dict.fromkeys([LESION_COLOR, *colors.values()]))
+    looks, kept = _looks(own), list({0, *(own.index(colors[key]) for key in fixed)})
     gaps = _gaps(looks, looks)
     for number in range(len(own)):
         if gaps[number, kept].min(initial=np.inf) >= CLEAR_DIFFERENCE:

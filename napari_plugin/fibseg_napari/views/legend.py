@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from qtpy.QtCore import QRectF
 from qtpy.QtGui import QColor, QLinearGradient, QPainter
 
-from fibseg.render.marks import LESION_COLOR, Body
+from fibseg.render.marks import Body
 from fibseg.render.nearness import DISTANCE_COLORS
 from fibseg.render.strands import CONFIDENCE_COLORS
 from fibseg.tracts.bundles import DOUBTFUL
+from fibseg.tracts.palette import LESION_COLOR
 from fibseg_napari.views.display import Display
 from fibseg_napari.views.drawing import JOINING_COLOR, LEAVING_COLOR, NEAR_MISS_COLOR, Drawing
 from fibseg_napari.views.pane import write

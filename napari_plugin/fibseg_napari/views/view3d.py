@@ -302,7 +302,7 @@ class View3D(Pane):
             self._update_fibers(scene)
         if "planes" in stale and images.backdrop is not None:
             places = {axis: images.turn[axis] @ self.view.cursor for axis in self.view.planes}
-            scene.show_planes(images.backdrop.volume, places, limits=images.limits)
+            scene.show_planes(images.backdrop.volume, places, images.limits)
 
     def _update_fibers(self, scene: Scene) -> None:
         """While a slow scene is turned, a sketch of few fibers stands for it."""
