@@ -18,8 +18,8 @@ from scipy.spatial.transform import Rotation
 
 import fibseg
 from benchmarks._common import data_folder, print_table
+from fibseg.tracts.atlas import SURE_FROM, Atlas, name_tracts
 from fibseg.tracts.mcpd import resample
-from fibseg.tracts.recognition import SURE_FROM, Example, recognise
 
 # hcp842's name, and the parts of hcp1065's names that mean the same tract; {} is the side.
 SHARED = {
@@ -112,8 +112,20 @@ def mirrored(fibers, names):
 def taught(fibers, names):
     """Return the example that a case with these names would give."""
     known = sorted(set(names) - {""})
-    labels = np.array([known.index(name) if name else -1 for name in names])
-    return Example(tuple(known), (), resample(fibers, 20), labels, sides_known=True)
+    return Atlas.of_fibers(fibers, {name: np.flatnonzero(names == name) for name in known})
+
+
+def codes(example):
+    return [tract.code for tract in example.tracts]
+
+
+def recognise(fibers, example):
+    """Return the number of each fiber's tract or -1, and each tract's confidence."""
+    labels, findings = np.full(len(fibers), -1), name_tracts(fibers, example).findings
+    for number, finding in enumerate(findings):
+        if finding.count:
+            labels[finding.members] = number
+    return labels, np.array([finding.confidence for finding in findings])
 
 
 def overlap(found, true):
@@ -126,7 +138,7 @@ def dice(found, truth, names):
 
 
 def names_of(example, labels):
-    return np.array([*example.names, ""], object)[labels]
+    return np.array([*codes(example), ""], object)[labels]
 
 
 def found_names(fibers, example):
@@ -135,7 +147,7 @@ def found_names(fibers, example):
 
 def recobundles(example, fibers, names, thresholds, *, local):
     """Return the fibers that RecoBundles finds, by pruning threshold and name."""
-    rng, model = np.random.default_rng(0), Streamlines(example.curves)
+    rng, model = np.random.default_rng(0), Streamlines(example.curves[:, ::2])
     target = Streamlines(resample(fibers, 20))
     moved = whole_brain_slr(model, target, rm_small_clusters=10, rng=rng, num_threads=1)[0]
     # By default it drops fibers under 50 mm, and numbers the rest anew.
@@ -143,7 +155,7 @@ def recobundles(example, fibers, names, thresholds, *, local):
     found = {threshold: {} for threshold in thresholds}
     for name, threshold in product(names, thresholds):
         _, numbers = peer.recognize(
-            model[example.labels == example.names.index(name)],
+            model[example.labels == codes(example).index(name)],
             model_clust_thr=2,
             reduction_thr=15,
             pruning_thr=threshold,
@@ -157,7 +169,7 @@ def recobundles(example, fibers, names, thresholds, *, local):
 
 def removals(example, fibers, truth, *, singly=False):
     """Yield some bundles' names and the target without them: a fifth at a time, or singly."""
-    names = [name for name in example.names if name in truth]
+    names = [name for name in codes(example) if name in truth]
     parts = len(names) if singly else 5
     for part in range(parts):
         gone = names[part::parts]
@@ -169,7 +181,7 @@ def invented(example, fibers, truth, *, singly=False):
     wrong = {}
     for gone, rest in removals(example, fibers, truth, singly=singly):
         labels, confidence = recognise(rest, example)
-        named = {example.names[number]: confidence[number] for number in set(labels) - {-1}}
+        named = {codes(example)[number]: confidence[number] for number in set(labels) - {-1}}
         wrong |= {name: named[name] for name in gone if name in named}
     return wrong
 
@@ -177,8 +189,8 @@ def invented(example, fibers, truth, *, singly=False):
 def our_figures(example, fibers, truth):
     labels, confidence = recognise(fibers, example)
     found, wrong = names_of(example, labels), invented(example, fibers, truth)
-    scores = dice(found, truth, example.names)
-    sure = dice(np.where(confidence[labels] >= SURE_FROM, found, ""), truth, example.names)
+    scores = dice(found, truth, codes(example))
+    sure = dice(np.where(confidence[labels] >= SURE_FROM, found, ""), truth, codes(example))
     return (
         len(scores),
         f"{scores.mean():.3f}",
@@ -189,7 +201,7 @@ def our_figures(example, fibers, truth):
 
 
 def peer_figures(example, fibers, truth, *, local):
-    names = [name for name in example.names if name in truth]
+    names = [name for name in codes(example) if name in truth]
     found = recobundles(example, fibers, names, (8,) if local else (4, 6, 8, 10), local=local)
     scores = {
         threshold: np.mean([overlap(bundles[name], truth == name) for name in names])
@@ -246,7 +258,7 @@ def between_subjects():
     for known, (fibers, truth) in permutations(five_subjects(), 2):
         example = taught(*known)
         labels, of_each = recognise(fibers, example)
-        scores.extend(dice(names_of(example, labels), truth, example.names))
+        scores.extend(dice(names_of(example, labels), truth, codes(example)))
         confidence.extend(of_each)
         wrong.extend(invented(example, fibers, truth, singly=True))
     doubtful = sum(value < SURE_FROM for value in confidence)

@@ -6,8 +6,8 @@ import numpy as np
 
 import fibseg
 from benchmarks._common import data_folder, print_table
-from benchmarks.recognition import dice, found_names, halves, invented, taught
-from fibseg.tracts.recognition import FOUND_FROM, SURE_FROM, recognise
+from benchmarks.recognition import codes, dice, found_names, halves, invented, recognise, taught
+from fibseg.tracts.atlas import FOUND_FROM, SURE_FROM
 
 
 def named_tracks(folder):
@@ -23,7 +23,7 @@ def main():
     for title, scan in scans.items():
         known, (fibers, truth) = halves(*scan)
         example = taught(*known)
-        scores = dice(found_names(fibers, example), truth, example.names)
+        scores = dice(found_names(fibers, example), truth, codes(example))
         wrong = invented(example, fibers, truth)
         whole, others = taught(*scan), [other[0] for other in scans.values() if other is not scan]
         confidence = np.concatenate([recognise(other, whole)[1] for other in others])

@@ -1,15 +1,14 @@
 """Teach once: finding one case's named bundles in another."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import warn
+from fibseg.case._searching import atlas_of_case
 from fibseg.case._segmentation import Segmentation
 from fibseg.case._warnings import status_warnings
-from fibseg.tracts.bundles import DOUBTFUL, FOUND, MISSING
-from fibseg.tracts.recognition import FOUND_FROM, SURE_FROM, Example, checked_confidence, recognise
+from fibseg.tracts.atlas import FOUND_FROM, Atlas, Finding, checked_confidence, name_tracts
+from fibseg.tracts.bundles import FOUND, MISSING
 
 
 @dataclass(frozen=True)
@@ -26,58 +25,56 @@ class Match:
         return not self.fibers
 
 
-@dataclass(frozen=True)
-class _Recognised:
-    code: str
-    name: str
-    color: str
-    status: str
-    confidence: float
-    reason: str
-    members: np.ndarray
-    fibers: None = None
-    course: None = None
-
-
-def example_of(case: Example | Segmentation | str | os.PathLike[str]) -> Example:
-    if isinstance(case, Example):
+def example_of(case: Atlas | Segmentation | str | os.PathLike[str]) -> Atlas:
+    """Return what a named case, or its file, teaches."""
+    if isinstance(case, Atlas):
         return case
-    loaded = case if isinstance(case, Segmentation) else Segmentation.load(case)
-    named = [bundle for bundle in loaded.bundles if bundle.name]
-    if not named:
-        source = "the example" if case is loaded else f"{case}:"
-        raise InputError(f"{source} has no named bundle; name some in the app, and save it")
-    return Example.of(loaded.fibers, named)
+    if isinstance(case, Segmentation):
+        return atlas_of_case(case, "the example")
+    return atlas_of_case(Segmentation.load(case), f"{case}:")
 
 
 def name_like(
     segmentation: Segmentation,
-    example: Example | Segmentation | str | os.PathLike[str],
+    example: Atlas | Segmentation | str | os.PathLike[str],
     *,
     min_confidence: float = FOUND_FROM,
 ) -> list[Match]:
     """Find the example's named bundles, and make each a locked tract, in one step.
 
-    Links hold, and tracts stay as they are. A bundle below ``min_confidence``, from 0.5 to 1, is
-    missing.
+    Links hold, and the case's tracts stay as they are. A tract below a confidence of 0.85 is
+    doubtful: it is shown and measured, but its name is a candidate until someone confirms it.
+
+    Parameters
+    ----------
+    segmentation
+        The case to name.
+    example
+        A case with named bundles, or its file.
+    min_confidence
+        From 0.5 to 1. A bundle below it is missing. An interrupted one is kept only at 0.5.
+
+    Returns
+    -------
+    list of Match
+        One for each named bundle of the example.
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> from fibseg_samples.tiny import combs
+    >>> example, case = fibseg.Segmentation(combs()), fibseg.Segmentation(combs())
+    >>> example.rename(0, "first")
+    >>> [(match.name, match.status) for match in fibseg.name_like(case, example)]
+    [('first', 'found')]
     """
     min_confidence = checked_confidence(min_confidence)
     example = example_of(example)
     if not (example.sides_known and segmentation.fibers.sides_known):
         which = "this case" if example.sides_known else "the example"
         warn(f"the sides of {which} are unknown, so left and right names may be swapped")
-    labels, confidences = recognise(segmentation.fibers, example)
-    found = []
-    # Rounded first, so that a match whose confidence equals the limit meets it.
-    for number, confidence in enumerate(confidences.round(3).tolist()):
-        name, color, reason = example.names[number], example.colors[number], ""
-        status = FOUND if confidence >= SURE_FROM else DOUBTFUL
-        members = np.flatnonzero((labels == number) & (confidence >= min_confidence))
-        if not len(members):
-            status = MISSING
-        if FOUND_FROM <= confidence < min_confidence:  # not to be taken for a destroyed tract
-            reason = f"perhaps there, but unnamed below confidence {min_confidence:g}"
-        found.append(_Recognised(name, name, color, status, confidence, reason, members))
+    search = name_tracts(segmentation.fibers, example)
+    found = [_at_least(min_confidence, finding) for finding in search.findings]
     segmentation._add_found(found, "Name bundles like the example", lock=True)
     for message in status_warnings(segmentation.tracts):
         warn(message)
@@ -88,3 +85,11 @@ def name_like(
         )
         for one in found
     ]
+
+
+def _at_least(limit: float, finding: Finding) -> Finding:
+    if finding.status == MISSING or max(finding.confidence, FOUND_FROM) >= limit:
+        return finding
+    # Said so, lest a refused tract be taken for a destroyed one.
+    reason = f"perhaps there, but unnamed below confidence {limit:g}"
+    return replace(finding, status=MISSING, reason=reason, members=None)

@@ -120,17 +120,27 @@ def atlas_from(
 
     if isinstance(atlas, Atlas):
         return atlas
-    source = "the example"
-    if atlas is None or isinstance(atlas, str | os.PathLike):
-        if (path := atlas_path(atlas)) is None:
-            raise InputError(NO_ATLAS)
-        if path.suffix.lower() != SUFFIX:
-            return Atlas.load(path)
-        atlas, source = load(path), f"{path}:"
-    if not (named := [bundle for bundle in atlas.bundles if bundle.name]):
+    if not (atlas is None or isinstance(atlas, str | os.PathLike)):
+        return atlas_of_case(atlas, "the example")
+    if (path := atlas_path(atlas)) is None:
+        raise InputError(NO_ATLAS)
+    if path.suffix.lower() == SUFFIX:
+        return atlas_of_case(load(path), f"{path}:")
+    return Atlas.load(path)
+
+
+def atlas_of_case(case: Steps, source: str) -> "Atlas":
+    """Return the case's named bundles as an atlas. A doubtful tract has no name yet to teach."""
+    from fibseg.tracts.atlas import Atlas
+
+    if not (named := [bundle for bundle in case.bundles if bundle.name]):
         raise InputError(f"{source} has no named bundle; name some in the app, and save it")
-    members = {bundle.name: bundle.fibers for bundle in named}
-    return Atlas.of_fibers(atlas.fibers, members, {bundle.name: bundle.color for bundle in named})
+    return Atlas.of_fibers(
+        case.fibers,
+        {bundle.name: bundle.fibers for bundle in named},
+        {bundle.name: bundle.color for bundle in named},
+        codes={tract.name: tract.code for tract in case.tracts},
+    )
 
 
 def listed_codes(only: str | Iterable[str] | None) -> list[str] | None:

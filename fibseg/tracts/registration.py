@@ -43,13 +43,6 @@ class Alignment:
         return fibers
 
 
-def align(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """Return the moving fibers, moved onto the fixed ones. They are never mirrored."""
-    return warp_between(moving, fixed, affine_between(landmarks(moving), landmarks(fixed))).apply(
-        moving
-    )
-
-
 def warp_between(
     moving: np.ndarray,
     fixed: np.ndarray,

@@ -1,11 +1,20 @@
 import numpy as np
 import pytest
 
-from benchmarks.recognition import dice, five_subjects, found_names, halves, load_atlas, taught
+from benchmarks.recognition import (
+    codes,
+    dice,
+    five_subjects,
+    found_names,
+    halves,
+    load_atlas,
+    taught,
+)
 from fibseg import Fibers, FibsegWarning, InputError, Segmentation, name_like
 from fibseg.case import example_of
-from fibseg.tracts import recognition
-from fibseg.tracts.recognition import Example, recognise
+from fibseg.tracts.atlas import Atlas, name_tracts
+from fibseg.tracts.atlas.recognition import recognise
+from fibseg.tracts.mcpd import resample
 from fibseg_samples.phantom import true_fibers
 
 
@@ -31,7 +40,7 @@ def phantom():
 
 def test_a_moved_scaled_and_noisy_half_of_an_atlas(atlas):
     example, fibers, truth = atlas
-    assert dice(found_names(fibers, example), truth, example.names).mean() >= 0.9
+    assert dice(found_names(fibers, example), truth, codes(example)).mean() >= 0.9
 
 
 @pytest.mark.filterwarnings("ignore:only")
@@ -47,16 +56,17 @@ def test_an_absent_hemisphere_is_missing_and_the_other_keeps_its_side(atlas):
 def test_one_real_subject_teaches_another():
     known, (fibers, truth), *_ = five_subjects()
     example = taught(*known)
-    assert dice(found_names(fibers, example), truth, example.names).min() >= 0.9
-    for absent in example.names:
+    assert dice(found_names(fibers, example), truth, codes(example)).min() >= 0.9
+    for absent in codes(example):
         found = found_names(fibers.take(truth != absent), example)
-        assert set(found) - {""} == set(example.names) - {absent}
+        assert set(found) - {""} == set(codes(example)) - {absent}
 
 
-def test_fibers_read_as_ras_that_were_lps_get_no_names(atlas):
+@pytest.mark.parametrize("signs", [(-1, -1, 1), (1, -1, 1), (1, 1, -1)])
+def test_a_brain_that_is_back_to_front_or_upside_down_gets_no_names(atlas, signs):
     example, fibers, _ = atlas
     with pytest.warns(FibsegWarning, match="face opposite ways"):
-        assert set(found_names(Fibers(line * [-1, -1, 1] for line in fibers), example)) == {""}
+        assert set(found_names(Fibers(line * signs for line in fibers), example)) == {""}
 
 
 def test_unrelated_curves_get_no_names(atlas):
@@ -157,28 +167,46 @@ def sheet(xs):
     return np.array([[(x, 40 * np.cos(a), 40 * np.sin(a)) for a in angles] for x in xs], np.float32)
 
 
-def confidence_in_place(monkeypatch, curves, labels, target):
-    monkeypatch.setattr(recognition, "align", lambda moving, fixed: moving)
-    monkeypatch.setattr(recognition, "faces_backward", lambda moving, fixed: False)
-    example = Example(("tract",), (), curves, np.array(labels), sides_known=True)
-    return recognise(Fibers(target), example)[1][0]
+def confidence_in_place(curves, labels, target):
+    return recognise(resample(Fibers(target), 20), curves, np.array(labels), 1)[1][0]
 
 
-def test_a_neighbour_that_has_shifted_does_not_pass_for_an_absent_bundle(monkeypatch):
+def test_a_neighbour_that_has_shifted_does_not_pass_for_an_absent_bundle():
     others, tract, neighbour = np.arange(30, 200, 20), [0, 0.1, 0.2], np.array([2.2, 2.3, 2.4])
     curves = sheet([*tract, *neighbour, *others])
     labels = [0] * 3 + [-1] * (len(curves) - 3)
     # Everything is 4 mm off, so a fiber at -5.5 is not too far, were it not for the neighbour.
     target = sheet([-5.5, -5.6, -5.7, *(others + 4)])
-    assert confidence_in_place(monkeypatch, curves, labels, target) < 0.4
+    assert confidence_in_place(curves, labels, target) < 0.4
     alone = np.delete(np.arange(len(curves)), [3, 4, 5])
-    assert confidence_in_place(monkeypatch, curves[alone], np.take(labels, alone), target) > 0.7
+    assert confidence_in_place(curves[alone], np.take(labels, alone), target) > 0.7
 
 
 @pytest.mark.parametrize(("beyond", "found"), [(10, True), (20, False)])
-def test_fibers_that_go_on_elsewhere_do_not_pass_for_a_bundle(monkeypatch, beyond, found):
+def test_fibers_that_go_on_elsewhere_do_not_pass_for_a_bundle(beyond, found):
     tract, others, shifted = map(sheet, ([0, 0.1, 0.2], range(30, 200, 20), range(34, 200, 20)))
     longer = [np.vstack([line, line[-1] + [0, 0, -beyond]]) for line in tract]
     curves, labels = np.vstack([tract, others]), [0] * 3 + [-1] * len(others)
-    confidence = confidence_in_place(monkeypatch, curves, labels, [*longer, *shifted])
+    confidence = confidence_in_place(curves, labels, [*longer, *shifted])
     assert (confidence >= 0.5) == found
+
+
+def test_an_example_is_sure_of_itself_even_where_its_tracts_mingle():
+    mingled = sheet(np.arange(40) / 2)
+    fibers = Fibers([*mingled, *sheet(range(40, 200, 20))])
+    example = Atlas.of_fibers(fibers, {"even": range(0, 40, 2), "odd": range(1, 40, 2)})
+    for first, finding in enumerate(name_tracts(fibers, example).findings):
+        assert (finding.status, finding.members.tolist()) == ("found", list(range(first, 40, 2)))
+
+
+def test_a_tract_that_is_cut_in_a_tractogram_is_interrupted_with_both_parts():
+    fibers, name = true_fibers(), "Corticospinal tract left"
+    own = fibers.groups[name][::5]
+    parts = [fibers[n][side * fibers[n][:, 2] > 25 * (side < 0)] for n in own for side in (1, -1)]
+    rest = fibers.take(np.setdiff1d(np.arange(0, len(fibers), 5), own))
+    example = Atlas.of_fibers(fibers, fibers.groups)
+    findings = {f.code: f for f in name_tracts(Fibers([*parts, *rest]), example).findings}
+    cut = findings.pop(name)
+    assert cut.status == "interrupted"
+    assert cut.members.tolist() == list(range(len(parts)))
+    assert {finding.status for finding in findings.values()} == {"found"}

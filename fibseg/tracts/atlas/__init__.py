@@ -1,19 +1,6 @@
 """A patient's named tracts: the atlas, and finding its tracts in a scan or a tractogram."""
 
-from fibseg.tracts.atlas.catalogue import Tract
-from fibseg.tracts.atlas.findings import FOUND_FROM, SURE_FROM, Finding, Search
-from fibseg.tracts.atlas.model import Atlas, find_atlas
-from fibseg.tracts.atlas.recognition import name_tracts
-from fibseg.tracts.atlas.search import find_tracts
+import lazy_loader
 
-__all__ = [
-    "FOUND_FROM",
-    "SURE_FROM",
-    "Atlas",
-    "Finding",
-    "Search",
-    "Tract",
-    "find_atlas",
-    "find_tracts",
-    "name_tracts",
-]
+# Lazily, as only the search in a scan needs dipy's trackers, which are slow to import.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

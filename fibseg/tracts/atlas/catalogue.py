@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Tract:
+class AtlasTract:
     """A tract of an atlas. ``code`` is short and fixed, and ``name`` is for people."""
 
     code: str
@@ -72,7 +72,7 @@ _ROWS = (
 _SIDES = (("_L", " left", "L"), ("_R", " right", "R"))
 
 SOURCES = {
-    Tract(code + suffix, name + word, color): tuple(sources.replace("{}", letter).split())
+    AtlasTract(code + suffix, name + word, color): tuple(sources.replace("{}", letter).split())
     for code, name, color, sources in _ROWS
     for suffix, word, letter in (_SIDES if "{}" in sources else [("", "", "")])
 }

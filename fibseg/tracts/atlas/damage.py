@@ -1,11 +1,15 @@
 """Where a brain holds no fibers although it should: masses, and gaps in a tract's course."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from scipy import ndimage
 
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
-from fibseg.diffusion.orientations import Orientations
+
+if TYPE_CHECKING:
+    from fibseg.diffusion.orientations import Orientations
 
 CUTOFF = 0.08  # of the amplitude of parallel fibers; below it the signal supports no direction
 
@@ -37,7 +41,7 @@ def masses_of(lesion: Volume) -> list[Sphere]:
     ]
 
 
-def hollows(orientations: Orientations) -> list[Sphere]:
+def hollows(orientations: "Orientations") -> list[Sphere]:
     """Return the largest balls of brain without orientations: masses, or wide ventricles."""
     grid = orientations.image.grid
     empty = orientations.brain.data & (orientations.peak.data < 2 * CUTOFF)

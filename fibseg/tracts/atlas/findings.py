@@ -1,19 +1,19 @@
 """What a search says about each tract."""
 
 from dataclasses import dataclass
-from typing import Literal
+from numbers import Real
 
 import numpy as np
 
+from fibseg._base.errors import InputError
 from fibseg.data.fibers import Fibers
-from fibseg.tracts.atlas.catalogue import Tract
+from fibseg.tracts.atlas.catalogue import AtlasTract
+from fibseg.tracts.bundles import DOUBTFUL, FOUND, MISSING
 
 FOUND_FROM = 0.5  # the confidence below which a tract is not there whole
 SURE_FROM = 0.85  # below this a neighbouring tract can pass for it, so a person is asked to look
 
 OUT_OF_VIEW = "It lies outside the field of view."
-
-Status = Literal["found", "doubtful", "interrupted", "missing"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class Finding:
     code: str
     name: str
     color: str
-    status: Status
+    status: str
     confidence: float
     reason: str = ""
     fibers: Fibers | None = None
@@ -35,8 +35,14 @@ class Finding:
     course: np.ndarray | None = None
 
     @classmethod
-    def missing(cls, tract: Tract, reason: str, confidence: float = 0.0) -> "Finding":
-        return cls(tract.code, tract.name, tract.color, "missing", confidence, reason)
+    def missing(
+        cls,
+        tract: AtlasTract,
+        reason: str,
+        course: np.ndarray | None = None,
+        confidence: float = 0.0,
+    ) -> "Finding":
+        return cls(tract.code, tract.name, tract.color, MISSING, confidence, reason, course=course)
 
     @property
     def count(self) -> int:
@@ -58,7 +64,13 @@ class Search:
     refusal: str = ""
 
 
-def status_of(confidence: float) -> Status:
+def checked_confidence(limit: float) -> float:
+    if isinstance(limit, bool) or not (isinstance(limit, Real) and FOUND_FROM <= limit <= 1):
+        raise InputError(f"min_confidence is a number from {FOUND_FROM} to 1, not {limit!r}")
+    return float(limit)
+
+
+def status_of(confidence: float) -> str:
     if confidence < FOUND_FROM:
-        return "missing"
-    return "found" if confidence >= SURE_FROM else "doubtful"
+        return MISSING
+    return FOUND if confidence >= SURE_FROM else DOUBTFUL

@@ -69,7 +69,7 @@ class GuidedTracker:
     """Tracks the tracts of a placed atlas through one scan. Threads can share it."""
 
     def __init__(self, orientations: Orientations, placement: Placement) -> None:
-        self.placement, self._peak = placement, orientations.peak
+        self.orientations, self.placement, self._peak = orientations, placement, orientations.peak
         self._propagator = Propagator(
             orientations, step=_STEP_MM, angle=45, cutoff=CUTOFF, max_length=300, probabilistic=True
         )

@@ -15,7 +15,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.io.atomic import PathLike
 from fibseg.io.tractograms import load_fibers, stem_of
 from fibseg.tracts.atlas import catalogue, files
-from fibseg.tracts.atlas.catalogue import Tract
+from fibseg.tracts.atlas.catalogue import AtlasTract
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.registration import some
 from fibseg.tracts.sides import named_pairs
@@ -34,7 +34,7 @@ class Atlas:
     the main one being 0. All curves of a tract run the same way.
     """
 
-    tracts: tuple[Tract, ...]
+    tracts: tuple[AtlasTract, ...]
     curves: np.ndarray
     labels: np.ndarray
     branches: np.ndarray
@@ -65,13 +65,17 @@ class Atlas:
         members: Mapping[str, ArrayLike],
         colors: Mapping[str, str] | None = None,
         *,
+        codes: Mapping[str, str] | None = None,
         credit: str = "",
     ) -> "Atlas":
-        """Make an atlas of the fibers' numbers by name. Each name is its tract's code too."""
+        """Make an atlas of the fibers' numbers by name. A name without a code is its own."""
         known = {key: t.color for t in catalogue.SOURCES for key in (t.code, t.name)}
         known |= colors or {}
+        codes = codes or {}
         tracts = {
-            Tract(name, name, known.get(name) or _color(number)): [np.asarray(numbers, int)]
+            AtlasTract(codes.get(name) or name, name, known.get(name) or _color(number)): [
+                np.asarray(numbers, int)
+            ]
             for number, (name, numbers) in enumerate(members.items())
         }
         return cls._sampled(fibers, tracts, credit, {})
@@ -80,7 +84,7 @@ class Atlas:
     def _sampled(
         cls,
         fibers: Fibers,
-        members: Mapping[Tract, list[np.ndarray]],
+        members: Mapping[AtlasTract, list[np.ndarray]],
         credit: str,
         fans: Mapping[str, str],
     ) -> "Atlas":

@@ -16,7 +16,14 @@ from fibseg.tracts.atlas.findings import Finding, Search
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.mcpd import as_fibers, resample
 from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import affine_between, faces_backward, landmarks, some, warp_between
+from fibseg.tracts.registration import (
+    affine_between,
+    faces_backward,
+    landmarks,
+    some,
+    transformed,
+    warp_between,
+)
 
 COMPARED_POINTS = 20
 FAR_MM = 10.0  # no fiber farther than this is a counterpart
@@ -74,15 +81,14 @@ def place(
     moving = np.ascontiguousarray(atlas.curves[:, ::2])
     marks, own_marks = landmarks(moving), landmarks(curves)
     matrix = affine_between(marks, own_marks)
-    alignment = warp_between(moving, curves, matrix, lesion, masses, fine=fine)
-    placed = alignment.apply(atlas.curves)
-    taught = np.ascontiguousarray(placed[:, ::2])
     turn = np.degrees(Rotation.from_matrix(polar(matrix[:3, :3])[0]).magnitude())
-    if turn > _MOST_TURN_DEGREES or faces_backward(alignment.apply(marks), own_marks):
+    if turn > _MOST_TURN_DEGREES or faces_backward(transformed(marks, matrix), own_marks):
         raise UnlikeAtlas(
             "this brain and the atlas or example face opposite ways, so its sides may be swapped; "
             "check the scan's header, or open the fibers again with the other --space"
         )
+    placed = warp_between(moving, curves, matrix, lesion, masses, fine=fine).apply(atlas.curves)
+    taught = np.ascontiguousarray(placed[:, ::2])
     forth, back = (
         nearest(a[some(len(a), 4000)], b, 1)[1] for a, b in ((curves, taught), (taught, curves))
     )

@@ -11,6 +11,7 @@ from fibseg.tracts.atlas.damage import gaps_in
 from fibseg.tracts.atlas.findings import FOUND_FROM, OUT_OF_VIEW, Finding, Search, status_of
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.atlas.placement import COMPARED_POINTS, FAR_MM, UnlikeAtlas, place, refused
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
 from fibseg.tracts.mcpd import distance_matrix, resample
 from fibseg.tracts.neighbours import nearest
 from fibseg.tracts.registration import some, typical_gap
@@ -51,21 +52,21 @@ def name_tracts(
         status = status_of(confidence)
         if number in parts:
             finding = Finding(
-                *(tract.code, tract.name, tract.color, "interrupted", confidence),
+                *(tract.code, tract.name, tract.color, INTERRUPTED, confidence),
                 reason="It stops at a place without fibers; what remains on either side is shown.",
                 members=usable[parts[number]],
                 course=placement.course(number),
             )
-        elif status == "missing":
+        elif status == MISSING:
             own = taught[atlas.labels == number].reshape(-1, 3)
             beyond = fibers.grid and len(own) and fibers.grid.contains(own).mean() < 0.75
             reason = OUT_OF_VIEW if beyond else "Too few fibers run its whole course."
-            finding = Finding.missing(tract, reason, confidence)
+            finding = Finding.missing(tract, reason, placement.course(number), confidence)
         else:
             reason = "Its fibers match only in part, and may be a neighbouring tract's."
             finding = Finding(
                 *(tract.code, tract.name, tract.color, status, confidence),
-                reason=reason if status == "doubtful" else "",
+                reason=reason if status == DOUBTFUL else "",
                 members=members,
                 course=placement.course(number),
             )

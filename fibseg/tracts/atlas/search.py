@@ -13,25 +13,36 @@ from fibseg.diffusion.orientations import Orientations
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tracker import track_orientations
 from fibseg.tracts.atlas.cleaning import tidied
-from fibseg.tracts.atlas.damage import hollows
+from fibseg.tracts.atlas.damage import CUTOFF, hollows
 from fibseg.tracts.atlas.findings import (
     FOUND_FROM,
     OUT_OF_VIEW,
     SURE_FROM,
     Finding,
     Search,
-    Status,
     status_of,
 )
 from fibseg.tracts.atlas.guided import GuidedTracker
 from fibseg.tracts.atlas.model import Atlas
-from fibseg.tracts.atlas.placement import COMPARED_POINTS, Placement, UnlikeAtlas, place, refused
+from fibseg.tracts.atlas.placement import (
+    COMPARED_POINTS,
+    Placement,
+    UnlikeAtlas,
+    place,
+    refused,
+    too_unlike,
+)
+from fibseg.tracts.bundles import INTERRUPTED
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.neighbours import nearest
+from fibseg.tracts.registration import some, transformed
 
 _FEWEST = 20  # fibers that show a tract, or a part of one
 _PLENTY = 100
 _USUAL_YIELD = 0.03  # whole fibers a seed; a tract that gives fewer is weak
+# Directions that have nothing to do with the signal agree with it to about 0.2.
+_CHANCE_AGREEMENT, _TRACT_AGREEMENT, _BRAIN_AGREEMENT = 0.25, 0.33, 0.42
+_LEAST_FILLED = 0.6
 _DAMAGED = 0.2  # with this share of its course blocked, a tract is no longer beyond doubt
 _CUT = 0.5
 _JUST_DOUBTFUL = SURE_FROM - 0.01
@@ -73,7 +84,28 @@ def find_tracts(
 def place_on_scan(atlas: Atlas, orientations: Orientations, lesion: Volume | None) -> Placement:
     """Align the atlas to fibers tracked for that purpose, whatever the user's settings are."""
     fibers = track_orientations(orientations, TrackingSettings(min_length=30))
-    return place(atlas, resample(fibers, COMPARED_POINTS), lesion, hollows(orientations), fine=True)
+    curves = resample(fibers, COMPARED_POINTS)
+    placement = place(atlas, curves, lesion, hollows(orientations), fine=True)
+    # Judged before the warp, which can bend the atlas onto almost anything.
+    filled, agreement = _fit(orientations, transformed(atlas.curves, placement.matrix))
+    if filled < _LEAST_FILLED or agreement < _BRAIN_AGREEMENT:
+        raise UnlikeAtlas(too_unlike(atlas))
+    return placement
+
+
+def _fit(orientations: Orientations, curves: np.ndarray) -> tuple[float, float]:
+    """Return the share of the curves' points that have orientations, and how well these agree.
+
+    The agreement is the amplitude along the curves, against the highest in the same places.
+    """
+    curves = curves[some(len(curves), 1000)]
+    points, directions = curves.reshape(-1, 3), np.gradient(curves, axis=1).reshape(-1, 3)
+    peaks = orientations.peak.sample(points)
+    filled = peaks > CUTOFF
+    if not filled.any():
+        return 0.0, 0.0
+    along = orientations.amplitudes(points[filled], directions[filled]).sum()
+    return filled.sum() / (orientations.brain.sample(points) > 0).sum(), along / peaks[filled].sum()
 
 
 def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
@@ -85,7 +117,7 @@ def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
     curves, branches = tracker.placement.curves[own], atlas.branches[own]
     seen = tracker.in_view(curves).mean()
     if seen < 0.5:
-        return Finding.missing(tract, OUT_OF_VIEW)
+        return Finding.missing(tract, OUT_OF_VIEW, course)
     guides = [curves[branches == branch] for branch in np.unique(branches)]
     if fan := atlas.fans.get(tract.code):
         guides.append(_between(*guides))
@@ -98,30 +130,35 @@ def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
     strength = min(1, len(whole) / _PLENTY, max(b.success for b in tracked) / _USUAL_YIELD)
     damage = max(branch.blocked for branch in tracked)
 
-    def finding(status: Status, confidence: float, reason: str, parts: list[Fibers]) -> Finding:
+    def finding(status: str, confidence: float, reason: str, parts: list[Fibers]) -> Finding:
         return Finding(
             *(tract.code, tract.name, tract.color, status, round(float(confidence), 3), reason),
             fibers=tidied(Fibers.joined([whole, *parts]), course),
             course=course,
         )
 
+    agreement = _fit(tracker.orientations, guides[0])[1]
+    if agreement < _CHANCE_AGREEMENT and strength < 1 and damage < _DAMAGED:
+        return Finding.missing(tract, "The fibers at its place run in other directions.", course)
     cut = tracked[0].blocked >= _CUT and tracked[0].success < _USUAL_YIELD
     if cut or len(whole) < _FEWEST:
         parts = [part for branch in tracked for part in branch.parts() if len(part) >= _FEWEST]
         if not (parts if damage >= _DAMAGED else len(parts) > 1):
-            return Finding.missing(tract, "The signal supports no fibers along its course.")
+            return Finding.missing(tract, "The signal supports no fibers along its course.", course)
         reason = (
             "It stops at tissue where the signal shows no fibers; what remains is shown."
             if damage >= _DAMAGED
             else "It could not be followed from end to end; the parts that could are shown."
         )
-        return finding("interrupted", min(coverage, strength, FOUND_FROM - 0.01), reason, parts)
+        return finding(INTERRUPTED, min(coverage, strength, FOUND_FROM - 0.01), reason, parts)
 
     doubts = [
         (coverage, "Only a part of its usual breadth was found."),
         (FOUND_FROM + (1 - FOUND_FROM) * strength, "It is weak: few seeds gave a whole fiber."),
         (seen, f"About {1 - seen:.0%} of it lies outside the field of view."),
     ]
+    if agreement < _TRACT_AGREEMENT:
+        doubts.append((_JUST_DOUBTFUL, "Most fibers at its place run in other directions."))
     if fan and sum(len(branch.whole) for branch in tracked[1:]) < _FEWEST:
         doubts.append((_JUST_DOUBTFUL, f"The signal does not show {fan}."))
     if damage >= _DAMAGED:

@@ -1,0 +1,138 @@
+"""Finding tracts in the phantom's scan, whole and damaged."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fibseg import Fibers, FibsegWarning, Volume
+from fibseg.diffusion.orientations import Orientations, fit_orientations
+from fibseg.diffusion.tensors import fit_tensors
+from fibseg.tracts.atlas import Atlas, find_tracts
+from fibseg.tracts.atlas.cleaning import without_strays
+from fibseg.tracts.atlas.damage import masses_of
+from fibseg.tracts.atlas.guided import GuidedTracker
+from fibseg.tracts.atlas.search import find_tract, place_on_scan
+from fibseg.tracts.mcpd import resample
+from fibseg.tracts.registration import warp_between
+from fibseg_samples.phantom import phantom_atlas
+from tests.scans import fitted, phantom
+
+CST, ARCUATE = "Corticospinal tract left", "Arcuate fasciculus left"
+
+
+@pytest.fixture(scope="module")
+def orientations():
+    return fit_orientations(*fitted())
+
+
+@pytest.fixture(scope="module")
+def placement(orientations):
+    return place_on_scan(phantom_atlas(), orientations, None)
+
+
+def find(orientations, placement, name, seed=0):
+    (number,) = placement.atlas.chosen([name])
+    return find_tract(GuidedTracker(orientations, placement), number, seed)
+
+
+def places_of(volume):
+    return volume.grid.to_world(np.moveaxis(np.indices(volume.grid.shape), 0, -1))
+
+
+def test_the_phantom_s_tracts_are_found_whole_also_where_they_cross(orientations):
+    told, truth = [], phantom().fibers
+    search = find_tracts(orientations, phantom_atlas(), on_found=told.append)
+    assert told == list(search.findings)
+    assert [(f.name, f.status) for f in told] == [(name, "found") for name in truth.groups]
+    for number, (finding, members) in enumerate(zip(told, truth.groups.values(), strict=True)):
+        assert (phantom().bundles_of(finding.fibers) == number).mean() > 0.95
+        length = np.median(truth.lengths[members])
+        assert np.median(finding.fibers.lengths) == pytest.approx(length, rel=0.15)
+        start = np.linalg.norm(finding.fibers[0][[0, -1]] - finding.course[0], axis=1)
+        assert start[0] < start[1]
+    np.testing.assert_allclose(search.to_atlas[:3, :3], np.eye(3), atol=0.08)
+    assert list(search.aligned.groups) == list(truth.groups)
+
+
+def test_the_seed_decides_a_tract(orientations, placement):
+    first, again, other = (find(orientations, placement, ARCUATE, s).fibers for s in (0, 0, 1))
+    np.testing.assert_array_equal(first.points, again.points)
+    assert not np.array_equal(first[0], other[0])
+
+
+def test_a_tract_that_only_the_atlas_has_is_missing(orientations, placement):
+    curves, own = placement.curves.copy(), placement.atlas.chosen([ARCUATE])[0]
+    curves[placement.atlas.labels == own] *= np.float32([-1, 1, 1])
+    finding = find(orientations, replace(placement, curves=curves), ARCUATE)
+    assert (finding.status, finding.count) == ("missing", 0)
+
+
+def test_a_tract_that_noise_has_cut_is_interrupted_and_shows_both_parts(placement):
+    scan, mask, _ = fitted()
+    centre, data = np.array([-16, -11, -16]), scan.image.data.copy()
+    ball = np.linalg.norm(places_of(mask) - centre, axis=-1) < 14
+    data[ball, 1:] = np.random.default_rng(0).permuted(data[ball, 1:], axis=1)
+    scan = replace(scan, image=Volume(data, scan.image.affine))
+    finding = find(fit_orientations(scan, mask, fit_tensors(scan, mask)), placement, CST)
+    assert finding.status == "interrupted"
+    assert "signal shows no fibers" in finding.reason
+    assert np.linalg.norm(finding.fibers.points - centre, axis=1).min() > 7
+    heights = np.array([line[:, 2].mean() for line in finding.fibers])
+    assert min((heights > 0).sum(), (heights < -30).sum()) > 50
+
+
+def test_a_tract_that_is_cut_in_part_is_doubtful_and_reaches_the_damage(orientations, placement):
+    centre, data = np.array([-30, 3, 28]), orientations.image.data.copy()
+    data[np.linalg.norm(places_of(orientations.image) - centre, axis=-1) < 13, 1:] = 0
+    data[np.linalg.norm(places_of(orientations.image) - centre, axis=-1) < 13, 0] = 1e-4
+    finding = find(Orientations(Volume(data, orientations.image.affine)), placement, CST)
+    assert (finding.status, "may be cut" in finding.reason) == ("doubtful", True)
+    tips = np.array([line[end] for line in finding.fibers for end in (0, -1)])
+    assert (np.linalg.norm(tips - centre, axis=1) < 15).sum() > 20
+
+
+@pytest.mark.parametrize(("lowest", "status"), [(-30, "doubtful"), (10, "missing")])
+def test_a_tract_beyond_the_field_of_view_says_so(orientations, placement, lowest, status):
+    seen = places_of(orientations.image)[..., 2:] > lowest
+    cropped = Orientations(Volume(orientations.image.data * seen, orientations.image.affine))
+    finding = find(cropped, placement, CST)
+    assert (finding.status, "outside the field of view" in finding.reason) == (status, True)
+
+
+def test_a_phantom_is_no_human_brain(data, orientations):
+    atlas = Atlas.load(data / "atlas" / "ICBM152_adult.tt.gz")
+    with pytest.warns(FibsegWarning, match="adult human brain"):
+        search = find_tracts(orientations, atlas)
+    assert {(f.status, f.reason) for f in search.findings} == {("missing", search.refusal)}
+
+
+def test_a_scan_without_orientations_gets_no_names():
+    empty = Orientations(Volume(np.zeros((5, 5, 5, 28), "f4"), np.eye(4)))
+    with pytest.warns(FibsegWarning, match="no fibers"):
+        assert not any(finding.count for finding in find_tracts(empty, phantom_atlas()).findings)
+
+
+def test_a_lesion_mask_lets_the_atlas_follow_what_the_mass_has_pushed():
+    before = resample(phantom().fibers.take(np.arange(0, 3900, 6)), 20)
+    centre = np.array([-33.0, -9, 6])
+    radius = np.linalg.norm(before - centre, axis=2, keepdims=True)
+    after = (centre + (before - centre) * np.cbrt(1 + (18 / radius) ** 3)).astype("f4")
+    lesion = Volume(
+        np.linalg.norm(places_of(phantom().labels) - centre, axis=-1) < 18, phantom().labels.affine
+    )
+
+    def error(*told):
+        moved = warp_between(before, after, np.eye(4), *told).apply(before)
+        return np.linalg.norm(moved - after, axis=2)[radius[..., 0] < 15].mean()
+
+    assert error(lesion, masses_of(lesion)) < 0.75 * error()
+
+
+def test_strays_are_dropped_and_lone_ends_trimmed():
+    straight = np.c_[np.ones((60, 2)), np.arange(60)]
+    detour, flick = straight.copy(), straight.copy()
+    detour[20:40, 0] += 10
+    flick[-6:, 0] += 10
+    kept = without_strays(Fibers([*[straight] * 5, detour, flick]))
+    assert kept.counts.tolist() == [60] * 5 + [54]
