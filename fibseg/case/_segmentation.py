@@ -75,6 +75,7 @@ class Segmentation(Searching):
     [10, 8, 6]
     """
 
+    name: str
     _warnings: list[str]
     _current_warnings: list[str]
 
@@ -258,7 +259,7 @@ class Segmentation(Searching):
     def _start(self, history: History, images: ImageStore) -> None:
         self._history, self._state, self._images = history, history.state, images
         images.sides_known = self.fibers.sides_known
-        self.name: str = ""
+        self.name = ""
         self.details: dict[str, Any] = {}
         self.view: dict[str, Any] = {}
         self.provenance = Provenance()

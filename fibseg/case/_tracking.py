@@ -128,7 +128,8 @@ class MoreTracking(FiberEdits, Lesions):
         if known.get("model") != "csd" and chosen.get("probabilistic") is None:
             known["probabilistic"] = False
         # Another seed each time, or a second call would add the same fibers again.
-        return TrackingSettings(**known | {"fibers": fibers, "seed": len(self.fibers)})
+        known |= {"fibers": fibers, "seed": len(self.fibers)}
+        return TrackingSettings(**known)
 
     def _tracked(
         self, region: Sphere | Volume, settings: TrackingSettings
