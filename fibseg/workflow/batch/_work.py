@@ -3,12 +3,14 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from fibseg import __version__
 from fibseg._base.errors import InputError, collect_warnings, silenced
 from fibseg.case import Segmentation, save_staged
+from fibseg.data.fibers import Fibers
 from fibseg.io.atomic import files_in
 from fibseg.io.checksums import checksum
 from fibseg.io.images import is_image, load_volume
@@ -30,8 +32,12 @@ from fibseg.workflow.batch.records import (
     versions,
 )
 from fibseg.workflow.kinds import CASE
+from fibseg.workflow.opening import track_source
 from fibseg.workflow.pipeline import Writing, run_fibers, run_scan, write_results
 from fibseg.workflow.recipe import Recipe
+from fibseg.workflow.tracking import write_tracking
+
+_TOKEN_FIBERS = 100  # tracked and thrown away, where only the orientations are wanted
 
 
 class ScanWork:
@@ -70,13 +76,16 @@ class ScanWork:
             keywords |= {"space": settings["space"], "reference": job.files.get("reference")}
             run_fibers(entry.source, job.folder, Recipe.of(**keywords), writing)
             return
-        keywords |= settings["tracking"] | {
+        run_scan(entry.source, job.folder, Recipe.of(**keywords, **self._tracking()), writing)
+
+    def _tracking(self) -> dict[str, Any]:
+        job, entry = self.job, self.job.entry
+        return job.settings["tracking"] | {
             "mask": entry.mask,
             "series": entry.dicom and entry.dicom.series,
-            "reverse": job.files.get("reverse", settings["reverse"]),
+            "reverse": job.files.get("reverse", job.settings["reverse"]),
             "orientations": self.naming.atlas is not None,
         }
-        run_scan(entry.source, job.folder, Recipe.of(**keywords), writing)
 
     def _revise(self) -> None:
         """Take back the steps that no longer hold, and keep the maps and all other fibers."""
@@ -98,12 +107,23 @@ class ScanWork:
             case.remove_image(role.removeprefix(MAP))
         case = _with_clustering(case, wanted)
         self._add_inputs(case)
-        self._name(case)
         with self._results() as output:
+            if self.naming.atlas and job.entry.is_scan and "fod" not in case.image_roles:
+                self._add_orientations(case, output)
+            self._name(case)
             write_results(case, output, self._writing(), job.files.get("reference"))
             save_staged(case, output.scratch / job.path(CASE).name, output.folder)
             self._finish(case, output)
             results.protect_case(output, case, as_made=True, carried_on=False)
+
+    def _add_orientations(self, case: Segmentation, output: OutputFolder) -> None:
+        """Fit what an atlas's tracts are tracked through. The scan is corrected again for it."""
+        recipe = Recipe.of(**self._tracking() | {"fibers": _TOKEN_FIBERS})
+        with silenced():  # the case has the scan's warnings already
+            tracking = track_source(self.job.entry.source, recipe)
+        only = replace(tracking, maps={"fod": tracking.maps["fod"]}, fibers=Fibers([]))
+        case.add_image(only.maps["fod"], role="fod")
+        case.images.update(write_tracking(only, output.scratch, prefix=self.job.prefix))
 
     def _refresh(self) -> None:
         """Write the results again from a corrected case, whose file stays untouched."""

@@ -116,9 +116,7 @@ def make_plan(job: ScanJob) -> Plan:
     reason = _change(job, record, inputs, lambda _: True) or _loss(job, record, lambda _: True)
     if not reason:
         return Plan("keep", "", inputs)
-    # Tracts are tracked through orientations, which are fitted with the maps, and only for them.
-    same_maps = bool(record["settings"].get("atlas")) == bool(job.settings["atlas"])
-    holds = (same_maps or not job.entry.is_scan) and not (
+    holds = not (
         _change(job, record, inputs, lambda key: key not in _AFTER_TRACKING and not is_map(key))
         or _loss(job, record, lambda name: not is_of_bundles(name, job.prefix))
     )

@@ -94,6 +94,9 @@ class StudyTables:
 
     def _write_afq(self, folder: Path) -> None:
         """AFQ-Insight takes every other column of nodes.csv for a measure, so it has none."""
+        # pyAFQ's plots take a tract's side from its last letter, which a code has.
+        tracts = (tract for scan in self.scans for tract in scan.record()["tracts"])
+        codes = {tract["name"]: tract["code"] for tract in tracts if tract["code"]}
 
         def nodes() -> Iterator[list[object]]:
             for scan in self.scans:
@@ -101,7 +104,8 @@ class StudyTables:
                 rows, session = scan.bundle_rows(self.verdicts), visit.removeprefix("ses-")
                 for label, profile in self.profiles(scan):
                     for row in profile if rows[label]["usable"] else ():
-                        place = subject, session or "unknown", tract_name(rows[label])
+                        name = tract_name(rows[label])
+                        place = subject, session or "unknown", codes.get(name, name)
                         yield [*place, row["position"], *(row.get(f"{m}_mean") for m in self.maps)]
 
         measures = [f"dti_{name}" if name in MEASURED_ROLES else name for name in self.maps]

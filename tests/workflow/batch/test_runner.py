@@ -3,7 +3,6 @@
 import csv
 import hashlib
 import json
-import os
 import shutil
 
 import nibabel as nib
@@ -87,7 +86,8 @@ def test_a_scan_gets_all_that_run_writes(finished, tmp_path):
     root, (first, *_) = finished
     alone = fibseg.run(first.source, tmp_path, pictures=False, **OPTIONS)
     written = {file.name.removeprefix("sub-01_ses-a_") for file in first.case.parent.iterdir()}
-    assert written - {"bundles.png"} == {*os.listdir(tmp_path), "provenance.json"}  # noqa: PTH208
+    more = {"tracts.csv", "provenance.json"}
+    assert written - {"bundles.png"} == {file.name for file in tmp_path.iterdir()} | more
     case = fibseg.Segmentation.load(first.case)
     np.testing.assert_array_equal(case.fibers.points, alone.fibers.points)
     assert case.images["dwi"] == first.source.resolve()

@@ -48,7 +48,7 @@ def test_stating_a_default_changes_nothing():
         ("[segmentation]\nT = 5", "'T' is no segmentation setting"),
         ('[segmentation]\nthreshold = "5"', "threshold must be a number"),
         ("[tracking]\nstep = 0,5", "Expected newline.*line 2"),
-        ("[tracking]\nstep = 1\nstep = 2", "Cannot overwrite a value.*line 3"),
+        ("[tracking]\nstep = 1\nstep = 2\n", "Cannot overwrite a value.*line 3"),
         ("[tracking]\nfa_stop = 0.2\nfa-stop = 0.3", "'fa_stop' and 'fa-stop' are one setting"),
     ],
 )
