@@ -1,5 +1,7 @@
 """The brain mask: dipy's median filter and Otsu threshold, evened out for the coil's shading."""
 
+from itertools import combinations_with_replacement
+
 import numpy as np
 from dipy.segment.mask import multi_median
 from dipy.segment.threshold import otsu
@@ -14,6 +16,7 @@ LEAST_BRAIN_ML = 150  # less says too little for a check or a correction to rest
 _BRIDGE_MM = 6  # tissue that joins the brain by less than twice this is cut off
 _SHADING_MM = 20  # half the width over which the coil's sensitivity is taken as even
 _BRAIN_LEVEL = 0.4  # of the brain nearby; muscle and scalp lie below
+_SURE_LEVEL = 0.6  # of the brain's level at that place
 
 
 def brain_mask(scan: Scan) -> Volume:
@@ -28,6 +31,9 @@ def brain_mask(scan: Scan) -> Volume:
         return scan.image.grid.filled(even > 0)
     depth = max(1, round(_BRIDGE_MM / size.mean()))
     sure = _main_body(smooth > otsu(np.minimum(smooth, ceiling)), depth)
+    # A coil of many small loops leaves the whole middle of the head dark, with the brainstem.
+    flat = smooth / _shading(smooth, sure)
+    sure |= _main_body(flat > _SURE_LEVEL, depth)
     # One threshold loses what lies far from the coil, such as the pons: grow into it.
     width = 2 * np.rint(_SHADING_MM / size).astype(int) + 1
     share = ndimage.uniform_filter(sure.astype(np.float32), width)
@@ -40,6 +46,21 @@ def brain_mask(scan: Scan) -> Volume:
 def brain_millilitres(scan: Scan, brain: Volume) -> float:
     """Return the mask's volume, as it would be in a head of a person's size."""
     return float(brain.data.sum() * (brain.grid.voxel_size / scan.head_scale).prod() / 1000)
+
+
+def _shading(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
+    """Return the brain's level everywhere: a bowl of second order, fitted to its logarithm."""
+    known = np.argwhere(brain & (image > 0))
+    if not len(known):
+        return np.full(image.shape, np.inf)
+    known = known[:: len(known) // 20_000 + 1]
+    pairs = list(combinations_with_replacement(range(4), 2))
+    factors = np.c_[known, np.ones(len(known))]
+    terms = np.stack([factors[:, a] * factors[:, b] for a, b in pairs], axis=1)
+    weights = np.linalg.lstsq(terms, np.log(image[tuple(known.T)]))[0]
+    places = (*np.indices(image.shape, sparse=True), 1)
+    level = sum(w * places[a] * places[b] for w, (a, b) in zip(weights, pairs, strict=True))
+    return np.exp(np.clip(level, (terms @ weights).min(), (terms @ weights).max()))
 
 
 def _main_body(bright: np.ndarray, depth: int) -> np.ndarray:

@@ -102,3 +102,11 @@ def test_the_mask_holds_the_brain_under_uneven_shading_and_not_the_scalp():
     for found in (mask, shaded):
         assert found.data[phantom().labels.data > 0].mean() > 0.999
         assert found.data[scan.b0.data < 250].mean() < 0.01
+
+
+def test_the_mask_keeps_a_brainstem_that_the_coil_leaves_dark(data):
+    scan = load_scan(data / "dwi/siemens_xa30_20dir/dwi.nii.gz")
+    mask = brain_mask(scan).stored_as_ras().data
+    x, y, z = np.rint(np.argwhere(mask).mean(axis=0)).astype(int)
+    assert mask[x, y, :z].all()  # down from the brain's middle, through the midbrain and the pons
+    assert 1300 < mask.sum() * scan.image.grid.voxel_size.prod() / 1000 < 1500
