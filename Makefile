@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PYQT6 := .venv/pyqt6
 
 # A window needs a display; without one, Xvfb lends a virtual one.
 XVFB = $(if $(shell command -v xvfb-run),xvfb-run --auto-servernum --server-args="-screen 0 1920x1200x24")
@@ -17,8 +18,9 @@ else
 	@echo "There is no display. Open $(CURDIR)/demo-output/report.html or bundles.png beside it."
 endif
 
-test: test-packages $(READY)
+test: test-packages $(READY) $(PYQT6)
 	$(XVFB) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
+	PYTHONPATH=$(PYQT6) PYTEST_QT_API=pyqt6 QT_API=pyqt6 $(XVFB) $(BIN)/pytest -m pyqt6 tests/plugin
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -30,7 +32,7 @@ docs: $(READY)
 	$(BIN)/mkdocs build --strict
 
 benchmarks: test-packages $(READY)
-	$(BIN)/python -m benchmarks
+	$(XVFB) $(BIN)/python -m benchmarks
 
 app-packages:
 	@sh .ci/debian-packages app
@@ -44,3 +46,8 @@ $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[app,cluster,dev,docs]'
 	touch $@
+
+# napari[all] brings PyQt6, so the app is tested under it too. It is GPL, and lies apart from the
+# environment, where the app would prefer it to PySide6.
+$(PYQT6): | $(READY)
+	$(BIN)/python -m pip install --quiet --target $@ 'PyQt6>=6.8'

@@ -62,7 +62,7 @@ def _open_sorted(
     cases, studies, scans, tracts, images = (
         found.get(kind, []) for kind in ("case", "study", "scan", "tractogram", "image")
     )
-    tables = {kind: found[kind][0] for kind in ("bval", "bvec") if kind in found}
+    tables: dict[str, Path] = {k: found[k][0] for k in ("bval", "bvec") if k in found}
     if len(cases) + bool(tracts) > 1 or len(scans) > 1 or len(studies) > 1:
         names = ", ".join(path.name for path in (*cases, *studies, *scans, *tracts))
         workspace.refuse(f"{names}: a window holds one case; open one of them")
@@ -200,7 +200,7 @@ def track(
             workspace.open_again = partial(track, workspace, work, source, then, **keywords)
 
     telling = partial(work, on_found=workspace.tract_found.emit)
-    run_asking(workspace, "Tracking", telling, done, workspace.tracking_options | keywords)
+    run_asking(workspace, "Tracking the scan", telling, done, workspace.tracking_options | keywords)
 
 
 def _open_fibers(

@@ -26,7 +26,7 @@ SCAN, REVERSE, ANATOMY, LESION = "scan", "reverse", "anatomy", "lesion"
 _USES = {
     "": "Not used",
     SCAN: "The scan",
-    REVERSE: "Its reversed partner",
+    REVERSE: "Reversed partner",
     ANATOMY: "Anatomy",
     LESION: "Lesion",
 }
@@ -122,7 +122,7 @@ class SeriesDialog(QDialog):
         fill_with(self, title, self.table, self.plan, self.anonymous, buttons)
         self.layout().setContentsMargins(12, 10, 12, 10)
         self.layout().setSpacing(8)
-        self.resize(720, 190 + (_THUMBNAIL + 6) * min(len(series), 6))
+        self.resize(720, 190 + (_THUMBNAIL + 6) * min(len(series), 7))
         self._explain()
 
     def keys_for(self, use: str) -> list[str]:

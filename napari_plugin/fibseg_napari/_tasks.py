@@ -66,6 +66,11 @@ class Tasks(QObject):
         return bool(self._queue)
 
     @property
+    def title(self) -> str:
+        """That of the task whose turn it is."""
+        return self._queue[0].title if self._queue else ""
+
+    @property
     def working(self) -> bool:
         """Whether a thread runs. Between two tasks, and during their callbacks, none does."""
         return self._thread is not None

@@ -43,7 +43,13 @@ contributions:
     - command: fibseg.get_reader
       accepts_directories: true
       filename_patterns:
-        ["*.fibseg", "*.nii", "*.nii.gz", "*.trx", "*.trk", "*.trk.gz", "*.tck", "*.vtk", "*.vtp", "*.bval", "*.bvec", "*.dcm"]
+        [
+          "*.fibseg",
+          "*.nii", "*.nii.gz", "*.mif", "*.mif.gz", "*.nrrd", "*.nhdr",
+          "*.trx", "*.trk", "*.trk.gz", "*.tck", "*.vtk", "*.vtp", "*.tt.gz",
+          "*.bval", "*.bvec", "*.b",
+          "*.dcm", "*.ima", "*.zip", "*DICOMDIR",
+        ]
   writers:
     - command: fibseg.write_fibers
       display_name: tractogram

@@ -1,19 +1,21 @@
 """A real napari window for the plugin's tests. Without a screen, run them under xvfb-run."""
 
 import os
+import shutil
+import subprocess
 import sys
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """Windows on one display take the keyboard from each other, so one worker runs them all."""
-    for item in items:
-        if Path(__file__).parent in item.path.parents:
-            item.add_marker(pytest.mark.xdist_group("window"))
+def lend_a_display():
+    """Windows on one display take the keyboard from each other, so each worker starts its own."""
+    if "PYTEST_XDIST_WORKER" not in os.environ or not shutil.which("Xvfb"):
+        return
+    command = "Xvfb -displayfd 1 -screen 0 1920x1200x24 -nolisten tcp -terminate"  # ends with us
+    server = subprocess.Popen(command.split(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+    os.environ["DISPLAY"] = f":{int(server.stdout.readline())}"
 
 
 def live_in(folder, monkeypatch):
@@ -33,6 +35,7 @@ def open_window(request, tmp_path_factory):
     """A context manager for a napari window of a small laptop's size."""
     if sys.platform == "linux" and not os.environ.get("DISPLAY"):
         pytest.skip("no display; run the tests under xvfb-run")
+    lend_a_display()
     application = request.getfixturevalue("qapp")
 
     @contextmanager

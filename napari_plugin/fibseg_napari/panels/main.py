@@ -29,7 +29,7 @@ from fibseg_napari.panels.tracts import TractsPage
 
 STEPS = ("Open", "Tracts", "Correct", "Lesion", "Hand over")
 
-_PAGE_HEIGHT = 262
+_WIDTH, _PAGE_HEIGHT = 392, 230
 _SIDE_PAGES = {
     "T, cutoff": "How the fibers in no tract are clustered",
     "Links": "The links that you made",
@@ -42,7 +42,7 @@ _WITHOUT_A_CASE = ("Open", "Warnings", "Keys")
 
 class MainPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(minimumWidth=340)
+        super().__init__(minimumWidth=_WIDTH)
         self.workspace, self.keeper = workspace, Keeper.of(workspace)
         self.review, self.distances = Review(workspace), Distances(workspace)
         self.warnings = Warnings(workspace)
@@ -260,4 +260,4 @@ class _Stage(QScrollArea):
     def sizeHint(self) -> QSize:
         content = self.widget()
         wanted = max(content.heightForWidth(self.width()), content.minimumSizeHint().height())
-        return QSize(340, max(wanted, _PAGE_HEIGHT))
+        return QSize(_WIDTH, max(wanted, _PAGE_HEIGHT))

@@ -69,8 +69,7 @@ class Status(QWidget):
 
     def _advance(self, stage: str, fraction: float) -> None:
         self.stage.setText(stage)
-        self.bar.setMaximum(1000 if fraction else 0)
-        self.bar.setValue(int(1000 * fraction))
+        self.bar.setValue(int(100 * fraction))  # a bar that sweeps would keep repainting the window
 
 
 class Warnings(QObject):

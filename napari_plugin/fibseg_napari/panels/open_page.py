@@ -62,12 +62,13 @@ class Welcome(QWidget):
         self._show("")
 
     def _show(self, stage: str) -> None:
-        self.heading.setText(f"{stage}…" if stage else "Drop a patient's DICOM folder or zip here")
+        title = self.workspace.tasks.title
+        self.heading.setText(f"{title}…" if title else "Drop a patient's DICOM folder or zip here")
         others = (
             "or a diffusion scan, tractograms or a saved case, with any T1 and lesion mask.\n"
             "The buttons on the right open the same, or a sample."
         )
-        self.detail.setText("" if stage else others)
+        self.detail.setText(stage.removeprefix(title) if title else others)
 
 
 class OpenPage(QWidget):

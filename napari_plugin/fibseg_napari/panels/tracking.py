@@ -110,4 +110,5 @@ def _control(name: str) -> CheckBox | ComboBox | LineEdit | SpinBox | FloatSpinB
         return LineEdit(label=label, **common)
     low, high = range_of(field)
     kind = SpinBox if field.annotation is int else FloatSpinBox
-    return kind(label=label, min=low, max=min(high or _LARGEST_QT_INT, _LARGEST_QT_INT), **common)
+    high = min(high or _LARGEST_QT_INT, _LARGEST_QT_INT)
+    return kind(label=label, min=low or 0, max=high, **common)

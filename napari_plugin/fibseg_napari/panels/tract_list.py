@@ -1,8 +1,9 @@
 """The list of tracts and loose bundles, which stays in sight on every page."""
 
+import re
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtGui import QBrush, QColor, QMouseEvent
@@ -10,6 +11,7 @@ from qtpy.QtWidgets import (
     QHeaderView,
     QLineEdit,
     QSizePolicy,
+    QStyledItemDelegate,
     QTreeWidget,
     QTreeWidgetItem,
     QWidget,
@@ -40,6 +42,7 @@ INKS = {
 }
 
 _MOST_ROWS = 2000
+_PLAIN_WORDS = re.compile(r" (fasciculus|tract)\b")
 _NAME, _STATUS, _SIZE, _LEAST, _ROBUST = range(5)
 _TICKS = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -164,7 +167,7 @@ class TractList(QWidget):
         tree.setHeaderLabels(["Tract", "", "Fibers", "mm", "Robust"])
         tree.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         tree.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
-        tree.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # a name ends in its side
+        tree.setItemDelegateForColumn(_NAME, _Names(tree))
         tree.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         tree.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         tree.setMinimumHeight(6 * self.fontMetrics().lineSpacing())
@@ -190,7 +193,7 @@ class TractList(QWidget):
 
     def _case_rows(self) -> list[Entry]:
         if (case := self.workspace.segmentation) is None:
-            return self._arrivals
+            return list(self._arrivals)
         bundles = {bundle.id: bundle for bundle in self.workspace.bundles}
         outliers = len(case.fibers) - sum(len(bundle.fibers) for bundle in bundles.values())
         rows = []
@@ -319,6 +322,21 @@ class TractList(QWidget):
         if self._arrivals and not busy:
             self._arrivals = []
             self._refresh()
+
+
+class _Names(QStyledItemDelegate):
+    """Shortens a name that does not fit, and always keeps the side at its end."""
+
+    def initStyleOption(self, option: Any, index: Any) -> None:
+        super().initStyleOption(option, index)
+        metrics, name = option.fontMetrics, option.text
+        room = self.parent().columnWidth(_NAME) - 3.4 * metrics.height()  # less tick and colour
+        if metrics.horizontalAdvance(name) > room:
+            stem, space, last = _PLAIN_WORDS.sub("", name).rpartition(" ")
+            room -= metrics.horizontalAdvance(space + last)
+            stem = metrics.elidedText(stem, Qt.TextElideMode.ElideRight, int(room))
+            option.text = stem + space + last
+        option.textElideMode = Qt.TextElideMode.ElideMiddle
 
 
 class _Tree(QTreeWidget):

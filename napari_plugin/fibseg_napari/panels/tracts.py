@@ -56,7 +56,7 @@ class TractsPage(QWidget):
         self.tally, self.atlas = text_label(role="key"), AtlasBox(workspace)
         self.find = named(button("Find the named tracts", self._find), "main")
         self.groups = button("", self._name_groups, "Each group or file becomes a named tract")
-        self.like = button("Name like another case…", self._name_like)
+        self.like = button("Like a case…", self._name_like, "Find the named tracts of a saved case")
         self.checks = {
             "atlas": toggle("Check the atlas", partial(self._check, "atlas"), _CHECK_ATLAS),
             "edges": toggle("", partial(self._check, "edges"), "Lay the scan's edges over it"),

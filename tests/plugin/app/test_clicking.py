@@ -8,6 +8,8 @@ import fibseg
 from fibseg.render.strands import OUTLIER_COLOR, rgb
 from tests.plugin.user import CONTROL
 
+pytestmark = pytest.mark.pyqt6
+
 
 def is_painted(user, number, color):
     """Compare the strongest colour around a fiber, at full brightness."""
@@ -176,6 +178,16 @@ def test_the_list_hides_isolates_names_merges_splits_and_locks(user, workspace, 
     assert "another bundle" in errors.pop() and user.panel.tracts.chosen[0].name == "Bundle 0"
     user.click(buttons["split"])
     assert len(set(combs.labels[:12])) == 2 and shown(workspace) == set(range(30))
+
+
+def test_keys_go_to_napari_while_its_brush_is_in_hand(user, viewer, workspace, combs):
+    layer = viewer.add_labels(np.zeros((5, 5, 5), np.uint8))
+    user.press("T")
+    layer.mode = "paint"
+    user.press("T")
+    assert workspace.view.style == "tubes"
+    user.press("F1")
+    assert user.panel.page("Keys").isVisible()
 
 
 def test_threshold_cutoff_and_method_follow_their_controls(user, combs):

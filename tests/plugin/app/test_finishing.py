@@ -38,6 +38,7 @@ def part_of_correct(user):
     return turn_to
 
 
+@pytest.mark.pyqt6
 def test_spheres_select_fibers_that_become_a_tract_in_one_step(
     combs, user, workspace, part_of_correct
 ):
@@ -95,6 +96,7 @@ def test_a_region_previews_its_effect_on_the_tract_in_hand_and_links_go_only_if_
         box.toggle()
 
 
+@pytest.mark.pyqt6
 def test_the_list_ranks_and_flags_by_the_distance_to_a_lesion(combs, user, workspace):
     for label, name in enumerate(("Near", "Middle", "Far")):
         combs.rename(label, name)
@@ -118,6 +120,7 @@ def test_the_list_ranks_and_flags_by_the_distance_to_a_lesion(combs, user, works
     assert not any(view.marks.values()) and user.panel.tracts.tree.isColumnHidden(3)
 
 
+@pytest.mark.pyqt6
 def test_a_painted_lesion_is_measured(tracked, user, workspace, lesion_center):
     page, axial = user.go_to("Lesion"), user.app.views.slices[2]
     workspace.view.move_cursor(lesion_center)
@@ -288,6 +291,7 @@ def test_naming_like_another_case_and_saving_the_settings(tracked, user, tmp_pat
     assert tomllib.loads((tmp_path / "study.toml").read_text())["segmentation"]["threshold"] == 17
 
 
+@pytest.mark.pyqt6
 def test_nothing_is_cut_off_in_a_small_window(tracked, user, lesion_center):
     tracked.rename(0, "Inferior fronto-occipital fasciculus left")
     tracked.regions = [

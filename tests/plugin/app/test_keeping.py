@@ -114,6 +114,7 @@ def test_a_failing_autosave_is_said(keeper, combs, qtbot, errors, tmp_path, monk
     assert errors[0].startswith("Autosave failed, so save the case yourself")
 
 
+@pytest.mark.pyqt6
 def test_closing_asks_about_unsaved_work(app, keeper, combs, user, workspace, tmp_path, errors):
     assert workspace.may_discard()
     combs.must_link(0, 15)

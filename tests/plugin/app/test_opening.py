@@ -1,22 +1,42 @@
 """Files of every kind, the questions that they bring, and the ways into the app."""
 
 import os
+import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
 from napari.components import ViewerModel
+from npe2 import PluginManifest
+from PIL import Image
 from qtpy.QtTest import QTest
 
 import fibseg
+import fibseg_napari
 from fibseg._base.progress import report
+from fibseg.io import images, tractograms
 from fibseg_napari._editing import edit
 from fibseg_napari._opening import open_paths
 from tests.plugin.user import LEFT
 
 pytestmark = pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning")
+
+
+@pytest.mark.pyqt6
+def test_the_window_is_of_the_qt_that_was_asked_for(app):
+    wanted = os.environ.get("PYTEST_QT_API", "pyside6")
+    roots = {kind.__module__.split(".")[0].lower() for kind in type(app.window).__mro__}
+    assert roots & {"pyside6", "pyqt6"} == {wanted}
+
+
+def test_napari_offers_the_reader_for_every_format():
+    manifest = PluginManifest.from_file(Path(fibseg_napari.__file__).with_name("napari.yaml"))
+    (reader,) = manifest.contributions.readers
+    suffixes = (*images.SUFFIXES, *tractograms.SUFFIXES, ".fibseg", ".zip")
+    assert {f"*{suffix}" for suffix in suffixes} <= set(reader.filename_patterns)
 
 
 def test_the_empty_window_says_what_to_drop(app, user, phantom):
@@ -27,6 +47,7 @@ def test_the_empty_window_says_what_to_drop(app, user, phantom):
     assert app.workspace.segmentation.images["t1"] == phantom / "t1.nii.gz"
 
 
+@pytest.mark.pyqt6
 def test_a_task_shows_progress_off_the_gui_thread_and_can_be_cancelled(
     user, workspace, combs, qtbot, errors
 ):
@@ -52,6 +73,7 @@ def test_a_task_shows_progress_off_the_gui_thread_and_can_be_cancelled(
     assert len(threads) == 2 and threading.main_thread() not in threads
 
 
+@pytest.mark.pyqt6
 def test_the_app_asks_for_the_space_of_a_vtk_file(user, workspace, data):
     for answer, sign, sides_known in (("LPS", -1, True), ("RAS", 1, True), ("not know", 1, False)):
         asked = user.will_answer(answer)
@@ -152,6 +174,7 @@ def test_a_guard_can_keep_the_case_and_the_window(app, user, workspace, combs, p
     assert workspace.segmentation is combs and app.window.isVisible()
 
 
+@pytest.mark.pyqt6
 def test_the_closed_panel_opens_again_as_it_was(app, user, viewer, combs):
     page = user.go_to("Correct")
     viewer.window.remove_dock_widget(viewer.window.dock_widgets["Fiber bundles (fibseg)"])
@@ -159,6 +182,14 @@ def test_the_closed_panel_opens_again_as_it_was(app, user, viewer, combs):
     viewer.window.add_plugin_dock_widget("fibseg", "Fiber bundles")
     user.click_fiber(30)
     assert "among the outliers" in page.clicks.prompt.text() and page.isVisible()
+
+
+def test_view_saves_a_screenshot_with_the_bundles_drawn(app, phantom, tmp_path):
+    command = ["fibseg", "view", phantom / "tracks.trx", "--screenshot", tmp_path / "a.png"]
+    done = subprocess.run([sys.executable, "-m", *command], timeout=900)
+    pixels = np.asarray(Image.open(tmp_path / "a.png").convert("RGB"))
+    middle = pixels[:, pixels.shape[1] // 3 : 2 * pixels.shape[1] // 3]
+    assert done.returncode == 0 and (np.ptp(middle, axis=-1) > 90).mean() > 0.03
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")

@@ -43,12 +43,30 @@ def test_a_scan_s_warnings_and_quality_are_shown_and_leave_with_it(user, workspa
     assert "trace" not in user.go_to("Warnings").text.text()
 
 
+def test_a_real_scan_is_tracked_and_its_flipped_table_is_fixed(
+    app, user, workspace, data, tmp_path
+):
+    path, bvec = data / "dwi/toshiba_oblique_12dir/dwi.nii.gz", tmp_path / "wrong.bvec"
+    np.savetxt(bvec, np.loadtxt(path.with_name("dwi.bvec")).T * [1, -1, 1])
+    workspace.tracking_options = options = {"fibers": 800, "correct_motion": False}
+    user.drop(path, bvec)
+    case = workspace.segmentation
+    assert len(case.fibers) == case.provenance.tracking["fibers"] == 800
+    assert {"fa", "md", "ra", "color_fa", "b0"} <= set(workspace.volumes)
+    assert "flip y" in user.go_to("Warnings").text.text()
+    user.settle(drawn=True)
+    assert app.views.picture().std() > 20
+    true = fibseg.track(path, **options).maps["tensor"].data
+    np.testing.assert_allclose(case.image("tensor").data, true, atol=1e-8)
+
+
 def test_with_nothing_to_track_the_maps_open_with_the_cause(user, workspace, tmp_path):
     workspace.tracking_options = {"fa_stop": 0.9}
     user.drop(write_scan(tmp_path))
     assert "o fibers could be tracked" in user.reads() and "fa" in workspace.volumes
 
 
+@pytest.mark.pyqt6
 def test_a_missing_fact_is_asked_and_the_options_hold(user, workspace, tmp_path, errors):
     path = write_scan(tmp_path)
     nib.save(nib.Nifti1Image(signal(), None), path)
