@@ -5,7 +5,7 @@ import re
 
 from fibseg._base.errors import InputError, LinkConflict
 from fibseg.data.links import CANNOT, MUST, Link, Links
-from fibseg.io.tables import Row, read_rows, write_table
+from fibseg.io.tables import TableRow, read_rows, write_table
 
 HEADER = ("kind", "fiber_a", "fiber_b")
 
@@ -49,8 +49,8 @@ def save_links(links: Links, path: str | os.PathLike[str]) -> None:
 
 
 def _find_columns(
-    path: str | os.PathLike[str], rows: list[Row]
-) -> tuple[list[int], int, list[Row]]:
+    path: str | os.PathLike[str], rows: list[TableRow]
+) -> tuple[list[int], int, list[TableRow]]:
     """Return where the three columns are, how many the header names, and the rows below it."""
     for number, row in enumerate(rows):
         names = [_plain(cell) for cell in row.cells]
@@ -67,7 +67,7 @@ def _find_columns(
     raise InputError(f"{path}: needs a header row that names once each of {','.join(HEADER)}")
 
 
-def _parse(path: str | os.PathLike[str], row: Row, columns: list[int], noun: str) -> Link:
+def _parse(path: str | os.PathLike[str], row: TableRow, columns: list[int], noun: str) -> Link:
     kind, *ends = (row.cells[column] if column < len(row.cells) else "" for column in columns)
     if _plain(kind) not in _KINDS:
         raise InputError(f"{path}: row {row.line}: the kind is 'must' or 'cannot', not {kind!r}")

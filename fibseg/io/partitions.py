@@ -17,7 +17,7 @@ from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.progress import report
 from fibseg._base.settings import Settings
 from fibseg.data.identifiers import are_whole, is_identifier, is_named_id, may_be_identifier
-from fibseg.io._cells import Column, decimal_mark, has_header, is_missing, is_number
+from fibseg.io._cells import CellColumn, has_header, parse_columns
 from fibseg.io._table_kind import are_partitions
 from fibseg.io.tables import read_rows
 
@@ -25,6 +25,10 @@ MAX_CELLS = 100_000_000
 EMPTY_CELL_ANSWERS = {"Leave such rows out": {"missing": "drop"}, "Fill them": {"missing": "fill"}}
 
 _TRUTH = re.compile(r"(ground|true)?[ _.-]?(truth|label|class|target)s?", re.IGNORECASE)
+_FORMULA_ERROR = re.compile(
+    r"#(div/0|value|ref|name|num|null|spill|calc|wert|bezug|zahl)[!?]|err:\d+"
+)
+_INFINITE = re.compile(r"[-+]?(inf|infinity|∞)")
 _PADDED = re.compile(r"0\d+")
 
 
@@ -51,19 +55,7 @@ class ObjectTable:
     identifiers: dict[str, Sequence[object]] = field(default_factory=dict)
 
 
-class _ArrayColumn(Column):
-    """A column of numbers that never were text."""
-
-    def __init__(self, numbers: np.ndarray) -> None:
-        self.numbers = numbers.astype(float)
-        self.cells: Any = numbers.astype(np.int64) if are_whole(self.numbers) else self.numbers
-        self.is_text, self.mixes_spellings = np.zeros(len(numbers), bool), False
-        given = np.isfinite(self.numbers) & (self.numbers != -1)
-        self.labels = np.full(len(numbers), -1)
-        self.labels[given] = np.unique(self.numbers[given], return_inverse=True)[1]
-
-
-_Columns = list[tuple[str, Column]]
+_Columns = list[tuple[str, CellColumn]]
 
 
 def load_table(path: str | os.PathLike[str], **known: Any) -> ObjectTable:
@@ -78,14 +70,14 @@ def load_table(path: str | os.PathLike[str], **known: Any) -> ObjectTable:
         if facts.truth is not None:
             raise InputError(f"{path}: has no named columns; give the truth as a file")
         array = _load_array(path)
-        kind: Any = (lambda v: Column(v.tolist(), ".")) if array.dtype.kind == "U" else _ArrayColumn
-        columns = [(f"column {place + 1}", kind(values)) for place, values in enumerate(array.T)]
+        columns = [(f"column {n}", one) for n, one in enumerate(_columns_of(path, array), 1)]
         lines: Sequence[int] = range(1, len(array) + 1)
     else:
         columns, lines = _read_columns(path, facts.header)
     if len(lines) < 2:
         raise InputError(f"{path}: holds fewer than 2 objects; give each object a row")
     columns = [(name, c) for name, c in columns if c.is_text.any() or not np.isnan(c.numbers).all()]
+    _refuse_units_and_errors(path, columns, lines)
     truth_name, classes = _take_truth(path, columns, facts.truth)
     identifiers = _take_identifiers(path, columns, facts)
     if not columns and classes is not None:  # the classes are the table's one partition
@@ -94,6 +86,14 @@ def load_table(path: str | os.PathLike[str], **known: Any) -> ObjectTable:
     is_data = _holds_data(path, columns, facts.is_data, bool(truth_name), named=suffix == ".mat")
     if is_data:
         identifiers |= _take_further_identifiers(path, columns, facts)
+        numeric = [column.numbers[0] for _, column in columns if not column.mostly_text]
+        if facts.missing == "refuse" and len(numeric) > 1 and np.isnan(numeric).all():
+            found = f"row {lines[0]} has no number, and may hold units"
+            raise MissingFact(
+                f"{path}: {found}; remove it, or pass --missing drop if it is an object",
+                f"In {path.name}, {found}. Is it an object? If not, remove it.",
+                {"It is an object; leave it out": {"missing": "drop"}},
+            )
     kept = {}
     for place, (name, column) in enumerate(columns):
         if column.mostly_text and (is_data or (column.labels.max() == 0 and len(columns) > 1)):
@@ -105,7 +105,9 @@ def load_table(path: str | os.PathLike[str], **known: Any) -> ObjectTable:
     values = np.column_stack(list(kept.values()))
     names = [columns[place][0] or f"column {place + 1}" for place in kept]
     if not is_data:
-        if facts.is_data is None and all(is_missing(str(c.cells[0])) for _, c in columns):
+        if facts.is_data is None and not any(
+            c.is_text[0] or np.isfinite(c.numbers[0]) for _, c in columns
+        ):
             raise MissingFact(
                 f"{path}: row {lines[0]} has no label, and may hold units; remove it, or pass "
                 "--partitions if it is an object",
@@ -165,38 +167,66 @@ def _load_array(path: Path) -> np.ndarray:
     return array.toarray() if sparse.issparse(array) else np.array(array).reshape(len(array), -1)
 
 
+def _columns_of(path: Path, array: np.ndarray) -> list[CellColumn]:
+    if array.dtype.kind == "U":
+        return parse_columns(path, array.astype(object))
+    no_words = np.full(len(array), "", object)
+    return [
+        CellColumn(numbers.astype(np.int64) if are_whole(numbers) else numbers, numbers, no_words)
+        for numbers in array.T.astype(float)
+    ]
+
+
 def _read_columns(path: Path, header: bool | None) -> tuple[_Columns, list[int]]:
     """Return a text table's columns with their names, and each object's line in the file."""
     report("Reading the table")
     rows = read_rows(path)
     if len(rows) < 2:
-        raise InputError(f"{path}: holds fewer than 2 objects; give each object a row")
-    if len(rows[0].cells) == len(rows[1].cells) - 1 and not any(map(is_number, rows[0].cells)):
-        rows[0].cells.insert(0, "")  # R writes no name above its row names
-    width = len(rows[0].cells)
-    for row in rows:
-        if len(row.cells) != width:
+        return [], []
+    first = rows[0].cells
+    if len(first) == len(rows[1].cells) - 1 and all(cell[:1].isalpha() for cell in first):
+        first.insert(0, "")  # R writes no name above its row names
+    for line, cells in rows:
+        if len(cells) != len(first):
             raise InputError(
-                f"{path}: row {row.line} has {len(row.cells)} cells and row {rows[0].line} has "
-                f"{width}; complete or remove it"
+                f"{path}: row {line} has {len(cells)} cells and row {rows[0].line} has "
+                f"{len(first)}; complete or remove it"
             )
-    decimal, doubtful = decimal_mark({cell for row in rows for cell in row.cells})
-    if doubtful:
-        raise InputError(
-            f"{path}: the comma in {doubtful!r} may mark decimals or thousands; "
-            "write the numbers with a decimal point and no grouping"
+    columns = parse_columns(path, np.array([row.cells for row in rows], object))
+    is_named = has_header(columns) if header is None else header
+    if is_named is None:
+        raise MissingFact(
+            f"{path}: row {rows[0].line} may be a header or an object; give each column a name of "
+            "its own, or pass --header or --no-header",
+            f"Does row {rows[0].line} of {path.name} name the columns?",
+            {"It names the columns": {"header": True}, "It is an object": {"header": False}},
         )
-    names = [f"column {number + 1}" for number in range(width)]
-    if has_header(path, rows, decimal) if header is None else header:
-        names = rows[0].cells
-        rows = rows[1:]
-        if not any(map(is_number, names)) and header is None:
-            rows = [row for row in rows if row.cells != names]  # tables joined end to end
-    if len(rows) < 2:
-        raise InputError(f"{path}: holds fewer than 2 objects; give each object a row")
-    cells = zip(*(row.cells for row in rows), strict=True)
-    columns = [(name, Column(column, decimal)) for name, column in zip(names, cells, strict=True)]
-    return columns, [row.line for row in rows]
+    names = first if is_named else [f"column {n + 1}" for n in range(len(first))]
+    objects = np.arange(int(is_named), len(rows))
+    if is_named and header is None and all(np.isnan(column.numbers[0]) for column in columns):
+        objects = objects[[rows[n].cells != first for n in objects]]  # tables joined end to end
+    named = [(name, column[objects]) for name, column in zip(names, columns, strict=True)]
+    return named, [rows[n].line for n in objects]
+
+
+def _refuse_units_and_errors(path: Path, columns: _Columns, lines: Sequence[int]) -> None:
+    """Stop at text that would otherwise pass for an object or a cluster."""
+    for name, column in columns:
+        faults = {word for word in set(column.words) if _FORMULA_ERROR.fullmatch(word)}
+        if not column.mostly_text:  # among words, inf may stand for inferior
+            faults |= {word for word in set(column.words) if _INFINITE.fullmatch(word)}
+        if len(rows := np.flatnonzero(np.isin(column.words, [*faults]) | np.isinf(column.numbers))):
+            raise InputError(
+                f"{path}: row {lines[rows[0]]}: {name!r} is {str(column.cells[rows[0]])!r}, the "
+                "result of a failed calculation; correct it, or empty the cell"
+            )
+    numeric = [column for _, column in columns if not column.mostly_text]
+    is_bare = all(np.isnan(column.numbers[0]) for column in numeric)
+    if is_bare and any(c.is_text[0] and c.words[0] not in c.words[1:] for c in numeric):
+        raise InputError(
+            f"{path}: row {lines[0]} has text where the other rows have numbers, such as units or "
+            "a second header; remove the row"
+        )
 
 
 def _holds_data(
@@ -251,15 +281,15 @@ def _take_identifiers(
         if not _among(name, names):
             raise InputError(f"{path}: {name!r} is none of the columns {', '.join(names[:20])}")
 
-    def names_objects(name: str, column: Column) -> bool:
+    def names_objects(name: str, column: CellColumn) -> bool:
         if _among(name, (*facts.identifiers, *facts.measurements)):
             return _among(name, facts.identifiers)
         numbers = None if column.mostly_text else column.numbers
-        if is_identifier(name, numbers, distinct=column.all_distinct):
+        if is_identifier(name, numbers, distinct=_all_distinct(column)):
             return True
         padded = any(_PADDED.fullmatch(str(cell)) for cell in column.cells[:100])
         coded = padded or (numbers is None and len(column.cells) > 10)
-        return coded and column.all_distinct
+        return coded and _all_distinct(column)
 
     return _take(columns, [names_objects(name, column) for name, column in columns])
 
@@ -271,7 +301,7 @@ def _take_further_identifiers(
     taken = []
     for place, (name, column) in enumerate(columns):
         is_open = not _among(name, facts.measurements)
-        named = is_named_id(name) or (column.mostly_text and column.all_distinct)
+        named = is_named_id(name) or (column.mostly_text and _all_distinct(column))
         taken.append(is_open and named)
         if is_open and not named and may_be_identifier(column.numbers, is_first=place == 0):
             raise MissingFact(
@@ -290,9 +320,13 @@ def _take(columns: _Columns, chosen: list[bool]) -> dict[str, Sequence[object]]:
     taken: dict[str, Sequence[object]] = {}
     for name, column in (pair for pair, take in zip(columns, chosen, strict=True) if take):
         title = name or "id"
-        taken[f"{title} {len(taken) + 1}" if title in taken else title] = column.cells
+        taken[f"{title} {len(taken) + 1}" if title in taken else title] = column.cells.tolist()
     columns[:] = [pair for pair, take in zip(columns, chosen, strict=True) if not take]
     return taken
+
+
+def _all_distinct(column: CellColumn) -> bool:
+    return len(np.unique(column.labels)) == len(column.labels)
 
 
 def _among(name: str, names: Sequence[str]) -> bool:
@@ -300,9 +334,9 @@ def _among(name: str, names: Sequence[str]) -> bool:
 
 
 def _labels(
-    path: Path, name: str, column: Column, lines: Sequence[int], facts: TableFacts
+    path: Path, name: str, column: CellColumn, lines: Sequence[int], facts: TableFacts
 ) -> np.ndarray:
-    words = column.is_text | np.isinf(column.numbers)
+    words = column.is_text
     if words.any() and not column.mostly_text and facts.is_data is None:
         first = words.argmax()
         word = str(column.cells[first])
@@ -312,15 +346,15 @@ def _labels(
             f"In {path.name}, {found}. Does it name a cluster? If not, correct the file.",
             {"It names a cluster": {"is_data": False}},
         )
-    if column.mixes_spellings:
+    if len(set(column.words[words])) < len(set(column.cells[words])):
         warn(f"{path.name}: in {name!r}, labels that differ only in case or spacing count as one")
     return column.labels
 
 
 def _numbers(
-    path: Path, name: str, column: Column, lines: Sequence[int], facts: TableFacts
+    path: Path, name: str, column: CellColumn, lines: Sequence[int], facts: TableFacts
 ) -> np.ndarray:
-    if len(faults := np.flatnonzero(column.is_text | np.isinf(column.numbers))):
+    if len(faults := np.flatnonzero(column.is_text)):
         raise InputError(
             f"{path}: row {lines[faults[0]]}: {name!r} is {str(column.cells[faults[0]])!r}, "
             "not a number; correct it, or empty the cell"

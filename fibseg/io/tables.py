@@ -7,11 +7,12 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import dropwhile, islice
 from numbers import Integral, Real
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
 from fibseg._base.errors import InputError, warn
@@ -25,12 +26,12 @@ _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int  # in the file, from 1
     cells: list[str]
 
 
-def read_rows(path: str | os.PathLike[str]) -> list[Row]:
+def read_rows(path: str | os.PathLike[str]) -> list[TableRow]:
     """Return a table's rows, the header too if it has one, as stripped text.
 
     Cells may be parted by commas, semicolons, tabs or spaces. Title rows above the table, empty
@@ -43,35 +44,38 @@ def read_rows(path: str | os.PathLike[str]) -> list[Row]:
         text = Path(path).read_text("utf-8-sig", "backslashreplace")
         if "\0" in text:
             raise InputError(f"{path}: is not a text table; save it as CSV (UTF-8)")
-        rows = list(_rows(text, _delimiter(text), strict=True))
+        mark = _delimiter(text)
+        reader = csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True, strict=True)
+        rows = [
+            TableRow(reader.line_num, cells)
+            for raw in reader
+            if any(cells := list(map(str.strip, raw))) and not re.match(r"#\s\S", mark.join(raw))
+        ]
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from error
     except csv.Error as error:
         raise InputError(f"{path}: is not valid CSV ({error}); check its quotes") from error
-    rows = rows[_count_titles(rows) :]
-    if _ends_in_totals(rows):
+    starts = Counter(row.cells[0] for row in rows)  # a label comes again, a title or total does not
+    usual = median_high([len(row.cells) for row in rows] or [0])
+    has_columns = any(any(row.cells[1:]) for row in rows)
+
+    def is_title(row: TableRow) -> bool:
+        first, *rest = row.cells
+        # R writes a header one cell short, above row names.
+        narrow = len(row.cells) < usual - 1 or (has_columns and not any(rest))
+        return narrow and starts[first] == 1 and not _NUMBER.fullmatch(first)
+
+    rows = list(dropwhile(is_title, rows))
+    if len(rows) > 2 and _TOTAL.fullmatch(last := rows[-1].cells[0]) and starts[last] == 1:
         warn(f"{Path(path).name}: row {rows.pop().line} holds totals, and was left out")
-    width = max((_filled_width(row.cells) for row in rows), default=0)
-    for row in rows:
-        del row.cells[width:]
-    return rows
-
-
-def _rows(text: str, delimiter: str, *, strict: bool = False) -> Iterator[Row]:
-    reader = csv.reader(
-        io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict
-    )
-    for raw in reader:
-        cells = [cell.strip() for cell in raw]
-        if any(cells) and not re.match(r"#\s\S", delimiter.join(raw)):
-            yield Row(reader.line_num, cells)
+    width = max((n for row in rows for n, cell in enumerate(row.cells, 1) if cell), default=0)
+    return [TableRow(line, cells[:width]) for line, cells in rows]
 
 
 def _delimiter(text: str) -> str:
     """Return the delimiter of most rows. Each is sniffed alone, since titles have other marks."""
-    sniffer = csv.Sniffer()
+    sniffer, votes = csv.Sniffer(), Counter[str]()
     sniffer.preferred = list("\t;, ")  # commas come late, because they may be decimal marks
-    votes: Counter[str] = Counter()
     lines = list(islice(filter(str.strip, io.StringIO(text)), _SNIFFED_ROWS))
     for line in lines:
         # Labels hold spaces too, so spaces count only between numbers.
@@ -79,36 +83,6 @@ def _delimiter(text: str) -> str:
         with suppress(csv.Error):
             votes[sniffer.sniff(line[:_SNIFFED_LENGTH], "\t;," + " " * spaced).delimiter] += 1
     return next((mark for mark in sniffer.preferred if 2 * votes[mark] >= len(lines)), ",")
-
-
-def _filled_width(cells: list[str]) -> int:
-    width = len(cells)
-    while width and not cells[width - 1]:
-        width -= 1
-    return width
-
-
-def _count_titles(rows: list[Row]) -> int:
-    """Count the leading rows of text that is narrower than the table and is no label in it."""
-    if len(rows) < 2:
-        return 0
-    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
-    filled = max(_filled_width(row.cells) for row in rows[-200:])
-    for count, (_, cells) in enumerate(rows[:20]):
-        # R writes a header one cell short, above row names.
-        narrow = len(cells) < width - 1 or (_filled_width(cells) == 1 and filled > 1)
-        if not narrow or _NUMBER.fullmatch(cells[0]):
-            return count
-        if any(row.cells[0] == cells[0] for row in rows[count + 1 :]):
-            return count
-    return 0
-
-
-def _ends_in_totals(rows: list[Row]) -> bool:
-    """Tell whether the last row is called a total, which no other row has for a label."""
-    if len(rows) < 3 or not _TOTAL.fullmatch(name := rows[-1].cells[0]):
-        return False
-    return all(row.cells[0] != name for row in rows[:-1])
 
 
 def write_table(

@@ -3,9 +3,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fibseg._base.errors import MissingFact
-from fibseg.io._cells import Column, decimal_mark, has_header, to_number
-from fibseg.io.tables import Row
+from fibseg import InputError
+from fibseg.io._cells import parse_columns
+
+
+def column_of(*cells):
+    return parse_columns(Path("t.csv"), np.array(cells, object)[:, None])[0]
 
 
 @pytest.mark.parametrize(
@@ -25,25 +28,16 @@ from fibseg.io.tables import Row
     ],
 )
 def test_a_number_under_each_decimal_mark(cell, by_point, by_comma):
-    np.testing.assert_equal([to_number(cell, mark) for mark in ".,"], [by_point, by_comma])
+    for clear, expected in ((["0.5", "0.25"], by_point), (["0,5", "0,25"], by_comma)):
+        column = column_of(cell, *clear)
+        np.testing.assert_equal(None if column.is_text[0] else column.numbers[0], expected)
 
 
-def test_one_clear_number_settles_the_decimal_mark():
-    assert decimal_mark(["1,234", "7", "a.b"]) == (".", "1,234")
-    assert decimal_mark(["1,234", "0,5"]) == (",", None)
-    assert decimal_mark(["1,234", "0.5"]) == (".", None)
+def test_a_comma_that_no_other_number_explains_is_refused():
+    with pytest.raises(InputError, match="'1,234' may mark decimals or thousands"):
+        column_of("1,234", "7", "a.b")
 
 
 def test_labels_of_text_and_numbers():
-    column = Column(["b", "2", "", "B", "2.0", "-1", "a"], ".")
+    column = column_of("b", "2", "", "B", "2.0", "-1", "a")
     assert column.labels.tolist() == [0, 1, -1, 0, 1, -1, 2]
-    assert column.mixes_spellings
-
-
-@pytest.mark.parametrize("first", ["0 1 2", "10 20 30"])
-def test_numbers_that_may_name_the_columns_are_asked_about(first):
-    lines = [first, *["0 1 2", "1 1 0", "1 0 0"] * 2]
-    rows = [Row(number + 1, line.split()) for number, line in enumerate(lines)]
-    with pytest.raises(MissingFact, match="--no-header") as caught:
-        has_header(Path("t.csv"), rows, ".")
-    assert list(caught.value.answers.values()) == [{"header": True}, {"header": False}]

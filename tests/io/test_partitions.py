@@ -94,10 +94,11 @@ def test_whole_numbers_are_data_when_told_and_text_is_left_out_aloud(load):
         ("a,b\n1,2\n", "fewer than 2 objects"),
         ("a,b\n1,2\n1\n2,2\n", "row 3 has 1 cells"),
         ("x,y\n1.5,2\n,3\n2,2\n", "row 3: 'x' is empty; pass --missing drop"),
+        ("x,y\n-,-\n1.5,2\n2,2\n", "row 2 has no number, and may hold units"),
         ("x,y\n1.5,2\n1..5,3\n2,2\n", "row 3: 'x' is '1..5'"),
         ("x;y\n1,234;2\n3;4\n", "decimals or thousands"),
         (CLEAN.replace("-1", "(1)"), "row 4: .* is text among the numbers"),
-        (CLEAN.replace("-1", "inf"), "row 4: 'inf' is text among the numbers"),
+        (CLEAN.replace("-1", "inf"), "row 4: 'c' is 'inf', the result of a failed"),
         (CLEAN.replace("c\n", "c\n-,-,-\n"), "row 2 has no label, and may hold units"),
         ("a,b,label\n1,5,0\n2,7,1\n", "pass --data or --partitions"),
         ("0,0,0,1,1,1,1,0\n1,0,0,0,1,1,0,0\n", "reads as 8 partitions of 2 objects"),
@@ -107,6 +108,33 @@ def test_whole_numbers_are_data_when_told_and_text_is_left_out_aloud(load):
 def test_refusals_name_the_file_and_the_cause(load, text, cause):
     with pytest.raises(InputError, match=f"t.csv.*{cause}"):
         load(text)
+
+
+@pytest.mark.parametrize("facts", [{}, {"is_data": False}, {"is_data": True, "missing": "fill"}])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("c\n", "c\nmm,%,\n"), "row 2 has text .* such as units"),
+        (CLEAN.replace("-1", "#DIV/0!"), "row 4: 'c' is '#DIV/0!'"),
+        (CLEAN.replace("-1", "-Inf"), "row 4: 'c' is '-Inf'"),
+        ("a,b,c\n" + WORDS.replace("NA", "#REF!"), "row 4: 'c' is '#REF!'"),
+        ("x,y\n0.5,#DIV/0!\n1.5,#DIV/0!\n2,3\n", "row 2: 'y' is '#DIV/0!'"),
+    ],
+)
+def test_units_and_failed_calculations_stop_whatever_the_table_holds(load, text, cause, facts):
+    with pytest.raises(InputError, match=cause):
+        load(text, **facts)
+
+
+def test_inf_among_words_is_a_label(load):
+    assert load("a,b\nsup,x\ninf,y\ninf,y\n").values.tolist() == [[0, 0], [1, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("first", ["0,1,2", "10,20,30"])
+def test_numbers_that_may_name_the_columns_are_asked_about(load, first):
+    with pytest.raises(MissingFact, match="--no-header") as caught:
+        load(f"{first}\n" + "0,1,2\n1,1,0\n1,0,0\n" * 2)
+    assert list(caught.value.answers.values()) == [{"header": True}, {"header": False}]
 
 
 @pytest.mark.parametrize(
