@@ -32,9 +32,8 @@ class FiberProblem:
     def of(cls, segmentation: Segmentation) -> "FiberProblem":
         members = segmentation.ensemble_members()
         lines = resample(segmentation.fibers.take(members.prototypes), _DRAWN_POINTS)
-        return cls(
-            segmentation.name or "fibers", members, lines, tuple(segmentation.images.values())
-        )
+        sources = (*segmentation.input_files, *map(Path, segmentation.images.values()))
+        return cls(segmentation.name or "fibers", members, lines, sources)
 
     def run(self, plan: RunPlan, chosen: Sequence[str]) -> KeptRun:
         """Combine the chosen members. The plan's links only say whether the case's are used."""

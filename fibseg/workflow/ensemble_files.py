@@ -1,7 +1,8 @@
 """An ensemble run from files to files, and the writing that the panel shares."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,16 @@ from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble.plots import new_axes
-from fibseg.io.atomic import staged_file, staged_folder
+from fibseg.io.atomic import staged_file
 from fibseg.io.label_images import LabelImages, check_output, is_label_image, save_label_image
 from fibseg.io.links import load_links, save_links
+from fibseg.io.output_folder import OutputFolder, output_folder
 from fibseg.io.tables import write_table
 from fibseg.workflow.ensemble_inputs import load_problem
 from fibseg.workflow.ensemble_run import Run, RunPlan, run_ensemble
 
 _PLOT_NAMES = ("partition_map.png", "coassociation.png")
+_RUN_FILE = re.compile(r"run\d+_(labels|links|partitions|partition_map|coassociation)\.[a-z.]+")
 
 
 def combine_files(
@@ -58,7 +61,8 @@ def combine_files(
         members = save_partitions and staged.enter_context(
             staged_file(save_partitions, sources=sources)
         )
-        pictures = plots and staged.enter_context(staged_folder(plots, sources=sources))
+        if pictures := plots and staged.enter_context(_results_folder(plots, sources)):
+            pictures.check(_PLOT_NAMES)
         try:
             run = run_ensemble(problem, plan, plots=bool(plots))
         except InputError as error:
@@ -69,8 +73,24 @@ def combine_files(
         if members:
             _write_partitions(record, members)
         if pictures:
-            _write_plots(run, pictures)
+            _write_plots(run, pictures.scratch)
     return run
+
+
+@contextmanager
+def _results_folder(folder: Path, sources: Sequence[Path]) -> Iterator[OutputFolder]:
+    """The list of our files has a name of its own, as the folder may hold a scan's results too."""
+    with output_folder(folder, prefix="ensemble_", adopt=_earlier_results) as output:
+        output.inputs += sources
+        yield output
+
+
+def _earlier_results(folder: Path) -> dict[str, str | None]:
+    """Name the results of release 0.1.2, which kept no checksums but always drew both plots."""
+    names = {file.name for file in folder.iterdir() if file.is_file()}
+    if names >= {f"run1_{name}" for name in _PLOT_NAMES}:
+        return dict.fromkeys(filter(_RUN_FILE.fullmatch, names))
+    return dict.fromkeys(_PLOT_NAMES) if names >= {*_PLOT_NAMES} else {}
 
 
 def _check_targets(targets: Sequence[Path], sources: Sequence[Path]) -> None:
@@ -106,8 +126,10 @@ def export_runs(records: Sequence[KeptRun], path: Path) -> Path:
     _check_targets([path], sources)
     with (
         staged_file(path, sources=sources) as table,
-        staged_folder(folder, sources=sources) as files,
+        _results_folder(folder, sources) as output,
     ):
+        files = output.scratch
+        output.outdates = lambda name: bool(_RUN_FILE.fullmatch(name))
         write_table(table, header, ([row.get(key) for key in header] for row in rows))
         for number, record in enumerate(records, 1):
             report("Exporting", (number - 1) / len(records))
@@ -121,7 +143,6 @@ def export_runs(records: Sequence[KeptRun], path: Path) -> Path:
                 if record.fibers is not None:
                     links = Links.from_pairs(record.fibers[links.must], record.fibers[links.cannot])
                 save_links(links, files / f"{prefix}links.csv")
-        _check_targets([folder / file.name for file in files.iterdir()], sources)
     return folder
 
 

@@ -105,7 +105,7 @@ def test_results_are_as_private_as_any_input_and_copy_no_header_text(cli, folder
     (folder / "b.nii").chmod(0o600)
     flags = ("-o", "out/c.nii", "--plots", "out", "--truth", folder / "a.nii")
     outcome = cli("ensemble", "a.nii", "b.nii", *flags)
-    assert [file.stat().st_mode & 0o077 for file in (folder / "out").iterdir()] == [0] * 3
+    assert [file.stat().st_mode & 0o077 for file in (folder / "out").iterdir()] == [0] * 4
     assert b"Roe" not in (folder / "out/c.nii").read_bytes() and str(folder) not in outcome.out
 
 
@@ -115,6 +115,22 @@ def test_no_result_replaces_an_input_under_any_name(cli, folder):
     os.link("p.csv", "linked.csv")
     for flags in ("coassociation.png b.png -o c.png --plots .", "p.csv -o linked.csv"):
         assert "choose another name" in cli("ensemble", *flags.split()).err
+
+
+def test_plots_replace_only_unchanged_plots_of_ours(cli, folder):
+    def run(method):
+        return cli("ensemble", "p.csv", "-o", "out.csv", "--plots", ".", "--method", method)
+
+    theirs = folder / "coassociation.png"
+    theirs.write_text("a figure")
+    assert "is not fibseg's" in run("bok").err and not (folder / "out.csv").exists()
+    (folder / "partition_map.png").write_text("a map")  # both, as release 0.1.2 left them
+    assert run("bok").status == 0
+    assert (folder / "ensemble_earlier-1" / theirs.name).read_text() == "a figure"
+    first = theirs.read_bytes()
+    assert run("eac-al").status == 0 and theirs.read_bytes() != first
+    theirs.write_text("annotated")
+    assert "was changed" in run("bok").err and theirs.read_text() == "annotated"
 
 
 def test_label_images(cli, folder):
