@@ -12,10 +12,10 @@ from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.ensemble._measures import DISTANCES, check_metric, distance
+from fibseg.ensemble.options import Keywords
 from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights
 from fibseg.ensemble.units import METRICS, Units
 
-KINDS = ("lp", "mirkin", "pairing")
 MAX_MIRKIN_ROWS = 20_000
 
 
@@ -53,10 +53,7 @@ def lower_bound(
     2.0
     """
     check_metric(metric, DISTANCES if epsilon else METRICS)
-    if kind not in KINDS:
-        raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
-    if not 0 <= epsilon < np.inf:
-        raise InputError(f"epsilon must be a number from 0 up, not {epsilon!r}")
+    Keywords(kind=kind, epsilon=epsilon)
     table = as_partitions(partitions)
     units = Units.gather(table, as_weights(weights, table.shape[1]))[0]
     if kind == "mirkin":

@@ -13,7 +13,8 @@ from fibseg._base.errors import InputError, warn
 from fibseg.data.links import Links
 from fibseg.ensemble._consensus.small_clusters import unanimous_clusters, without_catch_all
 from fibseg.ensemble._consensus.task import ConsensusTask
-from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
+from fibseg.ensemble._table import Pairs, as_cluster_count, as_links, as_table
+from fibseg.ensemble.options import Keywords
 from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights, by_size
 from fibseg.ensemble.registry import ConsensusMethod, describe, methods
 from fibseg.ensemble.units import Units
@@ -163,7 +164,7 @@ def combine(
     settings = chosen._settings(options)
     table = as_partitions(partitions)
     links = as_links(must_link, cannot_link, len(table))
-    k = None if n_clusters is None else as_count(n_clusters, "n_clusters", 1, len(table))
+    k = None if n_clusters is None else as_cluster_count(n_clusters, len(table))
     _check_needs(chosen, k, X, links)
     shares = as_weights(weights, table.shape[1])
     counted = (shares > 0) & (table >= 0).any(axis=0)
@@ -275,7 +276,7 @@ def _as_graph(graph: Any, count: int) -> sparse.csr_array | None:
 
 def _as_seed(random_state: Any) -> int:
     if isinstance(random_state, Integral):
-        return as_count(random_state, "random_state", 0)
+        return Keywords(random_state=int(random_state)).random_state
     try:
         return int(np.random.default_rng(random_state).integers(2**31))
     except (TypeError, ValueError):

@@ -12,7 +12,8 @@ from fibseg._base.jit import kernel
 from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble._consensus.repair import colour_exactly
-from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
+from fibseg.ensemble._table import Pairs, as_cluster_count, as_links, as_table
+from fibseg.ensemble.options import Keywords
 
 MAX_SHORTCUT_OBJECTS = 5000
 MAX_SHORTCUT_LINKS = 2000
@@ -118,9 +119,9 @@ def _best(
 ) -> np.ndarray:
     table, rng = as_table(X), np.random.default_rng(random_state)
     links = as_links(must_link, cannot_link, len(table))
-    k = as_count(n_clusters, "n_clusters", 1, len(table))
+    k = as_cluster_count(n_clusters, len(table))
     start, results = prepare(table, links), []
-    for run in range(as_count(n_init, "n_init", 1)):
+    for run in range(Keywords(n_init=n_init).n_init):
         report("Clustering with links", run / n_init)
         results.append(start(k, rng))
     return min(results, key=lambda result: result[0])[1]

@@ -11,7 +11,8 @@ from scipy.spatial.distance import pdist
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
 from fibseg.data.links import CANNOT, MUST, Link, Links
-from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
+from fibseg.ensemble._table import Pairs, as_links, as_table
+from fibseg.ensemble.options import Keywords
 from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights
 from fibseg.ensemble.units import pair_agreement
 
@@ -148,7 +149,8 @@ def draw_links(
     ([(0, 1)], [])
     """
     classes, rng = as_labels(truth, "truth"), np.random.default_rng(random_state)
-    wanted = as_count(n_must, "n_must", 0), as_count(n_cannot, "n_cannot", 0)
+    asked = Keywords(n_must=n_must, n_cannot=n_cannot)
+    wanted = asked.n_must, asked.n_cannot
     if not 0 < sample <= 1:
         raise InputError(f"sample is a share above 0 and up to 1, not {sample!r}")
     known = rng.permutation(np.flatnonzero(classes >= 0))

@@ -14,7 +14,8 @@ from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble._combine import Consensus, combine
 from fibseg.ensemble._region_values import region_values, vote_by_value
-from fibseg.ensemble._table import Pairs, as_count, as_links
+from fibseg.ensemble._table import Pairs, as_links
+from fibseg.ensemble.options import Keywords
 from fibseg.ensemble.partitions import as_partitions, as_weights
 from fibseg.ensemble.registry import describe
 from fibseg.ensemble.units import distinct_rows, renumber
@@ -82,7 +83,7 @@ def combine_segmentations(
     shares = as_weights(weights, len(images))
     pieces = _SuperPixels.of(images, image)
     between = pieces.links(links)
-    large = pieces.large(as_count(min_size, "min_size", 1))
+    large = pieces.large(Keywords(min_size=min_size).min_size)
     borders = pieces.borders()
     automatic = method == "auto" and options.get("metric", "auto") == "auto"
     voted = vote_by_value(pieces.values, pieces.sizes, shares)

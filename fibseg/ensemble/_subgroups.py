@@ -10,18 +10,14 @@ from numpy.typing import ArrayLike
 from sklearn.impute import KNNImputer
 
 from fibseg._base.errors import InputError, warn
-from fibseg._base.settings import Settings
 from fibseg.data.identifiers import is_identifier, is_named_id
 from fibseg.ensemble._combine import combine
 from fibseg.ensemble._table import Pairs, as_links, as_table
 from fibseg.ensemble.generation import generate, scaled, takes_links
+from fibseg.ensemble.options import Keywords
 from fibseg.ensemble.trust import SIGNIFICANCE, stability, structure_p_value
 
 _NEIGHBOURS = 5
-
-
-class _EmptyCells(Settings):
-    missing: Literal["refuse", "drop", "fill"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,7 +112,7 @@ def find_subgroups(
     """
     X, identifiers = _without_identifiers(X) if isinstance(X, pd.DataFrame) else (X, {})
     given = as_table(X, empty_cells=True)
-    rows, table = _completed(given, _EmptyCells(missing=missing).missing)
+    rows, table = _completed(given, Keywords(missing=missing).missing)
     links = as_links(must_link, cannot_link, len(given))
     if len(lost := np.setdiff1d(links.members, rows)):
         raise InputError(

@@ -1,13 +1,13 @@
 """Checks on what the functions that cluster a data table are given."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError
 from fibseg.data.links import Links
+from fibseg.ensemble.options import Keywords
 
 Pairs = Iterable[Sequence[int]]
 
@@ -26,11 +26,11 @@ def as_table(X: ArrayLike, *, empty_cells: bool = False) -> np.ndarray:
     return table
 
 
-def as_count(value: object, name: str, low: int, high: int | None = None) -> int:
-    if not isinstance(value, Integral) or not low <= int(value) <= (high or np.inf):
-        limit = "up" if high is None else f"to {high}"
-        raise InputError(f"{name} must be a whole number from {low} {limit}, not {value!r}")
-    return int(value)
+def as_cluster_count(n_clusters: int, objects: int, name: str = "n_clusters") -> int:
+    k = int(getattr(Keywords(**{name: n_clusters}), name))
+    if k > objects:
+        raise InputError(f"{name} must be at most the number of objects, {objects:,}, not {k:,}")
+    return k
 
 
 def as_links(must_link: Pairs, cannot_link: Pairs, count: int) -> Links:

@@ -18,7 +18,7 @@ from fibseg.data.links import Links
 from fibseg.ensemble._algorithms import PLAIN
 from fibseg.ensemble._constrained_kmeans import Start, cop_starts, copgb_starts
 from fibseg.ensemble._metric_learning import fit_metric
-from fibseg.ensemble._table import Pairs, as_count, as_links, as_table
+from fibseg.ensemble._table import Pairs, as_cluster_count, as_links, as_table
 
 CONSTRAINED: dict[str, Callable[[np.ndarray, Links], Start]] = {
     "cop-kmeans": cop_starts,
@@ -226,9 +226,11 @@ def _algorithm_names(
 
 
 def _k_range(low: int | None, high: int | None, count: int) -> tuple[int, int]:
-    fewest = 2 if low is None else as_count(low, "n_clusters", 1, count)
+    fewest = 2 if low is None else as_cluster_count(low, count)
     if high is not None:
-        return fewest, as_count(high, "max_clusters", fewest, count)
+        if (most := as_cluster_count(high, count, "max_clusters")) < fewest:
+            raise InputError(f"max_clusters must be at least {fewest}, not {most}")
+        return fewest, most
     return fewest, min(count, 2 * fewest if low else int(np.clip(np.sqrt(count), 4, 20)))
 
 

@@ -39,6 +39,22 @@ def options_of(settings: type[Settings]) -> tuple[Option, ...]:
     )
 
 
+class Keywords(Settings):
+    """The ranges of the public functions' plain keywords. Each function has its own defaults."""
+
+    n_clusters: int = Field(1, ge=1)
+    max_clusters: int = Field(1, ge=1)
+    n_init: int = Field(1, ge=1)
+    n_segmentations: int = Field(1, ge=1)
+    n_must: int = Field(0, ge=0)
+    n_cannot: int = Field(0, ge=0)
+    min_size: int = Field(1, ge=1)
+    random_state: int = Field(0, ge=0)
+    epsilon: float = Field(0.0, ge=0)
+    kind: Literal["lp", "mirkin", "pairing"] = "lp"
+    missing: Literal["refuse", "drop", "fill"] = "refuse"
+
+
 class SetMedianOptions(Settings):
     metric: Literal["vi", "mirkin", "van-dongen"] = Field("vi", description=_MINIMISED)
 

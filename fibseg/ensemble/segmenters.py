@@ -10,7 +10,7 @@ from skimage import filters, segmentation
 
 from fibseg._base.errors import InputError
 from fibseg._base.progress import report
-from fibseg.ensemble._table import as_count
+from fibseg.ensemble.options import Keywords
 
 MAX_PIXELS = 20_000_000
 
@@ -117,7 +117,7 @@ def generate_segmentations(
     first, last = segmenter.low if low is None else low, segmenter.high if high is None else high
     if not 0 < first <= last < np.inf or (name == "slic" and first < 1):
         raise InputError(f"{segmenter.parameter} must rise from above 0, not {first} to {last}")
-    values = np.geomspace(first, last, as_count(n_segmentations, "n_segmentations", 1))
+    values = np.geomspace(first, last, Keywords(n_segmentations=n_segmentations).n_segmentations)
     scaled, results = _unit_range(pixels), []
     for done, value in enumerate(values):
         report("Segmenting the image", done / len(values))

@@ -8,7 +8,7 @@ from scipy.stats import norm, rankdata
 from sklearn.cluster import KMeans
 
 from fibseg._base.progress import report
-from fibseg.ensemble._table import as_count, as_table
+from fibseg.ensemble._table import as_cluster_count, as_table
 from fibseg.ensemble.generation import scaled
 from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights
 from fibseg.ensemble.units import Units
@@ -96,7 +96,7 @@ def structure_p_value(
     True
     """
     rng, table = np.random.default_rng(random_state), scaled(as_table(X), scale)
-    k = as_count(n_clusters, "n_clusters", 1, len(table))
+    k = as_cluster_count(n_clusters, len(table))
     table = table[rng.permutation(len(table))[:_TESTED_OBJECTS]]
     if k == 1 or k >= len(np.unique(table, axis=0)) > np.sqrt(len(table)):
         return 1.0

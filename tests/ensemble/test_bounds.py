@@ -100,7 +100,7 @@ def test_one_partition_or_equal_ones_have_the_bound_0():
     [
         ({"metric": "rand"}, "one of vi, mirkin, van-dongen"),
         ({"kind": "mirkin"}, "metric='mirkin' only"),
-        ({"kind": "best"}, "one of lp"),
+        ({"kind": "best"}, "kind should be 'lp'"),
         ({"epsilon": -1}, "from 0 up"),
         ({"weights": [1, -1]}, "not negative"),
     ],

@@ -98,7 +98,7 @@ def test_every_partition_keeps_the_links(algorithms):
         ({"X": [[1, np.nan], [2, 3]]}, r"X\[0, 1\] is nan"),
         ({"X": [["a"], ["b"]]}, "numbers only"),
         ({"X": np.ones((4, 2))}, "all objects are equal"),
-        ({"n_clusters": 91}, "from 1 to 90"),
+        ({"n_clusters": 91}, "at most the number of objects, 90"),
         ({"n_clusters": 3, "max_clusters": 2}, "max_clusters"),
         ({"attributes": 70}, "attributes must be a number from .* to 1, not 70"),
         ({"algorithms": "dbscan"}, "choose from"),
