@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from napari.layers import Image, Labels, Layer, Points
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLineEdit, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 
 from fibseg._base.errors import InputError, MissingFact
 from fibseg.data.identifiers import is_identifier, is_named_id
@@ -16,6 +16,8 @@ from fibseg.ensemble.segmenters import MAX_PIXELS
 from fibseg.io.label_images import LabelImages
 from fibseg.io.partitions import TableFacts, names_truth
 from fibseg.workflow.ensemble_inputs import Problem, load_problem, plane_of, problem_of_columns
+from fibseg_napari import _dialogs
+from fibseg_napari._asking import start_folder
 from fibseg_napari._parts import button, choice, fill, fill_with, tip
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import is_ours
@@ -161,8 +163,8 @@ class FilePage(Page):
         }
 
     def _ask(self) -> None:
-        if names := QFileDialog.getOpenFileNames(self, "Open for an ensemble", "", _FILTER)[0]:
-            paths = [Path(name) for name in names]
+        start = self.paths[0].parent if self.paths else start_folder(self.workspace)
+        if paths := _dialogs.files_to_open("Open for an ensemble", start, _FILTER):
             if self.paths and paths != self.paths:  # what was said of one file misreads another
                 self._show(dict(TableFacts()))
             self.paths = paths

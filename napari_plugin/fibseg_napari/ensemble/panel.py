@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from napari.layers import Layer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import (
     QApplication,
-    QFileDialog,
     QProgressBar,
     QScrollArea,
     QSplitter,
@@ -21,6 +19,8 @@ from fibseg.data.links import Links
 from fibseg.workflow.ensemble_fibers import FiberProblem
 from fibseg.workflow.ensemble_files import KeptRun, export_runs
 from fibseg.workflow.ensemble_run import CLUSTERS, Run, RunPlan, run_ensemble
+from fibseg_napari import _dialogs
+from fibseg_napari._asking import start_folder
 from fibseg_napari._parts import STYLE, Section, button, column, fill_with, row, text_label
 from fibseg_napari._tasks import Task, Tasks
 from fibseg_napari._workspace import Workspace
@@ -170,10 +170,10 @@ class EnsemblePanel(QWidget):
         self._start_on_case("Clustering the case", adopt, lambda _: self._say("note", note))
 
     def _export(self) -> None:
-        name = QFileDialog.getSaveFileName(self, "Export the runs", "runs.csv", "CSV (*.csv)")[0]
-        if name:
-            work = partial(export_runs, list(self.results.records), Path(name))
-            self._start("Exporting", work, lambda to: self._say("note", f"Wrote {name} and {to}."))
+        proposal = start_folder(self.workspace) / "runs.csv"
+        if path := _dialogs.file_to_save("Export the runs", proposal, "Tables"):
+            work = partial(export_runs, list(self.results.records), path)
+            self._start("Exporting", work, lambda to: self._say("note", f"Wrote {path} and {to}."))
 
     def _start(self, title: str, work: Callable[[], Any], done: Callable[[Any], object]) -> None:
         self._say("note", "")

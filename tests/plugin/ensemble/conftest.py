@@ -2,16 +2,16 @@
 
 import numpy as np
 import pytest
-from qtpy.QtCore import QPoint, Qt
+from qtpy.QtCore import QPoint, Qt, QTimer
 from qtpy.QtTest import QTest
-from qtpy.QtWidgets import QFileDialog, QMenu, QOpenGLWidget
+from qtpy.QtWidgets import QApplication, QLineEdit, QMenu, QOpenGLWidget
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 
 class Person:
-    def __init__(self, panel, qtbot, monkeypatch, catch_up):
-        self.panel, self.qtbot, self.monkeypatch = panel, qtbot, monkeypatch
+    def __init__(self, panel, qtbot, catch_up):
+        self.panel, self.qtbot = panel, qtbot
         self.window, self.catch_up = panel.window(), catch_up
 
     def wait(self):
@@ -64,11 +64,20 @@ class Person:
         self.click(canvas, canvas.rect().center() + QPoint(round(right), round(down)))
 
     def give(self, button, *paths):
-        """Press a button that asks for files, and answer the system's dialog."""
-        names = list(map(str, paths))
-        self.monkeypatch.setattr(QFileDialog, "getOpenFileNames", lambda *_: (names, ""))
-        for dialog in ("getOpenFileName", "getSaveFileName"):
-            self.monkeypatch.setattr(QFileDialog, dialog, lambda *_: (names[0], ""))
+        """Press a button that asks for files, and type their names into the dialog."""
+
+        def answer():
+            if (dialog := QApplication.activeModalWidget()) is not None:
+                timer.stop()
+                dialog.setDirectory(str(paths[0].parent))
+                field = dialog.findChild(QLineEdit, "fileNameEdit")
+                field.setText(
+                    " ".join(f'"{p.name}"' for p in paths) if paths[1:] else paths[0].name
+                )
+                QTest.keyClick(field, Qt.Key.Key_Return)
+
+        timer = QTimer(interval=20, timeout=answer)
+        timer.start()
         self.click(button)
 
     def run(self):
@@ -83,10 +92,8 @@ class Person:
 
 
 @pytest.fixture
-def open_panel(viewer, qtbot, monkeypatch, catch_up):
+def open_panel(viewer, qtbot, catch_up):
     def open_from_the_menu():
-        from qtpy.QtWidgets import QApplication
-
         from fibseg_napari.ensemble.panel import EnsemblePanel
 
         menu = viewer.window.plugins_menu
@@ -97,7 +104,7 @@ def open_panel(viewer, qtbot, monkeypatch, catch_up):
         widgets = QApplication.allWidgets()
         (panel,) = (w for w in widgets if isinstance(w, EnsemblePanel) and w.isVisible())
         qtbot.waitExposed(panel.window())
-        return Person(panel, qtbot, monkeypatch, catch_up)
+        return Person(panel, qtbot, catch_up)
 
     return open_from_the_menu
 
