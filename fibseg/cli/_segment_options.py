@@ -66,6 +66,17 @@ _CASE: dict[str, dict[str, Any]] = {
     "--split-lesion": {"is_flag": True, "help": "Make a lesion of each label of a mask."},
     "--margin": {"type": float, "metavar": "MM", "help": "A safety margin around the lesions."},
     "--name": {"help": "The case's name in the report.  [default: from the file's name]"},
+    "--author": {"help": "Who is named as the report's author."},
+    "--comment": {"help": "A comment for the report's first page."},
+    "--controls": {
+        "type": _FILE,
+        "metavar": "DIR",
+        "help": "The results of a finished study; the report draws the tracts over their band.",
+    },
+    "--controls-where": {
+        "metavar": "COLUMN=VALUE",
+        "help": "Who the controls are, by participants.tsv.  [default: those it calls so, or all]",
+    },
     "--identity": {
         "type": _FILE,
         "metavar": "FOLDER",

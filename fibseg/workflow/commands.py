@@ -125,6 +125,10 @@ def segment(
     split_lesion: bool = False,
     margin: float | None = None,
     name: str | None = None,
+    author: str | None = None,
+    comment: str | None = None,
+    controls: PathLike | None = None,
+    controls_where: str | None = None,
     identity: PathLike | None = None,
     anonymous: bool = False,
     export: str | Iterable[str] = (),
@@ -161,8 +165,10 @@ def segment(
         Make a lesion of each label of a mask.
     margin
         A safety margin around the lesions, in millimetres.
-    name
-        The report's title.
+    name, author, comment
+        The report's title, its author, and a comment for its first page.
+    controls, controls_where
+        A finished study to compare the tracts with, as for `export`.
     identity
         The DICOM study that DICOM results join, where the case does not know it.
     anonymous
@@ -236,6 +242,10 @@ def run(
     split_lesion: bool = False,
     margin: float | None = None,
     name: str | None = None,
+    author: str | None = None,
+    comment: str | None = None,
+    controls: PathLike | None = None,
+    controls_where: str | None = None,
     identity: PathLike | None = None,
     anonymous: bool = False,
     export: str | Iterable[str] = (),
@@ -264,7 +274,7 @@ def run(
         How the loose fibers are clustered, as for `segment`.
     maps, anatomy, lesions, aligned, split_lesion, margin
         What the bundles are measured against, as for `segment`.
-    name, identity, anonymous, export, out_space, pictures
+    name, author, comment, controls, controls_where, identity, anonymous, export, out_space, pictures
         What is written, as for `segment`.
 
     Returns

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fibseg._base.errors import InputError, warn
 from fibseg.case import Bundle, Segmentation, save_with_images
@@ -18,6 +19,9 @@ from fibseg.workflow.measuring import measure_case
 from fibseg.workflow.report import write_report
 from fibseg.workflow.tables import write_tables
 
+if TYPE_CHECKING:
+    from fibseg.workflow.controls import Controls
+
 
 def export(
     segmentation: Segmentation,
@@ -30,6 +34,8 @@ def export(
     out_space: str = "ras",
     pictures: bool = True,
     radiological: bool = True,
+    controls: "PathLike | Controls | None" = None,
+    controls_where: str | None = None,
 ) -> None:
     """Write results into a folder: all of them, or on failure none.
 
@@ -58,6 +64,9 @@ def export(
         Draw the report's 3D pictures.
     radiological
         Show the patient's right on the left of the report's slices.
+    controls, controls_where
+        The results of a finished `batch`, over whose band the report draws the tracts' profiles;
+        and who the controls are there, as ``COLUMN=VALUE`` of participants.tsv.
 
     Examples
     --------
@@ -72,6 +81,7 @@ def export(
     case, what = segmentation, checked_kinds(what, KINDS)
     chosen = None if bundles is None else [case.bundle(bundle) for bundle in bundles]
     image_frame(case, reference)  # refuses a bad reference before the long work
+    controls = read_controls(controls, controls_where)
     with results.results_folder(folder) as output:
         output.inputs += [*case.input_files, *case.images.values()]
         output.inputs += (
@@ -89,6 +99,7 @@ def export(
             out_space=out_space,
             pictures=pictures,
             radiological=radiological,
+            controls=controls,
         )
         for message in measures.warnings if measures else ():
             warn(message)
@@ -105,6 +116,16 @@ def checked_kinds(what: str | Iterable[str], known: Sequence[str]) -> list[str]:
     return kinds
 
 
+def read_controls(source: "PathLike | Controls | None", where: str | None) -> "Controls | None":
+    if source is None:
+        if where is not None:
+            raise InputError("--controls-where needs --controls, the results of a finished study")
+        return None
+    from fibseg.workflow.controls import Controls, load_controls  # slow to import
+
+    return source if isinstance(source, Controls) else load_controls(source, where)
+
+
 def write_exports(
     case: Segmentation,
     folder: Path,
@@ -117,6 +138,7 @@ def write_exports(
     radiological: bool = True,
     pictures: bool = True,
     prefix: str = "",
+    controls: "Controls | None" = None,
 ) -> Measures | None:
     """Write all but the case file plainly into a staged folder. Return the measures, if taken."""
     dicom_kinds = [kind for kind in DICOM if kind in what]
@@ -135,6 +157,7 @@ def write_exports(
             radiological=radiological,
             pictures=pictures,
             prefix=prefix,
+            comparison=controls.compare(case, measures) if controls else None,
         )
     if "links" in what:
         save_links(case.links, folder / f"{prefix}links.csv")

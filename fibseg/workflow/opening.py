@@ -255,6 +255,10 @@ def _links(recipe: Recipe, fibers: int) -> Iterable[tuple[str, int, int]]:
 def _furnish(case: Segmentation, recipe: Recipe, on_found: OnFound, scan: "Series | None") -> None:
     """Give a case the maps, anatomy, lesions and tracts of a recipe."""
     case.name = recipe.name or case.name
+    texts = {
+        key: text for key in ("author", "comment") if (text := getattr(recipe, key)) is not None
+    }
+    case.provenance = case.provenance.replace(**texts)
     case.input_files += recipe.files
     if recipe.identity:
         lend_identity(case, recipe.identity)

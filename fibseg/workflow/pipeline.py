@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fibseg._base.errors import InputError, warn
 from fibseg.case import Segmentation, follow_move, save_staged
@@ -17,11 +17,14 @@ from fibseg.io.tractograms import is_tractogram, save_fibers
 from fibseg.workflow import results_folder as results
 from fibseg.workflow.bundle_files import grouped_fibers
 from fibseg.workflow.dicom_export import missing_identity
-from fibseg.workflow.exports import checked_kinds, write_exports
+from fibseg.workflow.exports import checked_kinds, read_controls, write_exports
 from fibseg.workflow.kinds import CASE, DICOM, EXTRAS, TRACKS
 from fibseg.workflow.opening import open_fibers, open_scan, track_source
 from fibseg.workflow.recipe import Recipe
 from fibseg.workflow.tracking import Tracking, write_tracking
+
+if TYPE_CHECKING:
+    from fibseg.workflow.controls import Controls
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +37,7 @@ class Writing:
     export: Iterable[str] = ()
     pictures: bool = True
     out_space: str = "ras"
+    controls: "Controls | None" = None
     prefix: str = ""
     prepare: Callable[[Segmentation], object] | None = None
     finish: Callable[[Segmentation, OutputFolder], object] | None = None
@@ -41,9 +45,12 @@ class Writing:
 
 def split_options(options: dict[str, Any]) -> tuple[Recipe, Writing]:
     """Sort users' keywords into how the case is made and how it is written."""
-    names = ("export", "pictures", "out_space")
+    names = ("export", "pictures", "out_space", "controls", "controls_where")
     written = {name: options[name] for name in names if options.get(name) is not None}
     written["export"] = checked_kinds(written.get("export", ()), EXTRAS)
+    written["controls"] = read_controls(
+        options.get("controls"), written.pop("controls_where", None)
+    )
     return Recipe.of(**{k: v for k, v in options.items() if k not in names}), Writing(**written)
 
 
@@ -124,6 +131,7 @@ def write_results(
         pictures=writing.pictures,
         out_space=writing.out_space,
         prefix=prefix,
+        controls=writing.controls,
     )
     for message in (*case.current_warnings, *(measures.warnings if measures else ())):
         warn(message)

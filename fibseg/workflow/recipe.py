@@ -49,6 +49,8 @@ class Recipe:
     split_lesion: bool = False
     margin: float | None = None
     name: str | None = None
+    author: str | None = None
+    comment: str | None = None
     identity: PathLike | None = None
     anonymous: bool = False
 

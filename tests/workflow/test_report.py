@@ -2,6 +2,7 @@ import io
 import shutil
 import subprocess
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -257,6 +258,23 @@ def test_a_stretch_that_leaves_the_controls_band_is_told_and_marked(seg, tmp_pat
     pixels = np.asarray(Image.open(io.BytesIO(plot.content)), int)[30]
     red = np.flatnonzero(pixels[:, 0] - pixels[:, 1] > 25) / len(pixels)
     assert (red[[0, -1]] - 0.16) / 0.8 == pytest.approx([0.7, 0.8], abs=0.015)
+
+
+def test_the_command_passes_on_author_comment_and_controls(seg, cli, tmp_path, monkeypatch):
+    seg.save(case := tmp_path / "case.fibseg")
+    command = ["segment", str(case), "-o", str(tmp_path / "out"), "--no-pictures"]
+    with pytest.raises(fibseg.InputError, match="holds no finished study"):
+        fibseg.export(seg, tmp_path / "out", controls=tmp_path)
+
+    def load(folder, where):
+        comparison = Comparison({}, [], {}, f"Those of {folder} with {where}.")
+        return SimpleNamespace(compare=lambda *_: comparison)
+
+    monkeypatch.setattr("fibseg.workflow.controls.load_controls", load)
+    command += ["--controls", "study", "--controls-where", "site=A"]
+    assert cli(*command, "--author", "Dr Ő", "--comment", "Awake").status == 0
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert all(part in page for part in ("Those of study with site=A.", "by Dr Ő", "Awake"))
 
 
 def test_cases_of_loose_bundles_or_outliers_only(seg, tmp_path):
