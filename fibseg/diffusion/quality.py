@@ -1,5 +1,7 @@
 """A scan's quality in a few figures, and what was done about it."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from nibabel.affines import apply_affine
 from pydantic import BaseModel, ConfigDict
@@ -7,7 +9,9 @@ from scipy import ndimage
 
 from fibseg.data.scan import Scan, is_signal
 from fibseg.data.volume import Volume
-from fibseg.diffusion.motion import Motion
+
+if TYPE_CHECKING:  # every report reads a quality, and need not load dipy for that
+    from fibseg.diffusion.motion import Motion
 
 _SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
 _CUT_SHARE = 0.3  # of the brain's largest section; the brainstem, which is always cut, has less
@@ -60,7 +64,7 @@ class Quality(BaseModel):
         return f"{snr}; {motion}; {bad}; {millilitres} ml of brain, {cut}"
 
 
-def signal_to_noise(scan: Scan, brain: Volume, motion: Motion) -> float | None:
+def signal_to_noise(scan: Scan, brain: Volume, motion: "Motion") -> float | None:
     """Take for noise what a tensor leaves unexplained, in the voxels where it explains most."""
     fitted = scan.gradients.for_tensors
     gradients = scan.gradients.take(fitted)

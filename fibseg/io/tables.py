@@ -100,10 +100,12 @@ def write_table(
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, float):  # first, since most cells are, and asking Real is slow
+        return "" if math.isnan(value) else f"{value:.7g}"
     if isinstance(value, int | Integral):
         return value
     if isinstance(value, Real):
-        return "" if math.isnan(value) else f"{float(value):.7g}"
+        return _cell(float(value))
     # The csv module would leave a lone carriage return unquoted.
     text = "" if value is None else re.sub(r"\r\n?", "\n", str(value))
     formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(text)

@@ -17,7 +17,7 @@ from fibseg.render.camera import Camera
 from fibseg.render.marks import Mark
 from fibseg.render.strands import Drawn
 
-SIZE = (800, 700)
+SIZE = (800, 660)
 
 _PATIENCE_SECONDS = 600
 

@@ -126,6 +126,7 @@ def _visit(
 ) -> int:
     """Note each visit's fiber and position, and its points' sum and number. Count the visits."""
     visit, squares = -1, np.empty(POSITIONS, np.float32)
+    bits = squares.view(np.int32)
     for fiber in range(len(curves)):
         current = -1
         for row in range(curves.shape[1]):
@@ -133,10 +134,12 @@ def _visit(
             for at in range(POSITIONS):
                 dx, dy, dz = x - course[0, at], y - course[1, at], z - course[2, at]
                 squares[at] = dx * dx + dy * dy + dz * dz
-            near, least = 0, squares[0]
-            for at in range(1, POSITIONS):
-                if squares[at] < least:
-                    near, least = at, squares[at]
+            # A square's bits sort as it does. With its position in the lowest seven, a plain
+            # minimum finds the nearest, and that runs on the processor's vector units.
+            least = np.int32(2**31 - 1)
+            for at in range(POSITIONS):
+                least = min(least, np.int32(bits[at] & -128 | at))
+            near = least & 127
             along = 0.0
             for axis in range(3):
                 along += (curves[fiber, row, axis] - course[axis, near]) * tangents[near, axis]

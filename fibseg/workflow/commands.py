@@ -274,7 +274,9 @@ def run(
         How the loose fibers are clustered, as for `segment`.
     maps, anatomy, lesions, aligned, split_lesion, margin
         What the bundles are measured against, as for `segment`.
-    name, author, comment, controls, controls_where, identity, anonymous, export, out_space, pictures
+    name, author, comment, controls, controls_where
+        What the report says, as for `segment`.
+    identity, anonymous, export, out_space, pictures
         What is written, as for `segment`.
 
     Returns

@@ -73,6 +73,10 @@ def head(stored=1):
     return Volume(data[::stored], affine)
 
 
+def pixels_of(picture):
+    return np.asarray(Image.open(io.BytesIO(picture.content)), int)
+
+
 def line(x, y=0.0):
     return np.array([(x, y, -20), (x, y, 20)], float)
 
@@ -115,13 +119,13 @@ def test_the_report_holds_all_its_parts_and_fetches_nothing(seg, tmp_path):
     seg.provenance = seg.provenance.replace(tracking={"step": 0.5})
     maps = {"fa": head(), "md": Volume(head().data / 1000, head().affine)}
     report = Report(seg, tmp_path, maps=maps)
-    for part in ("Case 7", "mind the mask", "not a medical device", "distortion remains"):
+    for part in ("Case 7", "Mind the mask.", "not a medical device", "distortion remains"):
         assert part in report.sections[0]
-    assert ["CST right", "user’s", "6.9", "–", "0 of 2"] in report.rows  # 6.96, rounded down
+    assert ["1. CST right", "user’s", "6.9", "–", "0 of 2"] in report.rows  # 6.96, rounded down
     assert ["Glioma", "6.9", "–", "0 of 2", "28, 0, 0"] in report.rows
     assert ["Outliers", "unnamed", "touches 0.0", "–", "1 of 1"] in report.rows
-    figures = ["2", "40", "0.3", "0.80 ± 0.00", "0.80 ± 0.00"]
-    assert ["CST right", "user’s", "6.9", *figures] in report.rows
+    assert ["user’s", "2", "40", "0.3", "0.80 ± 0.00", "0.80 ± 0.00"] in report.rows
+    assert ["CST right", "user’s", "6.9", "2", "40", "0.3", "0.80", "0.80"] in report.rows
     assert ["CST", "+0.20", "0.00", "0.00", "−0.60", "−0.60"] in report.rows
     for part in ("step 0.5", "method average", f"fibseg {fibseg.__version__}"):
         assert part in report.sections[-1]
@@ -132,13 +136,13 @@ def test_the_report_holds_all_its_parts_and_fetches_nothing(seg, tmp_path):
 def test_tracts_at_risk_come_in_order_and_none_hides_its_status(sought, tmp_path):
     report = Report(sought, tmp_path, featured=[sought.bundle("Far")], anatomy=head())
     assert report.rows[1:8] == [
-        ["Gone (missing)", "missing", "–", "–", "–", "–"],
+        ["1. Gone (missing)", "missing", "–", "–", "–", "–"],
         ["No signal. Its usual course runs within 2.0 mm of the lesion."],
-        ["Cut (interrupted)", "interrupted", "20.0", "22.0", "0 of 6", "0"],
+        ["2. Cut (interrupted)", "interrupted", "20.0", "22.0", "0 of 6", "0"],
         ["It stops. Its usual course runs through the lesion."],
-        ["Weak (doubtful)", "doubtful", "touches 0.0", "2.0", "0 of 6", "6"],
+        ["3. Weak (doubtful)", "doubtful", "touches 0.0", "2.0", "0 of 6", "6"],
         ["It is weak."],
-        ["Sure", "found", "in margin 7.0", "9.0", "0 of 6", "2"],
+        ["4. Sure", "found", "in margin 7.0", "9.0", "0 of 6", "2"],
     ]
     assert "Missing: Unseen. It is out of view." in report.sections[0]
     assert "'Weak'" not in report.text  # the case's own warning would say it twice
@@ -149,9 +153,23 @@ def test_tracts_at_risk_come_in_order_and_none_hides_its_status(sought, tmp_path
     assert "Tract at risk 4 of 4" in sure and "All tracts" in rest
 
 
+def test_a_confirmed_tract_is_told_from_one_that_was_sure(sought, tmp_path):
+    sought.confirm("Weak")
+    report = Report(sought, tmp_path)
+    assert ["3. Weak", "confirmed", "touches 0.0", "2.0", "0 of 6", "6"] in report.rows
+    assert "1 had been doubtful until the user confirmed" in report.text
+
+
+def test_a_full_first_page_stays_one_page_and_every_page_is_counted(sought, tmp_path):
+    sought.warnings = [f"warning number {number}" for number in range(36)]
+    pages = Report(sought, tmp_path, anatomy=head()).pages
+    assert "Warning number 35." in pages[0] and "Tract at risk" in pages[1]
+    assert all(f"Page {n} of {len(pages)}" in page for n, page in enumerate(pages, 1))
+
+
 def test_compartments_stand_side_by_side(sought, tmp_path):
     sought.regions = [*sought.regions, Region(Sphere((15, 0, 0), 13), role="lesion", name="Oedema")]
-    row = ["Sure", "found", "in margin 7.0 (9.0)", "touches 0.0 (1.0)"]
+    row = ["4. Sure", "found", "in margin 7.0 (9.0)", "touches 0.0 (1.0)"]
     assert row in Report(sought, tmp_path).rows
 
 
@@ -179,7 +197,7 @@ def test_users_text_stays_text(seg, tmp_path):
     seg.rename(0, text)
     seg.regions = [Region(Sphere((-20, 0, 0), 1), role="lesion", name=text)]
     report = Report(seg, tmp_path, maps={text: head()})
-    assert "script" not in report.tags and report.rows[1][0] == text
+    assert "script" not in report.tags and report.rows[1][0] == f"1. {text}"
     assert "<script>$x_{$ &amp; Faisceau arqué" in report.pages[0]
 
 
@@ -228,6 +246,8 @@ def test_the_first_page_says_what_was_corrected_and_what_is_taken_on_trust(seg, 
     lists = {"moved_volumes": [3], "bad_volumes": [], "cut_at": []}
     quality = Quality(**figures, **lists, corrected=["Unbent."], not_corrected=["Ringing stays."])
     seg.provenance = seg.provenance.replace(tracking={"step": 1}, quality=quality.model_dump())
+    overridden = "dwi.nii: the header is not checked, on the user's word (--trust-header)"
+    seg.warnings = ["dwi.nii: ringing stays", "dwi.nii: it is odd", overridden]
     seg.add_image(head(), role="fa")
     seg.add_anatomy(head(-1), role="t1", aligned=True)
     seg.add_lesion(Volume(np.ones((3, 3, 3)), np.eye(4)), name="Cyst", aligned=True)
@@ -236,10 +256,12 @@ def test_the_first_page_says_what_was_corrected_and_what_is_taken_on_trust(seg, 
     for part in (
         quality.text,
         "Corrected Unbent. Not corrected Ringing stays.",
-        "t1: taken as aligned already, on the user's word",
+        "T1: taken as aligned already, on the user's word",
         "Cyst, 0.0 mL, taken as aligned already",
     ):
         assert part in report.sections[0]
+    assert f"Warnings {overridden}. dwi.nii: it is odd." in report.sections[0]
+    assert report.text.lower().count("ringing stays") == 1
     assert "distortion remains" not in report.text and "Check the fit of the image" in report.text
     assert "25% covered" in report.text or "24% covered" in report.text
 
@@ -254,10 +276,23 @@ def test_a_stretch_that_leaves_the_controls_band_is_told_and_marked(seg, tmp_pat
     report = Report(seg, tmp_path, maps={"fa": head()}, comparison=comparison)
     assert "CST left, FA: below the controls at positions 70 to 79" in report.sections[0]
     assert "Twenty controls." in report.text and "CST right: too few controls" in report.text
-    plot = profile_picture([tract], Column("fa_mean", "FA", map="fa"), band=band)
-    pixels = np.asarray(Image.open(io.BytesIO(plot.content)), int)[30]
-    red = np.flatnonzero(pixels[:, 0] - pixels[:, 1] > 25) / len(pixels)
-    assert (red[[0, -1]] - 0.16) / 0.8 == pytest.approx([0.7, 0.8], abs=0.015)
+    plot = profile_picture([tract], Column("fa_mean", "FA", map="fa"), [], band=band)
+    pixels = pixels_of(plot)
+    red = np.flatnonzero(pixels[14, :, 0] - pixels[14, :, 1] > 25)
+    axis = np.flatnonzero(pixels[(pixels < 130).all(axis=2).sum(axis=1).argmax(), :, 0] < 130)
+    assert (red[[0, -1]] - axis[0]) / np.ptp(axis) == pytest.approx([0.7, 0.8], abs=0.015)
+
+
+def test_a_plot_rises_with_the_map_and_leaves_out_what_has_no_value(seg):
+    seg.recolor("CST left", "#00b000")
+    ramp = np.broadcast_to(np.linspace(0, 1, 41), head().data.shape).copy()
+    ramp[..., 19:22] = np.nan
+    tract = measure_case(seg, {"z": Volume(ramp, head().affine)}).bundles[0]
+    pixels = pixels_of(profile_picture([tract], Column("z_mean", "z", map="z"), []))
+    rows, columns = np.nonzero(pixels[..., 1] - pixels[..., 0] > 120)
+    assert tract.profile.ends == ("inferior", "superior")
+    assert np.corrcoef(rows, columns)[0, 1] < -0.99
+    assert np.diff(np.unique(columns)).max() > 0.1 * np.ptp(columns)
 
 
 def test_the_command_passes_on_author_comment_and_controls(seg, cli, tmp_path, monkeypatch):
@@ -300,13 +335,32 @@ def test_slices_and_views_agree_on_the_sides(seg, stored, radiological, tilt):
     *across, sagittal = draw.slices(painted, np.zeros(3))
     for picture, axis in zip(across, (2, 1), strict=True):
         assert picture.description.endswith(f"{'R' if radiological else 'L'} on the left")
-        pixels = np.asarray(Image.open(io.BytesIO(picture.content)), int)[50:-50]
+        pixels = pixels_of(picture)[50:-50]
         red, green = pixels[..., 0], pixels[..., 1]
         for found in ((pixels > 200).all(axis=2), green - red > 40, red - green > 90):
             assert found.any()  # the bright block, the tract and the lesion
             assert (np.nonzero(found)[1].mean() < pixels.shape[1] / 2) == radiological
         assert (draw.shot(painted, axis).camera.axes[0, 0] < 0) == radiological
     assert draw.view_name(0) == "From the right" and sagittal.description.endswith("P on the left")
+
+
+def test_a_number_stands_on_its_own_tract_and_not_on_a_hidden_one(monkeypatch):
+    def sheet(x, y):
+        return [np.linspace(*line(x, y + step), 40) for step in range(-6, 7)]
+
+    seg = Segmentation([*sheet(-30, 25), *sheet(-30, -25), *sheet(30, 25)], method="average")
+    for name, fiber in (("front", 0), ("back", 13), ("hidden", 26)):
+        seg.rename(int(seg.labels[fiber]), name)
+    options = {"featured": None, "comparison": None, "radiological": True, "anatomy": head()}
+    subject, places = Subject(seg, measure_case(seg), **options), {}
+    monkeypatch.setattr(
+        "fibseg.workflow.report.illustrator.write_on",
+        lambda _, place, text, *__, **___: places.update({text: place[0]}),
+    )
+    draw, entries = subject.illustrator, sorted(subject.tracts, key=lambda entry: entry.name)
+    draw.number_view(Image.new("RGB", (800, 660)), 0, draw.painted(entries), entries)
+    assert draw.view_name(0) == "From the left" and places.keys() == {"1", "2"}
+    assert places["2"] < 0.4 < 0.6 < places["1"]  # seen from there, the front is on the left
 
 
 def test_only_a_doubtful_tract_is_striped():

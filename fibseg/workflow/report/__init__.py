@@ -54,7 +54,7 @@ def write_report(
             subject.draw_views()
     identity = patient_of(case) or title_of(case)
     document = Document(title_of(case), identity, list(_sections(subject, troubles)))
-    pdf, (text, references) = as_pdf(document), methods(case, subject.tracts)
+    pdf, (text, references) = as_pdf(document), methods(subject)
     (folder / f"{prefix}report.pdf").write_bytes(pdf)
     (folder / f"{prefix}report.html").write_bytes(as_html(document))
     (folder / f"{prefix}methods.txt").write_text("\n".join([text, "", *references, ""]), "utf-8")
@@ -72,7 +72,4 @@ def _sections(subject: Subject, troubles: Sequence[str]) -> Iterator[Section]:
             yield Section(list(tract_page(subject, entry)), single=True)
     if len(subject.unnamed_near):
         yield Section(list(around_the_lesion(subject)), single=True)
-    checks = list(alignment_checks(subject))
-    if checks:
-        yield Section(list(measure_pages(subject)))
-    yield Section([*(checks or measure_pages(subject)), *making(subject)])
+    yield Section([*measure_pages(subject), *alignment_checks(subject), *making(subject)])

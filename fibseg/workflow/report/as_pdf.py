@@ -25,7 +25,8 @@ _FONT, _BOLD = "fibseg-DejaVuSans", "fibseg-DejaVuSans-Bold"
 _INK, _GREY, _BLUE = "#1b2230", "#566070", "#1f4e79"
 _SIDE, _TOP, _GAP = 14 * mm, 14 * mm, 1 * mm
 _WIDTH, _HEIGHT = A4[0] - 2 * _SIDE, A4[1] - 2 * _TOP
-_MOST_SHRUNK = 0.78
+_TOTAL_AT = _SIDE + _WIDTH - 7 * mm
+_SCALES = (1, 0.95, 0.9, 0.86, 0.82, 0.77)  # tried in turn, for what should fit on one page
 _BOXES = {"notice": ("#eef3f9", _BLUE), "alert": ("#fff5dc", "#c98a00")}
 # DejaVu lacks these scripts. PDF readers bring their own fonts for them.
 _READERS_FONTS = {
@@ -55,7 +56,8 @@ def as_pdf(document: parts.Document) -> bytes:
         canvas.setFont(_FONT, 7)
         canvas.setFillColor(_GREY)
         canvas.drawString(_SIDE, 8 * mm, parts.FOOTER)
-        canvas.drawRightString(_SIDE + _WIDTH, 8 * mm, f"Page {canvas.getPageNumber()}")
+        canvas.drawRightString(_TOTAL_AT, 8 * mm, f"Page {canvas.getPageNumber()}")
+        canvas.doForm("total")
 
     frame = platypus.Frame(_SIDE, _TOP, _WIDTH, _HEIGHT, 0, 0, 0, 0)
     pdf = platypus.BaseDocTemplate(
@@ -69,7 +71,7 @@ def as_pdf(document: parts.Document) -> bytes:
         initialFontName=_FONT,
     )
     story = [flowable for section in document.sections for flowable in _section(section)]
-    pdf.build(story[1:])
+    pdf.build(story[1:], canvasmaker=_CountingCanvas)
     return stream.getvalue()
 
 
@@ -83,19 +85,49 @@ def _prepare_reportlab() -> None:
         pdfmetrics.registerFont(UnicodeCIDFont(name))
 
 
+class _CountingCanvas(Canvas):
+    """Each page refers to the number of pages, which is drawn once it is known."""
+
+    def save(self) -> None:
+        total = self.getPageNumber() - 1
+        self.beginForm("total")
+        self.setFont(_FONT, 7)
+        self.setFillColor(_GREY)
+        self.drawString(_TOTAL_AT, 8 * mm, f" of {total}")
+        self.endForm()
+        super().save()
+
+
+class _Shrunk(Flowable):
+    """A page that was laid out larger by 1 / ``scale``."""
+
+    def __init__(self, content: list[Flowable], scale: float) -> None:
+        super().__init__()
+        self.content, self.scale, self.width, self.height = content, scale, _WIDTH, _HEIGHT
+
+    def draw(self) -> None:
+        self.canv.scale(self.scale, self.scale)
+        frame = platypus.Frame(0, 0, _WIDTH / self.scale, _HEIGHT / self.scale, 0, 0, 0, 0)
+        frame.addFromList(self.content, self.canv)
+        assert not self.content, "what was measured to fit did not"
+
+
 def _section(section: parts.Section) -> list[Flowable]:
-    content = [flowable for block in section.blocks for flowable in _laid_out(block)]
-    if section.single:
-        canvas = Canvas(io.BytesIO())
-        height = sum(
-            each.wrapOn(canvas, _WIDTH, _HEIGHT)[1] + each.getSpaceBefore() for each in content
-        )
-        if _HEIGHT < height < _HEIGHT / _MOST_SHRUNK:
-            content = [platypus.KeepInFrame(_WIDTH, _HEIGHT, content, mode="shrink")]
-    return [platypus.PageBreak(), *content]
+    def content_at(width: float) -> list[Flowable]:
+        return [flowable for block in section.blocks for flowable in _laid_out(block, width)]
+
+    canvas = Canvas(io.BytesIO())
+    for scale in _SCALES if section.single else ():
+        width, height = _WIDTH / scale, _HEIGHT / scale
+        content = content_at(width)
+        heights = (each.wrapOn(canvas, width, height)[1] for each in content)
+        spaces = (each.getSpaceBefore() + each.getSpaceAfter() for each in content)
+        if sum(heights) + sum(spaces) <= height:
+            return [platypus.PageBreak(), *(content if scale == 1 else [_Shrunk(content, scale)])]
+    return [platypus.PageBreak(), *content_at(_WIDTH)]
 
 
-def _laid_out(block: parts.Block) -> list[Flowable]:
+def _laid_out(block: parts.Block, width: float) -> list[Flowable]:
     match block:
         case parts.Title(label, above):
             return [
@@ -108,17 +140,17 @@ def _laid_out(block: parts.Block) -> list[Flowable]:
                 Paragraph(_markup(text), _style(10.5, _BLUE, _BOLD, spaceBefore=8, keepWithNext=1))
             ]
         case parts.Text():
-            return [_text(block)]
+            return [_text(block, width)]
         case parts.Facts(pairs):
             rows = [
                 [Paragraph(f"<b>{_markup(name)}</b>", _PLAIN), Paragraph(_markup(text), _PLAIN)]
                 for name, text in pairs
             ]
-            return [_grid(rows, [27 * mm, _WIDTH - 27 * mm], ("BOTTOMPADDING", *_ALL, 1.2))]
+            return [_grid(rows, [27 * mm, width - 27 * mm], ("BOTTOMPADDING", *_ALL, 1.2))]
         case parts.Table():
-            return [_table(block)]
+            return [_table(block, width)]
         case parts.Pictures():
-            return list(_pictures(block))
+            return list(_pictures(block, width))
 
 
 _ALL = (0, 0), (-1, -1)
@@ -135,7 +167,7 @@ def _grid(rows: list[list[Any]], widths: Sequence[float], *style: tuple, **more:
     )
 
 
-def _text(block: parts.Text) -> Flowable:
+def _text(block: parts.Text, width: float) -> Flowable:
     style = _NOTE if block.style == "note" else _CELL if block.style in _BOXES else _PLAIN
     lead = f"<b>{_markup(block.lead)}</b> " if block.lead else ""
     listed = ParagraphStyle("", style, leftIndent=8, bulletFontName=_FONT, bulletFontSize=7)
@@ -147,10 +179,10 @@ def _text(block: parts.Text) -> Flowable:
         box = [("BACKGROUND", *_ALL, paper), ("LINEBEFORE", *_ALL, 2, bar)]
         box += [("LEFTPADDING", *_ALL, 6), ("RIGHTPADDING", *_ALL, 4)]
         box += [("TOPPADDING", (0, 0), (0, 0), 2.5), ("BOTTOMPADDING", (0, -1), (0, -1), 3.5)]
-    return _grid([[line] for line in lines], [_WIDTH], *box)
+    return _grid([[line] for line in lines], [width], *box)
 
 
-def _table(block: parts.Table) -> Flowable:
+def _table(block: parts.Table, width: float) -> Flowable:
     words, right = block.words, ParagraphStyle("", _CELL, alignment=TA_RIGHT)
     rows: list[list[Any]] = [
         [
@@ -163,6 +195,7 @@ def _table(block: parts.Table) -> Flowable:
     ]
     style: list[tuple] = [("ALIGN", (words, 0), (-1, -1), "RIGHT"), ("TEXTCOLOR", *_ALL, _INK)]
     style += [("TOPPADDING", *_ALL, 1), ("BOTTOMPADDING", *_ALL, 1.6)]
+    style.append(("RIGHTPADDING", (0, 0), (0, -1), 4))
     for row in block.rows:
         line = len(rows)
         style.append(("LINEABOVE", (0, line), (-1, line), 0.4, "#d5dae1" if line > 1 else _INK))
@@ -179,10 +212,10 @@ def _table(block: parts.Table) -> Flowable:
             span = (0, line + 1), (-1, line + 1)
             style += [("SPAN", *span), ("LEFTPADDING", *span, 9), ("TOPPADDING", *span, 0)]
             style.append(("NOSPLIT", (0, line), span[1]))
-    return _grid(rows, _column_widths(block), *style, repeatRows=1, splitInRow=0)
+    return _grid(rows, _column_widths(block, width), *style, repeatRows=1, splitInRow=0)
 
 
-def _column_widths(block: parts.Table) -> list[float]:
+def _column_widths(block: parts.Table, width: float) -> list[float]:
     """Give each column what its cells need, and the first what is left."""
     widths = []
     for place, (title, unit) in list(enumerate(block.headings))[1:]:
@@ -190,16 +223,16 @@ def _column_widths(block: parts.Table) -> list[float]:
         labels += [row.labels[place] for row in block.rows]
         needs = (pdfmetrics.stringWidth(x.text, _BOLD if x.ink else _FONT, 7.4) for x in labels)
         widths.append(min(max(needs) + 9, 36 * mm))
-    squeeze = min(1, 0.8 * _WIDTH / max(sum(widths), 1))
-    return [_WIDTH - squeeze * sum(widths), *(squeeze * width for width in widths)]
+    squeeze = min(1, 0.8 * width / max(sum(widths), 1))
+    return [width - squeeze * sum(widths), *(squeeze * each for each in widths)]
 
 
-def _pictures(block: parts.Pictures) -> Iterator[Flowable]:
-    step = (_WIDTH + _GAP) / block.across
+def _pictures(block: parts.Pictures, width: float) -> Iterator[Flowable]:
+    step = (width + _GAP) / block.across
     cells: list[Any] = []
     for picture in block.pictures:
-        width, height = step - _GAP, (step - _GAP) * picture.size[1] / picture.size[0]
-        image = platypus.Image(io.BytesIO(picture.content), width, height, hAlign="LEFT")
+        height = (step - _GAP) * picture.size[1] / picture.size[0]
+        image = platypus.Image(io.BytesIO(picture.content), step - _GAP, height, hAlign="LEFT")
         cells.append([_key(picture.title), Spacer(0, 1), image] if picture.title else image)
     cells += [""] * (-len(cells) % block.across)
     rows = [cells[first : first + block.across] for first in range(0, len(cells), block.across)]

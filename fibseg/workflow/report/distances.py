@@ -12,7 +12,8 @@ from fibseg.workflow.report.risks import Entry
 
 MEANING = (
     "Distances run in 3D to the lesion’s outer face, and are rounded down. One stray fiber can "
-    "decide the least; the robust one is reached by 1% of the fibers, and by at least three."
+    "decide the least distance; the robust one is reached by 1% of the fibers, and by at least "
+    "three."
 )
 
 _MOST_SIDE_BY_SIDE = 4  # lesions
@@ -22,7 +23,9 @@ def lesion_name(measures: Measures, number: int) -> str:
     return measures.lesions[number].name or f"Lesion {number + 1}"
 
 
-def risk_table(entries: Sequence[Entry], measures: Measures, first: str = "Tract") -> Table:
+def risk_table(
+    entries: Sequence[Entry], measures: Measures, first: str = "Tract", *, numbered: bool = False
+) -> Table:
     """Return a row for each bundle. A few lesions get a column each; else the nearest counts."""
     count = len(measures.lesions)
     side_by_side = 1 < count <= _MOST_SIDE_BY_SIDE
@@ -37,8 +40,9 @@ def risk_table(entries: Sequence[Entry], measures: Measures, first: str = "Tract
     else:
         headings += _headings(measures)
     rows = []
-    for entry in entries:
-        cells: list[Label | str] = [entry.label, entry.verdict]
+    for place, entry in enumerate(entries, 1):
+        label = Label(f"{place}. " * numbered + entry.title, entry.color)
+        cells: list[Label | str] = [label, entry.verdict]
         if entry.bundle and entry.nearest:
             number, near = entry.nearest
             cells += [lesion_name(measures, number)] * (words - 2)
@@ -73,8 +77,8 @@ def remark(entry: Entry) -> str:
 
 
 def _headings(measures: Measures) -> list[tuple[str, str]]:
-    margin = [("In margin", f"within {measures.margin:g} mm")] if measures.margin else []
-    return [("Least", "mm"), ("Robust", "mm"), ("Through it", "fibers"), *margin]
+    margin = [("In margin", f"fibers, {measures.margin:g} mm")] if measures.margin else []
+    return [("Least", "mm"), ("Robust", "mm"), ("In lesion", "fibers"), *margin]
 
 
 def _cells(near: Approach, fibers: float, margin: float) -> list[Label | str]:

@@ -1,14 +1,17 @@
 """The surgeon's page: whose case it is, what is at risk, and what the result rests on."""
 
+import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from fibseg.case import Segmentation
+from fibseg.diffusion.quality import Quality
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.workflow.columns import distance_text
 from fibseg.workflow.report.distances import MEANING, lesion_name, risk_table
 from fibseg.workflow.report.document import Block, Facts, Heading, Label, Pictures, Text, Title
-from fibseg.workflow.report.methods import caution, tally
+from fibseg.workflow.report.making_pages import image_name
+from fibseg.workflow.report.methods import caution, counted, tally
 from fibseg.workflow.report.paths import without_paths
 from fibseg.workflow.report.risks import UNSURE, Entry
 from fibseg.workflow.report.subject import STRIPES, Subject
@@ -51,12 +54,23 @@ def first_page(subject: Subject, troubles: Sequence[str]) -> Iterator[Block]:
             "" if marked else "No profile leaves their band.", "Against controls:", items=marked
         )
     yield Heading("What was and was not corrected")
-    yield Facts([(name, text) for name, text in _corrections(subject) if text])
-    warnings = dict.fromkeys(
-        map(without_paths, [*case.warnings, *subject.measures.warnings, *troubles])
-    )
-    if listed := [text for text in warnings if not text.startswith(_OF_STATUSES)]:
-        yield Text(lead="Warnings", style="alert", items=listed)
+    facts = [(name, text) for name, text in _corrections(subject) if text]
+    yield Facts(facts)
+    messages = [*case.warnings, *subject.measures.warnings, *troubles]
+    if warnings := _warnings(messages, " ".join(text for _, text in facts)):
+        yield Text(lead="Warnings", style="alert", items=warnings)
+
+
+def _warnings(messages: Sequence[str], said: str) -> list[str]:
+    """Return what the page has not said yet, as sentences, and the overridden checks first."""
+    sentences = {}
+    for message in map(without_paths, messages):
+        cause = message.split(": ", 1)[-1]
+        if not message.startswith(_OF_STATUSES) and f"{cause}.".lower() not in said.lower():
+            is_word = re.match(r"[a-z]+[ ,]", message)  # a file's name keeps its letters
+            start = message[0].upper() if is_word else message[:1]
+            sentences[f"{start}{message[1:].rstrip('.')}."] = "user's word" not in message
+    return sorted(sentences, key=sentences.__getitem__)
 
 
 def _heading_facts(case: Segmentation) -> Iterator[tuple[str, str]]:
@@ -69,37 +83,48 @@ def _heading_facts(case: Segmentation) -> Iterator[tuple[str, str]]:
 
 
 def _pictures(subject: Subject) -> Iterator[Block]:
-    shown, draw = subject.shown, subject.illustrator
+    shown, draw, lesions = subject.shown, subject.illustrator, subject.measures.lesions
+    views, point = subject.views("foremost"), lesions[0].center if lesions else draw.middle
+    sentences = []
     if not subject.featured:
-        what = "All bundles, with the outliers in grey."
+        sentences.append("All bundles, with the outliers in grey.")
     elif all(entry in subject.risks for entry in shown):
-        what = "The tracts at risk."
+        sentences.append("The tracts at risk, as in the table.")
+    elif len(shown) > _MOST_IN_KEY:
+        sentences.append(f"{len(shown)} tracts.")
+    if not views:
+        pictures = draw.slices(draw.painted(shown), point, numbered=subject.risks)
+    elif subject.has_slice:
+        painted, risks = draw.painted(shown), subject.risks
+        pictures = [views[0], *draw.slices(painted, point, width=720, axes=[2], numbered=risks)]
     else:
-        what = f"{len(shown)} tracts." if len(shown) > _MOST_IN_KEY else ""
+        pictures = views
+    if views and len(subject.foremost) < len(shown):
+        sentences.append(f"The 3D view has only the first {len(subject.foremost)}.")
+    if subject.has_slice:
+        cut = "The slice runs" if views else "The slices run"
+        sentences.append(f"{cut} through the centre of {lesion_name(subject.measures, 0)}.")
+    sentences += [STRIPES] * any(entry.status == DOUBTFUL for entry in shown)
     keyed = shown if len(shown) <= _MOST_IN_KEY else [entry for entry in shown if entry.doubt]
-    keyed = [entry for entry in keyed if entry in subject.tracts and entry not in subject.risks]
-    stripes = STRIPES * any(entry.status == DOUBTFUL for entry in shown)
-    caption = " ".join(filter(None, (what, stripes, subject.sides())))
-    if views := subject.views("shown"):
-        yield Pictures(views, 2, caption, subject.key(keyed))
-    else:
-        lesions = subject.measures.lesions
-        slices = draw.slices(draw.painted(shown), lesions[0].center if lesions else draw.middle)
-        yield from [Pictures(slices, 3, caption, subject.key(keyed))] if slices else []
+    key = subject.key([e for e in keyed if e in subject.tracts and e not in subject.risks])
+    if pictures:
+        yield Pictures(pictures, len(pictures), " ".join([*sentences, subject.sides()]), key)
 
 
 def _risks(subject: Subject) -> Iterator[Block]:
     measures, risks = subject.measures, subject.risks
     yield Heading(f"Tracts at risk: within {subject.reach:g} mm of the lesion")
     if risks:
-        yield risk_table(risks, measures)
+        yield risk_table(risks, measures, numbered=True)
     others = [entry for entry in subject.tracts if entry.nearest and entry not in risks]
-    text = "" if subject.featured else "No tract has a name, so none can be listed. "
+    text = "No tract has a name, so none can be listed. "
+    if subject.featured:
+        text = f"The case has {counted(len(subject.tracts), 'tract')}; no other was checked. "
     if others:
         entry = min(others, key=lambda entry: entry.distance)
         assert entry.nearest is not None
         text += (
-            f"{'The next' if risks else 'No tract was found so near. The nearest'} is "
+            f"{'The next' if risks else 'None was found so near. The nearest'} is "
             f"{entry.title}, at {distance_text(entry.nearest[1])} mm. "
         )
     if count := len(subject.unnamed_near):
@@ -131,23 +156,21 @@ def _unsure(entries: Sequence[Entry]) -> Iterator[str]:
 
 def _corrections(subject: Subject) -> Iterator[tuple[str, str]]:
     case, measures = subject.case, subject.measures
-    corrected, remaining = list(case.provenance.corrections), [_NO_RECORD]
+    corrected, remaining = list[str](), [_NO_RECORD]
     if recorded := case.provenance.quality:
-        from fibseg.diffusion.quality import Quality  # slow to import
-
         quality = Quality.model_validate(recorded)
-        yield "Scan quality", quality.text
-        remaining = list(quality.not_corrected)
-        corrected = [
-            s for s in dict.fromkeys([*quality.corrected, *corrected]) if s not in remaining
-        ]
+        yield "Scan quality", f"{quality.text}."
+        corrected, remaining = list(quality.corrected), list(quality.not_corrected)
     elif case.provenance.tracking is None:
         remaining.insert(0, "The fibers came from a file, so this is not known.")
     elif case.provenance.tracking.get("correct_motion"):
         corrected.append("Head motion.")
     yield "Corrected", " ".join(corrected) or ("Nothing." if recorded else "")
     yield "Not corrected", " ".join(remaining)
-    yield "Anatomy", "; ".join(f"{role}: {how}" for role, how in case.alignments.items())
+    yield (
+        "Anatomy",
+        " ".join(f"{image_name(role)}: {how}." for role, how in case.alignments.items()),
+    )
     bases = [b for r, b in zip(case.regions, case.region_bases, strict=True) if r.role == "lesion"]
     lesions = [
         f"{lesion_name(measures, number)}, {lesion.volume_mm3 / 1000:.1f} mL, {basis}."

@@ -1,12 +1,12 @@
 """A case's slices and 3D views. All of them show the head upright, and agree on where left is."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
-from skimage.feature import canny
 
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
@@ -22,6 +22,7 @@ from fibseg.render.surfaces import glass_brain
 from fibseg.render.upright import upright_turn
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.lesion import Approach
+from fibseg.tracts.measures import OUTLIERS
 from fibseg.workflow.columns import distance_text
 from fibseg.workflow.report.document import Picture
 from fibseg.workflow.report.lettering import write_on
@@ -30,6 +31,9 @@ from fibseg.workflow.report.risks import Entry
 _LETTER_COLOR, _EDGE_COLOR = "#e8d98a", (255, 190, 0)
 _STRIPE_MM = 12.0
 _BAR_MM = 20
+_CHECK_SIZE = (480, 420)
+_CLOSEST_MM = 50.0  # from the middle to the top of a slice at a lesion
+_AROUND_MM = 25.0  # shown beyond a large lesion's margin
 
 
 class Illustrator:
@@ -111,16 +115,27 @@ class Illustrator:
         near: Approach | None = None,
         width: int = 480,
         title: str = "",
+        axes: Sequence[int] = (2, 1, 0),
+        numbered: Sequence[Entry] = (),
     ) -> list[Picture]:
         """Cut the anatomy, the fibers and the lesions through a point, and ring ``near``."""
+        if self.anatomy is None:
+            return []
         pictures, size = [], (width, width * SIZE[1] // SIZE[0])
-        for axis in (2, 1, 0) if self.anatomy is not None else ():
-            camera = through(self._framed[axis], point)
+        for axis in axes:
+            camera = self._close_to(point, axis)
             image = self._drawn_over(self._grey(self.anatomy, camera, size), camera, painted)
             if near is not None:
                 _ring(image, camera, near)
-            pictures.append(self._finished(image.reduce(2), camera, axis, title))
+            self._number(image := image.reduce(2), camera, painted, numbered, is_slice=True)
+            pictures.append(self._finished(image, camera, axis, title))
         return pictures
+
+    def number_view(
+        self, image: Image.Image, axis: int, painted: Drawn, entries: Sequence[Entry]
+    ) -> None:
+        """Write on a 3D view where each of these tracts stands in their list."""
+        self._number(image, self._framed[axis], painted, entries, is_slice=False)
 
     def atlas_check(self, overlay: Fibers, colors: dict[str, str], image: Volume) -> list[Picture]:
         """Draw the atlas's fibers, as they were laid on the case, over an image of the scan."""
@@ -130,7 +145,7 @@ class Illustrator:
             own[numbers] = rgb(colors.get(code, "#ffbe00"))
         shown = np.ones(len(strands.numbers), bool)
         painted = Drawn(strands, strands.paint(own[strands.numbers], shown))
-        pictures, size = [], (480, 420)
+        pictures, size = [], _CHECK_SIZE
         for axis in (2, 1, 0):
             camera = through(self._framed[axis], self._off_midline)
             drawn = self._drawn_over(self._grey(image, camera, size), camera, painted, 3 * REACH_MM)
@@ -139,9 +154,11 @@ class Illustrator:
 
     def fit_check(self, image: Volume, scan: Volume, title: str) -> list[Picture]:
         """Draw the edges of an image of the scan over another image."""
-        pictures, size = [], (480, 420)
+        from skimage.feature import canny  # slow to import
+
+        pictures, size = [], _CHECK_SIZE
         for axis in (2, 1, 0):
-            camera = through(self._framed[axis], self._off_midline)
+            camera = through(self._framed[axis].zoomed(0.85), self._off_midline)  # with the skull
             pixel_mm = 2 * camera.half_height / size[1]
             grey = np.asarray(self._grey(scan, camera, size).convert("L")) / 255
             blur = 0.7 * scan.grid.voxel_size.mean() / pixel_mm
@@ -150,6 +167,36 @@ class Illustrator:
             pixels[edges & (ndimage.maximum_filter(grey, 3) > 0.05)] = _EDGE_COLOR
             pictures.append(self._finished(Image.fromarray(pixels), camera, axis, title))
         return pictures
+
+    def _number(
+        self,
+        image: Image.Image,
+        camera: Camera,
+        painted: Drawn,
+        entries: Sequence[Entry],
+        *,
+        is_slice: bool,
+    ) -> None:
+        """Colours alone do not tell many tracts apart, least of all in print."""
+        if len(entries) < 2:
+            return
+        strands, cell_mm = painted.strands, 3.0
+        size = (np.array(image.size) * 2 * camera.half_height / image.height / cell_mm).astype(int)
+        seen = camera.to_pixels(strands.points, (size[0], size[1]))
+        near = np.abs(seen[:, 2]) <= REACH_MM if is_slice else True
+        order = np.flatnonzero(near & ((seen[:, :2] >= 0) & (seen[:, :2] < size)).all(axis=1))
+        order = order if is_slice else order[np.argsort(seen[order, 2])]  # the last lies on top
+        on_top = np.full(size, OUTLIERS)
+        labels = self._case.labels[strands.numbers[strands.owner[order]]]
+        on_top[tuple(seen[order, :2].astype(int).T)] = labels
+        free = np.pad(np.ones(np.maximum(size - 6, 0), bool), 3)[: size[0], : size[1]]
+        for number, entry in enumerate(entries, 1):
+            if entry.bundle and (own := free & (on_top == entry.bundle.label)).any():
+                amid = own * ndimage.gaussian_filter(own.astype(float), 1.5)
+                x, y = np.unravel_index(amid.argmax(), amid.shape)
+                free[x - 2 : x + 3, y - 2 : y + 3] = False
+                place = (x + 0.5) / size[0], (y + 0.5) / size[1]
+                write_on(image, place, str(number), "mm", color="white", size=0.05, bold=True)
 
     @cached_property
     def _glass(self) -> list[Body]:
@@ -178,15 +225,39 @@ class Illustrator:
 
     @cached_property
     def _framed(self) -> list[Camera]:
-        """Return a camera for each axis, all at one scale, with room for the letters."""
+        """Return a camera for each axis. The first two stand side by side, and share a scale."""
         cameras = [Camera.standard(view, self.turn) for view in self.views]
-        cameras = [camera.framing(self._head, SIZE[0] / SIZE[1]) for camera in cameras]
-        half_height = 1.03 * max(camera.half_height for camera in cameras)
-        return [Camera(camera.focus, camera.axes, half_height) for camera in cameras]
+        *upright, axial = (camera.framing(self._head, SIZE[0] / SIZE[1]) for camera in cameras)
+        half_height = max(camera.half_height for camera in upright)
+        return [*(replace(camera, half_height=half_height) for camera in upright), axial]
+
+    def _close_to(self, point: np.ndarray, axis: int) -> Camera:
+        """Return the slice through a point; with a lesion, enlarged around that point."""
+        whole = through(self._framed[axis], point)
+        if not self._lesions:
+            return whole
+        extent = np.concatenate([body.extent for body in self._lesions])
+        needed = np.ptp(extent, axis=0).max() / 2 + self._case.margin + _AROUND_MM
+        half_height = min(max(needed, _CLOSEST_MM), whole.half_height)
+        plane = whole.axes[:2]
+        room = np.ptp(self._head @ plane.T, axis=0) / 2 + 15  # what lies farther out is air
+        leeway = (room - half_height * np.array([SIZE[0] / SIZE[1], 1])).clip(0)
+        shift = np.clip(plane @ (point - whole.focus), -leeway, leeway)
+        return Camera(whole.focus + shift @ plane, whole.axes, half_height)
+
+    def _window(self, image: Volume) -> tuple[float, float]:
+        """Return the values of black and white. A bright scalp would leave the brain dark."""
+        low, high = window(image.data)
+        inside = self._head[image.grid.contains(self._head)]
+        values = np.nan_to_num(image.sample(inside)) if image.data.ndim == 3 else []
+        darkest, brightest = np.percentile(values, (1, 99.5)) if len(values) else (0, 0)
+        if (room := 0.3 * (brightest - darkest)) < 0.005 * (high - low):
+            return low, high
+        return max(low, darkest - room), max(min(high, brightest + room), brightest)
 
     def _grey(self, image: Volume, camera: Camera, size: tuple[int, int]) -> Image.Image:
         if image not in self._windows:
-            self._windows[image] = window(image.data)
+            self._windows[image] = self._window(image)
         values = to_bytes(slice_values(image, camera, size), self._windows[image])
         picture = Image.fromarray(values[..., 0] if values.shape[-1] < 3 else values)
         return picture.resize(size, Image.Resampling.BICUBIC).convert("RGB")
@@ -208,10 +279,11 @@ class Illustrator:
             for outline in outlines(body.shape, camera):
                 line = [*map(tuple, camera.to_pixels(outline, size)[:, :2].tolist())]
                 if body in self._lesions:
-                    draw.line(line, body.color, 5, "curve")
+                    draw.line(line, "#000000b0", 12, "curve")
+                    draw.line(line, body.color, 7, "curve")
                 else:
                     for first in range(0, len(line) - 1, 6):
-                        draw.line(line[first : first + 4], body.color, 3)
+                        draw.line(line[first : first + 4], body.color, 5)
         return image
 
     def _finished(self, image: Image.Image, camera: Camera, axis: int, title: str) -> Picture:
@@ -224,7 +296,7 @@ class Illustrator:
         write_on(image, (0.98, 0.045), title, "rm")
         bar = _BAR_MM * image.height / (2 * camera.half_height)
         right, y = 0.98 * image.width, 0.97 * image.height
-        ImageDraw.Draw(image).line((right - bar, y, right, y), "white", 2)
+        ImageDraw.Draw(image).rectangle((right - bar, y - 2, right, y + 2), "white", "black")
         write_on(image, (0.98, 0.955), f"{_BAR_MM} mm", "rs", size=0.03)
         return Picture.of(image, f"{plane} slice, with {letters[0]} on the left")
 
@@ -232,7 +304,7 @@ class Illustrator:
 def _ring(image: Image.Image, camera: Camera, near: Approach) -> None:
     """Ring the fibers' nearest point, and draw the gap from there to the lesion."""
     ends = camera.to_pixels(np.array([near.on_fiber, near.on_lesion]), image.size)[:, :2]
-    draw, radius = ImageDraw.Draw(image), 0.022 * image.height
+    draw, radius = ImageDraw.Draw(image), 0.026 * image.height
     for color, rim in (("black", 2), ("white", 0)):
-        draw.circle(tuple(ends[0]), radius + rim, outline=color, width=3 + 2 * rim)
-        draw.line(ends.ravel().tolist(), color, 3 + 2 * rim)
+        draw.circle(tuple(ends[0]), radius + rim, outline=color, width=5 + 2 * rim)
+        draw.line(ends.ravel().tolist(), color, 5 + 2 * rim)

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from fibseg.render.slicing import REACH_MM
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.workflow.report.distances import MEANING, lesion_table, remark, risk_table
-from fibseg.workflow.report.document import Block, Heading, Label, Pictures, Text, Title
+from fibseg.workflow.report.document import Block, Heading, Label, Pictures, Row, Table, Text, Title
 from fibseg.workflow.report.figures import profile_picture
 from fibseg.workflow.report.risks import Entry, urgency
 from fibseg.workflow.report.subject import STRIPES, Subject
 
 _NEAREST = 5  # unnamed bundles that get a row
+_FIGURES = 7  # that fit in one row; “All tracts” has the rest
 
 
 def tract_page(subject: Subject, entry: Entry) -> Iterator[Block]:
@@ -39,20 +40,21 @@ def tract_page(subject: Subject, entry: Entry) -> Iterator[Block]:
     if pictures or views:
         caption += f"{STRIPES} " * (entry.status == DOUBTFUL) + subject.sides()
         yield Pictures([*pictures, *views], 2 if views else 3, caption, subject.key([entry]))
-    figures = [f"{column.heading} {column.text(bundle)}" for column in subject.columns]
-    yield Text(" · ".join([f"Status: {entry.verdict.text}", *figures]))
-    maps = [column for column in subject.columns if column.map] if bundle.profile else []
-    bands = [subject.comparison and subject.comparison.band(bundle, c.map) for c in maps]
-    plots = [
-        profile_picture([bundle], column, band=band, point=near.on_fiber, titled=False)
-        for column, band in list(zip(maps, bands, strict=True))[:2]
-    ]
+    cells = [entry.verdict, *(column.text(bundle) for column in subject.columns[:_FIGURES])]
+    headings = [(column.title, column.unit) for column in subject.columns[:_FIGURES]]
+    yield Table([("Status", ""), *headings], [Row(cells)])
+    maps = [column for column in subject.columns if column.map][:2] if bundle.profile else []
+    bands = [subject.comparison.band(bundle, c.map) if subject.comparison else None for c in maps]
+    plots = []
+    for column, band in zip(maps, bands, strict=True):
+        title = [Label(f"{column.heading}: {band.text}" if band else column.heading)]
+        plots.append(
+            profile_picture([bundle], column, title, band=band, point=near.on_fiber, wide=True)
+        )
     if plots:
         shading = "the controls’ band" if any(bands) else "one standard deviation"
-        caption = (
-            f"The mean along the tract; shaded is {shading}. The dotted line is at the lesion."
-        )
-        yield Pictures(plots, 3, caption)
+        caption = f"The mean along the tract; shaded is {shading}. Dotted is the nearest point."
+        yield Pictures(plots, 2, caption)
 
 
 def around_the_lesion(subject: Subject) -> Iterator[Block]:

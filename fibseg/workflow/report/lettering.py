@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
-import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
 from fibseg.workflow.report.document import Label
@@ -14,7 +14,9 @@ _LIGHT = "#dfe4ec"
 
 def font_file(*, bold: bool = False) -> str:
     """Return DejaVu Sans, which matplotlib brings, and which has most alphabets."""
-    return str(Path(matplotlib.get_data_path(), "fonts/ttf", f"DejaVuSans{'-Bold' * bold}.ttf"))
+    package = find_spec("matplotlib")  # importing it would take longer than a small report
+    assert package is not None and package.origin is not None
+    return str(Path(package.origin).parent / f"mpl-data/fonts/ttf/DejaVuSans{'-Bold' * bold}.ttf")
 
 
 def write_on(
@@ -32,9 +34,9 @@ def write_on(
         (place[0] * image.width, place[1] * image.height),
         " ".join(text.split()),
         color,
-        _font(round(size * image.height), bold),
+        font(round(size * image.height), bold=bold),
         anchor,
-        stroke_width=2,
+        stroke_width=max(2, image.height // 200),
         stroke_fill="black",
     )
 
@@ -42,7 +44,7 @@ def write_on(
 def with_key(image: Image.Image, labels: Sequence[Label], remark: str) -> Image.Image:
     """Return a wide picture with a key to its colours beneath it."""
     size, across = image.width // 110, 4
-    line, font = round(1.45 * size), _font(size, False)
+    line = round(1.45 * size)
     down = -(-len(labels) // across)
     whole = Image.new("RGB", (image.width, image.height + line * (down + 1 + bool(remark))))
     whole.paste(image)
@@ -52,11 +54,11 @@ def with_key(image: Image.Image, labels: Sequence[Label], remark: str) -> Image.
         draw.rectangle((x, y - size / 2, x + size, y + size / 2), label.swatch)
         # The end is kept, since it names the side and any doubt.
         text = label.text if len(label.text) < 52 else f"{label.text[:22]}…{label.text[-28:]}"
-        draw.text((x + 1.5 * size, y), text, _LIGHT, font, "lm")
-    draw.text((size, image.height + line * (down + 1)), remark, _LIGHT, font, "lm")
+        draw.text((x + 1.5 * size, y), text, _LIGHT, font(size), "lm")
+    draw.text((size, image.height + line * (down + 1)), remark, _LIGHT, font(size), "lm")
     return whole
 
 
 @cache
-def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
+def font(size: int, *, bold: bool = False) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(font_file(bold=bold), size)

@@ -20,12 +20,16 @@ _LIBRARIES = ("dipy", "nibabel", "numpy", "scipy", "numba", "scikit-learn", "pyv
 _MOST_STEPS = 100
 
 
+def image_name(role: str) -> str:
+    return role.upper() if role in ("t1", "t2", "flair", "ct", "fa") else role
+
+
 def alignment_checks(subject: Subject) -> Iterator[Block]:
     case, draw = subject.case, subject.illustrator
     roles = [role for role in ("b0", "fa") if role in case.image_roles]
     for role, alignment in case.alignments.items():
         if roles and role in case.image_roles:
-            yield Heading(f"Check the fit of the image “{role}”")
+            yield Heading(f"Check the fit of the image “{image_name(role)}”")
             yield Pictures(
                 draw.fit_check(case.image(role), case.image(roles[0]), "edges of the scan"),
                 3,
@@ -41,12 +45,13 @@ def alignment_checks(subject: Subject) -> Iterator[Block]:
             3,
             "These are the atlas’s fibers, not the patient’s. They should lie in the white matter; "
             f"where they do not, mistrust the names. {subject.sides()}",
+            subject.key(),
         )
 
 
 def making(subject: Subject) -> Iterator[Block]:
     case = subject.case
-    text, references = methods(case, subject.tracts)
+    text, references = methods(subject)
     yield Heading("Methods")
     yield Text(text)
     yield Text("\n".join(references), style="note")
@@ -61,7 +66,7 @@ def _record(case: Segmentation) -> Iterator[tuple[str, str]]:
     # A file's name may hold the patient's.
     files = {} if case.provenance.anonymous else case.images
     images = (
-        f"{r} ({files[r].name})" if r in files else r
+        f"{r} ({files[r].name})" if r in files and files[r].name != f"{r}.nii.gz" else r
         for r in dict.fromkeys([*case.images, *case.image_roles])
     )
     yield "Images", " · ".join(images)

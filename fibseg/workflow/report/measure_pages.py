@@ -1,13 +1,14 @@
 """The figures of all tracts and bundles: tables, left against right, and profiles."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fibseg._base.threads import spans
-from fibseg.tracts.measures import BundleMeasures
+from fibseg.tracts.measures import BundleMeasures, Pair
 from fibseg.workflow.columns import RISK_COLORS, Column, asymmetry_text, distance_text, risk_of
 from fibseg.workflow.report.document import Block, Heading, Label, Pictures, Row, Table, Text
 from fibseg.workflow.report.figures import profile_picture
-from fibseg.workflow.report.risks import Entry
+from fibseg.workflow.report.risks import UNSURE, Entry
 from fibseg.workflow.report.subject import Subject
 
 _FIGURES_ACROSS = 6
@@ -20,9 +21,6 @@ def measure_pages(subject: Subject) -> Iterator[Block]:
     if subject.tracts:
         yield Heading("All tracts")
         yield from _tables(subject, subject.tracts, are_tracts=True)
-    yield from _against_controls(subject)
-    yield from _asymmetries(subject)
-    yield from _profiles(subject)
     if subject.loose:
         yield Heading("Unnamed bundles")
         bundles = sorted(subject.loose_bundles, key=lambda e: e.bundle.label if e.bundle else 0)
@@ -35,7 +33,7 @@ def measure_pages(subject: Subject) -> Iterator[Block]:
             )
     voxel = "×".join(f"{size:.3g}" for size in subject.measures.grid.voxel_size)
     maps = (
-        " Maps give the mean ± standard deviation along all fibers. Where a map covers under 95% "
+        " Maps give the mean along all fibers. Where a map covers under 95% "
         "of a bundle’s length, the share that it covers stands instead."
     )
     yield Text(
@@ -43,6 +41,9 @@ def measure_pages(subject: Subject) -> Iterator[Block]:
         f"crosses.{maps * bool(subject.measures.maps)}",
         style="note",
     )
+    yield from _asymmetries(subject)
+    yield from _against_controls(subject)
+    yield from _profiles(subject)
 
 
 def _tables(subject: Subject, entries: Sequence[Entry], *, are_tracts: bool) -> Iterator[Table]:
@@ -63,22 +64,20 @@ def _tables(subject: Subject, entries: Sequence[Entry], *, are_tracts: bool) -> 
                 near = entry.nearest[1] if entry.nearest else None
                 ink = RISK_COLORS.get(risk_of(near, subject.measures.margin), "")
                 cells.append(Label(distance_text(near), ink=ink))
-            cells += [column.text(bundle) if bundle else "–" for column in columns]
+            cells += [column.text(bundle, spread=False) if bundle else "–" for column in columns]
             rows.append(Row(cells, entry.reason if is_first else ""))
         yield Table(headings + _headings(columns), rows, 1 + (is_first and are_tracts))
 
 
 def _asymmetries(subject: Subject) -> Iterator[Block]:
-    if not (pairs := subject.measures.pairs):
+    if not (pairs := _pairs(subject)):
         return
     yield Heading("Left against right")
     for span in spans(len(subject.columns), 2 * _FIGURES_ACROSS):
         columns, rows = subject.columns[span], []
         for pair in pairs:
             values = {key: asymmetry_text(asymmetry) for key, _, _, asymmetry in pair.figures()}
-            doubts = [b.title for b in (pair.left, pair.right) if b.title != b.name]
-            cells = [Label(pair.name, pair.left.color), *(values[column.key] for column in columns)]
-            rows.append(Row(cells, "; ".join(doubts)))
+            rows.append(Row([_pair_label(pair), *(values[column.key] for column in columns)]))
         yield Table([("Asymmetry", ""), *((column.title, "") for column in columns)], rows)
     yield Text(
         "Asymmetry is (left − right) / (left + right). A doubtful tract is in no pair. Fiber "
@@ -92,22 +91,41 @@ def _profiles(subject: Subject) -> Iterator[Block]:
     maps = [column for column in subject.columns if column.map]
     entries = subject.featured or subject.loose_bundles[:4]
     bundles = {e.bundle.label: e.bundle for e in entries if e.bundle and e.bundle.profile}
-    groups: list[list[BundleMeasures]] = []
-    for pair in subject.measures.pairs:
+    groups: list[tuple[Label, list[BundleMeasures]]] = []
+    for pair in _pairs(subject):
         if {pair.left.label, pair.right.label} <= bundles.keys():
-            groups.append([bundles.pop(pair.left.label), bundles.pop(pair.right.label)])
+            both = [bundles.pop(pair.left.label), bundles.pop(pair.right.label)]
+            groups.append((_pair_label(pair), both))
     has_pairs = bool(groups)
-    groups += [[bundle] for bundle in bundles.values()]
+    groups += [(Label(bundle.title, bundle.color), [bundle]) for bundle in bundles.values()]
     if not (maps and groups):
         return
     maps = maps[: 3 if len(groups) <= _ALL_MAPS_UP_TO else 1]
-    plots = [profile_picture(group, column) for group in groups[:_MOST_PLOTS] for column in maps]
+    plots = [
+        profile_picture(group, column, [label, *[Label(column.heading)] * (len(maps) > 1)])
+        for label, group in groups[:_MOST_PLOTS]
+        for column in maps
+    ]
     caption = "The mean and one standard deviation along each. "
     caption += "Left is solid, and right is dashed. " * has_pairs
-    yield Heading("Profiles" if subject.featured else "Profiles of the largest bundles")
+    heading = "Profiles" if len(maps) > 1 else f"Profiles of {maps[0].heading}"
+    yield Heading(heading + " along the largest bundles" * (not subject.featured))
     yield Pictures(
         plots, 3 if len(maps) > 1 else 4, caption + "profiles.csv has all, for every map."
     )
+
+
+def _pairs(subject: Subject) -> list[Pair]:
+    """Return the pairs in the order of the tracts, and in the colours that the report gave them."""
+    pairs = {pair.left.label: pair for pair in subject.measures.pairs}
+    bundles = (entry.bundle for entry in subject.tracts if entry.bundle)
+    return [replace(pairs[left.label], left=left) for left in bundles if left.label in pairs]
+
+
+def _pair_label(pair: Pair) -> Label:
+    sides = {"left": pair.left, "right": pair.right}
+    doubts = ", ".join(f"{side} {b.status}" for side, b in sides.items() if b.status in UNSURE)
+    return Label(pair.name + f" ({doubts})" * bool(doubts), pair.left.color)
 
 
 def _against_controls(subject: Subject) -> Iterator[Block]:
@@ -119,9 +137,10 @@ def _against_controls(subject: Subject) -> Iterator[Block]:
         bands = ((name, comparison.band(bundle, name)) for name in maps)
         if first := next(((name, band) for name, band in bands if band), None):
             plotted.setdefault((bundle.label, first[0]), (bundle, first[1]))
-    plots = [
-        profile_picture([b], maps[name], band=band) for (_, name), (b, band) in plotted.items()
-    ]
+    plots = []
+    for (_, name), (bundle, band) in plotted.items():
+        title = [Label(bundle.title, bundle.color), Label(f"{maps[name].heading}: {band.text}")]
+        plots.append(profile_picture([bundle], maps[name], title, band=band))
     yield Heading("Against controls")
     yield Text(comparison.summary)
     if plots:

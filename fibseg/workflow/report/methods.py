@@ -5,7 +5,9 @@ from typing import Any
 
 from fibseg import __version__
 from fibseg.case import Segmentation
+from fibseg.data.protocol import ScanProtocol
 from fibseg.workflow.report.risks import Entry
+from fibseg.workflow.report.subject import Subject
 
 _REFERENCES = {
     "dipy": "Garyfallidis E, Brett M, Amirbekian B, et al. DIPY, a library for the analysis of "
@@ -34,7 +36,7 @@ _HCP_THANKS = (
     "University."
 )
 _CLUSTERINGS = {
-    "ensemble": "an ensemble of clusterings",
+    "ensemble": "an ensemble method",
     "average": "average linkage",
     "single": "single linkage",
 }
@@ -68,9 +70,9 @@ def caution(case: Segmentation) -> str:
     )
 
 
-def methods(case: Segmentation, entries: Sequence[Entry]) -> tuple[str, list[str]]:
+def methods(subject: Subject) -> tuple[str, list[str]]:
     """Return the paragraph, and its numbered references. Neither names the patient or a file."""
-    text = " ".join(_sentences(case, entries))
+    text = " ".join(_sentences(subject))
     cited = sorted(
         (key for key in _REFERENCES if f"[{key}]" in text), key=lambda k: text.index(f"[{k}]")
     )
@@ -79,16 +81,20 @@ def methods(case: Segmentation, entries: Sequence[Entry]) -> tuple[str, list[str
     return text, [f"[{number}] {_REFERENCES[key]}" for number, key in enumerate(cited, 1)]
 
 
-def _sentences(case: Segmentation, entries: Sequence[Entry]) -> Iterator[str]:
+def _sentences(subject: Subject) -> Iterator[str]:
+    case, entries = subject.case, subject.tracts
     tracking, quality = case.provenance.tracking, case.provenance.quality or {}
     if tracking is None:
         yield f"An existing tractogram was analysed with fibseg {__version__}."
     else:
-        yield f"The scan was processed with fibseg {__version__}, which builds on DIPY [dipy]."
+        yield (
+            f"The diffusion scan{_acquisition(ScanProtocol.within(quality))} was processed with "
+            f"fibseg {__version__}, which builds on DIPY [dipy]."
+        )
         if "dwi" in case.provenance.series:
             yield "DICOM was converted with dcm2niix [dcm2niix]."
         yield from _corrections(tracking, quality)
-        yield "FA and the other maps come from diffusion tensors [tensor]."
+        yield "FA and MD come from diffusion tensors [tensor], fitted by weighted least squares."
         yield _tracking(tracking)
     if fitted := sum(alignment.fitted for alignment in case.alignments.values()):
         images = "The anatomical image was" if fitted == 1 else f"{fitted} anatomical images were"
@@ -100,21 +106,37 @@ def _sentences(case: Segmentation, entries: Sequence[Entry]) -> Iterator[str]:
         f"[thesis], with a threshold of {case.threshold:.3g} mm."
     )
     if len(case.links):
-        yield f"The user set {_counted(len(case.links), 'link')} between fibers."
+        yield f"The user set {counted(len(case.links), 'link')} between fibers."
     if any(region.role == "lesion" for region in case.regions):
         margin = f", with a safety margin of {case.margin:g} mm" if case.margin else ""
         yield f"Distances were measured in 3D from the fibers to the lesion's outer face{margin}."
+    if subject.measures.maps and any(entry.bundle for entry in entries):
+        yield "Maps were sampled at 100 positions along each tract, weighted toward its core."
+    if subject.comparison is not None:
+        yield (
+            "These profiles were compared with the prediction band of a group of controls, with "
+            "Bonferroni's correction for the positions and maps."
+        )
     if _has_hcp_atlas(case):
         yield _HCP_THANKS
 
 
+def _acquisition(protocol: ScanProtocol | None) -> str:
+    if protocol is None:
+        return ""
+    shells = " and ".join(map(str, protocol.b_values))
+    edges = " × ".join(f"{edge:g}" for edge in protocol.voxel_mm)
+    return f" ({protocol.directions} directions at b = {shells} s/mm², voxels of {edges} mm)"
+
+
 def _corrections(tracking: dict[str, Any], quality: dict[str, Any]) -> Iterator[str]:
     if bad := len(quality.get("bad_volumes", ())):
-        yield f"The fit left out {_counted(bad, 'faulty volume')}."
+        yield f"The fit left out {counted(bad, 'faulty volume')}."
+    yield from (text for text in quality.get("corrected", ()) if "gradient table" in text)
     if tracking.get("denoise"):
         yield "The scan was denoised by MP-PCA [mppca]."
     if moved := len(quality.get("moved_volumes", ())):
-        yield f"Head motion was corrected in {_counted(moved, 'volume')}."
+        yield f"Head motion was corrected in {counted(moved, 'volume')}."
     elif not quality and tracking.get("correct_motion"):
         yield "Head motion was corrected."
     if quality.get("distortion_mm") is None:
@@ -145,19 +167,22 @@ def _naming(case: Segmentation, entries: Sequence[Entry]) -> Iterator[str]:
     if sought:
         source = "the HCP1065 atlas [hcp1065]" if _has_hcp_atlas(case) else "a labelled example"
         yield (
-            f"{_counted(len(sought), 'tract')} of {source} {'was' if len(sought) == 1 else 'were'} "
-            "sought after streamline-based registration [slr]."
+            f"To find {counted(len(sought), 'tract')}, {source} was aligned by streamline-based "
+            "registration [slr] and a smooth warp."
         )
         if _is_guided(case):
             yield (
-                "Each was tracked on its own through orientations from constrained spherical "
-                "deconvolution [csd], guided by the atlas, and pruned of strays."
+                "Each was tracked anew, probabilistically, through orientations from constrained "
+                "spherical deconvolution [csd] of the smoothed scan, with the atlas as a guide, "
+                "and was pruned of strays."
             )
         yield f"The outcome was {tally(sought)}."
+    if confirmed := sum(entry.is_confirmed for entry in sought):
+        yield f"Of those found, {confirmed} had been doubtful until the user confirmed them."
     if edited := sum(entry.is_edited for entry in sought):
-        yield f"The user then edited {edited} of them."
+        yield f"The user edited {counted(edited, 'tract')}."
     if own := sum(bool(entry.name and not entry.status) for entry in entries):
-        yield f"The user, or the input files, named {_counted(own, 'tract')}."
+        yield f"The user, or the input files, named {counted(own, 'tract')}."
 
 
 def tally(entries: Sequence[Entry]) -> str:
@@ -177,5 +202,5 @@ def _has_hcp_atlas(case: Segmentation) -> bool:
     return "HCP1065" in case.provenance.atlas and any(tract.status for tract in case.tracts)
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

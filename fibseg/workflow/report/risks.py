@@ -7,7 +7,7 @@ import numpy as np
 from fibseg.case import Segmentation, Tract
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region
-from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
+from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
 from fibseg.tracts.lesion import Approach, Lesion, rounded_down
 from fibseg.tracts.measures import BundleMeasures, Measures
 from fibseg.workflow.report.document import Label
@@ -59,7 +59,13 @@ class Entry:
         """The status as tables show it."""
         if not self.status:
             return Label("user’s" if self.name else "unnamed")
-        return Label(self.status + ", edited" * self.is_edited, ink=_DOUBT_INK * bool(self.doubt))
+        status = "confirmed" if self.is_confirmed else self.status
+        return Label(status + ", edited" * self.is_edited, ink=_DOUBT_INK * bool(self.doubt))
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether it is sure only on the user's word."""
+        return self.status == FOUND and self.reason.startswith("Confirmed")
 
     @property
     def reason(self) -> str:

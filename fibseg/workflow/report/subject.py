@@ -29,6 +29,7 @@ STRIPES = "Doubtful tracts are striped."
 
 _MOST_RECOLOURED = 16  # more cannot all differ clearly
 _MOST_IN_OVERVIEW = 64
+_MOST_AT_THE_LESION = 5  # more tracts would bury each other in 3D
 
 
 class Subject:
@@ -46,6 +47,8 @@ class Subject:
         The tracts at risk, the most urgent first.
     shown
         What the first page's pictures show.
+    foremost
+        Those of them that its 3D views show: all, unless a slice at the lesion shows the rest.
     unnamed_near
         The numbers of the fibers of ``loose`` that come within ``reach`` of a lesion.
     """
@@ -70,7 +73,10 @@ class Subject:
         self.risks = at_risk(self.tracts, self.reach)
         self.featured = picked or [entry for entry in self.tracts if entry.bundle]
         present = [entry for entry in self.risks if entry.bundle]
-        self.shown = list(dict.fromkeys([*present, *picked])) or self.featured or self.loose
+        beside = picked if len(picked) <= _MOST_AT_THE_LESION else []
+        self.shown = list(dict.fromkeys([*present, *beside])) or self.featured or self.loose
+        self.has_slice = bool(measures.lesions) and anatomy is not None
+        self.foremost = self.shown[: _MOST_AT_THE_LESION if present and self.has_slice else None]
         if self.featured and len(self.shown) <= _MOST_RECOLOURED:
             for entry, color in distinct_colors({e: e.color for e in self.shown}).items():
                 assert entry.bundle is not None
@@ -85,9 +91,10 @@ class Subject:
         draw, shots = self.illustrator, dict[tuple[object, int], Shot]()
         overview = draw.painted(self._overview)
         shots |= {("overview", axis): draw.shot(overview, axis) for axis in range(3)}
-        if self.shown != self._overview:
-            shown = draw.painted(self.shown)
-            shots |= {("shown", axis): draw.shot(shown, axis) for axis in range(2)}
+        painted = draw.painted(self.foremost) if self._has_own_views else overview
+        if self._has_own_views:
+            for axis in range(1 if self.has_slice else 2):
+                shots["foremost", axis] = draw.shot(painted, axis)
         for entry in self.risks:
             if entry.nearest:
                 shots[entry, 0] = draw.shot(draw.painted([entry], most=3000), 0, entry.nearest[1])
@@ -98,10 +105,12 @@ class Subject:
             write_on(image, (0.02, 0.045), draw.view_name(axis), "lm")
             if isinstance(of, Entry):
                 write_on(image, (0.98, 0.045), of.doubt, "rm")
+            elif of == "foremost":
+                draw.number_view(image, axis, painted, self.risks)
 
     def views(self, of: Entry | str) -> list[Picture]:
-        """Return the drawn views of a tract at risk, of those "shown", or of the "unnamed"."""
-        of = "overview" if of == "shown" and self.shown == self._overview else of
+        """Return the drawn views of a tract at risk, of the "foremost", or of the "unnamed"."""
+        of = "overview" if of == "foremost" and not self._has_own_views else of
         images = {axis: self._views.get((of, axis)) for axis in range(2)}
         name = self.illustrator.view_name
         return [Picture.of(image, name(axis)) for axis, image in images.items() if image]
@@ -123,18 +132,25 @@ class Subject:
         """Return the key to a picture of these tracts, and of the lesion."""
         labels = [entry.label for entry in entries]
         if self.measures.lesions:
-            margin = f", and its margin of {self.measures.margin:g} mm" * bool(self.measures.margin)
-            labels.append(Label(f"Lesion{margin}", self.illustrator.bodies[0].color))
+            margin = self.measures.margin
+            around = f", and around it the margin of {margin:g} mm" * bool(margin)
+            labels.append(Label(f"Lesion{around}", self.illustrator.bodies[0].color))
         return labels
 
     def sides(self) -> str:
         """Say how the pictures lie."""
         if not self.case.fibers.sides_known:
             return "The sides are unknown."
-        text = f"The patient’s right is on the {'left' if self.radiological else 'right'}."
+        side = "left" if self.radiological else "right"
+        text = f"The patient’s right is on the picture’s {side}."
         if (degrees := degrees_of(self.illustrator.turn)) >= 1:
             text += f" The head is turned upright by {degrees:.0f}°."
         return text
+
+    @property
+    def _has_own_views(self) -> bool:
+        """Whether the first page needs other 3D views than the overview's."""
+        return bool(self.risks) or self.foremost != self._overview
 
     @property
     def _overview(self) -> list[Entry]:

@@ -140,7 +140,7 @@ class MeasuresPage(QWidget):
             self._draw(bundles, plotted)
 
     def _draw(self, bundles: list[BundleMeasures], plotted: Column) -> None:
-        from fibseg.workflow.report.figures import draw_profiles  # slow to import
+        from fibseg_napari.panels.profile_plot import draw_profiles  # slow to import
 
         assert self.measured is not None
         comparison, labels = self.measured.comparison, self.measured.labels
