@@ -4,6 +4,8 @@ Each draws what its own parameters leave open, so that two runs on one table can
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +13,12 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn import cluster
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KNeighborsClassifier
+from threadpoolctl import ThreadpoolController
+
+from fibseg._base.threads import core_count
 
 _MAX_ROUNDS = 100
+_MANY_CELLS = 500_000
 _MIXTURE_SAMPLE = 10_000
 _FULL_COVARIANCE_ATTRIBUTES = 100
 
@@ -30,6 +36,19 @@ class Algorithm(NamedTuple):
             return self.cluster(X, k, rng)
         chosen = X[rng.choice(len(X), max(self.sample, k), replace=False)]
         return KNeighborsClassifier(1).fit(chosen, self.cluster(chosen, k, rng)).predict(X)
+
+
+def threads_for(table: np.ndarray) -> AbstractContextManager[object]:
+    """Limit scikit-learn's threads. On a small table and a busy machine, they only wait for each
+    other, which takes many times longer than the work."""
+    return _thread_pools().limit(
+        limits=1 if table.size < _MANY_CELLS else core_count(), user_api="openmp"
+    )
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _seed(rng: np.random.Generator) -> int:

@@ -15,7 +15,7 @@ from fibseg._base.errors import InputError, warn
 from fibseg._base.progress import report
 from fibseg._base.settings import Settings
 from fibseg.data.links import Links
-from fibseg.ensemble._algorithms import PLAIN
+from fibseg.ensemble._algorithms import PLAIN, threads_for
 from fibseg.ensemble._constrained_kmeans import Start, cop_starts, copgb_starts
 from fibseg.ensemble._metric_learning import fit_metric
 from fibseg.ensemble._table import Pairs, as_cluster_count, as_links, as_table
@@ -156,7 +156,7 @@ class _PartitionSampler:
             links = Links.from_pairs(*pairs)
             labels[rows] = CONSTRAINED[algorithm](seen, links)(k, self.rng)[1]
         elif np.ptp(seen, axis=0).any():
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), threads_for(seen):
                 # A member that is rough, or has fewer clusters than asked, is still evidence.
                 warnings.filterwarnings("ignore", module="sklearn")
                 labels[rows] = PLAIN[algorithm](seen, k, self.rng)
@@ -181,7 +181,7 @@ class _PartitionSampler:
 
 
 def scaled(table: np.ndarray, scale: str) -> np.ndarray:
-    GenerationOptions(scale=scale)
+    GenerationOptions().replace(scale=scale)  # refuses an unknown one
     varies = np.ptp(table, axis=0) > 0
     if not varies.any():
         raise InputError("all objects are equal, so there is nothing to cluster")

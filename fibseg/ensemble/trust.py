@@ -8,6 +8,7 @@ from scipy.stats import norm, rankdata
 from sklearn.cluster import KMeans
 
 from fibseg._base.progress import report
+from fibseg.ensemble._algorithms import threads_for
 from fibseg.ensemble._table import as_cluster_count, as_table
 from fibseg.ensemble.generation import scaled
 from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights
@@ -114,7 +115,8 @@ def structure_p_value(
             return 0.0
         return -KMeans(k, n_init=3, random_state=int(rng.integers(2**31))).fit(data).inertia_
 
-    return _p_value(table, shuffled, tightness)
+    with threads_for(table):
+        return _p_value(table, shuffled, tightness)
 
 
 def agreement_p_value(partitions: ArrayLike, *, random_state: int | None = 0) -> float:
