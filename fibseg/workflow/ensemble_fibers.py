@@ -4,36 +4,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from fibseg._base.errors import InputError
 from fibseg.case import Segmentation
+from fibseg.data.fibers import Fibers
 from fibseg.data.links import Links
-from fibseg.tracts.mcpd import resample
 from fibseg.tracts.members import FiberEnsemble
 from fibseg.workflow.ensemble_files import KeptRun
 from fibseg.workflow.ensemble_inputs import Problem
 from fibseg.workflow.ensemble_run import RunPlan, run_ensemble
 
-_DRAWN_POINTS = 16
-
 
 @dataclass(frozen=True, eq=False)
 class FiberProblem:
-    """All that a run needs of a segmentation, which is then free to change. ``lines`` draws the
-    fibers that are combined."""
+    """All that a run needs of a segmentation, which is then free to change."""
 
     name: str
     members: FiberEnsemble
-    lines: np.ndarray
+    fibers: Fibers
     sources: tuple[Path, ...]
 
     @classmethod
     def of(cls, segmentation: Segmentation) -> "FiberProblem":
         members = segmentation.ensemble_members()
-        lines = resample(segmentation.fibers.take(members.prototypes), _DRAWN_POINTS)
         sources = (*segmentation.input_files, *map(Path, segmentation.images.values()))
-        return cls(segmentation.name or "fibers", members, lines, sources)
+        return cls(segmentation.name or "fibers", members, segmentation.fibers, sources)
 
     def run(self, plan: RunPlan, chosen: Sequence[str]) -> KeptRun:
         """Combine the chosen members. The plan's links only say whether the case's are used."""

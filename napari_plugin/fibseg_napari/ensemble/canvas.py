@@ -1,4 +1,4 @@
-"""What the panel draws in napari's canvas, and the clicks that it takes there."""
+"""What the panel draws in the window, and the clicks that it takes in napari's canvas."""
 
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any
@@ -8,11 +8,13 @@ from napari.layers import Labels, Layer, Points, Vectors
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QApplication
 
+from fibseg.data.fibers import Fibers
 from fibseg.data.links import MUST, Links
 from fibseg.data.volume import Volume
 from fibseg.render.strands import rgb
 from fibseg.tracts.palette import color_of
-from fibseg_napari._layers import FIBERS, layer_arguments, swap_axes
+from fibseg_napari._layers import layer_arguments
+from fibseg_napari._view_state import Trial
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.source import Source
 
@@ -50,6 +52,10 @@ def result_layer(
     return Labels(labels.copy(), name=name, **source.placement)
 
 
+def trial_of(fibers: Fibers, labels: np.ndarray, name: str) -> Trial:
+    return Trial(f"Colours of {name}", fibers, np.rint(255 * _colors(labels)))
+
+
 def _colors(labels: np.ndarray) -> np.ndarray:
     palette = [*map(color_of, range(labels.max() + 1)), _GREY]
     return np.array([rgb(color) for color in palette])[labels] / 255
@@ -71,12 +77,13 @@ class Canvas(QObject):
         super().__init__(parent)
         self.viewer = workspace.viewer
         self.source: Source | None = None
-        self._shown: Layer | None = None
-        self._in_front, self._covers = True, False
+        self._trial: Trial | None = None
+        self._view, self._in_front = workspace.view, True
         self._own: dict[str, Layer] = {}
         self._alternatives: list[Layer] = []
         self.viewer.mouse_drag_callbacks.append(self._on_press)
-        workspace.opened.connect(self._forget_case)
+        for signal in (workspace.opened, self._view.events.coloring):
+            signal.connect(lambda *_: self.show_trial(None))
 
     def show_source(self, source: Source | None, *, is_new: bool) -> None:
         self.source = source
@@ -97,8 +104,7 @@ class Canvas(QObject):
             self._add(layer, below=[self._own.get(name) for name in (LINKS, PICKED)])
         for other in self._alternatives:
             other.visible = other is layer
-        self._shown = layer
-        self._cover_fibers()
+        self.show_trial(None)
         if layer is not None and fit:
             self.viewer.fit_to_view(layers=[layer], margin=0.1)
 
@@ -133,40 +139,15 @@ class Canvas(QObject):
         self._put(LINKS, lines)
         self._put(PICKED, rings)
 
-    def fiber_layer(self, lines: np.ndarray, labels: np.ndarray, name: str) -> Layer:
-        """Draw fibers of equal point counts, each in the colour of its cluster."""
-        step = self._coarsest_step()
-        points = swap_axes(lines) / step
-        vectors = np.stack([points[:, :-1], np.diff(points, axis=1)], axis=2).reshape(-1, 2, 3)
-        of_segment = np.repeat(labels, lines.shape[1] - 1)
-        return Vectors(
-            vectors,
-            name=name,
-            features={"cluster": of_segment},
-            edge_color=_colors(of_segment),
-            edge_width=0.8 / step,
-            vector_style="line",
-            opacity=1,
-            projection_mode="fade",
-            scale=(step,) * 3,
-        )
+    def show_trial(self, trial: Trial | None) -> None:
+        """Colour the fibers in the case's own views by a run."""
+        self._trial = trial
+        self._view.trial = trial if self._in_front else None
 
     def set_in_front(self, in_front: bool) -> None:
         """Behind another panel, this one takes no clicks, and the case shows its own colours."""
         self._in_front = in_front
-        if isinstance(self._shown, Vectors):
-            self._shown.visible = in_front
-        self._cover_fibers()
-
-    def _cover_fibers(self) -> None:
-        covers = self._in_front and isinstance(self._shown, Vectors)
-        if covers != self._covers and FIBERS in self.viewer.layers:
-            self.viewer.layers[FIBERS].visible = not covers
-        self._covers = covers
-
-    def _forget_case(self) -> None:
-        if isinstance(self._shown, Vectors):
-            self.show_alone(None)
+        self.show_trial(self._trial)
 
     def _coarsest_step(self) -> float:
         """napari's sliders step by the finest scale of any layer, so ours must not be finer."""

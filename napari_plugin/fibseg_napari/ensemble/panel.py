@@ -23,8 +23,9 @@ from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
 from fibseg_napari._parts import STYLE, Section, button, column, fill_with, row, text_label
 from fibseg_napari._tasks import Task, Tasks
+from fibseg_napari._view_state import Trial
 from fibseg_napari._workspace import Workspace
-from fibseg_napari.ensemble.canvas import Canvas, result_layer
+from fibseg_napari.ensemble.canvas import Canvas, result_layer, trial_of
 from fibseg_napari.ensemble.chooser import InputChooser
 from fibseg_napari.ensemble.links import LinkEditor
 from fibseg_napari.ensemble.results import Results
@@ -40,7 +41,7 @@ class EnsemblePanel(QWidget):
         self.tasks = Tasks(self)
         self.canvas = Canvas(workspace, self)
         self._case_task: Task | None = None
-        self._layers: dict[KeptRun, tuple[object, Layer]] = {}
+        self._pictures: dict[KeptRun, tuple[object, Layer | Trial]] = {}
         self._build()
         self._connect()
         self._follow_tasks()
@@ -131,9 +132,7 @@ class EnsemblePanel(QWidget):
         work = partial(fibers.run, plan, self.generation.members.ticked())
 
         def keep(record: KeptRun) -> None:
-            self._add(
-                record, key, partial(self.canvas.fiber_layer, fibers.lines, record.run.labels)
-            )
+            self._add(record, key, partial(trial_of, fibers.fibers, record.labels))
 
         self.tasks.add(Task("Combining", work, keep))
 
@@ -141,16 +140,19 @@ class EnsemblePanel(QWidget):
         record = KeptRun(run, run.labels, source.file_like())
         self._add(record, key, partial(result_layer, source, run.labels, columns=run.columns))
 
-    def _add(self, record: KeptRun, key: object, make_layer: Callable[[str], Layer]) -> None:
+    def _add(self, record: KeptRun, key: object, draw: Callable[[str], Layer | Trial]) -> None:
         number, measures = len(self.results.records) + 1, record.run.measures
-        self._layers[record] = key, make_layer(f"Run {number}: {record.run.plan.method}")
+        self._pictures[record] = key, draw(f"Run {number}: {record.run.plan.method}")
         self.results.add(record)
         self._say("note", f"Run {number}: {measures[CLUSTERS]} clusters. {record.run.gap_in_words}")
 
     def _show_record(self, record: KeptRun | None) -> None:
         if record is not None:
-            key, layer = self._layers[record]
-            self.canvas.show_alone(layer, fit=key != self.inputs.key and record.fibers is None)
+            key, picture = self._pictures[record]
+            if isinstance(picture, Trial):
+                self.canvas.show_trial(picture)
+            else:
+                self.canvas.show_alone(picture, fit=key != self.inputs.key)
             # Clicks and links concern the input, so they rest while another input's run is shown.
             self.canvas.source = self.inputs.source if key == self.inputs.key else None
             self.canvas.set_marks_visible(key == self.inputs.key)
@@ -166,6 +168,7 @@ class EnsemblePanel(QWidget):
                 seg.method = "ensemble"
                 seg.consensus = method
 
+        self.canvas.show_trial(None)
         note = f"The case is now clustered by an ensemble, with {method}; T sets how finely."
         self._start_on_case("Clustering the case", adopt, lambda _: self._say("note", note))
 
@@ -211,7 +214,7 @@ class EnsemblePanel(QWidget):
         self.progress.setVisible(busy)
         self.export.setEnabled(bool(self.results.records) and not busy)
         seg = self.workspace.segmentation
-        self.adopt.setVisible(record is not None and self._layers[record][0] is seg is not None)
+        self.adopt.setVisible(record is not None and self._pictures[record][0] is seg is not None)
         self.adopt.setEnabled(not busy)
 
     def _show_progress(self, stage: str, fraction: float) -> None:

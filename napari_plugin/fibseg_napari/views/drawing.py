@@ -73,7 +73,10 @@ def compose(of: Snapshot, view: ViewState, earlier: Drawing | None) -> Drawing:
     bundles = [of.bundles[label] for label in np.unique(of.labels[wanted]) if label >= 0]
     stand_ins, coloring, distance = _stand_ins(of, bundles), view.coloring, None
     shown = np.ones(len(numbers), bool)
-    if coloring == "direction":
+    if view.trial is not None and view.trial.fibers is of.fibers:
+        coloring, rgba = "trial", strands.paint(view.trial.colors[numbers], shown)
+        caption.insert(0, view.trial.title)
+    elif coloring == "direction":
         rgba = strands.paint(None, shown)
     elif coloring == "confidence" and of.case:
         rgba = strands.paint(ramp(of.case.confidence[numbers], CONFIDENCE_COLORS), shown)

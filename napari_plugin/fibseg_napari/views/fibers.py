@@ -30,7 +30,7 @@ class FiberDisplay(QObject):
         self._flash_ends = QTimer(self, singleShot=True, interval=_FLASH_MS)
         self._flash_ends.timeout.connect(self._end_flash)
         events = self.view.events
-        for name in ("hidden", "alone", "selection", "context", "current", "coloring"):
+        for name in ("hidden", "alone", "selection", "context", "current", "coloring", "trial"):
             events[name].connect(self._compose)
         events.preview.connect(self._accentuate)
         events.lit.connect(self._accentuate)

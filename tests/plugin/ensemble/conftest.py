@@ -32,6 +32,8 @@ class Person:
     def choose(self, box, text):
         self.click(box)
         view, row = box.view(), box.findText(text)
+        if not view.isVisible():  # on a busy machine the release comes late, and closes the list
+            QTest.keyClick(box, Qt.Key.Key_Space)
         assert view.isVisible() and row >= 0
         for key in [Qt.Key.Key_Home, *[Qt.Key.Key_Down] * row, Qt.Key.Key_Return]:
             QTest.keyClick(view, key)

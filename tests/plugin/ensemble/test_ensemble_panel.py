@@ -297,15 +297,22 @@ def test_the_open_fibers_with_links_clicked_in_3d(viewer, workspace, open_panel,
     assert panel.inputs.kind.currentText() == "The open fibers"
     person.type(panel.consensus.clusters, 3)
     assert person.run().labels.tolist() == [0] * 12 + [1] * 10 + [2] * 8
-    layer = viewer.layers["Run 1: auto"]
-    on_the_left = layer.data[:, 0, 2] * layer.scale[2] < -50
-    assert np.array_equal(on_the_left, layer.features["cluster"] == 0)
+
+    def drawing():
+        person.qtbot.waitUntil(lambda: app.views.display.is_ready, timeout=120_000)
+        return app.views.display.fibers.drawing
+
+    strands, rgba, *_ = drawing().drawn
+    hues = np.unique(rgba[:, :3].argsort(axis=1), axis=0, return_inverse=True)[1]
+    assert drawing().caption == "Colours of Run 1: auto"
+    assert adjusted_rand_score(hues, np.digitize(strands.points[:, 0], [-30, 20])) == 1
 
     person.window.setUpdatesEnabled(True)
-    app.view.turn_to("back")
-    settle()
+    view = app.views.view3d
+    view.turn_to("back")
+    person.qtbot.waitUntil(lambda: app.views.is_drawn, timeout=120_000)
     for fiber in (0, 29):
-        person.click(app.view, app.view.pixel_of(seg.fibers[fiber][10]).toPoint())
+        person.click(view, view.pixel_of(seg.fibers[fiber][10]).toPoint())
     person.window.setUpdatesEnabled(False)
     person.click(panel.links.same)
     (link,) = seg.links
@@ -322,14 +329,13 @@ def test_the_open_fibers_with_links_clicked_in_3d(viewer, workspace, open_panel,
     assert (int(saved["fiber_a"]), int(saved["fiber_b"])) == link[1:]
     person.click(panel.adopt)
     assert (seg.method, seg.consensus) == ("ensemble", "boem") and not seg.warnings
-
-    def colourings():
-        return [name for name in shown(viewer) if name.startswith(("Run", "Fibers"))]
-
-    assert colourings() == ["Run 2: boem"]
+    assert drawing().coloring == "bundle"
+    table = panel.results.runs
+    person.click(table.viewport(), table.visualItemRect(table.item(0, 1)).center())
+    assert drawing().caption == "Colours of Run 1: auto"
     app.holders["Fiber bundles"].parentWidget().raise_()
     person.wait()
-    assert colourings() == ["Fibers"]
+    assert drawing().coloring == "bundle" and not drawing().caption
 
 
 def test_points_in_3d_are_picked_on_their_own_slice(viewer, person, panel):
