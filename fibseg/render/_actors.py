@@ -1,6 +1,7 @@
 """VTK's actors for fibers, planes and marks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyvista as pv
@@ -17,6 +18,7 @@ from fibseg.render.upright import turned
 FRONT_DEPTH = 0.02  # marks in front of all else are squeezed into this share of the depth range
 
 _DASH_MM = 3.0
+_AMBIENT, _DIFFUSE, _DIMMED = 0.25, 0.85, 0.42
 
 # A line has no normal, so its points carry its tangent. It is brightest across the view.
 _LIT_LINES = """
@@ -47,7 +49,7 @@ class FiberActor:
         self.mesh.SetLines(cells)
         self.mesh.point_data.active_normals = strands.tangents
         self.mesh.point_data["rgba"] = np.zeros((len(strands.points), 4), np.uint8)
-        self.actor = _actor(self.mesh, ambient=0.25, diffuse=0.85)
+        self.actor = _actor(self.mesh, ambient=_AMBIENT, diffuse=_DIFFUSE)
         self.actor.mapper.SetScalarVisibility(True)
         self.actor.mapper.SetColorModeToDirectScalars()
         self.actor.ForceOpaqueOn()
@@ -68,6 +70,12 @@ class FiberActor:
             _bring_to_front(self.actor, back=1.0)
         if not tubes:
             shaders.AddFragmentShaderReplacement("//VTK::Normal::Impl", True, _LIT_LINES, False)
+
+
+def dim(actor: Any, dimmed: bool) -> None:
+    """Darken the actor of fibers or of an opaque surface, or light it as usual."""
+    share = _DIMMED if dimmed else 1.0
+    actor.prop.ambient, actor.prop.diffuse = share * _AMBIENT, share * _DIFFUSE
 
 
 def plane_actor(
@@ -111,7 +119,8 @@ def body_actors(body: Body) -> list[vtkProp]:
         _glaze(actor)
     if not body.shows_through:
         return [actor]
-    rim = _actor(mesh, color=body.color, culling="back", opacity=0.9, ambient=1.0, diffuse=0.01)
+    rim = _actor(mesh, color=body.color, culling="back", ambient=1.0, diffuse=0.01)
+    rim.prop.opacity = min(1.6 * body.opacity, 0.9)
     _glaze(rim)
     _bring_to_front(rim, back=1.5)
     return [actor, rim]

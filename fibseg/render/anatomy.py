@@ -10,6 +10,9 @@ from fibseg.data.volume import Grid, Volume
 PLANES = ("sagittal", "coronal", "axial")  # across x, y and z
 
 _HEADROOM = 1.1  # keeps white matter off pure white, where fibers would not show on it
+_BRAIN_HEADROOM = 1.45
+_INNER_SHARE = 0.85  # of a head's radius, in which there is no scalp
+_AIR_ON_CT, _CT_BRAIN = -900, (0.0, 80.0)  # Hounsfield units
 
 
 def corners(grid: Grid) -> np.ndarray:
@@ -52,11 +55,17 @@ def to_bytes(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
     return (np.clip(scaled, 0, 1) * 255).astype(np.uint8)
 
 
-def edges_of(volume: Volume) -> Volume:
-    """Return how sharply an image changes at each voxel, from 0 for little to 1 for much."""
-    brightness = np.sqrt(np.nan_to_num(volume.data.astype(np.float32)).clip(0))
-    edges = ndimage.gaussian_gradient_magnitude(brightness, 1.0 / volume.grid.voxel_size)
-    return Volume(((edges / window(edges)[1] - 0.25) / 0.45).clip(0, 1), volume.affine)
+def brain_window(volume: Volume, head: np.ndarray) -> tuple[float, float]:
+    """Return black and white for the brain among these points of a head, not for scalp or bone."""
+    if np.percentile(volume.data[::4, ::4, ::4], 5) < _AIR_ON_CT:
+        return _CT_BRAIN
+    low, high = np.percentile(head, (1, 99), axis=0)
+    depth = np.linalg.norm((2 * head - low - high) / np.maximum(high - low, 1), axis=1)
+    inner = head[(depth < _INNER_SHARE) & volume.grid.contains(head)]
+    values = volume.sample(inner) if len(inner) else np.zeros(0)
+    if len(values := values[np.isfinite(values) & (values > 0)]) < 50:
+        return window(volume.data)
+    return 0.0, _BRAIN_HEADROOM * float(np.percentile(values, 99))
 
 
 def bright_points(volume: Volume, limits: tuple[float, float]) -> np.ndarray:

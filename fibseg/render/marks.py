@@ -1,6 +1,7 @@
 """Things that can be marked in the scene, as plain values in RAS+ millimetres."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -47,7 +48,7 @@ class Body:
     @classmethod
     def of(cls, region: Region) -> "Body":
         if region.role == "lesion":
-            return cls(region.shape, LESION_COLOR, 0.55, shows_through=True)
+            return cls(region.shape, LESION_COLOR, 0.55, label=region.name, shows_through=True)
         label = f"{region.name} ({region.role.replace('-', ' ')})".strip()
         return cls(region.shape, ROLE_COLORS[region.role], 1, "cage", label, dashed=True)
 
@@ -72,3 +73,10 @@ class Path3D:
 
 
 Mark = Body | Path3D
+
+
+def region_bodies(regions: Sequence[Region]) -> list[Body]:
+    """Return the regions that are in use. Compartments, one in the other, stay translucent."""
+    thinning = min(sum(region.role == "lesion" for region in regions), 4) ** 0.8
+    bodies = [Body.of(region) for region in regions if region.role != "off"]
+    return [replace(b, opacity=b.opacity / thinning) if b.shows_through else b for b in bodies]

@@ -33,6 +33,7 @@ class Scene:
         self.sides_known = True
         self.turn = AS_SCANNED  # the axes of the head, by which sides are named and planes are cut
         self.tubes = False
+        self.dimmed = False  # darkens fibers and surfaces, so that the fibers in front stand out
         self.scale, self._text_scale = scale, text_scale
         self._plotter = pv.Plotter(off_screen=True, window_size=list(size), lighting="none")
         self._plotter.add_light(pv.Light(light_type="headlight"))
@@ -53,7 +54,8 @@ class Scene:
         painted = {drawn.strands: drawn.rgba for drawn in self._drawn}
         self._drawn = [drawn for drawn in layers if drawn.rgba[:, 3].any()]
         for strands, rgba, *_ in self._drawn:
-            self._meshes[strands] = self._meshes.pop(strands, None) or _actors.FiberActor(strands)
+            known = self._meshes.pop(strands) if strands in self._meshes else None
+            self._meshes[strands] = known or _actors.FiberActor(strands)
             if painted.get(strands) is not rgba:
                 self._meshes[strands].paint(rgba)
         self._meshes = dict([*self._meshes.items()][-max(_MESHES_KEPT, len(self._drawn)) :])
@@ -68,6 +70,9 @@ class Scene:
         """
         planes = (_actors.plane_actor(volume, limits, *at, self.turn) for at in positions.items())
         self._replace("planes", list(planes))
+
+    def hide_planes(self) -> None:
+        self._replace("planes", [])
 
     def set_visible(self, key: str, visible: bool) -> None:
         """Hide or show the bodies among the marks of a key, and keep them ready."""
@@ -98,22 +103,28 @@ class Scene:
             tubes = self.tubes and number == 0
             thickness = self.scale * (_TUBE_PIXELS if tubes else thickness)
             self._meshes[strands].set_style(tubes=tubes, width=thickness, in_front=in_front)
+            _actors.dim(self._meshes[strands].actor, self.dimmed and number == 0 and not in_front)
+        for bodies in self._bodies.values():
+            for body, actors in bodies.items():
+                if actors and body.look == "solid" and body.opacity == 1:
+                    _actors.dim(actors[0], self.dimmed)
         self._aim()
         self._window.Render()
         pixels = vtkUnsignedCharArray()
         self._window.GetPixelData(0, 0, width - 1, height - 1, 1, pixels, 0)
         return np.array(pv.convert_array(pixels).reshape(height, width, 3)[::-1], order="C")
 
-    def point_at(self, x: float, y: float) -> np.ndarray | None:
-        """Return the point of the opaque thing that the last `render` shows at a pixel."""
+    def heights(self) -> np.ndarray:
+        """Return for each pixel of the last `render` how far towards the eye its opaque thing is.
+
+        They are millimetres from the focus, and NaN where there is none.
+        """
         width, height = self.size
-        column, row = np.clip([int(x), height - 1 - int(y)], 0, [width - 1, height - 1])
         buffer = vtkFloatArray()
-        self._window.GetZbufferData(column, row, column, row, buffer)
-        if not 2 * _actors.FRONT_DEPTH < (depth := buffer.GetValue(0)) < 1:
-            return None
-        pixel = np.array([int(x) + 0.5, int(y) + 0.5, _DEPTH_MM * (1 - 2 * depth)])
-        return self.camera.from_pixels(pixel, self.size)
+        self._window.GetZbufferData(0, 0, width - 1, height - 1, buffer)
+        depths = pv.convert_array(buffer).reshape(height, width)[::-1]
+        drawn = (depths > 2 * _actors.FRONT_DEPTH) & (depths < 1)
+        return np.where(drawn, _DEPTH_MM * (1 - 2 * depths), np.nan)
 
     def release(self) -> None:
         """Let go of the OpenGL context, so that another library can use its own."""

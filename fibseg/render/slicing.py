@@ -8,7 +8,7 @@ from skimage import measure
 
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Grid, Volume
-from fibseg.render.anatomy import corners
+from fibseg.render.anatomy import corners, window
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Field, Shape
 from fibseg.render.strands import Drawn
@@ -17,6 +17,10 @@ REACH_MM = 1.25  # fibers this near to a slice are drawn on it
 
 # By the axis that is cut: the side from which a neurologist and a radiologist look at the slice.
 _SEEN_FROM = (("left", "left"), ("back", "front"), ("top", "bottom"))
+_EDGE_RISES = (
+    0.04,
+    0.08,
+)  # shares of white: an edge goes on at the first, and begins at the second
 _MOST_SAMPLES = 500  # along one side of an outlined shape
 
 
@@ -65,6 +69,20 @@ def slice_values(volume: Volume, camera: Camera, size: tuple[int, int]) -> np.nd
     origin = camera.from_pixels(np.array([across / 2, down / 2, 0]), size)
     steps = pixel_mm * np.array([-down * camera.axes[1], across * camera.axes[0]])
     return sampled(volume, origin, steps, (rows, columns))
+
+
+def slice_edges(volume: Volume, camera: Camera, size: tuple[int, int]) -> np.ndarray:
+    """Return, for each pixel of a view, whether one of an image's sharpest edges runs there."""
+    from skimage.feature import canny  # slow to import
+
+    pixel_mm = 2 * camera.half_height / size[1]
+    origin = camera.from_pixels(np.array([0.5, 0.5, 0]), size)
+    steps = pixel_mm * np.array([-camera.axes[1], camera.axes[0]])
+    values = sampled(volume, origin, steps, size[::-1])[..., 0]
+    grey = (values / window(volume.data)[1]).clip(0, 1)
+    voxel = float(volume.grid.voxel_size.mean()) / pixel_mm
+    # The thresholds are rises over one voxel; canny's gradient is eight times the rise a pixel.
+    return canny(grey, 0.5 * voxel, *(8 * rise / voxel for rise in _EDGE_RISES))
 
 
 def outlines(shape: Shape, camera: Camera) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from fibseg import Fibers, Region, Sphere, Volume
 from fibseg.render import slicing
+from fibseg.render.anatomy import brain_window
 from fibseg.render.camera import VIEWS, Camera, side_letters
 from fibseg.render.nearness import LesionDistance, margin_body
 from fibseg.render.picking import in_lasso, pick, plane_along
@@ -207,3 +208,22 @@ def test_a_drawn_line_is_a_plane_seen_edge_on():
     point, normal = plane_along(camera, SIZE, np.array([30, 40]), np.array([200, 90]))
     behind = camera.from_pixels(np.array([(30, 40, -50), (200, 90, 70), (115, 65, 0)]), SIZE)
     assert np.allclose((behind - point) @ normal, 0) and np.linalg.norm(normal) == pytest.approx(1)
+
+
+def test_the_edges_of_an_image_are_thin_lines_where_it_changes():
+    camera = slice_through(CENTER, 1)
+    rows, columns = np.nonzero(slicing.slice_edges(ball(8), camera, (120, 120)))
+    points = camera.from_pixels(np.stack([columns + 0.5, rows + 0.5, 0 * rows], axis=1), (120, 120))
+    assert np.allclose(np.linalg.norm(points - CENTER, axis=1), 8, atol=0.7)
+    assert len(points) == pytest.approx(2 * np.pi * 40, rel=0.25)
+
+
+def test_the_window_suits_the_brain_and_not_the_scalp():
+    def head(brain, scalp, air):
+        radii = oblique(lambda places: np.linalg.norm(places - CENTER, axis=-1))
+        data = np.select([radii.data < 16, radii.data < 18], [brain, scalp], air)
+        return Volume(data.astype(float), radii.affine), places_of(radii)[radii.data < 16]
+
+    black, white = brain_window(*head(200, 1500, 0))
+    assert black == 0 and 0.6 < 200 / white < 0.8
+    assert brain_window(*head(35, 1200, -1000)) == (0, 80)  # a CT

@@ -151,7 +151,7 @@ class ClicksPanel(QWidget):
         if isinstance(outlook, Change):
             lines += [
                 f"If it belongs, {_would(outlook.joining, 'join', 'green')}.",
-                f"If it does not, {_would(outlook.leaving, 'leave', 'red')}.",
+                f"If it does not, {_would(outlook.leaving, 'leave', 'orange')}.",
             ]
         return "\n".join([*lines, sentence(outlook)] if isinstance(outlook, str) else lines)
 
@@ -195,7 +195,7 @@ class ToolsPanel(QWidget):
             "more": button("More like these", self._track_like, "Track new fibers into it"),
         }
         self.strays = QSlider(Qt.Orientation.Horizontal, maximum=_MOST_STRAYS, pageStep=5)
-        self.strays.setToolTip(tip("The fibers that stray most turn red"))
+        self.strays.setToolTip(tip("The fibers that stray most turn orange"))
         self.prune = button("", self._prune)
         self.prune.setMinimumWidth(self.fontMetrics().horizontalAdvance("Prune 00,000") + 14)
         fill_with(self, row(*self.buttons.values()), row(QLabel("Strays"), self.strays, self.prune))

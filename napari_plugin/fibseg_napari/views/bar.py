@@ -197,7 +197,8 @@ class BrushBar(QWidget):
 def _menu_button(text: str, fill_menu: Callable[[QMenu], None]) -> QPushButton:
     made = QPushButton(f"{text}   ", focusPolicy=Qt.FocusPolicy.TabFocus)
     made.setMenu(menu := QMenu(made))
-    menu.aboutToShow.connect(lambda: (menu.clear(), fill_menu(menu)))
+    menu.aboutToShow.connect(menu.clear)
+    menu.aboutToShow.connect(lambda: fill_menu(menu))
     return made
 
 

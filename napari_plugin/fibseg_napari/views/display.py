@@ -1,6 +1,7 @@
 """All that the four views draw, worked out once for them all."""
 
 from fibseg_napari._workspace import Workspace
+from fibseg_napari.views.background import Background
 from fibseg_napari.views.fibers import FiberDisplay
 from fibseg_napari.views.images import ImageDisplay
 from fibseg_napari.views.marks import MarkDisplay
@@ -12,6 +13,7 @@ class Display:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.view = workspace, workspace.view
         self.subject = Subject(workspace)
+        self.slicing = Background(workspace)  # draws all three slices
         self.images = ImageDisplay(self.subject)
         self.fibers = FiberDisplay(self.subject)
         self.sheaths = Sheaths(self.fibers)

@@ -20,11 +20,12 @@ from fibseg.tracts.palette import color_of, distinct_colors
 from fibseg_napari._view_state import Change, ViewState
 from fibseg_napari.views.subject import Snapshot
 
-JOINING_COLOR, LEAVING_COLOR, LIT_COLOR = "#8cffe6", "#ff5a1f", "#ffe14d"
+JOINING_COLOR, LEAVING_COLOR, LIT_COLOR = "#8cffe6", "#ff8a1f", "#ffe14d"
 NEAR_MISS_COLOR = "#565c68"
 
 _MOST_IN_FULL = 50_000
 _MOST_LIT = 1500
+_MOST_BOLD = 120  # more lit fibers are drawn thin, or they would hide the rest
 _MOST_TOLD_APART = 12  # colours; more cannot all differ clearly for the red-green blind
 
 
@@ -100,7 +101,8 @@ def accents(
     colored = {JOINING_COLOR: change.joining, LEAVING_COLOR: change.leaving} if change else {}
     colored |= {} if lit is None else {LIT_COLOR: lit}
     if colored:
-        layers.append(_plain(of, colored)._replace(width=2.0, in_front=True))
+        bold = sum(map(len, colored.values())) <= _MOST_BOLD
+        layers.append(_plain(of, colored)._replace(width=1.0 + bold, in_front=True))
     return [layer for layer in layers if len(layer.strands.numbers)]
 
 
@@ -119,9 +121,10 @@ def _wanted(of: Snapshot, view: ViewState) -> tuple[np.ndarray, bool, list[str]]
     if view.context is not None:
         return _only(of, view.context), False, ["The fibers of this question"]
     if (alone := np.array([id_ in view.alone for id_ in ids])).any():
-        titles = [*(bundle.title for bundle in of.bundles), "Outliers"]
-        what = titles[alone.argmax()] if alone.sum() == 1 else f"{alone.sum()} bundles"
-        return alone[of.labels] & usable, True, [f"{what} alone"]
+        names = [*("" if b.name or b.candidate else b.title for b in of.bundles), "Outliers"]
+        loose = [name for name, shown in zip(names, alone, strict=True) if name and shown]
+        caption = loose if len(loose) < 2 else [f"{len(loose)} unnamed bundles"]
+        return alone[of.labels] & usable, True, caption  # the legend names the tracts
     wanted = np.array([id_ not in view.hidden for id_ in ids])[of.labels] & usable
     if view.selection is not None:
         return wanted & _only(of, view.selection), False, [f"{len(view.selection):,} selected"]

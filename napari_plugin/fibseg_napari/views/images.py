@@ -1,6 +1,6 @@
 """The image that the slices show, what is laid over it for checking, and how the head lies."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,11 @@ from fibseg._base.errors import InputError
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.io.images import states_sides
-from fibseg.render.anatomy import bright_points, edges_of, window
+from fibseg.render.anatomy import brain_window, bright_points, window
 from fibseg.render.strands import Drawn, Strands, fair_sample
 from fibseg.render.surfaces import fiber_density
 from fibseg.render.upright import AS_SCANNED, upright_turn
-from fibseg_napari._roles import best_image, title_of
+from fibseg_napari._roles import ANATOMY_ROLES, best_image, title_of
 from fibseg_napari.views.subject import Snapshot, Subject
 
 
@@ -40,7 +40,7 @@ class ImageDisplay(QObject):
         super().__init__(subject)
         self.subject, self.workspace, self.view = subject, subject.workspace, subject.view
         self.backdrop: Backdrop | None = None
-        self.edges: Volume | None = None
+        self.edges_of: Volume | None = None  # the image whose edges are laid over the backdrop
         self.atlas: Drawn | None = None
         self.tilt = self.turn = AS_SCANNED  # the head's axes, and those along which it is shown
         self.box = np.zeros((2, 3))  # two corners of the head, along the axes of `turn`
@@ -71,7 +71,7 @@ class ImageDisplay(QObject):
     def _forget(self) -> None:
         for key in ("image", "overlay"):
             self.subject.quick.drop(key)
-        self.backdrop = self.edges = self.atlas = self._source = None
+        self.backdrop = self.edges_of = self.atlas = self._source = None
         self.tilt = self.turn = AS_SCANNED
         self.changed.emit()
 
@@ -89,7 +89,9 @@ class ImageDisplay(QObject):
             # All of a scan's maps are framed alike, so that choosing another moves nothing.
             frame = volumes[best_image(volumes) or role]
             source: object = volumes[role], frame
-            work = partial(_backdrop, role, volumes[role], frame, files)
+            work: Callable[[], Backdrop | None] = partial(
+                _backdrop, role, volumes[role], frame, files
+            )
         elif now is not None:
             source, work = now.fibers, partial(_density, now)
         else:
@@ -119,19 +121,16 @@ class ImageDisplay(QObject):
 
     def _follow_check(self) -> None:
         now, b0, quick = self.subject.now, self.workspace.volumes.get("b0"), self.subject.quick
-        self.edges = self.atlas = None
+        self.edges_of = self.atlas = None
         quick.drop("overlay")
         if now and now.case and self.view.check == "atlas" and now.case.atlas_overlay:
-            quick.run("overlay", partial(_atlas, now.case.atlas_overlay), self._show_overlay)
+            quick.run("overlay", partial(_atlas, now.case.atlas_overlay), self._show_atlas)
         elif b0 is not None and self.view.check == "edges" and not self.view.arrivals:
-            quick.run("overlay", partial(edges_of, b0), self._show_overlay)
+            self.edges_of = b0
         self.changed.emit()
 
-    def _show_overlay(self, overlay: Volume | Drawn) -> None:
-        if isinstance(overlay, Volume):
-            self.edges = overlay
-        else:
-            self.atlas = overlay
+    def _show_atlas(self, atlas: Drawn) -> None:
+        self.atlas = atlas
         self.changed.emit()
 
 
@@ -140,6 +139,8 @@ def _backdrop(role: str, volume: Volume, frame: Volume, files: Sequence[Path]) -
     head = bright_points(frame, limits if frame is volume else window(frame.data))
     if volume.data.dtype == np.float16:  # which scipy cannot sample
         volume = Volume(volume.data.astype(np.float32), volume.affine)
+    if role in ANATOMY_ROLES and volume.data.ndim == 3:
+        limits = brain_window(volume, head)
     return Backdrop(role, volume, limits, head, all(map(_states_sides, files)))
 
 

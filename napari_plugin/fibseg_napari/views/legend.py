@@ -1,6 +1,7 @@
 """The words over the 3D view: what is shown, and what its colours mean."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from qtpy.QtCore import QRectF
 from qtpy.QtGui import QColor, QLinearGradient, QPainter
@@ -8,11 +9,14 @@ from qtpy.QtGui import QColor, QLinearGradient, QPainter
 from fibseg.render.marks import Body
 from fibseg.render.nearness import DISTANCE_COLORS
 from fibseg.render.strands import CONFIDENCE_COLORS
-from fibseg.tracts.bundles import DOUBTFUL
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED
 from fibseg.tracts.palette import LESION_COLOR
+from fibseg.tracts.sides import split_side
 from fibseg_napari.views.display import Display
 from fibseg_napari.views.drawing import JOINING_COLOR, LEAVING_COLOR, NEAR_MISS_COLOR, Drawing
 from fibseg_napari.views.pane import write
+
+Line = tuple[str, str]  # a text, and the colour that it explains or ""
 
 _ROW = 16
 _MOST_NAMES = 12
@@ -20,55 +24,72 @@ _DIRECTIONS = {"left–right": "#ff5555", "front–back": "#44dd44", "up–down"
 _SMALLEST_FOR_NAMES = 300  # pixels of height
 
 
-def legend_rows(display: Display, *, names: bool = True) -> list[tuple[str, str]]:
-    """Return lines of text, each with the colour that it explains, or with none."""
-    if (drawing := display.fibers.drawing) is None:
-        return []
-    rows = [(drawing.caption, "")] * bool(drawing.caption) + _tract_rows(drawing, names)
-    if (change := display.fibers.change) is not None:
-        verbs = (
-            ("joined", "left") if display.view.preview is None else ("would join", "would leave")
-        )
-        counted = zip(change, verbs, (JOINING_COLOR, LEAVING_COLOR), strict=True)
-        rows += [(f"{len(part):,} {verb}", color) for part, verb, color in counted if len(part)]
-    if names:
-        if any(not layer.in_front for layer in display.fibers.accents):
-            rows.append(("Near misses", NEAR_MISS_COLOR))
-        marks = display.marks.marks
-        lesions = [lesion.name or "Lesion" for lesion in drawing.of.lesions]
-        words = [*lesions[:2], *(m.label for m in marks.get("margin", ()) if isinstance(m, Body))]
-        rows += [(", ".join(words), LESION_COLOR)] * bool(words)
-    return rows
+class Legend(NamedTuple):
+    lines: list[Line]
+    coloring: str
+
+    @classmethod
+    def of(cls, display: Display, drawing: Drawing, height: int) -> "Legend":
+        roomy = height > _SMALLEST_FOR_NAMES
+        lines = _tract_lines(drawing, _MOST_NAMES if roomy else 1)
+        if drawing.caption and (roomy or not drawing.are_whole):
+            lines.insert(0, (drawing.caption, ""))
+        if (change := display.fibers.change) is not None:
+            done = display.view.preview is None
+            verbs = ("joined", "left") if done else ("would join", "would leave")
+            counted = zip(change, verbs, (JOINING_COLOR, LEAVING_COLOR), strict=True)
+            lines += [(f"{len(part):,} {verb}", ink) for part, verb, ink in counted if len(part)]
+        if roomy and any(not layer.in_front for layer in display.fibers.accents):
+            lines.append(("Near misses", NEAR_MISS_COLOR))
+        if roomy and (lesions := drawing.of.lesions):
+            names = [lesion.name or "Lesion" for lesion in lesions]
+            names = names if len(names) < 3 else [f"{len(names)} lesions"]
+            names += [m.label for m in display.marks.marks.get("margin", ()) if isinstance(m, Body)]
+            lines.append((", ".join(names), LESION_COLOR))
+        return cls(lines, drawing.coloring)
+
+    def draw(self, painter: QPainter, width: int, height: int) -> None:
+        # A small view has no room beside the letter at its top.
+        top, most = (12, width / 2 - 34) if width > 600 else (42, width - 24)
+        for number, (text, color) in enumerate(self.lines):
+            y = top + _ROW * number
+            if color:
+                painter.fillRect(QRectF(7, y - 4, 9, 9), QColor(color))
+            write(painter, 17 if color else 4, y, text, most=most if number < 2 else width - 24)
+        box = QRectF(width - 128, height - 29, 120, 8)
+        if self.coloring == "confidence":
+            _draw_scale(painter, box, CONFIDENCE_COLORS, {0: "unsure", 1: "sure"})
+        elif self.coloring == "distance":
+            _draw_scale(painter, box, DISTANCE_COLORS, {0: "0", 0.5: "10", 1: "20+"})
+            write(painter, box.right(), box.top() - 10, "mm to the lesion", anchor=1)
+        elif self.coloring == "direction":
+            for row, (text, color) in enumerate(_DIRECTIONS.items()):
+                write(painter, width - 6, height - 12 - _ROW * (2 - row), text, color, anchor=1)
 
 
-def draw_legend(painter: QPainter, display: Display, width: int, height: int) -> None:
-    for number, (text, color) in enumerate(
-        legend_rows(display, names=height > _SMALLEST_FOR_NAMES)
-    ):
-        y = 12 + _ROW * number
-        if color:
-            painter.fillRect(QRectF(7, y - 4, 9, 9), QColor(color))
-        write(painter, 17 if color else 4, y, text)
-    coloring = display.fibers.drawing.coloring if display.fibers.drawing else ""
-    box = QRectF(width - 128, height - 29, 120, 8)
-    if coloring == "confidence":
-        _draw_scale(painter, box, CONFIDENCE_COLORS, {0: "unsure", 1: "sure"})
-    elif coloring == "distance":
-        _draw_scale(painter, box, DISTANCE_COLORS, {0: "0", 0.5: "10", 1: "20"})
-        write(painter, box.right(), box.top() - 10, "mm to the lesion", anchor=1)
-    elif coloring == "direction":
-        for row, (text, color) in enumerate(_DIRECTIONS.items()):
-            write(painter, width - 6, height - 12 - _ROW * (2 - row), text, color, anchor=1)
-
-
-def _tract_rows(drawing: Drawing, names: bool) -> list[tuple[str, str]]:
-    tracts = [bundle for bundle in drawing.bundles if bundle.name or bundle.candidate]
-    tracts.sort(key=lambda bundle: bundle.id)
-    if names and len(tracts) <= _MOST_NAMES:
-        own = drawing.coloring == "bundle"
-        return [(tract.title, drawing.color(tract) if own else "") for tract in tracts]
-    doubtful = sum(tract.status == DOUBTFUL for tract in tracts)
-    return [(f"Doubtful: {doubtful} of {len(tracts)} tracts", "")] * bool(doubtful)
+def _tract_lines(drawing: Drawing, most: int) -> list[Line]:
+    """Name the tracts in view; of many, a left and a right one together. Doubt is always said."""
+    named = [b for b in sorted(drawing.bundles, key=lambda b: b.id) if b.name or b.candidate]
+    colors = [drawing.color(b) if drawing.coloring == "bundle" else "" for b in named]
+    if len(named) <= min(most, _MOST_NAMES // 2):
+        return [(bundle.title, color) for bundle, color in zip(named, colors, strict=True)]
+    pairs: dict[Line, list[tuple[str | None, str, str]]] = {}
+    for bundle, color in zip(named, colors, strict=True):
+        side, stem = split_side(bundle.name or bundle.candidate)
+        doubt = bundle.status if bundle.status in (DOUBTFUL, INTERRUPTED) else ""
+        pairs.setdefault((stem, color), []).append((side, doubt, bundle.title))
+    lines = []
+    for (stem, color), tracts in pairs.items():
+        if len(tracts) == 2 and {side for side, *_ in tracts} == {"left", "right"}:
+            doubts = [f"{side} {doubt}" for side, doubt, _ in tracts if doubt]
+            doubts = [f"both {tracts[0][1]}"] if doubts and tracts[0][1] == tracts[1][1] else doubts
+            lines.append((stem + f" ({', '.join(doubts)})" * bool(doubts), color))
+        else:
+            lines += [(title, color) for *_, title in tracts]
+    if len(lines) <= most:
+        return lines
+    doubtful = sum(bundle.status == DOUBTFUL for bundle in named)
+    return [(f"{len(named)} tracts" + f", {doubtful} of them doubtful" * bool(doubtful), "")]
 
 
 def _draw_scale(

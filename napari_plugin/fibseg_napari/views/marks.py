@@ -10,7 +10,7 @@ from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import MUST
 from fibseg.data.regions import Region
-from fibseg.render.marks import Body, Mark, Path3D
+from fibseg.render.marks import Body, Mark, Path3D, region_bodies
 from fibseg.render.nearness import margin_body
 from fibseg.render.surfaces import glass_brain, prepared
 from fibseg_napari.views.background import Background
@@ -53,8 +53,7 @@ class MarkDisplay(QObject):
         if (now := self.subject.now) is None or (case := now.case) is None:
             return
         quick, slow = self.subject.quick, self.subject.slow
-        bodies = [Body.of(region) for region in now.regions if region.role != "off"]
-        self._make("regions", now.regions, quick, lambda: bodies)
+        self._make("regions", now.regions, quick, partial(region_bodies, now.regions))
         margin = partial(_margin, now.lesions, case.margin)
         self._make("margin", (now.lesions, case.margin), slow, margin)
         brain = self.view.glass_brain and [r for r in case.image_roles if r in ("mask", "fa")]

@@ -31,6 +31,7 @@ class Pane(QWidget):
         self.hover: QPointF | None = None
         self._trail: list[QPointF] = []  # where the mouse has been since it was pressed
         self._button, self._is_drag = LEFT, False
+        self.shifted = False  # whether Shift was down when the mouse was pressed
         self.enlarge = QToolButton(self, focusPolicy=Qt.FocusPolicy.NoFocus, objectName="enlarge")
         self.enlarge.setFixedSize(22, 22)
         self.enlarge.setCursor(Qt.CursorShape.ArrowCursor)
@@ -46,6 +47,10 @@ class Pane(QWidget):
 
     @property
     def camera(self) -> Camera:
+        raise NotImplementedError
+
+    @property
+    def is_drawn(self) -> bool:
         raise NotImplementedError
 
     def draw(self, painter: QPainter) -> None:
@@ -91,6 +96,7 @@ class Pane(QWidget):
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._trail, self._button, self._is_drag = [event.position()], event.button(), False
+        self.shifted = bool(event.modifiers() & SHIFT)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         self.hover = position = event.position()
@@ -130,6 +136,12 @@ class Pane(QWidget):
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
             self.draw(painter)
             self._draw_tool(painter)
+
+    def draw_clicked_place(self, painter: QPainter, center: QPointF) -> None:
+        """Mark where the picked fiber was clicked, which is the place that a verdict is about."""
+        painter.setPen(QPen(QColor("black"), 1.5))
+        painter.setBrush(QColor("white"))
+        painter.drawEllipse(center, 5.5, 5.5)
 
     def _tool_drawn(self) -> str:
         """Return the kind of the tool that a drag now draws with, if there is one."""
@@ -217,15 +229,18 @@ def write(
     anchor: float = 0.0,
     size: int = 11,
     bold: bool = False,
+    most: float = 10_000,
 ) -> float:
     """Write a line on a dark ground, centred on y, and return its width.
 
-    ``anchor`` is the share of the text that lies left of x.
+    ``anchor`` is the share of the text that lies left of x. Beyond ``most`` pixels, the text loses
+    its middle, since a side or a doubt comes at the end.
     """
     font = painter.font()
     font.setPixelSize(size)
     font.setBold(bold)
     painter.setFont(font)
+    text = painter.fontMetrics().elidedText(text, Qt.TextElideMode.ElideMiddle, int(most))
     width, height = painter.fontMetrics().horizontalAdvance(text) + 6, size + 4
     box = QRectF(x - anchor * width, y - height / 2, width, height)
     if text:

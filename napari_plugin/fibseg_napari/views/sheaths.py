@@ -66,9 +66,8 @@ class Sheaths(QObject):
             return False
         color, surface = drawing.color(bundle), sheath.surface
         if outlined and bundle.tract:
-            self.outlines[bundle.id] = Body(
-                sheath.shape, color, 0.25, dashed=bundle.status == DOUBTFUL
-            )
+            unsure = bundle.status == DOUBTFUL
+            self.outlines[bundle.id] = Body(sheath.shape, color, 0.2, "solid", bundle.title, unsure)
         if solid and surface and (surface.color, sheath.distance) == (color, drawing.distance):
             self.surfaces[bundle.id] = surface
         return not solid or bundle.id in self.surfaces

@@ -1,41 +1,30 @@
 """One slice through the cursor. Its picture, its clicks and its letters all follow one camera."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
-from qtpy.QtGui import (
-    QColor,
-    QImage,
-    QMouseEvent,
-    QPainter,
-    QPainterPath,
-    QPen,
-    QPixmap,
-    QPolygonF,
-    QWheelEvent,
-)
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPainterPath, QWheelEvent
 
 from fibseg.render import slicing
-from fibseg.render.anatomy import PLANES, to_bytes
+from fibseg.render.anatomy import PLANES
 from fibseg.render.camera import Camera
-from fibseg.render.marks import Body, Mark, Path3D, Shape
+from fibseg.render.marks import Body, Path3D
 from fibseg.render.picking import pick
-from fibseg.render.strands import Drawn
 from fibseg_napari._view_state import Plane
 from fibseg_napari.views.display import Display
+from fibseg_napari.views.frames import Frames, Work
 from fibseg_napari.views.marks import GLASS
 from fibseg_napari.views.painting import Painter
-from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, RIGHT, SHIFT, Pane, tinted, write
+from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, RIGHT, SHIFT, Pane, write
+from fibseg_napari.views.slice_picture import Cutting, SlicePicture, Slicer, stroke
 
-_MARGIN = 1.2  # room for the letters
-_ATLAS_REACH_MM = 4.0  # the atlas is shown by few fibers
-_EDGE_RGB = (255, 140, 0)
+_MARGIN = 1.22  # room for the letters
 _WINDOW_PIXELS = 300  # a drag this long moves the level by the window's width
 _ZOOMS = (0.3, 20.0)
-_CHECKS = {"atlas": "The atlas, not the patient's fibers", "edges": "Orange: edges of the scan"}
+_MOST_NAMES = 6
+_CHECK_COLOR = "#ffb866"
 
 
 class SliceView(Pane):
@@ -43,14 +32,15 @@ class SliceView(Pane):
         super().__init__(display, PLANES[axis], "XYZ"[axis])  # type: ignore[arg-type]
         self.axis, self.images = axis, display.images
         self.brush = Painter.of(display.workspace)
-        self._kept: dict[str, tuple[Sequence[object], Any]] = {}  # with what each was made from
-        self._outlines: dict[int, tuple[Shape, QPainterPath]] = {}  # by the shape's id
-        self._picture: QPixmap | None = None  # all but the cursor and the words
-        self._kept_for: object = None
+        self.picture: SlicePicture | None = None  # all but the cursor and the words
+        self._slicer = Slicer()
+        self._frames = Frames(display.slicing, f"{self.name} slice", self._order, self._show)
+        self._ordered: Camera | None = None
         self._wheel = 0
-        for name in ("cursor", "slice_center", "slice_zoom", "radiological"):
-            self.view.events[name].connect(self.repaint_soon)
-        self.view.events.windows.connect(self.redraw)
+        events = self.view.events
+        for name in ("slice_center", "slice_zoom", "radiological", "windows"):
+            events[name].connect(self.redraw)
+        events.cursor.connect(self._follow_cursor)
         for part in (display.images, display.sheaths, display.marks, self.brush):
             part.changed.connect(self.redraw)
         display.fibers.accents_changed.connect(self.redraw)
@@ -69,6 +59,10 @@ class SliceView(Pane):
     def letters(self) -> tuple[str, ...]:
         """The sides at the left, right, top and bottom."""
         return self.camera.letters(self.images.turn, sides_known=self.images.sides_known)
+
+    @property
+    def is_drawn(self) -> bool:
+        return self._frames.is_idle
 
     def own_plane(self) -> Plane:
         return self.view.cursor, self.camera.axes[2]
@@ -93,8 +87,8 @@ class SliceView(Pane):
         super().mouseMoveEvent(event)
         if self._paints(event) and not self._trail:
             self._paint_at(event.position())
-        elif self.brush.active:
-            self.update()
+        else:
+            self.update()  # for the brush, and the names of what is under the mouse
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         self.brush.lift()
@@ -140,7 +134,7 @@ class SliceView(Pane):
             width = (high - low) * 2 ** (2 * step.x() / _WINDOW_PIXELS)
             half = float(np.clip(width, usual / 500, usual * 20)) / 2
             view.windows = {**view.windows, backdrop.role: (level - half, level + half)}
-        elif event.buttons() & LEFT and not event.modifiers() & SHIFT:
+        elif event.buttons() & LEFT and not self.shifted:
             view.move_cursor(self.point_of(position))
         else:
             center = self.images.middle if view.slice_center is None else view.slice_center
@@ -157,156 +151,124 @@ class SliceView(Pane):
 
     # Drawing
 
+    def resizeEvent(self, event: object) -> None:
+        super().resizeEvent(event)
+        self.redraw()
+
+    def showEvent(self, event: object) -> None:
+        self.redraw()
+
     def redraw(self) -> None:
-        self._picture = None
-        self.update()
+        if self.images.backdrop is None:  # all that is drawn is of another patient
+            self._frames.drop()
+            self._show(None)
+        self._frames.request()
 
     def draw(self, painter: QPainter) -> None:
-        if self.images.backdrop is None:
+        if (picture := self.picture) is None:
             return
-        camera = self.camera
-        place = np.round([*camera.focus, *camera.axes.flat, camera.half_height], 4).tolist()
-        if self._kept_for != (seen := (place, self.pixels, self.devicePixelRatioF())):
-            self._kept_for, self._kept, self._outlines, self._picture = seen, {}, {}, None
-        if self._picture is None:
-            self._picture = QPixmap(self.size() * self.devicePixelRatioF())
-            self._picture.setDevicePixelRatio(self.devicePixelRatioF())
-            with QPainter(self._picture) as own:
-                own.setRenderHints(painter.renderHints())
-                own.setFont(painter.font())
-                self._draw_slice(own, camera)
-        painter.drawPixmap(0, 0, self._picture)
-        self._draw_cursor(painter, camera)
-        self._write_corners(painter)
-
-    def _draw_slice(self, painter: QPainter, camera: Camera) -> None:
-        assert self.images.backdrop is not None
-        volume, edges, whole = self.images.backdrop.volume, self.images.edges, QRectF(self.rect())
-        values = self._keep("values", [volume], slicing.slice_values, camera, self.pixels)
-        painter.drawImage(whole, _image(to_bytes(values, self.images.limits)))
-        if edges is not None:
-            painter.drawImage(whole, self._keep("edges", [edges], self._edge_image, camera))
-        marks = [m for key, own in self.display.marks.marks.items() if key != GLASS for m in own]
-        outlines = self._outlined(marks, camera)
-        for body, outline in outlines:
-            if body.look == "solid":
-                painter.fillPath(outline, tinted(body.color, 0.6 * body.opacity))
-        if layers := self._layers():
-            painter.drawImage(whole, self._keep("fibers", layers, self._fiber_image, camera))
-        for body, outline in outlines:
-            _stroke(painter, outline, body.color, 1.4, dashed=body.dashed)
+        painter.drawImage(QRectF(self.rect()), picture.image)
+        for body, outline in picture.outlines:
             if body.look == "cage":
                 box = outline.boundingRect()
                 write(painter, box.center().x(), box.top() - 9, body.label, body.color, anchor=0.5)
-        for mark in (mark for mark in marks if isinstance(mark, Path3D)):
-            if len(ends := slicing.near_slice(mark.points, camera)):
-                _stroke(painter, self._path(ends, camera), mark.color, 2.5)
+        self._draw_cursor(painter, self.camera)
+        self._write_sides(painter, picture.of)
+        if self.name == (self.view.enlarged if self.view.enlarged in PLANES else "axial"):
+            self._write_corners(painter, picture.of)
+        self._write_names(painter, picture)
 
-    def _keep(self, name: str, sources: Sequence[Any], make: Callable[..., Any], *more: Any) -> Any:
-        """Return ``make(*sources, *more)``, which is made anew only for other sources."""
-        if name not in self._kept or [*map(id, self._kept[name][0])] != [*map(id, sources)]:
-            self._kept[name] = sources, make(*sources, *more)
-        return self._kept[name][1]
+    def _follow_cursor(self) -> None:
+        if self._ordered is None or not np.allclose(self._ordered.focus, self.camera.focus):
+            self.redraw()
+        self.update()
 
-    def _shows_fibers(self) -> bool:
-        checks = self.images.atlas is not None or self.images.edges is not None
-        return self.view.slice_style != "none" and not checks
+    def _order(self) -> Work | None:
+        display, images, brush = self.display, self.images, self.brush
+        if images.backdrop is None or not self.isVisible():
+            return None
+        checks = images.atlas is not None or images.edges_of is not None
+        fibers = display.fibers if self.view.slice_style != "none" and not checks else None
+        marks = [m for key, own in display.marks.marks.items() if key != GLASS for m in own]
+        bodies = list(display.sheaths.outlines.values()) if fibers else []
+        bodies += [m for m in marks if isinstance(m, Body) and not brush.owns(m.shape)]
+        if brush.region is not None:
+            bodies.append(replace(Body.of(brush.region), look="solid", opacity=0.55))
+        self._ordered = self.camera
+        cutting = Cutting(
+            size=self.pixels,
+            ratio=self.devicePixelRatioF(),
+            camera=self._ordered,
+            letters=self.letters,
+            volume=images.backdrop.volume,
+            limits=images.limits,
+            edges_of=images.edges_of,
+            atlas=images.atlas,
+            drawing=fibers.drawing if fibers else None,
+            outlined=frozenset(display.sheaths.outlines),
+            accents=fibers.accents if fibers else (),
+            bodies=bodies,
+            paths=[mark for mark in marks if isinstance(mark, Path3D)],
+        )
+        return partial(self._slicer.draw, cutting)
 
-    def _layers(self) -> list[Drawn]:
-        fibers = self.display.fibers
-        if self.images.atlas is not None:
-            return [self.images.atlas]
-        if fibers.drawing is None or not self._shows_fibers():
-            return []
-        return [fibers.drawing.without(self.display.sheaths.outlines), *fibers.accents]
-
-    def _edge_image(self, edges: Any, camera: Camera) -> QImage:
-        alpha = to_bytes(slicing.slice_values(edges, camera, self.pixels), (0, 1))
-        return _image(np.insert(alpha, [0, 0, 0], _EDGE_RGB, axis=2))
-
-    def _fiber_image(self, *parts: Any) -> QImage:
-        (*layers, camera), ratio = parts, self.devicePixelRatioF()
-        size = round(self.width() * ratio), round(self.height() * ratio)
-        pixels = np.zeros((size[1], size[0], 4), np.uint8)
-        reach = slicing.REACH_MM if self.images.atlas is None else _ATLAS_REACH_MM
-        for drawn in layers:
-            ends, colors = slicing.crossings(drawn, camera, reach)
-            width = round(drawn.width * ratio)
-            slicing.draw_lines(pixels, camera.to_pixels(ends, size)[..., :2], colors, width)
-        return _image(pixels)
-
-    def _outlined(self, marks: Sequence[Mark], camera: Camera) -> list[tuple[Body, QPainterPath]]:
-        """Return the tracts and the bodies that the slice cuts, each with its outline."""
-        bodies = list(self.display.sheaths.outlines.values()) if self._shows_fibers() else []
-        bodies += [m for m in marks if isinstance(m, Body) and not self.brush.owns(m.shape)]
-        if self.brush.region is not None:
-            bodies.append(replace(Body.of(self.brush.region), look="solid", opacity=0.55))
-        known, self._outlines = self._outlines, {}
-        for shape in (body.shape for body in bodies):
-            self._outlines[id(shape)] = known.get(id(shape)) or (
-                shape,
-                self._path(slicing.outlines(shape, camera), camera),
-            )
-        outlines = [(body, self._outlines[id(body.shape)][1]) for body in bodies]
-        return [(body, outline) for body, outline in outlines if not outline.isEmpty()]
-
-    def _path(self, lines: Any, camera: Camera) -> QPainterPath:
-        path = QPainterPath()
-        for line in lines:
-            pixels = camera.to_pixels(line, self.pixels).tolist()
-            path.addPolygon(QPolygonF([QPointF(x, y) for x, y, _ in pixels]))
-        return path
+    def _show(self, picture: SlicePicture | None) -> None:
+        self.picture = picture
+        self.update()
 
     def _draw_cursor(self, painter: QPainter, camera: Camera) -> None:
         middle, cross = self.pixel_of(self.view.cursor), QPainterPath()
         for arm in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
             cross.moveTo(middle + arm * 5)
             cross.lineTo(middle + arm * 17)
-        _stroke(painter, cross, CURSOR_COLOR, 1.2)
+        stroke(painter, cross, CURSOR_COLOR, 1.2)
+        clicked = self.view.picked_point if self.view.picked else None
+        if (
+            clicked is not None
+            and abs((clicked - camera.focus) @ camera.axes[2]) < slicing.REACH_MM
+        ):
+            self.draw_clicked_place(painter, self.pixel_of(clicked))
         if self.brush.active and self.hover is not None and self.view.tool is None:
-            radius, ring = (
-                self.brush.brush_mm * self.height() / camera.half_height / 4,
-                QPainterPath(),
-            )
+            radius = self.brush.brush_mm * self.height() / camera.half_height / 4
+            ring = QPainterPath()
             ring.addEllipse(self.hover, radius, radius)
-            _stroke(painter, ring, "#ffffff", 1.0, dashed=self.brush.erases)
+            stroke(painter, ring, "#ffffff", 1.0, dashed=self.brush.erases)
 
-    def _write_corners(self, painter: QPainter) -> None:
-        (width, height), cursor, backdrop = self.pixels, self.view.cursor, self.images.backdrop
-        assert backdrop is not None
+    def _write_sides(self, painter: QPainter, cut: Cutting) -> None:
+        """The letters are the picture's own, so that they fit it while the next is on its way."""
+        width, height = self.pixels
         places = (
             (11, height / 2),
             (width - 11, height / 2),
             (width / 2, 11),
             (width / 2, height - 11),
         )
-        for (x, y), letter in zip(places, self.letters, strict=True):
+        for (x, y), letter in zip(places, cut.letters, strict=True):
             write(painter, x, y, letter, CURSOR_COLOR, anchor=0.5, size=14, bold=True)
         write(painter, 3, 11, self.name.capitalize())
-        if self.images.atlas is not None or self.images.edges is not None:
-            write(painter, width / 2, height - 29, _CHECKS[self.view.check], "#ffb866", anchor=0.5)
-        if self.name == (self.view.enlarged if self.view.enlarged in PLANES else "axial"):
-            write(painter, 3, height - 11, "{:z.0f}, {:z.0f}, {:z.0f} mm".format(*cursor))
-            text, volume = backdrop.title, backdrop.volume
-            if backdrop.role and volume.data.ndim == 3 and volume.grid.contains(cursor):
-                value = volume.sample(cursor[None])[0]
-                text += f" {value:.0f}" if abs(value) >= 100 else f" {value:.2g}"
-            write(painter, width - 3, height - 11, text, anchor=1)
+        if cut.atlas is not None or cut.edges_of is not None:
+            write(painter, 3, 27, "Atlas" if cut.atlas else "Scan's edges", _CHECK_COLOR)
 
+    def _write_corners(self, painter: QPainter, cut: Cutting) -> None:
+        (width, height), cursor, backdrop = self.pixels, self.view.cursor, self.images.backdrop
+        assert backdrop is not None
+        write(painter, 3, height - 11, "{:z.0f}, {:z.0f}, {:z.0f} mm".format(*cursor))
+        text, volume = backdrop.title, backdrop.volume
+        if backdrop.role and volume.data.ndim == 3 and volume.grid.contains(cursor):
+            value = volume.sample(cursor[None])[0]
+            text += f" {value:.0f}" if abs(value) >= 100 else f" {value:.2g}"
+        write(painter, width - 3, height - 11, text, anchor=1)
+        if cut.atlas is not None and self.name == self.view.enlarged:
+            text = "The atlas, not the patient's fibers"
+            write(painter, width / 2, height - 29, text, _CHECK_COLOR, anchor=0.5)
 
-def _stroke(
-    painter: QPainter, path: QPainterPath, color: str, width: float, *, dashed: bool = False
-) -> None:
-    """Draw a line with a dark rim, so that it shows on white matter too."""
-    style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
-    for ink, rim, line in ((QColor(0, 0, 0, 130), 1.5, Qt.PenStyle.SolidLine), (color, 0, style)):
-        painter.strokePath(path, QPen(QColor(ink), width + rim, line))
-
-
-def _image(pixels: np.ndarray) -> QImage:
-    rows, columns, channels = pixels.shape
-    formats = QImage.Format
-    kind = {1: formats.Format_Grayscale8, 3: formats.Format_RGB888, 4: formats.Format_RGBA8888}
-    data = pixels.tobytes()  # the first image only borrows it
-    image = QImage(data, columns, rows, columns * channels, kind[channels])
-    return image.convertToFormat(formats.Format_ARGB32_Premultiplied)
+    def _write_names(self, painter: QPainter, picture: SlicePicture) -> None:
+        """Name the tracts and lesions under the mouse; on a large slice, else at the cursor."""
+        place = self.hover
+        if place is None and self.name == self.view.enlarged:
+            place = self.pixel_of(self.view.cursor)
+        if place is not None and not self._trail:
+            for number, body in enumerate(picture.names_at(place)[::-1][:_MOST_NAMES]):
+                y = self.height() - 28 - 16 * number
+                painter.fillRect(QRectF(6, y - 4, 9, 9), QColor(body.color))
+                write(painter, 16, y, body.label, most=self.width() - 24)

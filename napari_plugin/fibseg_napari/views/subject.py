@@ -97,7 +97,7 @@ class Subject(QObject):
 
     def _follow_case(self) -> None:
         case = self.workspace.segmentation
-        self._of_case = case and Snapshot.of_case(case)
+        self._of_case = None if case is None else Snapshot.of_case(case)
         self._announce()
 
     def _follow_arrivals(self, new: Sequence[Arrival], old: Sequence[Arrival]) -> None:

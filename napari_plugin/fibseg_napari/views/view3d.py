@@ -1,67 +1,68 @@
 """The 3D view: the off-screen scene painted into a widget, turned and clicked with the mouse."""
 
-from __future__ import annotations
-
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
-from qtpy.QtGui import QColor, QImage, QMouseEvent, QOpenGLContext, QPainter, QWheelEvent
+from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QWheelEvent
 
+from fibseg._base.errors import InputError
 from fibseg.render.camera import Camera
 from fibseg.render.picking import Hit, in_lasso, pick
+from fibseg_napari.views.background import Background
 from fibseg_napari.views.display import Display
-from fibseg_napari.views.legend import draw_legend
+from fibseg_napari.views.drawing import Drawing
+from fibseg_napari.views.frames import Frames, Work
+from fibseg_napari.views.legend import Legend
 from fibseg_napari.views.marks import GLASS
-from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, SHIFT, Pane
-
-if TYPE_CHECKING:
-    from fibseg.render.scene import Scene
+from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, Pane
+from fibseg_napari.views.stage import Frame, Planes, Stage, Staging
 
 _DEGREES_A_PIXEL = 0.45
 _MOVING_FRAME_SECONDS = 0.05
-_SMOOTHED_BELOW_SECONDS = 0.08  # a quick frame is drawn again, twice as fine, once all is still
+_SMOOTHED_BELOW_SECONDS = 0.15  # a quick frame is drawn again, twice as fine, once all is still
 _LEAST_SKETCH = 600  # fibers
 _COARSE_SCALE = 0.6  # of a moving view, if even a sketch is slow
-_AWAITED = ("image", "fibers")  # jobs whose end brings a new frame anyway
+_MOST_FITTED = 100_000  # points
+_AWAITED = ("image", "fibers", "highlights")  # jobs whose end would bring another frame
+_LOADING = "3D library"
 
 
 class View3D(Pane):
     def __init__(self, display: Display) -> None:
         super().__init__(display, "3d", "V")
-        self.workspace = display.workspace
-        self._scene: Scene | None = None
-        self._image: QImage | None = None
-        self._stale, self._stale_marks = {"fibers", "planes"}, set(display.marks.marks)
+        self.workspace = workspace = display.workspace
+        self.frame: Frame | None = None
+        self._stage = Stage()
+        # VTK draws into a hidden window, which only Linux lets any thread have.
+        self._thread = Background(workspace, inline=sys.platform != "linux")
+        self._frames = Frames(self._thread, "3D view", self._order, self._show)
         self._shown: list[object] = []  # the drawing, its surfaces and its accents
         self._arrival_camera = Camera.standard("left")  # the open case keeps its own
         self._to_fit: Camera | None = None  # fitted while the fibers were still on their way
-        self._moving, self._moving_scale = False, 1.0
+        self._moving, self._moving_scale, self._fine = False, 1.0, False
         self._still_seconds = 0.0  # that the last frame in full detail took
-        self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._render)
         self._rest = QTimer(self, singleShot=True, interval=250, timeout=self.end_drag)
         self._smooth = QTimer(self, singleShot=True, interval=400, timeout=self._smoothen)
-        # Loading VTK takes a second, in which the window must not stand still.
-        loading = partial(import_module, "fibseg.render.scene")
-        display.subject.slow.run("3D view", loading, lambda _: self._invalidate())
+        subject = display.subject
+        subject.slow.run(_LOADING, partial(import_module, "fibseg.render.scene"), lambda _: None)
+        for thread in (subject.quick, subject.slow):
+            thread.finished.connect(self._frames.retry)
         display.sheaths.changed.connect(self._follow_fibers)
         display.fibers.accents_changed.connect(self._follow_fibers)
-        display.marks.changed.connect(self._follow_marks)
-        display.images.changed.connect(self._follow_image)
+        display.marks.changed.connect(self._invalidate)
+        display.images.changed.connect(self._invalidate)
         events = self.view.events
-        events.camera.connect(self._invalidate)
-        events.style.connect(self._invalidate)
-        events.planes.connect(self._follow_image)
-        events.windows.connect(self._follow_cursor)
-        events.cursor.connect(self._follow_cursor)
+        for event in (events.camera, events.style, events.planes):
+            event.connect(self._invalidate)
+        for event in (events.windows, events.cursor):
+            event.connect(self._follow_cursor)
+        events.picked.connect(self.repaint_soon)
         self.view.looked_at.connect(self._look_at)
-        self.workspace.closing.connect(self._close_scene)
+        workspace.closing.connect(self._close)
 
     @property
     def camera(self) -> Camera:
@@ -71,7 +72,7 @@ class View3D(Pane):
 
     @property
     def is_drawn(self) -> bool:
-        return not (self._soon.isActive() or self._moving)
+        return self._frames.is_idle and not self._moving
 
     def turn_to(self, side: str) -> None:
         self._fit(Camera.standard(side, self.display.images.turn))
@@ -82,14 +83,17 @@ class View3D(Pane):
     def picture(self) -> np.ndarray:
         """Return the view in full detail, with its legend, as rows of RGB."""
         self.end_drag()
-        scene = self._draw(smooth=True)
-        width, height = scene.width(), scene.height()
+        if (drawing := self.display.fibers.drawing) is None:
+            raise InputError("there are no fibers to draw yet")
+        staging = self._staging(drawing, fine=True)
+        self._show(frame := self._thread.wait_for(partial(self._stage.draw, staging)))
+        width, height = frame.image.width(), frame.image.height()
         pixels = np.zeros((height, width, 4), np.uint8)
         image = QImage(pixels.data, width, height, 4 * width, QImage.Format.Format_RGBX8888)
         with QPainter(image) as painter:
-            painter.drawImage(0, 0, scene)
-            painter.scale(width / self.width(), height / self.height())
-            draw_legend(painter, self.display, *self.pixels)
+            painter.drawImage(0, 0, frame.image)
+            painter.scale(staging.scale, staging.scale)
+            staging.legend.draw(painter, *self.pixels)
         return pixels[..., :3]
 
     # The camera
@@ -116,13 +120,14 @@ class View3D(Pane):
             self.view.camera = camera
 
     def _fit(self, camera: Camera) -> None:
-        early = any(map(self.display.subject.quick.is_working_on, _AWAITED))
+        early = any(map(self.display.subject.quick.is_working_on, _AWAITED[:2]))
         self._set_camera(camera := self._fitted(camera))
         self._to_fit = camera if early else None
 
     def _fitted(self, camera: Camera) -> Camera:
         drawing, backdrop = self.display.fibers.drawing, self.display.images.backdrop
-        parts = [drawing.drawn.strands.points[::3] if drawing else np.zeros((0, 3))]
+        points = drawing.drawn.strands.points if drawing else np.zeros((0, 3))
+        parts = [points[:: len(points) // _MOST_FITTED + 1]]
         marks, slow = self.display.marks.marks, self.display.subject.slow
         glass = marks.get(GLASS) or slow.is_working_on(GLASS)
         if backdrop is not None and (glass or not len(parts[0])):
@@ -144,7 +149,7 @@ class View3D(Pane):
         self._rest.start()
 
     def drag(self, position: QPointF, step: QPointF, event: QMouseEvent) -> None:
-        if event.buttons() & LEFT and not event.modifiers() & SHIFT:
+        if event.buttons() & LEFT and not self.shifted:
             turn = step * _DEGREES_A_PIXEL
             self._move(self._square().orbited(turn.x(), -turn.y()))
         else:
@@ -154,7 +159,6 @@ class View3D(Pane):
     def end_drag(self) -> None:
         if self._moving:
             self._moving = False
-            self._stale.add("fibers")
             self._invalidate()
 
     def click(self, position: QPointF, event: QMouseEvent) -> None:
@@ -177,20 +181,18 @@ class View3D(Pane):
         if tract := drawing.of.in_hand(self.view.current):
             numbers = tract.fibers[drawing.wanted[tract.fibers]]
         work = partial(in_lasso, drawing.of.fibers, numbers, self.camera, self.pixels, loop)
-        self.display.subject.quick.run(
-            "lasso", work, lambda found: self.view.tool is tool and self.view.answer(found)
-        )
+
+        def answer(found: np.ndarray) -> None:
+            if self.view.tool is tool:
+                self.view.answer(found)
+
+        self.display.subject.quick.run("lasso", work, answer)
 
     def _under(self, position: QPointF) -> tuple[Hit | None, np.ndarray | None]:
         """Return the fiber at a pixel, and the point of whatever opaque thing is drawn there."""
-        if self._image is None:
+        if self.frame is None:
             return None, None
-        if not self.is_drawn:
-            self.end_drag()
-            self._draw()
-        with self._own_context() as scene:
-            ratio = scene.size[0] / self.width()
-            point = scene.point_at(position.x() * ratio, position.y() * ratio)
+        point = self.frame.point_at(position.x(), position.y())
         camera, lowest = self.camera, -np.inf
         if point is not None:
             off_planes = np.abs(self.display.images.turn @ (point - self.view.cursor))
@@ -202,7 +204,6 @@ class View3D(Pane):
     def _move(self, camera: Camera) -> None:
         if not self._moving:
             self._moving, self._moving_scale = True, 1.0
-            self._stale.add("fibers")
         self._set_camera(camera)
 
     # Drawing
@@ -215,12 +216,21 @@ class View3D(Pane):
         self._invalidate()
 
     def draw(self, painter: QPainter) -> None:
-        if self._image is not None:
-            painter.drawImage(QRectF(self.rect()), self._image)
-            draw_legend(painter, self.display, *self.pixels)
-            painter.setPen(QColor(CURSOR_COLOR))
-            painter.setBrush(Qt.BrushStyle.NoBrush)
-            painter.drawEllipse(self.pixel_of(self.view.cursor), 4, 4)
+        if (frame := self.frame) is None:
+            return
+        box = QRectF(0, 0, frame.of.size[0] * self.height() / frame.of.size[1], self.height())
+        box.moveCenter(QRectF(self.rect()).center())  # the view may have been resized since
+        painter.drawImage(box, frame.image)
+        frame.of.legend.draw(painter, *self.pixels)
+
+        def place(point: np.ndarray) -> QPointF:
+            return QPointF(*frame.of.camera.to_pixels(point, self.pixels)[:2])
+
+        painter.setPen(QColor(CURSOR_COLOR))
+        painter.setBrush(Qt.BrushStyle.NoBrush)
+        painter.drawEllipse(place(self.view.cursor), 4, 4)
+        if self.view.picked and self.view.picked_point is not None:
+            self.draw_clicked_place(painter, place(self.view.picked_point))
 
     def _follow_fibers(self) -> None:
         fibers = self.display.fibers
@@ -228,120 +238,77 @@ class View3D(Pane):
         if [*map(id, shown)] == [*map(id, self._shown)]:
             return
         self._shown = shown
-        self._stale.add("fibers")
-        if fibers.drawing is None:
-            self._image = None  # of another patient
+        if fibers.drawing is None:  # all that is drawn is of another patient
+            self._frames.drop()
+            self.frame = None
+            self.update()
         if self.view.arrivals:
             self._arrival_camera = self._fitted(self._arrival_camera)
         self._invalidate()
 
-    def _follow_image(self) -> None:
-        self._stale.add("planes")
-        self._invalidate()
-
     def _follow_cursor(self) -> None:
         if self.view.planes:
-            self._follow_image()
+            self._invalidate()
         self.update()
-
-    def _follow_marks(self, key: str) -> None:
-        self._stale_marks.add(key)
-        self._invalidate()
 
     def _invalidate(self) -> None:
-        self._soon.start()
-
-    def _render(self) -> None:
-        display = self.display
-        if display.fibers.drawing is None:
-            self._image = None
-            self.update()
-        elif self.isVisible() and not self.workspace.closed:
-            quick, slow = display.subject.quick, display.subject.slow
-            if not (slow.is_working_on("3D view") or any(map(quick.is_working_on, _AWAITED))):
-                self._draw()
+        self._fine = False
+        self._smooth.stop()
+        self._frames.request()
 
     def _smoothen(self) -> None:
-        if self._image is not None and self.is_drawn and self.isVisible():
-            self._draw(smooth=True)
+        if self.is_drawn:
+            self._fine = True
+            self._frames.request()
 
-    def _draw(self, *, smooth: bool = False) -> QImage:
-        if not self.view.arrivals and self.view.camera in (None, self._to_fit):
+    def _order(self) -> Work | None:
+        drawing, subject = self.display.fibers.drawing, self.display.subject
+        early = any(map(subject.quick.is_working_on, _AWAITED))
+        if drawing is None or early or subject.slow.is_working_on(_LOADING) or not self.isVisible():
+            return None
+        return partial(self._stage.draw, self._staging(drawing, fine=self._fine))
+
+    def _staging(self, drawing: Drawing, *, fine: bool) -> Staging:
+        display, view, images = self.display, self.view, self.display.images
+        if not view.arrivals and view.camera in (None, self._to_fit):
             self.fit()
-        self._soon.stop()
-        self._smooth.stop()
-        with self._own_context() as scene:
-            still_scale = max(self.devicePixelRatioF(), 1 + smooth)
-            scene.set_scale(self._moving_scale if self._moving else still_scale)
-            steady = self._moving and "fibers" not in self._stale
-            self._update(scene)
-            started = time.perf_counter()
-            pixels = scene.render()
-            seconds = time.perf_counter() - started
-        if steady and seconds > _MOVING_FRAME_SECONDS:
-            self._moving_scale = _COARSE_SCALE
-        if not (self._moving or smooth):
-            self._still_seconds = seconds
-            if scene.scale < 2 and seconds < _SMOOTHED_BELOW_SECONDS:
-                self._smooth.start()
-        height, width, _ = pixels.shape
-        image = QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
-        self._image = image.convertToFormat(QImage.Format.Format_RGB32)
-        self.update()
-        return self._image
-
-    def _update(self, scene: Scene) -> None:
-        stale, self._stale, display, images = self._stale, set(), self.display, self.display.images
-        scene.size = round(self.width() * scene.scale), round(self.height() * scene.scale)
-        scene.tubes, scene.camera = self.view.style == "tubes", self.camera
-        scene.sides_known, scene.turn = images.sides_known, images.turn
-        while self._stale_marks:
-            key = self._stale_marks.pop()
-            scene.show_marks(key, display.marks.marks[key])
-        if "fibers" in stale:
-            self._update_fibers(scene)
-        if "planes" in stale and images.backdrop is not None:
-            places = {axis: images.turn[axis] @ self.view.cursor for axis in self.view.planes}
-            scene.show_planes(images.backdrop.volume, places, images.limits)
-
-    def _update_fibers(self, scene: Scene) -> None:
-        """While a slow scene is turned, a sketch of few fibers stands for it."""
-        drawing, surfaces = self.display.fibers.drawing, self.display.sheaths.surfaces
+        planes = None
+        if view.planes and images.backdrop is not None:
+            places = {axis: images.turn[axis] @ view.cursor for axis in view.planes}
+            planes = Planes(images.backdrop.volume, places, images.limits)
+        # While a slow scene is turned, a sketch of few fibers stands for it.
         share = _MOVING_FRAME_SECONDS / max(self._still_seconds, 1e-9)
-        sketchy = self._moving and share < 0.7
-        scene.show_marks("surfaces", surfaces.values())
-        scene.set_visible("surfaces", not sketchy)
-        scene.set_visible(GLASS, not sketchy)
-        layers = []
-        if drawing is not None and sketchy:
-            count = int(0.7 * share * len(drawing.drawn.strands.numbers))
-            layers = [drawing.sketch(max(count, _LEAST_SKETCH))]
-        elif drawing is not None:
-            layers = [drawing.without(surfaces)]
-        scene.show_layers([*layers, *self.display.fibers.accents])
+        sketch = max(int(0.7 * share * len(drawing.drawn.strands.numbers)), _LEAST_SKETCH)
+        return Staging(
+            size=self.pixels,
+            scale=self._moving_scale if self._moving else max(self.devicePixelRatioF(), 1 + fine),
+            camera=self.camera,
+            turn=images.turn,
+            sides_known=images.sides_known,
+            drawing=drawing,
+            surfaces=dict(display.sheaths.surfaces),
+            accents=display.fibers.accents,
+            marks=dict(display.marks.marks),
+            planes=planes,
+            legend=Legend.of(display, drawing, self.height()),
+            tubes=view.style == "tubes",
+            dimmed=any(map(len, display.fibers.change or ())),
+            moving=self._moving,
+            sketch=sketch if self._moving and share < 0.7 else 0,
+        )
 
-    @contextmanager
-    def _own_context(self) -> Iterator[Scene]:
-        """Qt and VTK each remember their OpenGL context as current; make both let go in turn."""
-        from fibseg.render.scene import Scene
+    def _show(self, frame: Frame) -> None:
+        last, self.frame = self.frame, frame
+        if frame.of.moving:
+            if last is not None and last.of.moving and frame.seconds > _MOVING_FRAME_SECONDS:
+                self._moving_scale = _COARSE_SCALE
+        elif frame.of.scale <= self.devicePixelRatioF():
+            self._still_seconds = frame.seconds
+            if frame.of.scale < 2 and frame.seconds < _SMOOTHED_BELOW_SECONDS:
+                self._smooth.start()
+        self.update()
 
-        theirs = QOpenGLContext.currentContext()
-        surface = theirs.surface() if theirs else None
-        if theirs:
-            theirs.doneCurrent()
-        if self._scene is None:
-            self._scene = Scene()
-        try:
-            yield self._scene
-        finally:
-            if self._scene is not None:
-                self._scene.release()
-            if theirs and surface:
-                theirs.makeCurrent(surface)
-
-    def _close_scene(self) -> None:
-        self._image = None
-        if self._scene is not None:
-            with self._own_context() as scene:
-                scene.close()
-                self._scene = None
+    def _close(self) -> None:
+        """The stage's thread has ended by now."""
+        self.frame = None
+        self._stage.close()

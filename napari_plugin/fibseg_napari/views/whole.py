@@ -74,7 +74,7 @@ class Views(QWidget):
     @property
     def is_drawn(self) -> bool:
         """Whether all that the case and the view state call for is on the screen."""
-        return self.display.is_ready and self.view3d.is_drawn
+        return self.display.is_ready and all(p.is_drawn for p in (*self.slices, self.view3d))
 
     def install(self, window: QMainWindow) -> None:
         """Take the middle of napari's window."""

@@ -1,0 +1,52 @@
+"""A view's pictures, made off the GUI thread one at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+from qtpy.QtCore import QObject, QTimer
+
+from fibseg_napari.views.background import Background
+
+Work = Callable[[], Any]
+
+
+class Frames(QObject):
+    """A picture that is begun is also shown, or a view would stand still while it is dragged.
+
+    ``order`` returns the work for a picture of the present state, or None if it is too early.
+    """
+
+    def __init__(
+        self,
+        thread: Background,
+        key: str,
+        order: Callable[[], Work | None],
+        show: Callable[[Any], object],
+    ) -> None:
+        super().__init__(thread)
+        self._thread, self._key, self._order, self._show = thread, key, order, show
+        self._owed = False
+        self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._begin)
+        thread.finished.connect(self.retry)
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._soon.isActive() or self._thread.is_working_on(self._key))
+
+    def request(self) -> None:
+        self._owed = True
+        self._soon.start()
+
+    def retry(self) -> None:
+        if self._owed:
+            self._soon.start()
+
+    def drop(self) -> None:
+        """Never show the picture that is being made."""
+        self._thread.drop(self._key)
+
+    def _begin(self) -> None:
+        if self._owed and not self._thread.is_working_on(self._key) and (work := self._order()):
+            self._owed = False
+            self._soon.stop()  # ordering may have changed the state, which the work then holds
+            self._thread.run(self._key, work, self._show)

@@ -1,0 +1,136 @@
+"""Draws the 3D view's pictures. It sees only what it is handed, so any one thread may use it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from qtpy.QtGui import QImage, QOpenGLContext
+
+from fibseg.data.volume import Volume
+from fibseg.render.camera import Camera
+from fibseg.render.marks import Body, Mark
+from fibseg.render.strands import Drawn
+from fibseg_napari.views.drawing import Drawing
+from fibseg_napari.views.legend import Legend
+from fibseg_napari.views.marks import GLASS
+
+if TYPE_CHECKING:
+    from fibseg.render.scene import Scene
+
+_SURFACES = "surfaces"
+
+
+class Planes(NamedTuple):
+    volume: Volume
+    positions: Mapping[int, float]
+    limits: tuple[float, float]
+
+
+class Staging(NamedTuple):
+    """All that one picture shows."""
+
+    size: tuple[int, int]
+    scale: float  # pixels of the picture for each of the view
+    camera: Camera
+    turn: np.ndarray
+    sides_known: bool
+    drawing: Drawing
+    surfaces: Mapping[int, Body]
+    accents: Sequence[Drawn]
+    marks: Mapping[str, Sequence[Mark]]
+    planes: Planes | None
+    legend: Legend
+    tubes: bool
+    dimmed: bool
+    moving: bool
+    sketch: int  # so many fibers stand for all fibers and surfaces; 0 for no sketch
+
+
+class Frame(NamedTuple):
+    of: Staging
+    image: QImage
+    heights: np.ndarray | None  # as from `Scene.heights`
+    seconds: float
+
+    def point_at(self, x: float, y: float) -> np.ndarray | None:
+        """Return the point of the plane, surface or fiber that is drawn at a pixel of the view."""
+        if self.heights is None:
+            return None
+        place = np.clip(np.array([y, x]) * self.of.scale, 0, np.array(self.heights.shape) - 1)
+        row, column = place.astype(int)
+        if np.isnan(height := self.heights[row, column]):
+            return None
+        pixel = np.array([column + 0.5, row + 0.5, height])
+        return self.of.camera.from_pixels(pixel, (self.image.width(), self.image.height()))
+
+
+class Stage:
+    def __init__(self) -> None:
+        self._scene: Scene | None = None
+        self._last: Staging | None = None
+        self._fibers: Drawn | None = None
+
+    def draw(self, staging: Staging) -> Frame:
+        with self._own_context() as scene:
+            self._set_up(scene, staging)
+            started = time.perf_counter()
+            pixels = scene.render()
+            seconds = time.perf_counter() - started
+            solid = (staging.planes or staging.surfaces) and not staging.moving
+            heights = scene.heights() if solid else None
+        height, width, _ = pixels.shape
+        image = QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
+        return Frame(staging, image.convertToFormat(QImage.Format.Format_RGB32), heights, seconds)
+
+    def close(self) -> None:
+        if self._scene is not None:
+            with self._own_context() as scene:
+                scene.close()
+                self._scene = self._last = self._fibers = None
+
+    def _set_up(self, scene: Scene, new: Staging) -> None:
+        old, self._last = self._last, None  # so that a failure leaves nothing half known
+        scene.set_scale(new.scale)
+        scene.size = round(new.size[0] * new.scale), round(new.size[1] * new.scale)
+        scene.camera, scene.turn, scene.sides_known = new.camera, new.turn, new.sides_known
+        scene.tubes, scene.dimmed = new.tubes, new.dimmed
+        for key, marks in new.marks.items():
+            if old is None or old.marks.get(key) is not marks:
+                scene.show_marks(key, marks)
+        scene.show_marks(_SURFACES, new.surfaces.values())
+        for key in (_SURFACES, GLASS):
+            scene.set_visible(key, not new.sketch)
+        if not new.sketch:
+            self._fibers = new.drawing.without(new.surfaces)
+        elif old is None or (old.drawing, old.sketch) != (new.drawing, new.sketch):
+            self._fibers = new.drawing.sketch(new.sketch)
+        assert self._fibers is not None
+        scene.show_layers([self._fibers, *new.accents])
+        if new.planes is None:
+            scene.hide_planes()
+        elif old is None or old.planes != new.planes or old.turn is not new.turn:
+            scene.show_planes(*new.planes)
+        self._last = new
+
+    @contextmanager
+    def _own_context(self) -> Iterator[Scene]:
+        """Qt and VTK each remember their OpenGL context as current; make both let go in turn."""
+        from fibseg.render.scene import Scene
+
+        theirs = QOpenGLContext.currentContext()
+        surface = theirs.surface() if theirs else None
+        if theirs:
+            theirs.doneCurrent()
+        if self._scene is None:
+            self._scene = Scene()
+        try:
+            yield self._scene
+        finally:
+            if self._scene is not None:
+                self._scene.release()
+            if theirs and surface:
+                theirs.makeCurrent(surface)
