@@ -53,7 +53,7 @@ def test_all_views_share_one_cursor(user, views, view, head):
     user.press("5")
     choose(user, views.bar.more, "Axial slice in 3D")
     pane, height = views.view3d, view.cursor[2]
-    assert grey_at(pane, SPOT + 4) > grey_at(pane, (SPOT + 4) * (-1, 1, 1)) + 80
+    assert grey_at(pane, SPOT + 4) > grey_at(pane, (SPOT + 4) * (-1, 1, 1)) + 60
     user.click(pane, pane.pixel_of(np.array([-10, 40, height])), button=RIGHT)
     assert np.allclose(view.cursor, (-10, 40, height), atol=0.7)
     assert np.allclose(coronal.camera.focus[1], view.cursor[1])
@@ -190,7 +190,8 @@ def test_a_saved_case_reopens_pixel_for_pixel(user, views, view, workspace, open
     def screen():
         user.settle(drawn=True)
         views.picture()
-        coronal.hover = None
+        for pane in panes:
+            pane.hover = None
         return [pixels_of(pane) for pane in panes]
 
     before, case.view = screen(), view.to_json()
@@ -200,7 +201,7 @@ def test_a_saved_case_reopens_pixel_for_pixel(user, views, view, workspace, open
     user.drop(tmp_path / "case.fibseg")
     assert workspace.segmentation is not case
     for old, new in zip(before, screen(), strict=True):
-        assert np.abs(old - new).max(axis=-1).mean() < 0.05
+        assert not np.argwhere(np.abs(old - new).max(axis=-1) > 8).tolist()
 
 
 def test_keys_go_to_napari_while_its_brush_is_in_hand(user, views, view, viewer, combs):

@@ -6,6 +6,7 @@ from qtpy.QtCore import QPointF
 
 import fibseg
 from fibseg.render.nearness import DISTANCE_COLORS
+from fibseg.tracts.atlas import Finding
 from fibseg.tracts.palette import LESION_COLOR
 from fibseg_napari._view_state import Change
 from fibseg_napari.views.drawing import JOINING_COLOR, LEAVING_COLOR, LIT_COLOR
@@ -158,6 +159,10 @@ def test_the_checks_show_where_the_scan_and_the_atlas_lie(user, views, view, ope
     case, shift = make_head(), np.eye(4, k=3) * 6
     t1 = case.image("t1")
     case.add_image(fibseg.Volume(t1.data * (t1.data > 200), t1.affine + shift), role="b0")
+    case._add_found(
+        [Finding("A", "A", BLUE, "found", 1.0, "", members=np.array([14]))], "", lock=False
+    )
+    case._atlas_overlay = fibseg.Fibers([np.linspace((-20, -30, 21), (-20, 30, 21), 9)])
     open_case(case)
     view.move_cursor(SPOT)
     user.press("Z")
@@ -167,13 +172,25 @@ def test_the_checks_show_where_the_scan_and_the_atlas_lie(user, views, view, ope
     edge = edge[edge[:, 1] > 50]  # below the words
     middle = (edge.min(axis=0) + edge.max(axis=0)) / 2
     assert np.allclose(axial.point_of(QPointF(*middle)), SPOT + shift[:3, 3], atol=1.5)
+    choose(user, views.bar.more, "the atlas")
+    assert middle_x(axial, "#00ff00") == pytest.approx(-20, abs=0.5)  # green is front to back
+    assert not len(where(axial, BLUE))
 
 
 def test_the_legend_pairs_many_tracts_and_keeps_their_doubts(views, open_case):
     lines = [np.linspace((x, 0, 0), (x, 0, 50), 9) for x in range(-70, 71, 20)]
     case = fibseg.Segmentation(lines)
-    for number in range(8):
+    found = []
+    for number, status in enumerate(["doubtful", "found", "found", "interrupted"] * 2):
         name = f"Tract {'ABCD'[number % 4]} {'left' if number < 4 else 'right'}"
-        case.recolor(case.make_bundle([number], name=name), f"#20{60 * (number % 4):02x}ff")
+        color, status = f"#20{60 * (number % 4):02x}ff", "doubtful" if number == 5 else status
+        found.append(Finding(name, name, color, status, 0.6, "", members=np.array([number])))
+    case._add_found(found, "Find", lock=False)
     open_case(case)
-    assert legend(views) == [f"Tract {letter}" for letter in "ABCD"]
+    assert legend(views) == [
+        "Tract A (both doubtful)",
+        "Tract B (right doubtful)",
+        "Tract C",
+        "Tract D (both interrupted)",
+    ]
+    assert [body.dashed for body in views.display.sheaths.outlines.values()].count(True) == 3

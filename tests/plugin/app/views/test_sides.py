@@ -55,6 +55,7 @@ def test_image_lesion_and_tract_are_on_their_lettered_sides(
 def test_a_tilted_head_is_upright_in_3d_and_never_mirrored(user, views, view, open_case):
     open_case(make_head(TILT, "oblique"))
     pane = views.view3d
+    user.press("T", "T")  # a line that points at the eye is not seen, but a surface is
     for key, left in (("3", "R"), ("4", "L"), ("5", "L"), ("6", "R")):
         user.press(key)
         user.settle(drawn=True)
