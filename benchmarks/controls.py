@@ -16,7 +16,7 @@ from benchmarks._people import true_course, write_person
 from fibseg.workflow.controls import load_controls
 from fibseg_samples.phantom import write_phantom
 
-CONTROLS, PATIENTS = 20, 6
+CONTROLS, PATIENTS = 15, 4
 DROPS = {
     "Corticospinal tract left": 45,
     "Inferior longitudinal fasciculus right": 60,

@@ -1,13 +1,17 @@
 """Whether a profile's position is one place: under a tilt, with broken fibers, and in a rescan."""
 
-import sys
+import tempfile
+import warnings
+from functools import partial
+from pathlib import Path
 
+import click
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 import fibseg
 from benchmarks._common import data_folder, print_table
-from fibseg.tracts.atlas import Atlas, find_tracts, name_tracts
+from fibseg.tracts.atlas import Atlas, name_tracts
 from fibseg.tracts.bundles import Bundle, Tract
 from fibseg.tracts.positions import head_axes
 from fibseg.tracts.profiles import profile
@@ -84,32 +88,32 @@ def stability():
     )
 
 
-def of_scan(name, atlas):
-    """Return the FA profiles of a scan's whole tracts: fibseg's, and dipy's of the same fibers."""
+def of_case(path):
+    """Return the FA profiles of a case's whole tracts: fibseg's, and dipy's of the same fibers."""
     from dipy.stats.analysis import afq_profile, gaussian_weights
     from dipy.tracking.streamline import Streamlines, orient_by_streamline
 
-    from fibseg.diffusion.orientations import fit_orientations
-
-    tracking = fibseg.track(data_folder() / "dwi" / name / "dwi.nii.gz", fibers=100)
-    fa, found = tracking.maps["fa"], {}
-    orientations = fit_orientations(tracking.scan, tracking.maps["mask"], tracking.tensors)
-    for one in find_tracts(orientations, atlas).findings:
-        if one.status in ("found", "doubtful"):
-            tracts = {one.code: (np.arange(one.count), one.course)}
-            ours = profiles(one.fibers, tracts, {"fa": Sampler(fa)})[one.code].mean["fa"]
-            lines = orient_by_streamline(Streamlines(one.fibers), one.course)
-            plain = afq_profile(fa.data.astype(float), lines, fa.affine)
-            weighted = afq_profile(
-                fa.data.astype(float), lines, fa.affine, weights=gaussian_weights
-            )
-            found[one.code] = ours, plain, weighted
+    case = fibseg.Segmentation.load(path)
+    fa, axes, found = case.image("fa"), head_axes(case.fibers), {}
+    for bundle in case.bundles:
+        if (tract := bundle.tract) and tract.status in ("found", "doubtful"):
+            ours = profile(case.fibers, bundle, {"fa": Sampler(fa)}, axes).mean["fa"]
+            lines = orient_by_streamline(Streamlines(case.fibers.take(tract.fibers)), tract.course)
+            dipys = partial(afq_profile, fa.data.astype(float), lines, fa.affine)
+            found[tract.code] = ours, dipys(), dipys(weights=gaussian_weights)
     return found
 
 
-def rescan():
-    atlas = Atlas.load(data_folder() / ATLAS)
-    first, second = (of_scan(f"toshiba_{kind}_12dir", atlas) for kind in ("ortho", "oblique"))
+def rescan(folder):
+    """Run the two Toshiba scans of one head as a study, in this folder."""
+    (folder / "study").mkdir(parents=True, exist_ok=True)
+    for kind in ("ortho", "oblique"):
+        if not (link := folder / "study" / kind).exists():
+            link.symlink_to(data_folder().resolve() / "dwi" / f"toshiba_{kind}_12dir")
+    outcomes = fibseg.batch(
+        folder / "study", folder / "out", atlas=data_folder() / ATLAS, fibers=2000
+    )
+    first, second = (of_case(outcome.case) for outcome in outcomes)
     shared = sorted(first.keys() & second.keys())
     pairs = np.array([[scan[code] for scan in (first, second)] for code in shared])
     known = ~np.isnan(pairs).any(axis=(1, 2))  # the same positions for every method
@@ -122,6 +126,17 @@ def rescan():
     print_table(("Profile", "Tracts", "Median r", "Lowest r", "Mean difference in FA"), rows)
 
 
+@click.command()
+@click.option("--part", type=click.Choice(["stability", "rescan"]), help="Measure only this.")
+@click.option("--keep", type=Path, help="Keep the study here, for the next run.")
+def main(part, keep):
+    warnings.simplefilter("ignore", fibseg.FibsegWarning)
+    if part != "rescan":
+        stability()
+    if part != "stability":
+        with tempfile.TemporaryDirectory() as scratch:
+            rescan(keep or Path(scratch))
+
+
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("stability", "rescan"):
-        {"stability": stability, "rescan": rescan}[part]()
+    main()

@@ -33,7 +33,7 @@ def scratch_folder(folder: PathLike) -> Iterator[Path]:
     try:
         target.mkdir(parents=True, exist_ok=True)
         remove_abandoned(target)
-        with _unwinding_on_sigterm(), _held(scratch):
+        with unwinding_on_sigterm(), _held(scratch):
             scratch.mkdir(_SCRATCH_MODE)
             yield scratch
     except OSError as error:
@@ -106,7 +106,7 @@ def _held(scratch: Path, timeout: float = -1) -> Iterator[None]:
 
 
 @contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
+def unwinding_on_sigterm() -> Iterator[None]:
     """SIGTERM would end Python at once, with no clean-up. Make it an exit that unwinds."""
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:

@@ -38,7 +38,7 @@ class Comparison:
 
 
 @dataclass(frozen=True, eq=False)
-class _Along:
+class _ControlProfile:
     path: np.ndarray
     means: dict[str, np.ndarray]
 
@@ -49,7 +49,7 @@ class _Control:
     protocol: ScanProtocol
     denoised: bool
     atlas: str
-    tracts: dict[str, _Along]
+    tracts: dict[str, _ControlProfile]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,8 @@ class Controls:
     def compare(self, case: Segmentation, measures: Measures) -> Comparison:
         """Compare each named tract, or refuse where the controls are too few or unlike the case."""
         controls = self._fit_for(case, measures)
-        bands, marked, left_out = {}, [], {}
+        bands: dict[tuple[int, str], Band] = {}
+        marked, left_out = [], {}
         for bundle in measures.bundles:
             if bundle.profile and (bundle.name or bundle.candidate):
                 found = _compare_tract(bundle, controls)
@@ -195,7 +196,7 @@ def _controls(table: Any, scans: Mapping[str, Any], folder: Path) -> list[_Contr
         if scan not in controls:
             controls[scan] = _Control(subject, protocol, made["denoised"], made["atlas"], {})
         means = {column[:-5]: numbers[rows, 4 + at] for at, column in enumerate(maps)}
-        controls[scan].tracts[name] = _Along(numbers[rows, 1:4], means)
+        controls[scan].tracts[name] = _ControlProfile(numbers[rows, 1:4], means)
     return list(controls.values())
 
 

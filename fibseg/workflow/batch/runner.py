@@ -10,6 +10,7 @@ from typing import Any, Literal
 from fibseg._base.errors import InputError, collect_warnings, warn
 from fibseg._base.threads import thread_map
 from fibseg.case import Segmentation
+from fibseg.io.atomic import unwinding_on_sigterm
 from fibseg.io.images import PathLike
 from fibseg.tracts.clustering.settings import Distance
 from fibseg.workflow.batch import cluster, study_folder
@@ -150,6 +151,7 @@ def batch(
     return run_study(listener=_warn_of, **keywords)
 
 
+@unwinding_on_sigterm()  # its threads unpack DICOM, and only the main one gets the signal
 def run_study(
     folder: PathLike,
     out: PathLike,

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
 from fibseg._base.errors import InputError
 from fibseg.io.atomic import remove_abandoned
@@ -88,6 +89,7 @@ def _run_process(job: ScanJob, plan: Plan, naming: Naming, threads: int, watcher
             _watch(process, watcher)
         finally:
             remove_abandoned(job.folder)
+            remove_abandoned(Path(tempfile.gettempdir()))  # a killed one leaves its DICOM there
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
         printed = log.read().decode(errors="replace").strip().splitlines()
     if process.returncode < 0:

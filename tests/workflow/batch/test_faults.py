@@ -123,6 +123,24 @@ def test_a_stopped_run_leaves_no_process_and_no_half_result(start, cli, study, t
     assert not stages(out)
 
 
+@pytest.mark.parametrize("victim", ["the command", "its worker"])
+def test_no_unpacked_dicom_outlasts_a_signal(start, data, tmp_path, victim):
+    temporary, study = tmp_path / "temporary", tmp_path / "dicom"
+    temporary.mkdir(), study.mkdir()
+    for name in ("a.zip", "b.zip")[: 2 if victim == "the command" else 1]:
+        (study / name).symlink_to(data / "dicom/siemens_mosaic.zip")
+    environment = os.environ | {"TMPDIR": str(temporary), "FIBSEG_THREADS": "2"}
+    batch = start("fibseg", "batch", study, "-o", tmp_path / "out", *FLAGS, env=environment)
+    workers = until(lambda: at_work(batch)) if victim == "its worker" else []
+    until(lambda: list(temporary.glob(".fibseg-*/*")))
+    if workers:
+        workers[0].kill()
+    else:
+        batch.terminate()
+    assert batch.wait(240) == (1 if workers else 128 + signal.SIGTERM)
+    assert not list(temporary.glob(".fibseg-*"))
+
+
 @pytest.mark.usefixtures("in_process")
 def test_dask_gives_the_same_results_though_a_worker_is_killed(start, cli, study, tmp_path):
     pytest.importorskip("distributed")
