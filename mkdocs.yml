@@ -43,6 +43,7 @@ nav:
       - tutorial.md
       - app.md
       - views.md
+      - correcting.md
       - case.md
       - tracts.md
       - report.md

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, MissingFact
 from fibseg.case import Segmentation
 from fibseg.data.protocol import ScanProtocol
 from fibseg.io.images import PathLike
@@ -169,9 +169,12 @@ def _chosen(table: Any, columns: list[str], where: str | None, folder: Path) -> 
             )
         values = [value] if (table[column] == value).any() else []
     if not values:
-        raise InputError(
-            f"{folder}: {column} is {' or '.join(table[column].unique()[:10])} there; "
-            f"say who the controls are with --controls-where {column}=VALUE"
+        present = table[column].unique()[:10]
+        raise MissingFact(
+            f"{folder}: {column} is {' or '.join(present)} there; "
+            f"say who the controls are with --controls-where {column}=VALUE",
+            "Who are the controls in this study?",
+            {f"Those with {column} {one}": {"where": f"{column}={one}"} for one in present},
         )
     return table[table[column].isin(values)], f" with {column} {' or '.join(values)}"
 

@@ -1,6 +1,6 @@
 """Adding images, lesions and regions to the open case."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -103,7 +103,7 @@ def add_mask(workspace: Workspace, path: Path, use: str | None) -> None:
 
     if use in (ONE_LESION, LESION_FOR_EACH):
         work = partial(case.add_lesion, path, split=use == LESION_FOR_EACH)
-        run_asking(workspace, f"Adding {path.name}", work, partial(_show_lesions, workspace))
+        run_asking(workspace, f"Adding {path.name}", work, _lesion_shower(workspace, case))
     else:
         workspace.run(f"Adding {path.name}", add_region)
 
@@ -122,8 +122,8 @@ def add_series(workspace: Workspace, anatomy: Sequence[str], lesions: Sequence[s
             done = partial(show_fit, workspace)
             run_asking(workspace, "Aligning the image", add_anatomy, done, {"anatomy": series})
         for series in lesions:
-            done = partial(_show_lesions, workspace)
-            run_asking(workspace, "Adding the lesion", add_lesions, done, {"lesion": series})
+            show = _lesion_shower(workspace, case)
+            run_asking(workspace, "Adding the lesion", add_lesions, show, {"lesion": series})
 
 
 def align(workspace: Workspace, role: str) -> None:
@@ -136,10 +136,15 @@ def align(workspace: Workspace, role: str) -> None:
 
 
 def show_fit(workspace: Workspace, alignment: Alignment) -> None:
+    workspace.say(_show_edges(workspace, alignment))
+
+
+def _show_edges(workspace: Workspace, alignment: Alignment) -> str:
+    """Lay the scan's edges over an aligned image, and return what to say of it."""
     view, has_edges = workspace.view, "b0" in workspace.volumes
     view.anatomy_role, view.check = alignment.role, "edges" if has_edges else ""
     advice = " Check that the scan's edges follow it." if has_edges else ""
-    workspace.say(f"The {title_of(alignment.role)} is {alignment}.{advice}")
+    return f"The {title_of(alignment.role)} is {alignment}.{advice}"
 
 
 def centre_of(region: Region) -> np.ndarray:
@@ -150,10 +155,19 @@ def centre_of(region: Region) -> np.ndarray:
     return shape.grid.to_world(voxels.mean(axis=0) if len(voxels) else np.zeros(3))
 
 
-def _show_lesions(workspace: Workspace, lesions: Sequence[Region]) -> None:
-    workspace.view.move_cursor(centre_of(lesions[0]))
-    names = ", ".join(lesion.name for lesion in lesions)
-    workspace.say(f"Added {names}. Check on the slices that it lies where it should.")
+def _lesion_shower(workspace: Workspace, case: Segmentation) -> Callable[[Sequence[Region]], None]:
+    """Return what shows new lesions, and the fit of any image that was aligned for them."""
+    known = set(case.alignments)
+
+    def show(lesions: Sequence[Region]) -> None:
+        text = f"Added {', '.join(one.name for one in lesions)}. Check its place on the slices."
+        for role, alignment in case.alignments.items():
+            if role not in known and alignment.fitted:
+                text += f" {_show_edges(workspace, alignment)}"
+        workspace.view.move_cursor(centre_of(lesions[0]))
+        workspace.say(text)
+
+    return show
 
 
 def _add_image(workspace: Workspace, file: ImageFile) -> None:

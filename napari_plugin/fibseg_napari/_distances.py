@@ -1,7 +1,7 @@
 """How near each bundle comes to the lesions, kept up to date beside the queue of tasks."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
@@ -26,6 +26,7 @@ class Distances(QObject):
         self.chosen: int | None = None  # a place in ``lesions``; None is whichever is nearest
         self.approaches: Approaches | None = None
         self.margin = 0.0
+        self._ruler: _Ruler | None = None
         workspace.changed.connect(self._measure)
 
     def choose(self, place: int | None) -> None:
@@ -42,10 +43,13 @@ class Distances(QObject):
         if len(self.lesions) != count:
             self.chosen = None
         self.workspace.drop_aside(self)
-        if self.lesions:
+        if case is None or not self.lesions:
+            self._ruler = None
+        else:
             regions = self.lesions if self.chosen is None else [self.lesions[self.chosen]]
-            work = partial(_approaches, regions=regions)
-            self.workspace.aside(self, work, self._take, self.workspace.refuse)
+            if self._ruler is None or not self._ruler.fits(case, regions):
+                self._ruler = _Ruler(case, regions)
+            self.workspace.aside(self, self._ruler.approaches, self._take, self.workspace.refuse)
         self.changed.emit()
 
     def _take(self, approaches: Approaches) -> None:
@@ -53,14 +57,33 @@ class Distances(QObject):
         self.changed.emit()
 
 
-def _approaches(case: Segmentation, regions: list[Region]) -> Approaches:
-    lesions = [Lesion(case.fibers, region, case.margin) for region in regions]
-    groups: dict[int | None, np.ndarray] = {bundle.id: bundle.fibers for bundle in case.bundles}
-    groups[None] = np.flatnonzero(case.labels < 0)
-    nearest: Approaches = {}
-    for id_, fibers in groups.items():
-        if found := [near for lesion in lesions if (near := lesion.approach(fibers))]:
-            first = min(found, key=lambda near: near.distance)
-            robust = float(np.fmin.reduce([near.robust_distance for near in found]))
-            nearest[id_] = replace(first, robust_distance=robust)
-    return nearest
+class _Ruler:
+    """Measures to some lesions. After a correction, only the bundles that changed are measured."""
+
+    def __init__(self, case: Segmentation, regions: list[Region]) -> None:
+        self._fibers, self._regions, self._margin = case.fibers, regions, case.margin
+        self._known: dict[bytes, Approach | None] = {}
+
+    def fits(self, case: Segmentation, regions: list[Region]) -> bool:
+        is_same = list(map(id, regions)) == list(map(id, self._regions))
+        return is_same and case.fibers is self._fibers and case.margin == self._margin
+
+    def approaches(self, case: Segmentation) -> Approaches:
+        groups: dict[int | None, np.ndarray] = {b.id: b.fibers for b in case.bundles}
+        groups[None] = np.flatnonzero(case.labels < 0)
+        keys, known = {id_: fibers.tobytes() for id_, fibers in groups.items()}, self._known
+        self._known = {
+            key: known[key] if key in known else self._nearest(groups[id_])
+            for id_, key in keys.items()
+        }
+        return {id_: near for id_, key in keys.items() if (near := self._known[key])}
+
+    @cached_property
+    def _lesions(self) -> list[Lesion]:
+        return [Lesion(self._fibers, region, self._margin) for region in self._regions]
+
+    def _nearest(self, fibers: np.ndarray) -> Approach | None:
+        if not (found := [near for lesion in self._lesions if (near := lesion.approach(fibers))]):
+            return None
+        robust = float(np.fmin.reduce([near.robust_distance for near in found]))
+        return replace(min(found, key=lambda near: near.distance), robust_distance=robust)

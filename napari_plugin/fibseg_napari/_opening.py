@@ -49,7 +49,8 @@ def open_paths(workspace: Workspace, paths: Sequence[Path], **keywords: Any) -> 
 def _sorted_by_kind(paths: Sequence[Path]) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for path in paths:  # of a file of no known kind, loading says what is wrong
-        found.setdefault(kind_of(path) or "tractogram", []).append(path)
+        likely = "study" if path.is_dir() or path.suffix.lower() == ".zip" else "tractogram"
+        found.setdefault(kind_of(path) or likely, []).append(path)
     files = [path for path in found.get("study", []) if path.suffix.lower() != ".zip"]
     if len(files) > 1 and all(f.is_file() and f.parent == files[0].parent for f in files):
         found["study"] = [*(path for path in found["study"] if path not in files), files[0].parent]

@@ -64,11 +64,13 @@ class Workspace(QObject):
         self._volumes: dict[str, Volume] = {}
         self._bundles: Sequence[Bundle] = ()  # as they were at the last change
         self._asides: dict[object, Task] = {}
+        self._put_off: dict[object, Callable[[], None]] = {}
         self._stepped = self._images_touched = False
         self.tasks.warned.connect(self.warn)
         self.tasks.failed.connect(self.refuse)
         self.tasks.cancelled.connect(self.say)
         self.tasks.worked.connect(self._follow_case)
+        self.tasks.worked.connect(self._resume_asides)
         self._case_touched.connect(self._follow_case)
 
     # The case
@@ -88,6 +90,7 @@ class Workspace(QObject):
             self.segmentation.changed.disconnect(self._note_step)
             self.segmentation.images_changed.disconnect(self._note_images)
         self.side_tasks.cancel()
+        self._put_off.clear()
         self.view.start_over()
         self.segmentation, self.source, self.open_again = segmentation, source, None
         self._bundles, self._volumes = (), shown_images(volumes)
@@ -190,6 +193,9 @@ class Workspace(QObject):
         self.drop_aside(key)
         if self.segmentation is None or self.closed:
             return
+        if self.tasks.working:  # the case may be halfway through a change
+            self._put_off[key] = partial(self.aside, key, work, done, failed)
+            return
         task = Task(
             "Computing",
             partial(work, self.segmentation.copy()),
@@ -200,8 +206,13 @@ class Workspace(QObject):
         self.side_tasks.add(task)
 
     def drop_aside(self, key: object) -> None:
+        self._put_off.pop(key, None)
         if task := self._asides.pop(key, None):
             task.cancel()
+
+    def _resume_asides(self) -> None:
+        for start in list(self._put_off.values()):
+            start()
 
     def say(self, text: str) -> None:
         self.said.emit("note", text)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -30,6 +31,13 @@ def _own_home(monkeypatch, tmp_path):
     live_in(tmp_path, monkeypatch)
 
 
+@pytest.fixture
+def qtbot(qtbot):
+    """Its waits end as soon as they can, and only a slow machine needs them this long."""
+    qtbot.waitUntil = partial(qtbot.waitUntil, timeout=120_000)
+    return qtbot
+
+
 @pytest.fixture(scope="session")
 def open_window(request, tmp_path_factory):
     """A context manager for a napari window of a small laptop's size."""
@@ -48,11 +56,13 @@ def open_window(request, tmp_path_factory):
 
             viewer = napari.Viewer(show_welcome_screen=False)
         viewer.window.resize(1366, 738)
+        workspace, gone = Workspace.of(viewer), []
+        viewer.window._qt_window.destroyed.connect(lambda: gone.append(True))
         yield viewer
-        workspace = Workspace.of(viewer)
         workspace.guards.clear()
         workspace.close()
-        viewer.close()
+        if not gone:
+            viewer.close()
         application.processEvents()
 
     return window

@@ -11,7 +11,7 @@ CONTROL = Qt.KeyboardModifier.ControlModifier
 
 
 class User:
-    """``actions`` counts each click, drag, key, drop and answer."""
+    """``actions`` counts each click, drag, key, drop, scroll and answer."""
 
     def __init__(self, app, settle):
         self.app, self._settle, self.actions = app, settle, 0
@@ -48,6 +48,7 @@ class User:
             QTest.mouseMove(self.window, place)
             QApplication.processEvents()
         QTest.mouseRelease(self.window, LEFT, PLAIN, places[-1])
+        self.settle(drawn=True)  # the views work out what a lasso holds
         self._acted()
 
     def press(self, *names):
@@ -102,7 +103,9 @@ class User:
     def click_row(self, name, *, keys=PLAIN, tick=False):
         tracts = self.panel.tracts
         item = tracts.item_of(next(entry.id for entry in tracts.rows if entry.name == name))
+        scrolled = tracts.tree.verticalScrollBar().value()
         tracts.tree.scrollToItem(item)
+        self.actions += scrolled != tracts.tree.verticalScrollBar().value()
         place = QPoint(10 if tick else 100, tracts.tree.visualItemRect(item).center().y())
         self.click(tracts.tree.viewport(), place, keys=keys)
 

@@ -45,7 +45,8 @@ class MainPanel(QWidget):
         super().__init__(minimumWidth=_WIDTH)
         self.workspace, self.keeper = workspace, Keeper.of(workspace)
         self.review, self.distances = Review(workspace), Distances(workspace)
-        self.warnings = Warnings(workspace)
+        self.status = Status(workspace)
+        self.warnings = Warnings(workspace, self.status)
         self.title, self.summary = text_label(role="title"), text_label(role="hint")
         self.save = button("Save", self.save_case, "Save the case, to go on later (Ctrl+S)")
         self.undo = button("Undo", self.review.undo)
@@ -54,7 +55,6 @@ class MainPanel(QWidget):
         self.tabs |= {name: self._tab(name, "small", hint) for name, hint in _SIDE_PAGES.items()}
         self.stage = _Stage()
         self.tracts = TractList(workspace, self.distances)
-        self.status = Status(workspace)
         self.shown, self._step = "", STEPS[0]
         self._pages: dict[str, Any] = {}
         self._listed_keys: tuple[Mapping[str, str], Sequence[Key]] = {}, ()
@@ -135,7 +135,10 @@ class MainPanel(QWidget):
 
     def _turn(self, name: str) -> None:
         """A second click on a side page goes back to the step."""
+        takes_in_hand = name == "Correct" != self._step
         self.show_page(self._step if name == self.shown else name)
+        if takes_in_hand and (tract := self.review.in_hand):
+            self.page(name).go_to(tract.id)
 
     def _lay_out(self) -> None:
         steps = row(*(self.tabs[name] for name in STEPS))

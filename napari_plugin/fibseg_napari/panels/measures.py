@@ -1,6 +1,7 @@
 """The figures of the chosen bundle, and its profile, also over that of controls."""
 
 from functools import partial
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from fibseg.tracts.measures import BundleMeasures, Measures, Pair
 from fibseg.workflow.columns import Column, asymmetry_text, columns_of
 from fibseg.workflow.measuring import measure_case
 from fibseg_napari import _dialogs
-from fibseg_napari._asking import start_folder
+from fibseg_napari._asking import run_asking, start_folder
 from fibseg_napari._parts import (
     button,
     choice,
@@ -84,17 +85,17 @@ class MeasuresPage(QWidget):
             self.workspace.aside(self, work, self._take, self.title.setText)
 
     def _choose_controls(self) -> None:
-        def load() -> "Controls":
+        def load(where: str | None = None) -> "Controls":
             from fibseg.workflow.controls import load_controls  # slow to import
 
-            return load_controls(folder)
+            return load_controls(folder, where)
 
         def done(controls: "Controls") -> None:
             self.controls = controls
             self._outdate()
 
         if folder := _dialogs.folder("The results of a study", start_folder(self.workspace)):
-            self.workspace.run("Reading the controls", load, done)
+            run_asking(self.workspace, "Reading the controls", load, done)
 
     def _take(self, measured: _Measured) -> None:
         self.measured = measured
@@ -168,6 +169,7 @@ class MeasuresPage(QWidget):
 
 
 def _measure(case: Segmentation, controls: "Controls | None") -> _Measured:
+    import_module("fibseg.workflow.report.figures")  # here, or the window would wait for it
     measures, comparison, refusal = measure_case(case), None, ""
     try:
         comparison = controls.compare(case, measures) if controls else None

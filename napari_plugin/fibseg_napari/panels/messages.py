@@ -77,9 +77,9 @@ class Warnings(QObject):
 
     changed = Signal()
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, status: Status) -> None:
         super().__init__(workspace)
-        self.workspace = workspace
+        self.workspace, self._status = workspace, status
         self.messages: list[str] = []
         self._is_first = True
         workspace.opened.connect(self._start_over)
@@ -95,6 +95,8 @@ class Warnings(QObject):
         new = [message for message in messages if message.split(": ")[0] not in known]
         if new and not self._is_first:
             self.workspace.warn("\n".join(new))
+        elif any(sentence(m) in self._status.last[1] for m in {*self.messages} - {*messages}):
+            self.workspace.say("")  # a warning goes with its cause
         self.messages, self._is_first = messages, False
         self.changed.emit()
 

@@ -83,6 +83,7 @@ class TractList(QWidget):
         self.layout().addWidget(self.tree, 1)
         self.search.textChanged.connect(self._filter)
         self.tree.itemSelectionChanged.connect(self._choose)
+        self.tree.pressed_again.connect(self._choose)
         self.tree.itemChanged.connect(self._edited)
         self.tree.itemDoubleClicked.connect(self.rename)
         workspace.opened.connect(self._start_over)
@@ -342,11 +343,15 @@ class _Names(QStyledItemDelegate):
 class _Tree(QTreeWidget):
     """A press on a row's tick chooses the row too, and must not show what it is about to hide."""
 
+    pressed_again = Signal()  # the one row that was chosen already
     is_ticking = False
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self.is_ticking = event.position().x() < 1.5 * self.fontMetrics().height()
+        before = self.selectedItems()
         super().mousePressEvent(event)
+        if before == self.selectedItems() == [self.itemAt(event.position().toPoint())]:
+            self.pressed_again.emit()
         self.is_ticking = False
 
 

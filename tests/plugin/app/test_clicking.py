@@ -140,6 +140,16 @@ def test_each_direct_tool_is_one_step(user, workspace, combs, in_hand, errors):
     assert taken_back() == whole
 
 
+def test_a_tract_that_is_chosen_already_is_taken_in_hand(user, workspace, combs):
+    combs.rename(1, "Mine")
+    user.click_row("Mine")
+    user.go_to("Correct")
+    assert shown(workspace) == set(range(12, 22))
+    user.press("S")
+    user.click_row("Mine")
+    assert shown(workspace) == set(range(12, 22))
+
+
 def test_a_locked_tract_says_why_it_refuses(user, combs, in_hand, errors):
     combs.lock("Comb")
     user.click_fiber(0)

@@ -134,15 +134,20 @@ def test_closing_asks_about_unsaved_work(app, keeper, combs, user, workspace, tm
 
 
 @pytest.mark.usefixtures("own_window")
-@pytest.mark.parametrize("discarded", [True, False])
+@pytest.mark.parametrize("discarded", ["by the menu", "by the close button", None])
 def test_work_waits_for_the_next_window_unless_it_was_given_up(
-    app, keeper, combs, user, workspace, discarded
+    app, keeper, combs, user, workspace, qtbot, discarded
 ):
     combs.must_link(0, 15)
     if discarded:
         user.will_answer("Discard")
-        app.window.close(confirm_need=True)  # as File > Close does; napari must not ask too
-        assert not app.window.isVisible()
+        user.will_handle(lambda dialog: pytest.fail("napari asked a second time"))
+        if discarded == "by the menu":
+            app.window.close(confirm_need=True)
+        else:
+            user.window.close()
+        qtbot.waitUntil(lambda: workspace.closed)
+        user.timers.pop().stop()
     workspace.close()
     left = [fibseg.Segmentation.load(found.file).links for found in abandoned()]
     assert left == ([] if discarded else [combs.links])

@@ -1,9 +1,11 @@
 """Scans and DICOM studies. What Python says of a faulty scan, the app says too, or asks."""
 
+import json
 import shutil
 
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pydicom
 import pytest
 from qtpy.QtTest import QTest
@@ -102,17 +104,28 @@ def test_without_the_atlas_the_app_says_so_and_installs_it_from_a_folder(
     assert "Fang-Cheng Yeh" in user.go_to("Open").atlas.text.text()
 
 
-def test_the_sample_opens_with_its_tracts_as_they_arrive(app, user, workspace, errors):
-    workspace.tracking_options = {"fibers": 500, "correct_motion": False}
+@pytest.fixture(scope="module")
+def samples():
+    """The sample's case, once a test has opened it."""
+    return []
+
+
+def open_sample(user):
+    user.app.workspace.tracking_options = {"fibers": 500, "correct_motion": False}
+    user.click(user.go_to("Open").sample)
+    return user.app.workspace.segmentation
+
+
+def test_the_sample_opens_with_its_tracts_as_they_arrive(app, user, workspace, errors, samples):
     seen = []
 
     def look(_):
         seen.append((workspace.segmentation, len(app.panel.tracts.rows), workspace.view.arrivals))
 
     workspace.tract_found.connect(look)
-    user.click(user.go_to("Open").sample)
+    case, view = open_sample(user), workspace.view
     workspace.tract_found.disconnect(look)
-    case, view = workspace.segmentation, workspace.view
+    samples.append(case.copy())
     assert [row[:2] for row in seen] == [(None, n + 1) for n in range(len(case.tracts))]
     assert len(seen[-1][2]) == len(case.tracts) >= 12 and not view.arrivals and not errors
     assert {tract.status for tract in case.tracts} == {"found"} and len(case.regions) == 1
@@ -126,6 +139,39 @@ def test_the_sample_opens_with_its_tracts_as_they_arrive(app, user, workspace, e
     case.regions = [*case.regions, fibseg.Region(fibseg.Sphere((-25, -9, 6), 5), role="off")]
     user.click(page.track_more.track)
     assert "CSD" in page.track_more.way.currentText() and len(case.fibers) == before + 20
+
+
+def write_controls(case, folder):
+    """A study of twelve people like the case, but with a higher FA at positions 40 to 59."""
+    fibseg.export(case, folder, what="tables")
+    own, random = pd.read_csv(folder / "profiles.csv"), np.random.default_rng(0)
+    higher = own.fa_mean + 0.3 * own.position.between(40, 59)
+    people = [
+        own.assign(scan=f"s{n}", subject=f"s{n}", usable=1, group="AB"[n > 10]).assign(
+            fa_mean=higher + random.normal(0, 0.01, len(own))
+        )
+        for n in range(12)
+    ]
+    pd.concat(people).to_csv(folder / "profiles.csv", index=False)
+    known = case.provenance
+    made = {"protocol": known.protocol, "denoised": known.tracking["denoise"], "atlas": known.atlas}
+    study = {"participants": ["group"], "scans": {f"s{n}": made for n in range(12)}}
+    (folder / "provenance.json").write_text(json.dumps(study))
+
+
+def test_a_profile_is_drawn_over_the_controls_band(user, workspace, samples, tmp_path, errors):
+    workspace.open_segmentation(case := samples[0] if samples else open_sample(user))
+    write_controls(case, tmp_path / "study")
+    page = user.go_to("Measures")
+    user.click_row("Corticospinal tract left")
+    for group in "BA":
+        user.will_choose_file(tmp_path / "study")
+        user.will_answer(f"group {group}")
+        user.click(page.compare)
+    assert "a band needs 10" in errors.pop() and not errors
+    assert "below the controls" in page.key.text() and "11 controls" in page.key.text()
+    (marked,) = page.axes.patches
+    assert (marked.get_x(), marked.get_width()) == pytest.approx((40, 20), abs=1)
 
 
 def test_one_click_confirms_a_doubtful_tract(user, combs):
