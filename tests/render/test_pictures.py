@@ -30,12 +30,23 @@ def side_of(picture, channel):
     return 2 * np.nonzero(pure)[1].mean() / pixels.shape[1] - 1 if pure.any() else None
 
 
+def side_of_the_r(picture):
+    """The sides are lettered in yellow, and an R takes more ink than an L."""
+    pixels = np.asarray(picture, int)[300:360]
+    yellow = (pixels[..., 0] > 120) & (pixels[..., 0] - pixels[..., 2] > 40)
+    left, right = yellow[:, :50].sum(), yellow[:, -50:].sum()
+    return "left" if left > 1.3 * right else "right" if right > 1.3 * left else None
+
+
+@pytest.mark.filterwarnings("ignore:the pictures could not be drawn")
 def test_each_picture_shows_its_own_things_on_their_sides(order):
-    if not opengl_works():
+    pictures = render_pictures(order)
+    if not (pictures or opengl_works()):
         pytest.skip("no usable OpenGL")
-    front, top, bare = render_pictures(order)
+    front, top, bare = pictures
     assert side_of(front, 1) > 0.3 > -0.3 > side_of(front, 2)
     assert side_of(top, 1) < -0.3 < 0.3 < side_of(top, 2)
+    assert (side_of_the_r(front), side_of_the_r(top)) == ("left", "right")  # where the ball is
     assert side_of(bare, 2) is None and bare.size == SIZE
 
 

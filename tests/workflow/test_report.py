@@ -336,6 +336,9 @@ def test_slices_and_views_agree_on_the_sides(seg, stored, radiological, tilt):
     for picture, axis in zip(across, (2, 1), strict=True):
         assert picture.description.endswith(f"{'R' if radiological else 'L'} on the left")
         pixels = pixels_of(picture)[50:-50]
+        yellow = pixels[..., 1] - pixels[..., 2]
+        left, right = (np.sum(edge > 40) for edge in (yellow[:, :30], yellow[:, -30:]))
+        assert left > 1.3 * right if radiological else right > 1.3 * left  # R has more ink than L
         red, green = pixels[..., 0], pixels[..., 1]
         for found in ((pixels > 200).all(axis=2), green - red > 40, red - green > 90):
             assert found.any()  # the bright block, the tract and the lesion
@@ -354,7 +357,7 @@ def test_a_number_stands_on_its_own_tract_and_not_on_a_hidden_one(monkeypatch):
     options = {"featured": None, "comparison": None, "radiological": True, "anatomy": head()}
     subject, places = Subject(seg, measure_case(seg), **options), {}
     monkeypatch.setattr(
-        "fibseg.workflow.report.illustrator.write_on",
+        "fibseg.workflow.report.numbering.write_on",
         lambda _, place, text, *__, **___: places.update({text: place[0]}),
     )
     draw, entries = subject.illustrator, sorted(subject.tracts, key=lambda entry: entry.name)

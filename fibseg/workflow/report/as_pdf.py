@@ -239,7 +239,8 @@ def _pictures(block: parts.Pictures, width: float) -> Iterator[Flowable]:
     style = ("BOTTOMPADDING", *_ALL, _GAP), ("VALIGN", *_ALL, "BOTTOM")
     yield _grid(rows, [*[step] * (block.across - 1), step - _GAP], *style, splitInRow=0)
     if block.key:
-        yield _key(block.key)
+        unbroken = (label._replace(text=label.text.replace(" ", "\xa0")) for label in block.key)
+        yield _key(list(unbroken))
     if block.caption:
         yield Paragraph(_markup(block.caption), _NOTE)
 

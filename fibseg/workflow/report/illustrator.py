@@ -22,15 +22,16 @@ from fibseg.render.surfaces import glass_brain
 from fibseg.render.upright import upright_turn
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.lesion import Approach
-from fibseg.tracts.measures import OUTLIERS
 from fibseg.workflow.columns import distance_text
 from fibseg.workflow.report.document import Picture
 from fibseg.workflow.report.lettering import write_on
+from fibseg.workflow.report.numbering import foremost_labels, write_numbers
 from fibseg.workflow.report.risks import Entry
 
 _LETTER_COLOR, _EDGE_COLOR = "#e8d98a", (255, 190, 0)
 _STRIPE_MM = 12.0
 _BAR_MM = 20
+_CELL_MM = 3.0  # a picture is searched for each tract in cells of this size
 _CHECK_SIZE = (480, 420)
 _CLOSEST_MM = 50.0  # from the middle to the top of a slice at a lesion
 _AROUND_MM = 25.0  # shown beyond a large lesion's margin
@@ -178,25 +179,12 @@ class Illustrator:
         is_slice: bool,
     ) -> None:
         """Colours alone do not tell many tracts apart, least of all in print."""
-        if len(entries) < 2:
-            return
-        strands, cell_mm = painted.strands, 3.0
-        size = (np.array(image.size) * 2 * camera.half_height / image.height / cell_mm).astype(int)
-        seen = camera.to_pixels(strands.points, (size[0], size[1]))
-        near = np.abs(seen[:, 2]) <= REACH_MM if is_slice else True
-        order = np.flatnonzero(near & ((seen[:, :2] >= 0) & (seen[:, :2] < size)).all(axis=1))
-        order = order if is_slice else order[np.argsort(seen[order, 2])]  # the last lies on top
-        on_top = np.full(size, OUTLIERS)
-        labels = self._case.labels[strands.numbers[strands.owner[order]]]
-        on_top[tuple(seen[order, :2].astype(int).T)] = labels
-        free = np.pad(np.ones(np.maximum(size - 6, 0), bool), 3)[: size[0], : size[1]]
-        for number, entry in enumerate(entries, 1):
-            if entry.bundle and (own := free & (on_top == entry.bundle.label)).any():
-                amid = own * ndimage.gaussian_filter(own.astype(float), 1.5)
-                x, y = np.unravel_index(amid.argmax(), amid.shape)
-                free[x - 2 : x + 3, y - 2 : y + 3] = False
-                place = (x + 0.5) / size[0], (y + 0.5) / size[1]
-                write_on(image, place, str(number), "mm", color="white", size=0.05, bold=True)
+        if len(entries) > 1:
+            labels = self._case.labels[painted.strands.numbers[painted.strands.owner]]
+            seen = camera.to_pixels(painted.strands.points, image.size)
+            cell = _CELL_MM * image.height / (2 * camera.half_height)
+            cells = foremost_labels(seen, labels, image.size, cell, is_slice=is_slice)
+            write_numbers(image, cells, entries)
 
     @cached_property
     def _glass(self) -> list[Body]:
