@@ -163,12 +163,18 @@ def measure_bundles(
 
 
 def _coverage_warnings(maps: Mapping[str, Volume], rows: list[BundleMeasures]) -> Iterator[str]:
+    """Maps that leave as many bundles bare, as those of one scan do, share a warning."""
+    names: dict[int, list[str]] = {}
     for name in maps:
-        if bare := [row for row in rows if row.figures[f"{name}_covered"] < _LEAST_COVERED]:
-            yield (
-                f"the map {name!r} covers under {_LEAST_COVERED:.0%} of the length of {len(bare)} "
-                "bundle(s), so their figures for it are empty; check that it is of this scan"
-            )
+        if bare := sum(row.figures[f"{name}_covered"] < _LEAST_COVERED for row in rows):
+            names.setdefault(bare, []).append(repr(name))
+    for bare, group in names.items():
+        which = "the map" if len(group) == 1 else "each of the maps"
+        yield (
+            f"{which} {', '.join(group)} covers under {_LEAST_COVERED:.0%} of the length of {bare} "
+            f"bundle{'s' * (bare > 1)}, whose figures for it are empty; "
+            "check that it is of this scan"
+        )
 
 
 def counting_grid(fibers: Fibers, maps: Mapping[str, Volume]) -> Grid:

@@ -15,7 +15,7 @@ from fibseg.workflow.bundle_files import Reference, image_frame, write_bundle_fi
 from fibseg.workflow.dicom_export import write_dicom_exports
 from fibseg.workflow.kinds import BUNDLE_FILES, CASE, DICOM, KINDS
 from fibseg.workflow.lesion_files import write_lesions
-from fibseg.workflow.measuring import measure_case
+from fibseg.workflow.measuring import measure_case, warn_of_absent_maps
 from fibseg.workflow.report import write_report
 from fibseg.workflow.tables import write_tables
 
@@ -101,8 +101,10 @@ def export(
             radiological=radiological,
             controls=controls,
         )
-        for message in measures.warnings if measures else ():
-            warn(message)
+        if measures:
+            warn_of_absent_maps(case, measures)
+            for message in measures.warnings:
+                warn(message)
         results.warn_of_leftovers(output)
         if "case" in what:
             save_with_images(case, output.scratch / CASE, output.folder, "images")

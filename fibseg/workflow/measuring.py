@@ -1,8 +1,7 @@
 """Measuring a case by the maps that it refers to."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
@@ -38,25 +37,23 @@ def measure(segmentation: Segmentation, *, maps: Maps = ()) -> Measures:
     (10, 30.0, -35.5)
     """
     measures = measure_case(segmentation, read_maps(named_maps(maps)))
-    for message in _absences(segmentation, measures.maps):
-        warn(message)
+    warn_of_absent_maps(segmentation, measures)
     return measures
 
 
 def measure_case(case: Segmentation, more: Mapping[str, Volume] = {}) -> Measures:
     present = [role for role in case.map_roles if role in case.image_roles or role in more]
     maps = {role: more.get(role) or case.image(role) for role in present} | dict(more)
-    measures = measure_bundles(case.fibers, case.bundles, case.regions, maps, case.margin)
-    return replace(measures, warnings=(*_absences(case, maps), *measures.warnings))
+    return measure_bundles(case.fibers, case.bundles, case.regions, maps, case.margin)
 
 
-def _absences(case: Segmentation, measured: Collection[str]) -> list[str]:
-    absent = [role for role in case.map_roles if role not in measured]
-    files = ", ".join(case.absent_images[role].name for role in absent)
-    message = (
-        f"there are no figures for {', '.join(absent)}; put back {files} as saved with the case"
-    )
-    return [message] if absent else []
+def warn_of_absent_maps(case: Segmentation, measures: Measures) -> None:
+    """Say why figures are missing, where the case's own warnings are not shown."""
+    if absent := [role for role in case.map_roles if role not in measures.maps]:
+        files = ", ".join(case.absent_images[role].name for role in absent)
+        warn(
+            f"there are no figures for {', '.join(absent)}; put back {files} as saved with the case"
+        )
 
 
 def named_maps(maps: Maps) -> dict[str, PathLike | Volume]:

@@ -104,6 +104,8 @@ def test_what_a_map_does_not_cover_is_left_out_with_a_warning(seg):
     assert left["half_mean"] == pytest.approx(5) and np.isnan(right["half_mean"])
     assert (left["half_covered"], right["half_covered"]) == (1, 0)
     assert "the map 'half' covers under 95% of the length of 2" in measures.warnings[0]
+    (warning,) = fibseg.measure(seg, maps={"a": holed, "b": holed}).warnings
+    assert "the maps 'a', 'b'" in warning
 
 
 @pytest.mark.parametrize(

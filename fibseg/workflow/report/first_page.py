@@ -103,7 +103,8 @@ def _pictures(subject: Subject) -> Iterator[Block]:
         sentences.append(f"The 3D view has only the first {len(subject.foremost)}.")
     if subject.has_slice:
         cut = "The slice runs" if views else "The slices run"
-        sentences.append(f"{cut} through the centre of {lesion_name(subject.measures, 0)}.")
+        lesion = lesion_name(subject.measures, 0) if len(lesions) > 1 else "the lesion"
+        sentences.append(f"{cut} through the centre of {lesion}.")
     sentences += [STRIPES] * any(entry.status == DOUBTFUL for entry in shown)
     keyed = shown if len(shown) <= _MOST_IN_KEY else [entry for entry in shown if entry.doubt]
     key = subject.key([e for e in keyed if e in subject.tracts and e not in subject.risks])

@@ -88,7 +88,10 @@ class Illustrator:
         rgba = strands.paint(colors[labels], np.ones(len(labels), bool))
         doubtful = np.isin(labels, [label for entry, label in bundles if entry.status == DOUBTFUL])
         across = strands.points @ (np.ones(3) / np.sqrt(3))
-        rgba[doubtful[strands.owner] & (across / _STRIPE_MM % 1 < 0.45), :3] //= 3
+        striped = doubtful[strands.owner] & (across / _STRIPE_MM % 1 < 0.45)
+        is_dark = (colors @ (0.3, 0.6, 0.1) < 128)[labels[strands.owner]]  # darker would vanish
+        rgba[striped, :3] //= 3
+        rgba[striped & is_dark, :3] += 160
         return Drawn(strands, rgba)
 
     def shot(self, painted: Drawn, axis: int, near: Approach | None = None) -> Shot:

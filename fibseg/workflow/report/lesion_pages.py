@@ -40,9 +40,9 @@ def tract_page(subject: Subject, entry: Entry) -> Iterator[Block]:
     if pictures or views:
         caption += f"{STRIPES} " * (entry.status == DOUBTFUL) + subject.sides()
         yield Pictures([*pictures, *views], 2 if views else 3, caption, subject.key([entry]))
-    cells = [entry.verdict, *(column.text(bundle) for column in subject.columns[:_FIGURES])]
+    figures = [column.text(bundle) for column in subject.columns[:_FIGURES]]
     headings = [(column.title, column.unit) for column in subject.columns[:_FIGURES]]
-    yield Table([("Status", ""), *headings], [Row(cells)])
+    yield Table([("Status", ""), *headings], [Row([entry.verdict, *figures])])
     maps = [column for column in subject.columns if column.map][:2] if bundle.profile else []
     bands = [subject.comparison.band(bundle, c.map) if subject.comparison else None for c in maps]
     plots = []

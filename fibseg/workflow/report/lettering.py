@@ -29,16 +29,14 @@ def write_on(
     size: float = 0.036,
     bold: bool = False,
 ) -> None:
-    """Write with a black rim. The place and the size are shares of the picture's."""
-    ImageDraw.Draw(image).text(
-        (place[0] * image.width, place[1] * image.height),
-        " ".join(text.split()),
-        color,
-        font(round(size * image.height), bold=bold),
-        anchor,
-        stroke_width=max(2, image.height // 200),
-        stroke_fill="black",
-    )
+    """Write on black, or if bold with a black rim. The place and size are shares of the image's."""
+    draw, text = ImageDraw.Draw(image), " ".join(text.split())
+    at = place[0] * image.width, place[1] * image.height
+    letters, rim = font(round(size * image.height), bold=bold), max(2, image.height // 200)
+    if text and not bold:
+        left, top, right, bottom = draw.textbbox(at, text, letters, anchor)
+        draw.rectangle((left - rim, top - rim, right + rim, bottom + rim), "black")
+    draw.text(at, text, color, letters, anchor, stroke_width=rim * bold, stroke_fill="black")
 
 
 def with_key(image: Image.Image, labels: Sequence[Label], remark: str) -> Image.Image:

@@ -139,12 +139,14 @@ def _against_controls(subject: Subject) -> Iterator[Block]:
             plotted.setdefault((bundle.label, first[0]), (bundle, first[1]))
     plots = []
     for (_, name), (bundle, band) in plotted.items():
-        title = [Label(bundle.title, bundle.color), Label(f"{maps[name].heading}: {band.text}")]
+        finding = maps[name].heading + f": {band.text}" * bool(band.stretches)
+        title = [Label(bundle.title, bundle.color), Label(finding)]
         plots.append(profile_picture([bundle], maps[name], title, band=band))
     yield Heading("Against controls")
     yield Text(comparison.summary)
     if plots:
-        yield Pictures(plots, 4, "The controls’ band is grey, and the stretches that leave it red.")
+        caption = "The controls’ band is grey, and the stretches that leave it are red. "
+        yield Pictures(plots, 4, caption + "Positions run from 0 at the left to 99 at the right.")
     if comparison.left_out:
         items = [f"{title}: {why}" for title, why in comparison.left_out.items()]
         yield Text(lead="Not compared", style="note", items=items)

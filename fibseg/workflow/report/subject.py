@@ -119,7 +119,8 @@ class Subject:
         """Return three views side by side, with a key to the named tracts."""
         if not self._views:
             return None
-        image = Image.fromarray(np.hstack([self._views["overview", axis] for axis in range(3)]))
+        views = [np.asarray(self._views["overview", axis]) for axis in range(3)]
+        image = Image.fromarray(np.hstack(views))
         named = [entry for entry in self._overview if entry.name]
         if not named:
             return image
