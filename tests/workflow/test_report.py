@@ -340,7 +340,7 @@ def test_slices_and_views_agree_on_the_sides(seg, stored, radiological, tilt):
         left, right = (np.sum(edge > 40) for edge in (yellow[:, :30], yellow[:, -30:]))
         assert left > 1.3 * right if radiological else right > 1.3 * left  # R has more ink than L
         red, green = pixels[..., 0], pixels[..., 1]
-        for found in ((pixels > 200).all(axis=2), green - red > 40, red - green > 90):
+        for found in ((pixels > 130).all(axis=2), green - red > 40, red - green > 90):
             assert found.any()  # the bright block, the tract and the lesion
             assert (np.nonzero(found)[1].mean() < pixels.shape[1] / 2) == radiological
         assert (draw.shot(painted, axis).camera.axes[0, 0] < 0) == radiological

@@ -6,17 +6,24 @@ from functools import cached_property
 
 import numpy as np
 from PIL import Image, ImageDraw
-from scipy import ndimage
 
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
-from fibseg.render.anatomy import PLANES, to_bytes, window
+from fibseg.render.anatomy import PLANES, brain_window, to_bytes, window
 from fibseg.render.camera import Camera
-from fibseg.render.marks import Body, Mark, Path3D
+from fibseg.render.marks import Body, Mark, Path3D, region_bodies
 from fibseg.render.nearness import margin_body
 from fibseg.render.pictures import SIZE, Order, Shot, render_pictures
-from fibseg.render.slicing import REACH_MM, crossings, draw_lines, outlines, slice_values, through
+from fibseg.render.slicing import (
+    REACH_MM,
+    crossings,
+    draw_lines,
+    outlines,
+    slice_edges,
+    slice_values,
+    through,
+)
 from fibseg.render.strands import MAX_DRAWN, Drawn, Strands, fair_sample, rgb
 from fibseg.render.surfaces import glass_brain
 from fibseg.render.upright import upright_turn
@@ -56,7 +63,9 @@ class Illustrator:
         self._case = case
         roles = [role for role in ("mask", "fa") if role in case.image_roles]
         self._brain = case.image(roles[0]) if roles else None
-        self._lesions = [Body.of(region) for region in case.regions if region.role == "lesion"]
+        self._lesions = region_bodies(
+            [region for region in case.regions if region.role == "lesion"]
+        )
         self._head = self._head_points()
         self.middle = (self._head.min(axis=0) + self._head.max(axis=0)) / 2
         on_right = lesion_center is not None and (lesion_center - self.middle) @ self.turn[0] > 0
@@ -158,17 +167,11 @@ class Illustrator:
 
     def fit_check(self, image: Volume, scan: Volume, title: str) -> list[Picture]:
         """Draw the edges of an image of the scan over another image."""
-        from skimage.feature import canny  # slow to import
-
         pictures, size = [], _CHECK_SIZE
         for axis in (2, 1, 0):
             camera = through(self._framed[axis].zoomed(0.85), self._off_midline)  # with the skull
-            pixel_mm = 2 * camera.half_height / size[1]
-            grey = np.asarray(self._grey(scan, camera, size).convert("L")) / 255
-            blur = 0.7 * scan.grid.voxel_size.mean() / pixel_mm
-            edges = canny(grey, blur, 0.8, 0.9, use_quantiles=True)
             pixels = np.array(self._grey(image, camera, size))
-            pixels[edges & (ndimage.maximum_filter(grey, 3) > 0.05)] = _EDGE_COLOR
+            pixels[slice_edges(scan, camera, size)] = _EDGE_COLOR
             pictures.append(self._finished(Image.fromarray(pixels), camera, axis, title))
         return pictures
 
@@ -236,19 +239,12 @@ class Illustrator:
         shift = np.clip(plane @ (point - whole.focus), -leeway, leeway)
         return Camera(whole.focus + shift @ plane, whole.axes, half_height)
 
-    def _window(self, image: Volume) -> tuple[float, float]:
-        """Return the values of black and white. A bright scalp would leave the brain dark."""
-        low, high = window(image.data)
-        inside = self._head[image.grid.contains(self._head)]
-        values = np.nan_to_num(image.sample(inside)) if image.data.ndim == 3 else []
-        darkest, brightest = np.percentile(values, (1, 99.5)) if len(values) else (0, 0)
-        if (room := 0.3 * (brightest - darkest)) < 0.005 * (high - low):
-            return low, high
-        return max(low, darkest - room), max(min(high, brightest + room), brightest)
-
     def _grey(self, image: Volume, camera: Camera, size: tuple[int, int]) -> Image.Image:
         if image not in self._windows:
-            self._windows[image] = self._window(image)
+            is_grey = image.data.ndim == 3
+            self._windows[image] = (
+                brain_window(image, self._head) if is_grey else window(image.data)
+            )
         values = to_bytes(slice_values(image, camera, size), self._windows[image])
         picture = Image.fromarray(values[..., 0] if values.shape[-1] < 3 else values)
         return picture.resize(size, Image.Resampling.BICUBIC).convert("RGB")
