@@ -230,7 +230,8 @@ class Anatomy(Steps):
             )
         from fibseg.diffusion.align import align_rigid  # slow to import
 
-        return Alignment(role, image.grid, align_rigid(image, self.image(target)))
+        name = Path(self.images[role]).name if role in self.images else f"the {role} image"
+        return Alignment(role, image.grid, align_rigid(image, self.image(target), name))
 
     def _apply(self, alignment: Alignment) -> Alignment:
         decisions = self._decisions

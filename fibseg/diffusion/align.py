@@ -5,13 +5,13 @@ coil's shading. So the measure is the correlation in patches, each less its ramp
 over the whole head is misled by that shading, and lays a T1's scalp on the rim of a b0's brain.
 """
 
-from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
+from nibabel.affines import from_matvec
 from scipy import ndimage, optimize
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.progress import report
 from fibseg.data.volume import Volume
 from fibseg.diffusion._sampling import (
@@ -29,58 +29,98 @@ _FLAT = _PATCH_POINTS * 0.005**2  # keeps a patch that holds only noise from cou
 _RIM_MM = 10  # scalp, skull and cortex run in parallel, so that there a fit can settle a layer off
 _NODS = np.radians([0, -20, 20])  # heads differ most in how far the chin is raised
 _LEAST_OVERLAP = 0.05
-_POOR_FIT = 0.13  # true fits of a CT reach about 0.2, and those of a T1 about 0.5
+_CHANCE_MM = 8
+# Over chance, a T1 leads by about 2.8, a CT by 1.8, another person's or a mirrored T1 by 1.6.
+_LEAST_LEAD, _FAIR_LEAD, _CLEAR_LEAD = 1.25, 1.7, 2.3
+_MIRRORED_GAIN = 1.25
 
 
-def align_rigid(moving: Volume, fixed: Volume) -> np.ndarray:
+def align_rigid(moving: Volume, fixed: Volume, name: str = "the anatomy") -> np.ndarray:
     """Return the 4×4 matrix that takes a point of ``moving`` to its place in ``fixed``.
 
-    ``Volume(moving.data, matrix @ moving.affine)`` then lies on ``fixed``.
+    ``Volume(moving.data, matrix @ moving.affine)`` then lies on ``fixed``. An image that fits
+    nowhere, or far better once it is mirrored, raises `MissingFact` under its ``name``.
     """
     report("Aligning the images", 0)
-    unit = _unit(fixed)
-    moving, fixed = _prepared(moving, 2 * unit), _prepared(fixed, 2 * unit)
-    inner = _inner_part(fixed, _RIM_MM * unit)
-    coarse, middle, fine = (
-        _LocalCorrelation(moving, fixed, inner, blur * unit, count)
-        for blur, count in ((4, 150), (2.4, 350), (1.4, 2500))
-    )
-    # The headers are right within one visit; across visits only the heads' own places help.
-    whole, top = _landmarks(moving, unit) - _landmarks(fixed, unit)
-    below_scalp = top - [0, 0, _RIM_MM * unit]
-    starts = [np.eye(4), rigid_about(coarse.centre, np.zeros(3), whole)] + [
-        rigid_about(coarse.centre, np.array([nod, 0, 0]), shift)
-        for shift in (top, below_scalp)
-        for nod in _NODS
-    ]
-
-    def search(
-        starts: list[np.ndarray], level: _LocalCorrelation
-    ) -> Iterator[tuple[np.ndarray, int]]:
-        for sign in (1, -1):  # fluid is bright in both, or in only one
-            tried = []
-            for start in starts:
-                report(
-                    "Aligning the images", 0.2 + 0.3 * (sign < 0) + 0.3 * len(tried) / len(starts)
-                )
-                tried.append(level.improve(start, sign))
-            for start in sorted(tried, key=partial(middle.score, sign=sign))[-2:]:
-                yield middle.improve(start, sign), sign
-
-    found = list(search(starts, coarse))
-    if max(fine.score(*each) for each in found) < 1.3 * _POOR_FIT:
-        # Blurring can cancel a weak contrast, so look again at finer detail.
-        moves = np.random.default_rng(0).normal(0, 1, (25, 2, 3)) * [[0.14], [7 * unit]]
-        found += search(
-            starts
-            + [rigid_about(coarse.centre, turn, below_scalp + shift) for turn, shift in moves],
-            middle,
+    search = _Search(moving, fixed)
+    best = search.refined(search.from_afar(search.starts))
+    if (lead := search.lead(best)) < _FAIR_LEAD:
+        best = search.refined([best, *search.at_random()])
+        lead = search.lead(best)
+    if lead < _CLEAR_LEAD:
+        other = search.refined(search.from_afar([search.mirror @ each for each in search.starts]))
+        if search.lead(other) > max(_FAIR_LEAD, _MIRRORED_GAIN * lead):
+            raise _unaligned(name, "fits the scan far better with left and right swapped")
+    if lead < _LEAST_LEAD:
+        raise _unaligned(name, "fits the scan nowhere")
+    if lead < _FAIR_LEAD:
+        warn(
+            f"{name} fits the scan no better than another person's head would; check that it is "
+            "this patient's, and look at the fit"
         )
-    best, sign = max(found, key=lambda each: fine.score(*each))
-    best = fine.improve(best, sign)
-    if fine.score(best, sign) < _POOR_FIT:
-        warn("the two images agree poorly even where they fit best; check their alignment by eye")
     return np.linalg.inv(best)
+
+
+def _unaligned(name: str, cause: str) -> MissingFact:
+    return MissingFact(
+        f"{name} {cause}; check its header and that it shows this patient's brain, do without it "
+        "with --anatomy none, or add --aligned if it lies on the scan already",
+        f"This image {cause}, so its header may be wrong. Does it lie on the scan already?",
+        {"It is aligned already": {"aligned": True}},
+    )
+
+
+class _Search:
+    """The search for a pose, which is a map from fixed to moving points."""
+
+    def __init__(self, moving: Volume, fixed: Volume) -> None:
+        self._unit = unit = _unit(fixed)
+        moving, fixed = _prepared(moving, 2 * unit), _prepared(fixed, 2 * unit)
+        inner = _inner_part(fixed, _RIM_MM * unit)
+        self._coarse, self._middle, self._fine = (
+            _LocalCorrelation(moving, fixed, inner, blur * unit, count)
+            for blur, count in ((4, 150), (2.4, 350), (1.4, 2500))
+        )
+        # The headers are right within one visit; across visits only the heads' own places help.
+        landmarks = _landmarks(moving, unit)
+        whole, top = landmarks - _landmarks(fixed, unit)
+        self._below_scalp, centre = top - [0, 0, _RIM_MM * unit], self._coarse.centre
+        self.starts = [np.eye(4), rigid_about(centre, np.zeros(3), whole)] + [
+            rigid_about(centre, np.array([nod, 0, 0]), shift)
+            for shift in (top, self._below_scalp)
+            for nod in _NODS
+        ]
+        self.mirror = from_matvec(np.diag([-1.0, 1, 1]), [2 * landmarks[1, 0], 0, 0])
+
+    def from_afar(self, starts: list[np.ndarray]) -> list[np.ndarray]:
+        found = []
+        for sign in (1, -1):  # fluid is bright in both, or in only one
+            tried = [self._coarse.improve(start, sign) for start in starts]
+            tried.sort(key=partial(self._middle.score, sign=sign))
+            found += [self._middle.improve(pose, sign) for pose in tried[-2:]]
+            report("Aligning the images", 0.5)
+        return found
+
+    def at_random(self) -> list[np.ndarray]:
+        """Look again at finer detail, as blurring can cancel a weak contrast."""
+        moves = np.random.default_rng(0).normal(0, 1, (25, 2, 3)) * [[0.14], [7 * self._unit]]
+        centre, found = self._coarse.centre, []
+        starts = [rigid_about(centre, turn, self._below_scalp + shift) for turn, shift in moves]
+        for start in self.starts + starts:
+            report("Aligning the images", 0.7)
+            found += [self._middle.improve(start, sign) for sign in (1, -1)]
+        found.sort(key=partial(self._middle.score, sign=None))
+        return [self._middle.improve(pose, None) for pose in found[-6:]]
+
+    def refined(self, poses: list[np.ndarray]) -> np.ndarray:
+        """Improve the best. Each patch has its own sign now, which a FLAIR or a CT needs."""
+        return self._fine.improve(max(poses, key=partial(self._fine.score, sign=None)), None)
+
+    def lead(self, pose: np.ndarray) -> float:
+        """Return how many times as well a pose fits as those a gyrus away do by chance."""
+        shifts = _CHANCE_MM * self._unit * np.vstack([np.eye(3), -np.eye(3)])
+        chance = [self._fine.score(pose @ from_matvec(np.eye(3), each), None) for each in shifts]
+        return self._fine.score(pose, None) / (float(np.mean(chance)) or 1)
 
 
 def align_nearby(moving: Volume, fixed: Volume, *, inner: bool = False) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fibseg._base.errors import InputError, collect_warnings, silenced
+from fibseg._base.errors import InputError, MissingFact, collect_warnings, silenced, warn
 from fibseg.case import TRACKED_ROLES, Segmentation, listed_codes, load_atlas, unplaced_mask
 from fibseg.data.fibers import Fibers
 from fibseg.data.grids import is_part_of, is_same_place
@@ -213,8 +213,13 @@ def _note_scan(case: Segmentation, tracking: Tracking, files: ScanFiles, recipe:
     note_study(case, files.study, files.choice.scan, SCAN_ROLE)
     if files.choice.anatomy:
         # The user's word that it is aligned covers only an anatomy that the user named.
-        aligned = recipe.aligned and recipe.anatomy not in (None, "auto")
-        add_series_as_anatomy(case, files.study, files.choice.anatomy, aligned=aligned)
+        named, series = recipe.anatomy not in (None, "auto"), files.choice.anatomy
+        try:
+            add_series_as_anatomy(case, files.study, series, aligned=recipe.aligned and named)
+        except MissingFact:
+            if named:
+                raise
+            warn(f"{series.name} does not fit the scan, and is left out; --anatomy names another")
 
 
 def _new_case(fibers: Any, name: str, recipe: Recipe) -> Segmentation:

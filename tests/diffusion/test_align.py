@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 
 from fibseg import InputError, Volume
+from fibseg._base.errors import MissingFact
 from fibseg.diffusion.align import align_rigid
 from fibseg.io.dicom import open_study
 from tests.scans import LAS, SHAPE, mean_shift, other_contrast, phantom, real, rigid
+
+pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
 
 
 @pytest.mark.parametrize(
@@ -35,7 +38,8 @@ def test_a_real_t1_stays_near_where_the_scanner_put_it(visit):
     [
         ("t1", rigid([9, -9, 8], [-18, 20, 13]), 0.3),
         ("t2", rigid([-14, 3, 4], [10, -5, -27]), 1),
-        ("ct", rigid([3, 12, -8], [25, 10, 12]), 2),
+        ("flair", rigid([-9, 8, 9], [18, -20, -13]), 1.2),
+        ("ct", rigid([3, 12, -8], [25, 10, 12]), 1.6),
     ],
 )
 def test_real_anatomy_returns_to_the_same_place(data, visit, form, moved, error):
@@ -45,6 +49,16 @@ def test_real_anatomy_returns_to_the_same_place(data, visit, form, moved, error)
     values = other_contrast(t1, within, form)
     found = align_rigid(Volume(values, moved @ t1.affine), b0)
     assert mean_shift(np.linalg.inv(first) @ found @ moved, brain) < error
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [(np.diag([-1, 1, 1, 1]), "left and right swapped"), (rigid([90, 0, 0], [0, 0, 0]), "nowhere")],
+)
+def test_anatomy_under_a_wrong_header_stops(visit, header, cause):
+    t1, b0, *_ = visit
+    with pytest.raises(MissingFact, match=f"t1.nii fits the scan .*{cause}.*--aligned"):
+        align_rigid(Volume(t1.data, header @ t1.affine), b0, "t1.nii")
 
 
 @pytest.mark.parametrize("values", [np.ones(SHAPE), np.ones((9, 9, 1)), np.ones((*SHAPE, 3))])
