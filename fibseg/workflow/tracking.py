@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from fibseg._base.errors import InputError, collect_warnings, warn
+from fibseg._base.errors import collect_warnings, warn
 from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.maps import MAP_DESCRIPTIONS
@@ -24,14 +23,13 @@ from fibseg.diffusion.tracker import (
     track_fibers,
     track_orientations,
 )
-from fibseg.io.atomic import staged_file, staged_folder
+from fibseg.io.atomic import staged_file
 from fibseg.io.gradients import fsl_axes
 from fibseg.io.images import PathLike, image_files, load_mask, save_volume
 from fibseg.io.reversed_series import find_partner, load_reversed
 from fibseg.io.scans import load_scan
 from fibseg.io.tractograms import save_fibers
-
-TRACKS = "tracks.trx"
+from fibseg.workflow.kinds import TRACKS
 
 _BRAIN_LENGTH_MM = 170
 
@@ -69,32 +67,6 @@ class Tracking:
     orientations: Orientations | None
     quality: Quality
     inputs: tuple[Path, ...]
-
-
-def track(
-    dwi: PathLike,
-    out: PathLike | None = None,
-    *,
-    bval: PathLike | None = None,
-    bvec: PathLike | None = None,
-    mask: PathLike | None = None,
-    seed_mask: PathLike | None = None,
-    **settings: Any,
-) -> Tracking:
-    """Fit tensors to a scan and track its fibers; with ``out``, write what `fibseg track` writes.
-
-    The further keywords are that command's options, such as ``fibers`` and ``fa_stop``.
-    """
-    chosen = TrackingSettings(**settings)
-    files = {"bval": bval, "bvec": bvec, "mask": mask, "seed_mask": seed_mask}
-    if out is None:
-        return track_scan(dwi, **files, settings=chosen)
-    with staged_folder(out) as scratch:
-        tracking = track_scan(dwi, **files, settings=chosen)
-        write_tracking(tracking, scratch)
-    if not len(tracking.fibers):  # earlier fibers would pass for those of these maps
-        (Path(out) / TRACKS).unlink(missing_ok=True)
-    return tracking
 
 
 def track_scan(
@@ -166,21 +138,6 @@ def write_tracking(tracking: Tracking, folder: PathLike, *, prefix: str = "") ->
 
     thread_map(write, [None, *paths], "Writing maps and fibers")
     return paths
-
-
-def track_more(
-    tensor: Volume, mask: Volume, region: Sphere | Volume, settings: TrackingSettings
-) -> Fibers:
-    """Track from a region through the tensors of an earlier run."""
-    if tensor.data.shape[3:] != (6,):
-        raise InputError("a tensor image has 6 volumes; choose the one that tracking wrote")
-    tensors = Tensors.from_image(tensor, mask)
-    fibers = track_fibers(tensors, settings, region)
-    if not len(fibers):
-        raise InputError(_too_few(fibers, tensors, settings, region))
-    if len(fibers) < settings.fibers:
-        warn(_too_few(fibers, tensors, settings, region))
-    return fibers
 
 
 def _partner(dwi: PathLike, reverse: PathLike | None, scan: Scan) -> ReversedSeries | None:

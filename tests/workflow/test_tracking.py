@@ -10,7 +10,8 @@ import fibseg
 from fibseg import FibsegWarning, InputError, Sphere, Volume
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.images import save_volume
-from fibseg.workflow.tracking import track_more, track_scan, write_tracking
+from fibseg.workflow.tracking import track_scan, write_tracking
+from fibseg_samples.tiny import combs
 from tests.scans import BVALS, BVECS, LAS, MAIN, SHAPE, fitted, phantom, rigid, signal, write_scan
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
@@ -175,12 +176,14 @@ def test_denoising_is_applied_before_the_fit(tmp_path):
 
 
 def test_more_fibers_come_from_a_region_at_a_lower_fa():
+    case, region = fibseg.Segmentation(combs()), Sphere((0, 0, 0), 5)
     oedema = np.tile([1.5e-3, 0, 1.2e-3, 0, 0, 1.2e-3], (*SHAPE, 1))
-    images = Volume(oedema, LAS), Volume(np.ones(SHAPE, bool), LAS), Sphere((0, 0, 0), 5)
+    case.add_image(Volume(oedema, LAS), role="tensor")
+    case.add_image(Volume(np.ones(SHAPE, bool), LAS), role="mask")
     with pytest.raises(InputError, match=r"FA is at most 0\.13"):
-        track_more(*images, TrackingSettings(fibers=40))
-    fibers = track_more(*images, TrackingSettings(fibers=40, fa_stop=0.1))
-    assert len(fibers) == 40
-    assert np.ptp(fibers[0], axis=0) == pytest.approx([38, 0, 0], abs=2)
+        case.track_more(region, fibers=40)
+    new = case.track_more(region, fibers=40, fa_stop=0.1)
+    assert len(new) == 40
+    assert np.ptp(case.fibers[int(new[0])], axis=0) == pytest.approx([38, 0, 0], abs=2)
     with pytest.raises(InputError, match="no voxel of the seed region"):
-        track_more(*images[:2], Sphere((500, 0, 0), 5), TrackingSettings(fa_stop=0.1))
+        case.track_more(Sphere((500, 0, 0), 5), fa_stop=0.1)
