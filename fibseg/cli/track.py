@@ -32,4 +32,5 @@ def command(dwi: Path, out: Path, **options: Any) -> None:
         tracking = track(dwi, out, **pop_tracking(options), **options)
     if not len(tracking.fibers):
         raise InputError(f"{dwi}: no fibers, for the cause above; only the maps are in {out}")
+    click.echo(f"Scan quality: {tracking.quality.text}")
     click.echo(f"{len(tracking.fibers):,} fibers and {len(tracking.maps)} maps are in {out}")

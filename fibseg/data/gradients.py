@@ -14,7 +14,12 @@ def brain_diffusivity(b: np.ndarray | float) -> np.ndarray:
 
 
 def name_volumes(numbers: np.ndarray) -> str:
-    return f"volume{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers))} (counted from 0)"
+    """List volumes for a message. In a long list, each run is given by its ends."""
+    parts = list(map(str, numbers))
+    if len(parts) > 12:
+        runs = np.split(numbers, 1 + np.flatnonzero(np.diff(numbers) != 1))
+        parts = [f"{run[0]} to {run[-1]}" if len(run) > 1 else str(run[0]) for run in runs]
+    return f"volume{'s' * (len(numbers) > 1)} {', '.join(parts)} (counted from 0)"
 
 
 @dataclass(frozen=True, eq=False)

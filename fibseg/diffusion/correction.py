@@ -41,6 +41,7 @@ def correct_scan(
 ) -> CorrectedScan:
     """Check and correct a scan, whose memory is taken over. A sound, still one stays as it is."""
     verdicts.tell_overrides(scan.name, settings)
+    verdicts.check_slices(scan, settings)
     brain = mask or brain_mask(scan)
     measured = measure_motion(scan, brain)
     motion = measured or Motion.none(len(scan.gradients))
@@ -63,14 +64,16 @@ def correct_scan(
         scan = undo(scan, brain, motion, distortion)
         brain = mask or brain_mask(scan)
     tensors, fix = fit_tensors(scan, brain), None
+    unchecked: list[str] = []
     if len(tensors.fa):
         verdicts.check_diffusivity(scan, tensors, settings)
-        if fix := verdicts.check_directions(scan, tensors, signal, settings):
+        fix, unchecked = verdicts.check_directions(scan, tensors, signal, settings)
+        if fix:
             # The fix comes first: a flip and the turns of motion do not commute.
             fixed = stated.turned(fix.in_world(scan.table_axes))
             scan = replace(scan, gradients=vectors_in_head(fixed, motion))
             tensors = fit_tensors(scan, brain)
-    done = _Done(scan, measured, motion, distortion, fix, settings)
+    done = _Done(scan, measured, motion, distortion, fix, unchecked, settings)
     if measured and measured.significant.any():
         warn(f"{scan.name}: {done.motion_sentence[0].lower()}{done.motion_sentence[1:-1]}")
     return CorrectedScan(scan, brain, tensors, done.quality(brain, snr))
@@ -108,6 +111,7 @@ class _Done:
     applied: Motion
     distortion: Distortion | None
     fix: TableFix | None
+    unchecked: list[str]
     settings: TrackingSettings
 
     @property
@@ -127,7 +131,8 @@ class _Done:
 
     def quality(self, brain: Volume, snr: float | None) -> Quality:
         scan, shift = self.scan, None
-        corrected, remaining = [], []
+        corrected: list[str] = []
+        remaining = list(self.unchecked)
         if scan.left_out:
             corrected.append(f"The fit leaves out {name_volumes(np.array(scan.left_out))}.")
         if self.fix:

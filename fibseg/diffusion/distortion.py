@@ -170,7 +170,7 @@ class _Level:
         shape, sizes = second.shape, first.grid.voxel_size
         steps = [self._on_axis(np.diff(np.eye(size), axis=0), n) for n, size in enumerate(shape)]
         self._steps = steps[axis]
-        self._stretch = self._on_axis(np.gradient(np.eye(shape[axis]), axis=0), axis)
+        self._stretch = self._on_axis(np.asarray(np.gradient(np.eye(shape[axis]), axis=0)), axis)
         self._roughness = sum(
             np.float32(_STIFFNESS * (sizes[axis] / size) ** 2) * (step.T @ step)
             for step, size in zip(steps, sizes, strict=True)

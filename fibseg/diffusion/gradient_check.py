@@ -22,7 +22,9 @@ _STEPS = 15
 _LEAST_COSINE = np.cos(np.radians(30))
 _LEAST_GAIN = 1.1
 _LEAST_STANDARD_ERRORS = 5
-_TRIED_TURN, _LEAST_TURN = 20, 12  # degrees
+_TRIED_TURN, _LEAST_TILT = 20, 8  # degrees
+# The slices' tilt is one known turn, so with more seeds a smaller gain is evidence for it.
+_SEEDS_FOR_TILT, _LEAST_GAIN_OF_TILT = 10_000, 1.03
 _BROKEN_RATE = 1 / 3  # breaks a step; a sound scan has about a quarter
 
 
@@ -71,6 +73,14 @@ class Incoherent:
     beaten: bool  # another table does clearly better, which noise alone would not bring about
 
 
+@dataclass(frozen=True)
+class Unchecked:
+    """The verdict that the scan shows too little white matter to judge its table."""
+
+
+TableVerdict = TableFix | Turned | Incoherent | Unchecked | None
+
+
 def table_changes() -> list[np.ndarray]:
     """Return all flips and swaps, no change first. Two flips equal the third, to a tensor."""
     signs = [(1, 1, 1), (-1, 1, 1), (1, -1, 1), (1, 1, -1)]
@@ -80,43 +90,56 @@ def table_changes() -> list[np.ndarray]:
     ]
 
 
-def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableFix | Turned | Incoherent | None:
-    """Return what is amiss with the table, if fibers show that clearly."""
+def check_table(tensors: Tensors, table_axes: np.ndarray) -> TableVerdict:
+    """Return what is amiss with the table, or None if no change of it does clearly better."""
     walks = _Walks(tensors, table_axes)
     if not walks.can_tell:
-        return None
+        return Unchecked()
     changes = table_changes()
     rates = np.array([walks.rate(change) for change in changes])
     best, second = rates.argsort()[:2]
-    turn = _best_turn(walks, table_axes)
+    tilts = _tilts(table_axes)
+    turn = min([*tilts, *_turns_uphill(walks)], key=walks.rate)
     if (gain := walks.sure_gain(turn, changes[best])) >= _LEAST_GAIN:
-        degrees = np.degrees(Rotation.from_matrix(turn).magnitude())
-        return Turned(float(degrees), float(gain * rates[0] / rates[best]))
+        return Turned(_degrees(turn), float(gain * rates[0] / rates[best]))
+    if tilts and best == 0:
+        more = _Walks(tensors, table_axes, _SEEDS_FOR_TILT)
+        tilt = min(tilts, key=more.rate)
+        if (gain := more.sure_gain(tilt, changes[0])) >= _LEAST_GAIN_OF_TILT:
+            return Turned(_degrees(tilt), gain)
     gain = walks.sure_gain(changes[best], changes[0])
     if rates[best] > _BROKEN_RATE and rates[second] < _LEAST_GAIN * rates[best]:
         return Incoherent(beaten=gain > 1)
     return TableFix(changes[best], gain) if gain >= _LEAST_GAIN else None
 
 
-def _best_turn(walks: "_Walks", table_axes: np.ndarray) -> np.ndarray:
-    """Try the tilt of the slices both ways, and the turn towards which fibers grow longer."""
+def _degrees(turn: np.ndarray) -> float:
+    return float(np.degrees(Rotation.from_matrix(turn).magnitude()))
+
+
+def _tilts(table_axes: np.ndarray) -> list[np.ndarray]:
+    """Return the tilt of oblique slices, both ways."""
     nearest = max(table_changes(), key=lambda change: np.abs(table_axes * change).sum())
     upright = np.abs(nearest) * np.sign(table_axes)
-    tilt = Rotation.from_matrix(table_axes.T @ upright).as_rotvec(degrees=True)
-    turns = [tilt, -tilt] if np.linalg.norm(tilt) >= _LEAST_TURN else []
+    tilt = table_axes.T @ upright
+    return [tilt, tilt.T] if _degrees(tilt) >= _LEAST_TILT else []
 
-    def rate(turn: np.ndarray) -> float:
-        return walks.rate(Rotation.from_rotvec(turn, degrees=True).as_matrix())
 
-    slope = np.array([rate(-turn) - rate(turn) for turn in _TRIED_TURN * np.eye(3)])
-    turns += [degrees * slope / (np.linalg.norm(slope) or 1) for degrees in (20, 35, 50)]
-    return Rotation.from_rotvec(min(turns, key=rate), degrees=True).as_matrix()
+def _turns_uphill(walks: "_Walks") -> list[np.ndarray]:
+    """Return turns of three sizes, about the axis that makes fibers grow longer fastest."""
+
+    def matrix(turn: np.ndarray) -> np.ndarray:
+        return Rotation.from_rotvec(turn, degrees=True).as_matrix()
+
+    tried = _TRIED_TURN * np.eye(3)
+    slope = np.array([walks.rate(matrix(-turn)) - walks.rate(matrix(turn)) for turn in tried])
+    return [matrix(degrees * slope / (np.linalg.norm(slope) or 1)) for degrees in (20, 35, 50)]
 
 
 class _Walks:
     """Short fibers from the same seeds, under changes of the table."""
 
-    def __init__(self, tensors: Tensors, table_axes: np.ndarray) -> None:
+    def __init__(self, tensors: Tensors, table_axes: np.ndarray, count: int = _SEEDS) -> None:
         white = tensors.fa > _LEAST_FA
         image = tensors.image(tensors.main_direction * white[:, None]).stored_as_ras()
         self._directions, self._axes = np.ascontiguousarray(image.data), table_axes
@@ -124,7 +147,7 @@ class _Walks:
         inside = tensors.inside.stored_as_ras().data
         self._inside = ndimage.binary_erosion(inside, iterations=2, border_value=1)
         seeds = np.argwhere(self._inside & self._directions.any(axis=-1))
-        self._seeds = seeds[np.random.default_rng(0).permutation(len(seeds))[:_SEEDS]]
+        self._seeds = seeds[np.random.default_rng(0).permutation(len(seeds))[:count]]
         # A step is as long as a voxel's longest side, whichever way it goes.
         self._to_step = np.linalg.inv(image.affine[:3, :3]) * image.grid.voxel_size.max()
         self.can_tell = (

@@ -42,8 +42,9 @@ _SKETCH = [
 _BRAIN_MIDDLE = np.array([0, -20, 10])
 _BRAIN_WIDTH = 128  # mm, without the outermost hundredth on each side
 
+UPRIGHT = "upright"
 _POSTURES = {
-    "upright": (1, 1, 1),
+    UPRIGHT: (1, 1, 1),
     "upside down": (1, 1, -1),
     "back to front": (1, -1, 1),
     "upside down and back to front": (1, -1, -1),
@@ -54,12 +55,13 @@ _SURE_FIT = 0.55  # far above what a wrong posture reaches
 _CLEAR_LEAD = 1.15
 
 
-def wrong_posture(tensors: Tensors) -> str | None:
-    """Return how the header turns the head, such as "upside down", if that is clear."""
+def find_posture(tensors: Tensors) -> str | None:
+    """Return how the header lays the head, such as "upright" or "upside down", if that is clear."""
     fits = posture_fits(tensors)
-    best = max(fits, key=fits.__getitem__, default="upright")
-    clear = best != "upright" and fits[best] > max(_GOOD_FIT, _CLEAR_LEAD * fits["upright"])
-    return best if clear else None
+    best = max(fits, key=fits.__getitem__, default=UPRIGHT)
+    if fits.get(best, 0) <= _GOOD_FIT:
+        return None
+    return best if best == UPRIGHT or fits[best] > _CLEAR_LEAD * fits[UPRIGHT] else None
 
 
 def posture_fits(tensors: Tensors) -> dict[str, float]:

@@ -64,9 +64,9 @@ def _shading(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
 
 
 def _main_body(bright: np.ndarray, depth: int) -> np.ndarray:
-    """Keep the largest piece, without holes and without what hangs on it by a thin bridge."""
+    """Keep the large pieces, without holes and without what hangs on them by a thin bridge."""
     filled = _filled(bright)
-    core = _largest(ndimage.binary_erosion(filled, iterations=depth, border_value=1))
+    core = _large_pieces(ndimage.binary_erosion(filled, iterations=depth, border_value=1))
     if not core.any():
         return filled
     return _filled(ndimage.binary_dilation(core, iterations=depth + 2, mask=filled))
@@ -77,6 +77,8 @@ def _filled(mask: np.ndarray) -> np.ndarray:
     return labels[1:-1, 1:-1, 1:-1] != labels[0, 0, 0]
 
 
-def _largest(mask: np.ndarray) -> np.ndarray:
+def _large_pieces(mask: np.ndarray) -> np.ndarray:
+    """In a slab the brain can fall into several, such as the two hemispheres near the vertex."""
     labels, count = ndimage.label(mask)
-    return labels == 1 + np.bincount(labels[mask])[1:].argmax() if count else mask
+    sizes = np.bincount(labels[mask])
+    return (sizes >= sizes.max() / 4)[labels] if count else mask

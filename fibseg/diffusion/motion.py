@@ -52,9 +52,8 @@ class Motion:
 
     @classmethod
     def none(cls, volumes: int) -> "Motion":
-        return cls(
-            np.tile(np.eye(4), (volumes, 1, 1)), *np.zeros((2, volumes)), np.zeros(volumes, bool)
-        )
+        identities = np.tile(np.eye(4), (volumes, 1, 1))
+        return cls(identities, np.zeros(volumes), np.zeros(volumes), np.zeros(volumes, bool))
 
     @property
     def moved(self) -> np.ndarray:
@@ -105,7 +104,7 @@ def measure_motion(scan: Scan, brain: Volume) -> Motion | None:
         )
         motion.eddy_shifts[members] = _mean_length(eddy - eddy.mean(axis=0))
         motion.distances[members] = _mean_length(shifts - eddy)
-        for place in np.flatnonzero(lengths > _STILL * head.voxel):
+        for place in np.flatnonzero(lengths > _STILL * head.voxel).tolist():
             if group.gains_by(place, poses[place], anchor):
                 motion.matrices[members[place]] = poses[place] @ np.linalg.inv(anchor)
         target, to_target = mean, poses[usual] @ np.linalg.inv(anchor)

@@ -37,7 +37,7 @@ def undo(scan: Scan, brain: Volume, motion: Motion, distortion: Distortion | Non
             voxels[distortion.axis] += shifts[region]
         voxels = voxels.clip(0, np.array(grid.shape, np.float32)[:, None] - 1)
         low, high = (voxels.min(axis=1) - 4).clip(0).astype(int), voxels.max(axis=1).astype(int) + 5
-        source = data[(*map(slice, low, high), number)]
+        source = data[..., number][tuple(map(slice, low, high))]
         voxels -= low[:, None].astype(np.float32)
         # A quadratic spline is nearly as sharp as a cubic one, in half the time.
         values = ndimage.map_coordinates(source, voxels, order=2, mode="mirror")

@@ -12,6 +12,7 @@ from scipy import ndimage
 from fibseg._base.progress import report
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
+from fibseg.diffusion._lone_volumes import b0s_with_dark_slices, lone_foreigners
 from fibseg.diffusion._sampling import in_box, interpolate, scattered_points, transformed
 from fibseg.diffusion.motion import Motion
 
@@ -57,6 +58,9 @@ def check_signal(scan: Scan, brain: Volume, motion: Motion) -> SignalVerdict:
             if group.can_judge_table:
                 explained.append(group.explained())
                 exchanged = exchanged or tuple(members[group.exchanged()].tolist())
+    faults |= dict.fromkeys(lone_foreigners(scan, points, list(faults)), FOREIGN)
+    if scan.gradients.is_b0.sum() < 3:
+        faults |= dict.fromkeys(b0s_with_dark_slices(scan, brain, list(faults)), DROPOUT)
     return SignalVerdict(faults, max(explained, default=None), exchanged)
 
 
@@ -70,6 +74,7 @@ class _Group:
         lengths = np.ptp(image.affine[:3, :3].T @ points, axis=1) / image.grid.voxel_size
         self._slice_axes = np.flatnonzero(lengths <= 2.5 * lengths.min())
         aside = 2 * np.eye(3)[:, [lengths.argmax()]]
+        off_rim = in_box(image, transformed(np.linalg.inv(image.affine), points), 0.5)
         sharp, smooth, beside, slices = [], [], [], []
         for place, number in enumerate(members):
             report("Checking the volumes", place / len(members))
@@ -77,7 +82,9 @@ class _Group:
             nearest = np.rint(voxels).astype(np.int32).clip(0, np.array(self._shape)[:, None] - 1)
             values = image.data[..., number].astype(np.float32, order="C")
             values[np.isinf(values)] = np.nan
-            held = np.where(in_box(image, voxels, -0.5), np.float32(1), np.float32(np.nan))
+            # What lay at the box's rim may have moved in from beyond it.
+            is_held = in_box(image, voxels, -0.5) & (off_rim | ~motion.moved[number])
+            held = np.where(is_held, np.float32(1), np.float32(np.nan))
             sharp.append(held * values[tuple(nearest)])
             # Between the centres of eight voxels the noise is a third as large.
             middles = np.floor(voxels[:, ::3]) + 0.5
@@ -96,7 +103,7 @@ class _Group:
         self._sound = np.ones(len(members), bool)
 
     def faults(self) -> dict[int, str]:
-        found = {}
+        found: dict[int, str] = {}
         for fault, find in (
             (DROPOUT, self._dropouts),
             (FOREIGN, self._foreign),
@@ -107,7 +114,10 @@ class _Group:
             self._sound[places] = False
             if self._sound.sum() < 3:
                 break
-        return found
+        # An ADC map can have dark slices too, but a dropout makes nothing brighter.
+        excess = _misfit((self._smooth - np.median(self._smooth, axis=0)).clip(0))
+        is_brighter = excess > max(_FOREIGN_FACTOR * np.median(excess), _LEAST_MISFIT)
+        return {place: FOREIGN if is_brighter[place] else fault for place, fault in found.items()}
 
     @property
     def can_judge_table(self) -> bool:
@@ -175,7 +185,7 @@ class _Group:
         limit = max(_FOREIGN_FACTOR * np.median(misfits[self._sound]), _LEAST_MISFIT)
         suspect = misfits > limit
         among = self._sound & ~suspect
-        for place in np.flatnonzero(suspect):
+        for place in np.flatnonzero(suspect).tolist():
             if (expected := self._predict(values, place, among)) is not None:
                 suspect[place] = _misfit(values[place] - expected) > 0.8 * limit
         return suspect
@@ -188,7 +198,7 @@ class _Group:
         contrasts = (self._smooth - mean).std(axis=1)
         suspect = contrasts < _TRACE_SHARE * np.median(contrasts[self._sound]) - 0.005
         among = self._sound & ~suspect
-        for place in np.flatnonzero(suspect):
+        for place in np.flatnonzero(suspect).tolist():
             if (expected := self._predict(self._smooth, place, among)) is not None:
                 suspect[place] = contrasts[place] < _TRACE_SHARE * (expected - mean).std()
         return suspect
@@ -200,7 +210,7 @@ class _Group:
         dark = [self._dark_slices(place, row - usual) for place, row in enumerate(values)]
         suspect = np.array([slices.any() for slices in dark])
         among = ~suspect
-        for place in np.flatnonzero(suspect):
+        for place in np.flatnonzero(suspect).tolist():
             expected = self._predict(values, place, among)
             expected = self._predict(values, place, self._sound) if expected is None else expected
             if expected is not None:

@@ -5,14 +5,22 @@ import numpy as np
 from fibseg._base.errors import MissingFact, warn
 from fibseg.data.gradients import brain_diffusivity, name_volumes
 from fibseg.data.scan import Scan
-from fibseg.diffusion.gradient_check import Incoherent, TableFix, Turned, check_table
-from fibseg.diffusion.head_check import wrong_posture
+from fibseg.diffusion.gradient_check import (
+    Incoherent,
+    TableFix,
+    TableVerdict,
+    Turned,
+    Unchecked,
+    check_table,
+)
+from fibseg.diffusion.head_check import UPRIGHT, find_posture
 from fibseg.diffusion.mask import LEAST_BRAIN_ML, brain_millilitres
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.signal_check import SignalVerdict
 from fibseg.diffusion.tensors import Tensors
 
-_LEAST_MD_SHARE = 0.5  # of a usual brain's, at the same b
+_LEAST_MD_SHARE = 0.7  # of a usual brain's at the same b; single slices of real ones have over 0.8
+_LEAST_MD_SHARE_OF_A_PIECE = 0.5  # which may be all lesion
 _MOST_TISSUE_MD = 0.002  # mm²/s; a preterm brain has up to 0.0018
 _MOST_FLUID_MD = 0.0048  # mm²/s; free water has 0.003
 _LEAST_EXPLAINED = 0.5
@@ -54,11 +62,34 @@ def sound_volumes(scan: Scan, signal: SignalVerdict, settings: TrackingSettings)
     return kept
 
 
+def check_slices(scan: Scan, settings: TrackingSettings) -> None:
+    """Stop at a slice in the midst of the head that is blank in every weighted volume."""
+    weighted = scan.mean(~scan.gradients.is_b0).data
+    for axis in range(3):
+        totals = np.moveaxis(weighted, axis, 0).sum(axis=(1, 2))
+        head = np.flatnonzero(totals >= totals.max() / 4)
+        if len(blank := head[0] + np.flatnonzero(totals[head[0] : head[-1]] == 0)) and totals.any():
+            fault = (
+                f"{scan.name}: no signal in slice{'s' * (len(blank) > 1)} "
+                f"{', '.join(map(str, blank))} (counted from 0), so every fiber ends there"
+            )
+            if not settings.keep_volumes:
+                raise MissingFact(
+                    f"{fault}; convert the scan again, or go on regardless with --keep-volumes",
+                    "Slices in the midst of this scan are blank, so its tracts would seem "
+                    "interrupted. Use it regardless?",
+                    {"Use it as it is": {"keep_volumes": True}},
+                )
+            warn(fault)
+
+
 def check_diffusivity(scan: Scan, tensors: Tensors, settings: TrackingSettings) -> None:
     b = scan.gradients.bvals[scan.gradients.for_tensors].max()
     usual = float(brain_diffusivity(b))
     low, median, high = np.percentile(tensors.values.mean(axis=1), [25, 50, 90])
-    possible = median > _LEAST_MD_SHARE * usual and low < _MOST_TISSUE_MD and high < _MOST_FLUID_MD
+    is_piece = brain_millilitres(scan, tensors.inside) < LEAST_BRAIN_ML
+    least = usual * (_LEAST_MD_SHARE_OF_A_PIECE if is_piece else _LEAST_MD_SHARE)
+    possible = median > least and low < _MOST_TISSUE_MD and high < _MOST_FLUID_MD
     if not possible and not settings.unusual_tissue:
         raise MissingFact(
             f"{scan.name}: the median MD is {median:.2g} mm²/s, where a living brain has about "
@@ -72,8 +103,11 @@ def check_diffusivity(scan: Scan, tensors: Tensors, settings: TrackingSettings) 
 
 def check_directions(
     scan: Scan, tensors: Tensors, signal: SignalVerdict, settings: TrackingSettings
-) -> TableFix | None:
-    """Check the table and the header by the fibers. Return the fix that the table needs."""
+) -> tuple[TableFix | None, list[str]]:
+    """Check the table and the header by the fibers.
+
+    Return the fix that the table needs, and a sentence for each check that could not be made.
+    """
     verdict = check_table(tensors, scan.table_axes)
     if fault := _beyond_repair(scan, tensors, verdict, signal):
         if not settings.trust_gradients:
@@ -87,22 +121,28 @@ def check_directions(
     elif isinstance(verdict, Incoherent):
         warn(f"{scan.name}: the fibers hardly hang together, as in a noisy scan; try --denoise")
     fix = verdict if isinstance(verdict, TableFix) and not fault else None
+    unchecked = []
+    if isinstance(verdict, Unchecked) or brain_millilitres(scan, tensors.inside) < LEAST_BRAIN_ML:
+        unchecked.append("The scan shows too little white matter to check its gradient table.")
+    elif signal.explained is None:
+        unchecked.append("The scan has too few directions to check their order in the table.")
     if not settings.trust_header:
-        _check_posture(scan, tensors.turned(fix.in_world(scan.table_axes)) if fix else tensors)
-    return fix if fix and _may_apply(scan, fix, settings) else None
+        posture = find_posture(tensors.turned(fix.in_world(scan.table_axes)) if fix else tensors)
+        if posture is None:
+            unchecked.append("The anatomy could not confirm the way that the header lays the head.")
+        elif posture != UPRIGHT:
+            raise _contradicted_header(scan, posture)
+    return fix if fix and _may_apply(scan, fix, settings) else None, unchecked
 
 
 def _beyond_repair(
-    scan: Scan,
-    tensors: Tensors,
-    verdict: TableFix | Turned | Incoherent | None,
-    signal: SignalVerdict,
+    scan: Scan, tensors: Tensors, verdict: TableVerdict, signal: SignalVerdict
 ) -> str | None:
     if brain_millilitres(scan, tensors.inside) >= LEAST_BRAIN_ML:
         unexplained = signal.explained is not None and signal.explained < _LEAST_EXPLAINED
         # With few directions any table explains the signal, and only the fibers tell.
         beaten = signal.explained is None and isinstance(verdict, Incoherent) and verdict.beaten
-        if (unexplained and verdict is not None) or beaten:
+        if (unexplained and isinstance(verdict, TableFix | Turned | Incoherent)) or beaten:
             return (
                 "the gradient table does not fit the signal, and the fibers hardly hang together: "
                 "it is out of order or another scan's"
@@ -114,20 +154,19 @@ def _beyond_repair(
         return (
             f"the gradient table is turned against the image by about {verdict.degrees:.0f}°, as "
             f"when it is not turned with oblique slices (turned back, fibers run "
-            f"{verdict.gain:.1f} times as far)"
+            f"{verdict.gain:.2f} times as far)"
         )
     return None
 
 
-def _check_posture(scan: Scan, tensors: Tensors) -> None:
-    if posture := wrong_posture(tensors):
-        raise MissingFact(
-            f"{scan.name}: by its header the head lies {posture}, so left and right cannot be "
-            "trusted either; convert the scan again from DICOM, or go on with --trust-header",
-            f"The anatomy contradicts the header, by which the head lies {posture}. Left and "
-            "right may be swapped. Go on regardless?",
-            {"The header is right": {"trust_header": True}},
-        )
+def _contradicted_header(scan: Scan, posture: str) -> MissingFact:
+    return MissingFact(
+        f"{scan.name}: by its header the head lies {posture}, so left and right cannot be "
+        "trusted either; convert the scan again from DICOM, or go on with --trust-header",
+        f"The anatomy contradicts the header, by which the head lies {posture}. Left and "
+        "right may be swapped. Go on regardless?",
+        {"The header is right": {"trust_header": True}},
+    )
 
 
 def _may_apply(scan: Scan, fix: TableFix, settings: TrackingSettings) -> bool:

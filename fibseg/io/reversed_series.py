@@ -71,9 +71,9 @@ def scan_served_by(series: PathLike) -> Path | None:
         return other if volumes[0] < volumes[1] else None
     mine, theirs = (load_sidecar(each)[0] for each in (series, other))
     for key in ("SeriesNumber", "AcquisitionTime"):
-        first, second = mine.get(key), theirs.get(key)
-        if isinstance(first, int | str) and type(first) is type(second) and first != second:
-            return other if second < first else None
+        values: list[Any] = [mine.get(key), theirs.get(key)]
+        if {type(value) for value in values} in ({int}, {str}) and values[0] != values[1]:
+            return other if values[1] < values[0] else None
     return other if other.name < series.name else None
 
 

@@ -20,6 +20,7 @@ from fibseg.io.images import (
 )
 
 _B0_MAX_IN_NEED = 100  # s/mm²; HCP's 7T scans have no b below 55
+_LARGEST_VOXEL_MM = 50
 _FAR_OFF_UNIT = 0.05
 _ZERO_LENGTH = 0.01
 _TISSUE_DIFFUSIVITY = 0.0007  # mm²/s
@@ -64,10 +65,15 @@ def load_scan(
         )
     bval, bvec = find_gradients(path, bval, bvec)
     grid = load_grid(path, orientation=orientation)
+    if grid.voxel_size.min() > _LARGEST_VOXEL_MM:
+        raise InputError(
+            f"{path}: by its header, no side of a voxel is under {grid.voxel_size.min():g} mm; "
+            "correct the header's unit, or convert the scan again from DICOM"
+        )
     table = load_table(bval, bvec, grid.affine, shape[3])
     b0_max = _b0_limit(table, b0_max, bval)
-    gradients = _normalised(table, table.bvals, b0_max)
-    _need_six_directions(gradients, bvec)
+    stated = _normalised(table, table.bvals, b0_max)
+    _need_six_directions(stated, bvec)
     data = load_values(path)
     levels = signal_levels(data)
     gradients = _settle_lengths(table, b0_max, levels, bvec)
@@ -83,7 +89,10 @@ def load_scan(
         )
     if not blank.all() and not trust_gradients:
         kept &= ~_unsound_b0s(gradients, levels, kept, bval)
-    _tell_shells(gradients.take(kept), bval)
+    fitted = gradients.take(kept)
+    # Shells that only the vectors' lengths brought about have had their warning.
+    if not fitted.for_tensors.all() or _shell_count(stated.take(kept)) > 1:
+        _tell_shells(fitted, bval)
     files = tuple(dict.fromkeys([*image_files(path), bval, bvec]))
     return Scan(grid.filled(data), gradients, table.axes, path.name, files=files).keeping(kept)
 
@@ -163,9 +172,10 @@ def _settle_lengths(
         if scales
         else "they were only normalised, as the signal fits the stated b-values"
     )
+    ends = dict.fromkeys(f"{end(lengths[far_off]):.2f}" for end in (np.min, np.max))
     warn(
         f"{bvec.name}: the vectors of {_named(far_off)} are far off unit length "
-        f"({lengths[far_off].min():.2f} to {lengths[far_off].max():.2f}); {verdict}"
+        f"({' to '.join(ends)}); {verdict}"
     )
     return scaled if scales else stated
 
@@ -221,14 +231,19 @@ def _unsound_b0s(
     if not weighted.any():
         return np.zeros_like(kept)
     shells = gradients.shells
-    lowest = weighted & (shells == shells[weighted].min())
+    names, counts = np.unique(shells[weighted], return_counts=True)
+    lowest = weighted & (shells == names[np.argmax(counts >= 3)])
     b, level = np.median(gradients.bvals[lowest]), np.median(levels[lowest])
+    # A b0 or an ADC map that the table calls weighted must not set the standard.
+    lowest &= levels <= level + max(_B0S_AGREE, 5 * np.median(np.abs(levels[lowest] - level)))
     bright = b0s & (levels > np.percentile(levels[lowest], 75) + 0.1)
     if not bright.any():
         brightest = np.flatnonzero(kept)[levels[kept].argmax()]
+        how = "hardly brighter than the weighted volumes"
+        if not b0s[brightest]:
+            how = f"no brighter than the others, of which volume {brightest} is the brightest"
         raise MissingFact(
-            f"{bval}: the b0 in {_named(b0s)} is no brighter than the weighted volumes, of which "
-            f"volume {brightest} is the brightest; use the table made with this scan, in its "
+            f"{bval}: the b0 in {_named(b0s)} is {how}; use the table made with this scan, in its "
             "order, or go on regardless with --trust-gradients",
             "The volume that the table calls unweighted is too dark, so the table is probably "
             "out of order, and the fibers would be wrong. Use it regardless?",
@@ -243,9 +258,13 @@ def _unsound_b0s(
     return unsound
 
 
+def _shell_count(gradients: Gradients) -> int:
+    return len(np.unique(gradients.shells[~gradients.is_b0]))
+
+
 def _tell_shells(gradients: Gradients, bval: Path) -> None:
     shells, chosen = gradients.shells, gradients.for_tensors
-    if len(np.unique(shells[shells > 0])) > 1:
+    if _shell_count(gradients) > 1:
         fitted, left_out = (
             ", ".join(map(str, np.unique(shells[part & (shells > 0)])))
             for part in (chosen, ~chosen)

@@ -3,19 +3,21 @@ import numpy as np
 import pytest
 from dipy.io.streamline import load_tractogram
 
+from fibseg.io.output_folder import LEDGER
 from tests.scans import LAS, LOWER, MAIN, SHAPE, signal, write_scan
 
 MAPS = {"fa", "md", "ra", "color_fa", "tensor", "v1", "mask", "b0"}
 
 
 def names(folder):
-    return {path.name.removesuffix(".nii.gz") for path in folder.iterdir()}
+    return {path.name.removesuffix(".nii.gz") for path in folder.iterdir()} - {LEDGER}
 
 
 def test_track_writes_maps_and_fibers_that_others_read(cli, tmp_path):
     scan, out = write_scan(tmp_path / "mes données", name="DWI.NII.GZ"), tmp_path / "o é"
     result = cli("track", scan, "-o", out, "--fibers", 25, "--step", 0.5, "--extra-maps")
     assert (result.status, result.err) == (0, "")
+    assert "none of 13 volumes left out" in result.out
     assert names(out) == MAPS | {"ad", "rd", "vr", "cl", "cp", "cs", "tracks.trx"}
     tensor = nib.load(out / "tensor.nii.gz")
     assert tensor.shape == (*SHAPE, 6)

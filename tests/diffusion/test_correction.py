@@ -9,7 +9,7 @@ from fibseg import FibsegWarning, Volume
 from fibseg._base.errors import MissingFact
 from fibseg.data.gradients import Gradients
 from fibseg.diffusion.correction import correct_scan
-from fibseg.diffusion.head_check import wrong_posture
+from fibseg.diffusion.head_check import find_posture
 from fibseg.diffusion.motion import measure_motion
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tensors import Tensors
@@ -53,13 +53,17 @@ def test_a_good_scan_is_neither_stopped_nor_changed(data, name):
     np.testing.assert_array_equal(result.scan.image.data, scan.image.data)
     np.testing.assert_array_equal(result.scan.gradients.vectors, scan.gradients.vectors)
     assert result.quality.corrected == ()
+    assert not any("check" in line or "confirm" in line for line in result.quality.not_corrected)
     assert any("distortion remains" in line for line in result.quality.not_corrected)
 
 
 @pytest.mark.parametrize("slices", [1, 4, 8])
 def test_nor_is_one_of_few_slices(slab, slices):
     scan = with_values(slab, slab.image.data[:, :, :slices])
-    np.testing.assert_array_equal(correct(scan).scan.image.data, scan.image.data)
+    result = correct(scan)
+    np.testing.assert_array_equal(result.scan.image.data, scan.image.data)
+    said = " ".join(result.quality.not_corrected)
+    assert ("too little white matter to check" in said) == (slices == 1)
 
 
 def test_nor_is_one_with_a_large_lesion(slab):
@@ -125,6 +129,33 @@ def test_a_volume_with_a_dark_slice_is_left_out(slab, factor):
         assert correct(slab).quality.bad_volumes == (5,)
 
 
+@pytest.mark.parametrize(("kind", "b"), [("b0", 500), ("trace", 800)])
+def test_so_is_a_derived_volume_under_a_b_value_of_its_own(slab, kind, b):
+    values = np.insert(slab.image.data.astype(np.float32), 13, derived(slab, kind), axis=3)
+    vectors = slab.gradients.vectors[[*range(13), 9]]
+    scan = replace(
+        with_values(slab, values), gradients=Gradients(np.r_[slab.gradients.bvals, b], vectors)
+    )
+    with pytest.warns(FibsegWarning, match="volume 13 .*another kind"):
+        assert correct(scan).quality.bad_volumes == (13,)
+
+
+def test_a_b0_with_a_dark_slice_stops_unless_another_is_sound(slab, sound):
+    values = np.insert(slab.image.data, 13, slab.image.data[..., 0], axis=3)
+    values[:, :, 7:9, 0] //= 2
+    with pytest.raises(MissingFact, match=r"volume 0 .*lost their signal; too few"):
+        correct(with_values(slab, values[..., :13]))
+    scan = replace(with_values(slab, values), gradients=slab.gradients.take([*range(13), 0]))
+    with pytest.warns(FibsegWarning, match="volume 0 .*lost their signal; left out"):
+        np.testing.assert_allclose(correct(scan).tensors.fa, sound.fa, atol=1e-5)
+
+
+def test_slices_that_are_blank_throughout_stop_and_cost_no_half_of_the_brain(slab, sound):
+    slab.image.data[:, :, 7:9] = 0
+    result = lifted(slab, "no signal in slices 7, 8", "every fiber ends there")
+    assert len(result.tensors.fa) == pytest.approx(len(sound.fa) * 14 / 16, rel=0.05)
+
+
 def test_too_many_bad_volumes_stop_the_scan(slab):
     for volume in range(1, 9):
         slab.image.data[:, :, 3 + volume, volume] //= 4
@@ -175,7 +206,20 @@ def test_a_table_that_was_not_turned_with_oblique_slices_stops(data):
         correct(replace(scan, gradients=gradients))
 
 
-@pytest.mark.parametrize("factor", [0.1, 10])
+def test_so_does_one_that_lacks_a_tilt_of_only_10_degrees(data):
+    scan = load_scan(data / "dwi" / "philips_15dir" / "dwi.nii.gz")
+    gradients = scan.gradients.turned(scan.table_axes @ np.diag([-1, 1, 1]))
+    with pytest.raises(MissingFact, match="turned against the image by about 10°"):
+        correct(replace(scan, gradients=gradients))
+
+
+def test_a_b0_that_has_lost_two_fifths_of_its_signal_stops(slab):
+    slab.image.data[..., 0] = 0.6 * slab.image.data[..., 0]
+    with pytest.raises(MissingFact, match="its b0 is not dark"):
+        correct(slab)
+
+
+@pytest.mark.parametrize("factor", [0.1, 3])
 def test_an_impossible_diffusivity_stops(slab, factor):
     gradients = Gradients(slab.gradients.bvals * factor, slab.gradients.vectors)
     lifted(replace(slab, gradients=gradients), "the median MD is", "--unusual-tissue")
@@ -191,18 +235,18 @@ def test_a_head_upside_down_stops(slab):
 
 
 @pytest.mark.parametrize("name", REAL[1:])
-def test_each_wrong_posture_is_named_and_a_tilted_head_is_none(data, name):
+def test_each_find_posture_is_named_and_a_tilted_head_is_none(data, name):
     tensors = real(data, name)[2]
 
     def posture(matrix):
         inside = Volume(tensors.inside.data, matrix @ tensors.inside.affine)
-        return wrong_posture(Tensors(inside, tensors.values, matrix[:3, :3] @ tensors.vectors))
+        return find_posture(Tensors(inside, tensors.values, matrix[:3, :3] @ tensors.vectors))
 
     assert posture(np.diag([-1, 1, -1, 1])) == "upside down"
     assert posture(np.diag([1, -1, 1, 1])) == "back to front"
     assert posture(np.diag([1, -1, -1, 1])) == "upside down and back to front"
-    assert posture(rigid([35, 0, 0], [0, 0, 0])) is None
-    assert posture(rigid([0, 0, 80], [0, 0, 0])) is None
+    assert posture(rigid([35, 0, 0], [0, 0, 0])) in (None, "upright")
+    assert posture(rigid([0, 0, 80], [0, 0, 0])) in (None, "upright")
 
 
 def test_the_snr_is_that_of_the_phantoms_noise():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fibseg import FibsegWarning, InputError
-from fibseg._base.errors import MissingFact
+from fibseg._base.errors import MissingFact, silenced
 from fibseg.io.scans import is_scan, load_scan
 from tests.scans import (
     BVALS,
@@ -101,6 +101,21 @@ def test_a_b0_that_is_not_where_the_table_says_stops_the_scan(tmp_path):
     with pytest.raises(MissingFact, match=r"no brighter .* volume 12 is the brightest") as stop:
         load_scan(path)
     assert len(load_scan(path, **stop.value.answers.popitem()[1]).gradients) == 13
+
+
+@pytest.mark.parametrize("b", [[1500] * 5, [500]])
+def test_b0s_that_the_table_calls_weighted_do_not_make_the_true_one_look_dark(data, tmp_path, b):
+    clean, extra = data / "faults" / "clean", len(b)
+    image = nib.load(clean.with_suffix(".nii.gz"))
+    bvals, bvecs = (np.loadtxt(clean.with_suffix(end)).T for end in (".bval", ".bvec"))
+    path = write_scan(
+        tmp_path,
+        data=np.asarray(image.dataobj)[..., [*range(13), *[0] * extra]],
+        bvals=np.r_[bvals, b],
+        bvecs=np.r_[bvecs, bvecs[1 : 1 + extra]],
+    )
+    with silenced():
+        assert load_scan(path).left_out == ()
 
 
 @pytest.mark.parametrize("factor", [0.1, 0.6])
@@ -209,6 +224,7 @@ FIVE_TWICE = np.vstack([BVECS[:6], -BVECS[1:6]])
         ),
         ({"data": signal()[..., 0]}, r"a 3D image \(20×18×16\)"),
         ({"data": signal()[..., :1]}, "a 3D image"),
+        ({"affine": np.diag([1000, 1000, 1000, 1]) @ LAS}, "no side of a voxel is under 2000 mm"),
     ],
 )
 def test_a_scan_that_gives_no_tensor_is_refused_with_the_numbers(tmp_path, scan, cause):
