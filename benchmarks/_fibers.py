@@ -4,5 +4,6 @@ import fibseg
 from benchmarks._common import data_folder
 
 
-def tracked(count: int) -> fibseg.Fibers:
-    return fibseg.track(data_folder() / "dwi/philips_32dir/dwi.nii.gz", fibers=count).fibers
+def tracked(count: int, seed: int = 0) -> fibseg.Fibers:
+    scan = data_folder() / "dwi/philips_32dir/dwi.nii.gz"
+    return fibseg.track(scan, fibers=count, seed=seed).fibers

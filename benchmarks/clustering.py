@@ -18,13 +18,15 @@ from fibseg.tracts.clustering.settings import METHODS
 from fibseg.tracts.mcpd import distance_matrix, resample
 
 LINKS = 20
+MANY_LINKS = 2_000
+ADDED = 1_000
 
 
 def main() -> None:
     million = tracked(1_000_000)
     fibers = million.take(np.arange(100_000))
     _kernel(fibers)
-    _interaction(fibers)
+    _interaction(fibers, million[100_000 : 100_000 + 3 * ADDED])
     with tempfile.TemporaryDirectory() as folder:
         paths = Path(folder, "small.tck"), Path(folder, "large.tck")
         for path, content in zip(paths, (fibers, million), strict=True):
@@ -48,7 +50,7 @@ def _kernel(fibers: fibseg.Fibers) -> None:
     print(f"Largest difference from dipy: {difference:.1e} mm\n")
 
 
-def _interaction(fibers: fibseg.Fibers) -> None:
+def _interaction(fibers: fibseg.Fibers, more: fibseg.Fibers) -> None:
     lines = Streamlines(iter(fibers))
     peer = seconds(lambda: QuickBundles(10).cluster(lines))
     quick_x = seconds(lambda: QuickBundlesX([40, 30, 20, 10]).cluster(lines))
@@ -62,6 +64,47 @@ def _interaction(fibers: fibseg.Fibers) -> None:
         _times(fibers.take(np.arange(25_000)), method)  # loads the compiled code
         rows.append([f"`{method}`", *map(cell, _times(fibers, method))])
     print_table(["100,000 fibers", "First labels", "After a link", "After a change of T"], rows)
+    _longer_work(fibers[:25_000], more, 100)  # loads the compiled code
+    times = _longer_work(fibers, more, MANY_LINKS)
+    print_table(
+        ["The default method", "Time"], [[name, cell(time)] for name, time in times.items()]
+    )
+
+
+def _longer_work(fibers: fibseg.Fibers, more: fibseg.Fibers, many: int) -> dict[str, float]:
+    """Time adding fibers, and links in a tract or a loose bundle that has many already."""
+    case, rng = fibseg.Segmentation(fibers), np.random.default_rng(0)
+    times, adding = {}, []
+    for start in range(0, len(more), ADDED):
+        added = more[start : start + ADDED]
+        adding.append(seconds(lambda added=added: case.add_fibers(added) or case.labels))
+    times[f"Adding {ADDED:,} fibers"] = np.mean(adding)
+
+    def mean_time(links: list) -> float:
+        return np.mean(
+            [seconds(lambda one=one: case.add_links([one]) or case.labels) for one in links]
+        )
+
+    def verdicts(first: int, pool: np.ndarray) -> list:
+        """Half of the fibers belong with the first, and the others do not."""
+        chosen = rng.permutation(np.setdiff1d(pool, first))[: many + 2 * LINKS].tolist()
+        return [("must" if n % 2 else "cannot", first, fiber) for n, fiber in enumerate(chosen)]
+
+    largest = case.bundles[0].fibers
+    links = verdicts(case.anchor(0), largest)
+    case.add_links(links[:-LINKS])
+    times[f"A link in a loose bundle that has {len(case.links):,}"] = mean_time(links[-LINKS:])
+    while case.links:
+        case.undo()
+    first = case.anchor(0)
+    case.start_tract(first, name="Tract")
+    links = verdicts(first, largest)
+    times["A link in a tract"] = mean_time(links[:LINKS])
+    case.add_links(links[LINKS:-LINKS])
+    times[f"A link in a tract that has {len(case.links):,}"] = mean_time(links[-LINKS:])
+    times["The tract's near misses"] = seconds(lambda: case.near_misses("Tract"))
+    times["A question about the tract"] = seconds(lambda: case.suggest(tract="Tract"))
+    return times
 
 
 def _times(fibers: fibseg.Fibers, method: str) -> tuple[float, float, float]:

@@ -1,4 +1,4 @@
-"""Accuracy against the number of links, by a simulated user on two labelled atlases."""
+"""Accuracy against the number of links, by a simulated user on labelled bundles."""
 
 import runpy
 import tempfile
@@ -11,7 +11,7 @@ import fibseg
 from benchmarks._common import data_folder, print_table
 from fibseg_samples.phantom import make_phantom, write_phantom
 
-ATLASES = ("hcp1065", "hcp842")
+SETS = ("hcp1065", "hcp842", "tractseg_subject")
 TITLES = {"ensemble": "ensemble (default)", "average": "average", "single": "single (Alg. 11.9)"}
 USERS = 5  # simulated users, who differ in the fibers that they click
 PLOT = Path(__file__).resolve().parents[1] / "docs" / "images" / "accuracy.png"
@@ -20,17 +20,17 @@ PLOT = Path(__file__).resolve().parents[1] / "docs" / "images" / "accuracy.png"
 def main() -> None:
     user = runpy.run_path(str(data_folder().parent / "checks" / "links.py"))
     budgets = user["BUDGETS"]
-    figure = Figure((9, 3.6), dpi=110, layout="constrained")
+    figure = Figure((12, 3.6), dpi=110, layout="constrained")
     corrected, asked = [], []
-    for atlas, axes in zip(ATLASES, figure.subplots(1, 2, sharey=True), strict=True):
+    for name, axes in zip(SETS, figure.subplots(1, len(SETS), sharey=True), strict=True):
         for method, title in TITLES.items():
-            segmentation, truth = user["prepare"](data_folder() / "bundles" / atlas, method=method)
+            segmentation, truth = user["prepare"](data_folder() / "bundles" / name, method=method)
             mean = _corrected(segmentation, truth, user["simulate"])
-            corrected.append([atlas, f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
+            corrected.append([name, f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
             axes.plot(budgets, mean[:, 0], marker="o", label=title)
             if method == "ensemble":
-                asked.append([atlas, *_cells(_answer(segmentation, truth, user["score"]))])
-        axes.set(title=atlas, xlabel="Links per bundle", ylim=(0.2, 1))
+                asked.append([name, *_cells(_answer(segmentation, truth, user["score"]))])
+        axes.set(title=name, xlabel="Links per bundle", ylim=(0.2, 1))
         axes.grid(alpha=0.3)
     fibers, truth = _tracked_phantom()
     for method in ("ensemble", "average"):
@@ -38,10 +38,10 @@ def main() -> None:
         mean = _corrected(segmentation, truth, user["simulate"])
         corrected.append(["phantom", f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
     figure.axes[0].set_ylabel("Share of fibers in the right bundle")
-    figure.axes[1].legend(loc="lower right")
+    figure.axes[-1].legend(loc="lower right")
     figure.savefig(PLOT)
     print_table(["Fibers", "Method", *(f"{n} link" + "s" * (n != 1) for n in budgets)], corrected)
-    print_table(["Atlas", "1 answer", "2 answers", "3 answers"], asked)
+    print_table(["Fibers", "1 answer", "2 answers", "3 answers"], asked)
 
 
 def _tracked_phantom() -> tuple[fibseg.Fibers, np.ndarray]:

@@ -6,7 +6,6 @@ from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import KDTree
 
 from fibseg._base.errors import InputError, silenced
 from fibseg.case import _tract_edits as edits
@@ -14,11 +13,7 @@ from fibseg.case import _tract_links as tract_links
 from fibseg.case._clustering import Clustering
 from fibseg.case._state import State, StoredLink
 from fibseg.data.links import CANNOT, MUST, Link, Links
-from fibseg.data.regions import Sphere
 from fibseg.tracts.bundles import Bundle, Tract
-from fibseg.tracts.mcpd import resample
-
-_LESION_POINTS = 2000  # of a lesion's voxels; enough to rank fibers by their distance
 
 
 class Linking(Clustering):
@@ -214,6 +209,8 @@ class Linking(Clustering):
         >>> seg.near_misses(seg.make_bundle(range(8)), 2).tolist()
         [8, 9]
         """
+        if not isinstance(n, Integral) or n < 0:
+            raise InputError(f"near_misses takes a number of fibers, not {n!r}")
         state, bundle = self._state, self.bundle(bundle)
         allowed = (state.ids >= 0) & ~state.in_tract & (state.ids != bundle.id)
         allowed[state.links.members] = False
@@ -265,23 +262,9 @@ class Linking(Clustering):
         anchor, allowed = self.anchor(bundle), tract_links.open_to(state, tract)
         allowed[anchor] = False
         verdicts = tract_links.verdicts_of(state, tract, tract.fibers)
-        near = self._lesion_distances()
-        asked = self._growth.questions(tract.origin, verdicts, tract.fibers, allowed, near)
+        lesions = [p.region.shape for p in self._decisions.regions if p.region.role == "lesion"]
+        asked = self._growth.questions(tract.origin, verdicts, tract.fibers, allowed, lesions)
         return ((anchor, int(fiber)) for fiber in asked)
-
-    def _lesion_distances(self) -> np.ndarray | None:
-        """Return roughly how near each fiber comes to a lesion, if there is one."""
-        shapes = [p.region.shape for p in self._decisions.regions if p.region.role == "lesion"]
-        if not shapes:
-            return None
-        points, gaps = np.nan_to_num(resample(self.fibers, 12), nan=1e6), []
-        for shape in shapes:
-            if isinstance(shape, Sphere):
-                gaps.append(np.linalg.norm(points - shape.center, axis=2) - shape.radius)
-            elif len(voxels := np.argwhere(shape.data)):
-                tree = KDTree(shape.grid.to_world(voxels[:: len(voxels) // _LESION_POINTS + 1]))
-                gaps.append(tree.query(points, eps=0.5, distance_upper_bound=50)[0])
-        return np.min(gaps, axis=(0, 2)).clip(0, 50) if gaps else None
 
     def _tract_of(self, bundle: Bundle, action: str) -> Tract:
         if bundle.tract is None:
@@ -295,7 +278,7 @@ class Linking(Clustering):
             self._commit(f"Add {new[0].link if len(new) == 1 else f'{len(new)} links'}", state)
 
     def _linked(self, links: list[tuple[str, int, int]], at: ArrayLike | None) -> State:
-        state = self._state
+        state, point = self._state, None if at is None else _checked_point(at)
         merged = state.links.extended(links)  # refuses a contradiction
         merged.check_range(len(self.fibers), "fiber")
         new, loose = set(list(merged)[len(state.links) :]), []
@@ -306,13 +289,22 @@ class Linking(Clustering):
             if not (state.in_tract[a] or state.in_tract[b]):
                 loose.append(link)
                 continue
-            x, y, z = (0, 0, 0) if at is None else np.asarray(at, float).tolist()
-            click = None if at is None else (int(b), x, y, z)
+            click = None if point is None else (int(b), *point)
             state, loose = _with_loose(state, loose), []
             state = tract_links.with_tract_link(state, kind, a, b, click, self._growth, self._ids)
         state = _with_loose(state, loose)
         vars(state).setdefault("links", merged)
         return state
+
+
+def _checked_point(at: ArrayLike) -> tuple[float, float, float]:
+    try:
+        x, y, z = (float(value) for value in np.asarray(at, float))
+    except (TypeError, ValueError):
+        x = y = z = np.nan
+    if not np.isfinite([x, y, z]).all():
+        raise InputError(f"at is a point of three finite numbers, in millimetres, not {at!r}")
+    return x, y, z
 
 
 def _with_loose(state: State, links: list[Link]) -> State:

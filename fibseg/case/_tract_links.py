@@ -99,7 +99,7 @@ def _set_free(
     inside[joining] = True
     links = state.links
     broken = np.flatnonzero(~links.is_must & inside[links.pairs].all(axis=1))
-    if against := [links[row] for row in broken]:
+    if against := [links[row] for row in broken.tolist()]:
         raise LinkConflict(f"{link} contradicts {listed(against)}", against, link)
     if other := state.tract_of(int(joining[0])):
         state = reduced(state, other, other.fibers[~inside[other.fibers]], ids)

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from nibabel.affines import from_matvec
 
 from fibseg import Fibers, Segmentation
+from fibseg.data.regions import Sphere
+from fibseg.data.volume import Volume
 from fibseg.tracts.clustering.engine import Engine
 from fibseg.tracts.growth import Growth, Verdicts
 from fibseg.tracts.growth._branches import passing_distances
@@ -133,8 +136,10 @@ def test_questions_go_where_most_is_at_stake_and_first_to_a_lesion():
     asked = list(growth.questions(origin, said([0], seed=0), origin, allowed))
     assert truth[asked[0]] == 1
     assert len(set(asked)) == len(asked) and 0 not in asked and 3 not in truth[asked]
-    lesion = np.where(truth == 2, 2.0, 30.0)
-    assert truth[next(growth.questions(origin, said([0], seed=0), origin, allowed, lesion))] == 2
+    mask = Volume(np.ones((3, 3, 3), bool), from_matvec(2 * np.eye(3), [-22, 0, 0]))
+    for lesion in (Sphere((-22, 0, 0), 4), mask):
+        asked = growth.questions(origin, said([0], seed=0), origin, allowed, [lesion])
+        assert truth[next(asked)] == 2
 
 
 def test_links_on_a_tract_are_kept_and_undone_by_removing_them():
@@ -154,3 +159,8 @@ def test_passing_distance_is_that_to_the_line_and_not_to_its_points():
     line = np.array([[[0, 0, 0], [10, 0, 0], [10, 10, 0]]], np.float32)
     places = np.array([[5, 0, 3], [-3, 4, 0], [12, 5, 0]], np.float32)
     assert passing_distances(line, places)[:, 0] == pytest.approx([3, 5, 2], abs=1e-3)
+
+
+def test_a_start_at_the_edge_takes_the_whole_bundle_and_not_what_lies_as_near_beyond():
+    fibers = bundles_at([*np.linspace(0, 15, 100), -12], 1, spread=0)[0]
+    assert Growth(Engine(fibers, 20)).start(0).tolist() == list(range(100))

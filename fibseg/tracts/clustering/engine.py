@@ -49,7 +49,7 @@ class Method(Protocol):
     def confidence(self, threshold: float, clusters: np.ndarray) -> np.ndarray: ...
 
 
-class _OfTheCore:
+class _CoreCache:
     """What depends on the settled fibers alone, and so outlasts the adding of others."""
 
     def __init__(self) -> None:
@@ -57,8 +57,6 @@ class _OfTheCore:
         self.members: dict[str, Members] = {}
         self.methods: dict[ClusteringSettings, CoreMethod] = {}
         self.questions: PairQuestions | None = None
-
-    def confidence(self, threshold: float, clusters: np.ndarray) -> np.ndarray: ...
 
 
 class Engine:
@@ -71,7 +69,7 @@ class Engine:
     def __init__(self, fibers: Fibers, n_points: int | None, settled: int | None = None) -> None:
         self.fibers, self.n_points = fibers, n_points
         self.settled = len(fibers) if settled is None else settled
-        self._core = _OfTheCore()
+        self._core = _CoreCache()
         self._followers: dict[str, Followers] = {}
         self._methods: dict[ClusteringSettings, Method] = {}
         self._tallies: dict[Method, tuple[np.ndarray, list[np.ndarray]]] = {}
@@ -230,7 +228,8 @@ def _start_alike(a: Fibers, b: Fibers) -> bool:
     count = min(len(a), len(b)) + 1
     if not np.array_equal(a.offsets[:count], b.offsets[:count]):
         return False
-    return np.array_equal(*(f.points[: a.offsets[count - 1]].view(np.uint32) for f in (a, b)))
+    end = a.offsets[count - 1]
+    return np.array_equal(a.points[:end].view(np.uint32), b.points[:end].view(np.uint32))
 
 
 def _average(engine: Engine, settings: AverageSettings) -> Method:

@@ -16,16 +16,17 @@ from fibseg.tracts.clustering.keys import uniform
 from fibseg.tracts.clustering.neighbourhood import Neighbourhood, one_hot
 from fibseg.tracts.clustering.paths import nearest_source
 from fibseg.tracts.clustering.settings import USUAL_CONSENSUS, EnsembleSettings
-from fibseg.tracts.clustering.trees import average_tree
+from fibseg.tracts.clustering.trees import average_tree, components
 
 MEMBERS = 64
 CUTS = np.geomspace(0.6, 1.6, MEMBERS)  # the height of each member's cut, in multiples of T
 _USUAL_THRESHOLD = EnsembleSettings().threshold
 _CELLS = 300  # of a member, at the usual T or above; fewer are steadier, and more are finer
-_WIDEST_CELL = 1.4  # times T
+_WIDEST_CELL = 0.9  # times T
 _WORK = MEMBERS * 500**2  # pairs of cells in all trees; finer members share trees to stay below it
 _THIN_CONTACT = 0.03  # a path between prototypes with less contact counts as longer in proportion
-_AGREEMENT = 0.5  # two clusters are one if this share of the members joins their fibers
+_GAP = 0.01  # and with less than this, they do not touch
+_AGREEMENT = 0.55  # two clusters are one if this share of the members joins their fibers
 _SMOOTHING = 2
 
 
@@ -43,11 +44,17 @@ class Members:
             dtype=float,
         )
         self._contact = contact.row, contact.col, contact.data
+        self._touching = np.stack([contact.row, contact.col], 1)[share > _GAP].astype(np.int64)
         self.partitions = lru_cache(maxsize=8)(self._partitions)
         self.majority = lru_cache(maxsize=64)(self._majority)
 
     def names(self, threshold: float) -> list[str]:
         return [f"contact tree {n + 1}, {cut * threshold:.3g} mm" for n, cut in enumerate(CUTS)]
+
+    def parted_at_gaps(self, clusters: np.ndarray) -> np.ndarray:
+        """Split clusters into their connected parts: a cell can hide a small bundle in a large."""
+        a, b = clusters[self._touching.T]
+        return components(len(clusters), self._touching[a == b])
 
     def to_core(self, clusters: np.ndarray, threshold: float) -> np.ndarray:
         """Spread the prototypes' clusters, with the borders moved to where the graph is thin."""
@@ -121,22 +128,24 @@ class EnsembleClustering:
         if self._consensus != USUAL_CONSENSUS and (count := int(clusters.max()) + 1) > 1:
             table = members.partitions(threshold)
             clusters = ensemble.consensus(table, self._consensus, n_clusters=count, random_state=0)
-        return members.to_core(clusters, threshold)
+        return members.to_core(members.parted_at_gaps(clusters), threshold)
 
 
 @kernel()
 def _with_remote(
     matrix: np.ndarray, order: np.ndarray, count: int, cell: np.ndarray, radius: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give the prototypes that are far from their centre a nearer one, new if need be."""
+    """Make further cells of the prototypes that are far from their centre, or that reach none.
+
+    These are mostly of small bundles, in which no centre was drawn.
+    """
     centres, drawn = order.copy(), count
     for prototype in order[drawn:]:
         row = matrix[prototype]
         if cell[prototype] >= 0 and matrix[centres[cell[prototype]], prototype] <= radius:
             continue
-        # No path leads to an island, so it joins none of the drawn centres, however near.
         nearest, distance = -1, radius
-        for other in range(0 if cell[prototype] >= 0 else drawn, count):
+        for other in range(drawn, count):
             if row[centres[other]] <= distance:
                 nearest, distance = other, row[centres[other]]
         if nearest < 0:

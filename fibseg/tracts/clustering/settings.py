@@ -19,6 +19,7 @@ class ClusteringSettings(Settings):
 
     noun: ClassVar[str] = "clustering setting"
     method: ClassVar[str]
+    title: ClassVar[str]  # as a sentence names the method
     threshold_scale: ClassVar[str] = "between bundles"  # a T carries over only within one scale
 
     distance: Distance = Field("mean", description="How the two directions of MCPD are combined.")
@@ -63,6 +64,7 @@ class ClusteringSettings(Settings):
 
 class AverageSettings(ClusteringSettings):
     method: ClassVar[str] = "average"
+    title: ClassVar[str] = "average linkage"
 
     threshold: float = Field(12.0, ge=0)
 
@@ -71,6 +73,7 @@ class SingleSettings(ClusteringSettings):
     """The threshold is None until the method has chosen one from the fibers."""
 
     method: ClassVar[str] = "single"
+    title: ClassVar[str] = "single linkage"
     threshold_scale: ClassVar[str] = "between neighbours"
 
     distance: Distance = "min"
@@ -78,6 +81,7 @@ class SingleSettings(ClusteringSettings):
 
 class EnsembleSettings(ClusteringSettings):
     method: ClassVar[str] = "ensemble"
+    title: ClassVar[str] = "ensemble clustering"
 
     threshold: float = Field(14.0, ge=0)
     consensus: str = Field(USUAL_CONSENSUS, description="The function that combines the members.")

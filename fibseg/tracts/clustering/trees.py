@@ -71,7 +71,7 @@ def _lowest(values: np.ndarray) -> int:
     bits, least = values.view(np.int32), np.int64(2**63 - 1)
     for place in range(len(bits)):
         least = min(least, np.int64(bits[place]) << 32 | place)
-    return least & 0xFFFFFFFF
+    return int(least & 0xFFFFFFFF)
 
 
 @kernel()

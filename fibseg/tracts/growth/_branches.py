@@ -17,7 +17,7 @@ _LARGEST_SHARE = 0.3  # of a tract; more fibers are its trunk
 _LARGEST_CLICKED_SHARE = 0.45
 _AROUND_CLICK = 10.0  # mm along which a clicked branch is followed to where it is clearest
 _CLICK_RADIUS = 4.0  # mm; the ball around a click that no empty shell surrounds
-_FEW = 0.15  # the largest share of a tract in that ball
+_LARGEST_BALL_SHARE = 0.15  # the largest share of a tract in that ball
 
 
 class Ball(NamedTuple):
@@ -48,7 +48,7 @@ def branch_of(stray: np.ndarray, tract: np.ndarray, click: np.ndarray | None) ->
         found = np.flatnonzero(clear.any(axis=1))
         place = found[np.argsort(inside[found, smallest[found]], kind="stable")[len(found) // 2]]
         return Ball(places[place], _RADII[smallest[place]], True)
-    if click is not None and np.mean(passing[0] < _CLICK_RADIUS) <= _FEW:
+    if click is not None and np.mean(passing[0] < _CLICK_RADIUS) <= _LARGEST_BALL_SHARE:
         return Ball(places[0], _CLICK_RADIUS, False)
     return None
 

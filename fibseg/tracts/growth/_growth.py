@@ -1,15 +1,17 @@
 """What the case asks about a tract, in the numbers that fibers have in the case."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from fibseg.data.fibers import Fibers
+from fibseg.data.regions import Sphere
+from fibseg.data.volume import Volume
 from fibseg.tracts.clustering.engine import Engine
-from fibseg.tracts.growth._likeness import POINTS, Shapes, distances
-from fibseg.tracts.growth._questions import NEAR_LESION, NEIGHBOURS, questions
-from fibseg.tracts.growth._votes import REACH, Tally, Verdicts
+from fibseg.tracts.growth._distance import POINTS, Shapes, distances
+from fibseg.tracts.growth._questions import NEAR_LESION, NEIGHBOURS, lesion_distances, questions
+from fibseg.tracts.growth._votes import REACH, Tally, Verdicts, around_seed
 from fibseg.tracts.mcpd import resample
 
 _SAMPLE = 400  # fibers that stand for a tract
@@ -17,7 +19,7 @@ _ROUGH_SAMPLE = 40  # and those that do for a first look at all fibers
 _ASKED = 200  # fibers in the tract, and as many around it, among which a question is chosen
 _KEPT_TALLIES = 4
 _FARTHEST_MISS = 1.5 * REACH
-_LIKE = (5.0, 12.0)  # mm; bounds on how far a new fiber may be from the tract's nearest
+_NEW_FIBER_RANGE = (5.0, 12.0)  # mm; bounds on how far a new fiber may be from the tract's nearest
 
 
 class Growth:
@@ -35,7 +37,8 @@ class Growth:
 
     def start(self, fiber: int) -> np.ndarray:
         """Return the fibers like this one, sorted."""
-        return self._numbers(self._shapes.around(self._ordered.places[fiber], REACH)[0])
+        fibers, gaps = around_seed(self._shapes, self._ordered.places[fiber])
+        return self._numbers(fibers[gaps < REACH])
 
     def members(self, origin: np.ndarray, verdicts: Verdicts) -> np.ndarray:
         """Return, sorted, what the verdicts make of a tract that began as the fibers ``origin``."""
@@ -55,29 +58,27 @@ class Growth:
         verdicts: Verdicts,
         members: np.ndarray,
         allowed: np.ndarray,
-        lesion_distance: np.ndarray | None = None,
+        lesions: Sequence[Sphere | Volume] = (),
     ) -> Iterator[int]:
-        """Yield fibers of the mask ``allowed`` to ask about, those near a lesion first.
-
-        ``lesion_distance`` tells in mm how near to a lesion every fiber of the case comes.
-        """
+        """Yield fibers of the mask ``allowed`` to ask about, those near a lesion first."""
         numbers, own = self._ordered.numbers, self._places(members)
         allowed = allowed.copy()
         allowed[verdicts.belongs] = allowed[verdicts.strays] = False
         around = self._near_misses(own, allowed, max(2 * len(own), 2 * _ASKED))
         groups = [own[allowed[numbers[own]]], around]
-        if lesion_distance is not None:  # a sample of their own, for they may be few
-            near = lesion_distance[numbers] < NEAR_LESION
+        to_lesion, candidates = np.full(len(numbers), np.inf), np.concatenate(groups)
+        if lesions:  # the fibers near one get a sample of their own, for they may be few
+            to_lesion[candidates] = lesion_distances(self._shapes.curves[candidates], lesions)
+            near = to_lesion < NEAR_LESION
             groups = [group[near[group] == side] for group in groups for side in (True, False)]
         samples = [self._ordered.sample(group, _ASKED) for group in groups]
         if not len(asked := np.concatenate(samples)):
             return
         sizes = np.array([[len(g), len(s)] for g, s in zip(groups, samples, strict=True)])
         weights = np.repeat(sizes[:, 0] / np.maximum(sizes[:, 1], 1), sizes[:, 1])
-        near = None if lesion_distance is None else lesion_distance[numbers[asked]]
         with self._lock:
             tally, curves = self._tally(origin, verdicts), self._shapes.curves[asked]
-            ranked = questions(tally, curves, asked, np.isin(asked, own), weights, near)
+            ranked = questions(tally, curves, asked, np.isin(asked, own), weights, to_lesion[asked])
             first = next(ranked)  # reads the tally, which the next call may change
         yield int(numbers[first])
         yield from (int(numbers[place]) for place in ranked)
@@ -95,8 +96,8 @@ class Growth:
     def like(self, members: np.ndarray, new_fibers: Fibers) -> np.ndarray:
         """Tell for each new fiber whether it lies as near to the tract's fibers as those do."""
         sample = self._ordered.sample(self._places(members), _SAMPLE)
-        spacing = self._to_sample(sample).min(axis=1).clip(max=_LIKE[1])
-        limit = max(np.quantile(spacing, 0.95), _LIKE[0])
+        spacing = self._to_sample(sample).min(axis=1).clip(max=_NEW_FIBER_RANGE[1])
+        limit = max(np.quantile(spacing, 0.95), _NEW_FIBER_RANGE[0])
         # The tract's own strays vouch for nothing, or they would multiply.
         vouching = self._shapes.curves[sample[spacing <= limit]]
         result = new_fibers.usable.copy()

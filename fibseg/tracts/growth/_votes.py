@@ -14,20 +14,26 @@ import numpy as np
 
 from fibseg._base.threads import thread_map
 from fibseg.tracts.growth._branches import branch_of, passing_distances
-from fibseg.tracts.growth._likeness import Shapes, distances
+from fibseg.tracts.growth._distance import Shapes, distances
 
-REACH = 16.5  # mm, like all distances here
+REACH = 16.0  # mm, like all distances here
+_CENTRE_REACH = 17.5  # of the vote that a seed casts from the centre of the fibers around it
+_SEED_REACH = 12.0  # and of the one that it casts itself
+_CENTRE_SAMPLE = 64
+_LEAST_TO_CENTRE = 6.0  # the centre is only an estimate, so a verdict close by outvotes it
 SHORTEST_REACH = 8.0  # of a fiber that is added right beside a made tract
-ENOUGH = 1024  # the vote at a verdict's reach
+UNIT_VOTE = 1024  # the vote at a verdict's reach
 _POWER = 4
-_HEARD = 1.6  # times the reach; no vote carries farther
-_JOINS = 1.25  # times the reach; no number of votes brings a fiber from farther
-_TWIN = 0.5  # nearer fibers get no stronger vote
+_VOTE_RANGE = 1.6  # times the reach; no vote carries farther
+_JOIN_RANGE = 1.25  # times the reach; no number of votes brings a fiber from farther
+_LEAST_DISTANCE = 0.5  # nearer fibers get no stronger vote
 _BRANCH = 5.0  # a stray votes on its whole branch as if from this distance
 _BESIDE_BRANCH = 8.0  # the reach of a stray outside the branch that was clicked
-TRIMMED = 8.0  # a stray in no branch takes a made tract's fibers within this distance,
-TRIMMED_SHARE = 0.03  # but at most this share of them
+TRIM_RADIUS = 8.0  # a stray in no branch takes a made tract's fibers within this distance,
+TRIM_SHARE = 0.03  # but at most this share of them
 
+# The rows of a tally. A fiber that the tract was made of stays unless _TRIMMING exceeds _FOR. Any
+# other joins if _JOINING exceeds _AGAINST by a unit vote, and _NEAR counts a verdict in range.
 _FOR, _JOINING, _NEAR, _AGAINST, _TRIMMING = range(5)
 
 
@@ -48,8 +54,23 @@ Verdict = tuple[int, bool, Click]  # the fiber, whether it belongs, and where it
 
 
 def vote(distance: np.ndarray, reach: float | np.ndarray = REACH) -> np.ndarray:
-    strength = ENOUGH * (reach / np.maximum(distance, _TWIN).astype(float)) ** _POWER
-    return np.where(distance < _HEARD * reach, strength, 0).astype(np.int64)
+    strength = UNIT_VOTE * (reach / np.maximum(distance, _LEAST_DISTANCE).astype(float)) ** _POWER
+    return np.where(distance < _VOTE_RANGE * reach, strength, 0).astype(np.int64)
+
+
+def around_seed(shapes: Shapes, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the fibers on which a seed votes, and the distances that give those votes.
+
+    A clicked fiber is seldom in the middle of its tract, so this takes one step of mean shift: it
+    measures from the centre of the fibers around the seed, as well as from the seed.
+    """
+    fibers, gaps = shapes.around(seed, 2 * REACH)
+    near = gaps < REACH
+    sample = fibers[near][:_CENTRE_SAMPLE]  # fibers come in the order of their keys
+    mean = distances(shapes.curves[sample], shapes.curves[fibers]).mean(axis=0)
+    # Even the medoid is some way from the others. The rest is the distance to their centre.
+    to_centre = np.sqrt(np.maximum(mean**2 - mean[near].min() ** 2, _LEAST_TO_CENTRE**2))
+    return fibers, REACH * np.minimum(to_centre / _CENTRE_REACH, gaps / _SEED_REACH)
 
 
 class Tally:
@@ -66,8 +87,9 @@ class Tally:
         self._in_origin[origin] = True
         # These stay without a vote in their favour. In a started tract, they were added later.
         self.given = self._in_origin.copy()
-        if seed is not None:
-            self.given[shapes.around(seed, REACH)[0]] = False
+        self._around_seed = {} if seed is None else {seed: around_seed(shapes, seed)}
+        for fibers, gaps in self._around_seed.values():
+            self.given[fibers[gaps < REACH]] = False
         self._sums = np.zeros((5, len(shapes)), np.int64)
         self._counted: set[Verdict] = set()
 
@@ -83,13 +105,13 @@ class Tally:
     def inside(self) -> np.ndarray:
         """Return a mask of the fibers that the votes give to the tract."""
         sums = self._sums
-        joining = (sums[_NEAR] > 0) & (sums[_JOINING] > ENOUGH + sums[_AGAINST])
+        joining = (sums[_NEAR] > 0) & (sums[_JOINING] > UNIT_VOTE + sums[_AGAINST])
         return np.where(self.given, sums[_TRIMMING] <= sums[_FOR], joining)
 
     def sides(self, fibers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the votes for these fibers, and those that they must overcome."""
         sums, given = self._sums[:, fibers], self.given[fibers]
-        against = np.where(given, sums[_TRIMMING], ENOUGH + sums[_AGAINST])
+        against = np.where(given, sums[_TRIMMING], UNIT_VOTE + sums[_AGAINST])
         return np.where(given, sums[_FOR], sums[_JOINING]), against
 
     def reach_of(self, curves: np.ndarray) -> np.ndarray:
@@ -103,14 +125,15 @@ class Tally:
 
     def _votes_of(self, verdict: Verdict) -> dict[int, tuple[np.ndarray, np.ndarray]]:
         fiber, belongs, click = verdict
-        fibers, gaps = self._shapes.around(fiber, _HEARD * REACH)
+        fibers, gaps = self._shapes.around(fiber, _VOTE_RANGE * REACH)
         if not belongs:
             return self._votes_against(fiber, click, fibers, gaps)
+        fibers, gaps = self._around_seed.get(fiber, (fibers, gaps))
         votes = {_FOR: (fibers, vote(gaps))}
         if self.started or not self._in_origin[fiber]:
             reach = float(self.reach_of(self._shapes.curves[[fiber]])[0])
             votes[_JOINING] = fibers, vote(gaps, reach)
-            votes[_NEAR] = fibers, (gaps < _JOINS * reach).astype(np.int64)
+            votes[_NEAR] = fibers, (gaps < _JOIN_RANGE * reach).astype(np.int64)
         return votes
 
     def _votes_against(
@@ -122,8 +145,8 @@ class Tally:
         ball = branch_of(curves[fiber], self._sample, None if click is None else np.array(click))
         trimming = np.zeros(len(curves), np.int64)
         if not (ball and ball.clear) and len(near := np.flatnonzero(self.given[fibers])):
-            most = int(TRIMMED_SHARE * np.count_nonzero(self._in_origin))
-            near = near[gaps[near] <= min(np.sort(gaps[near])[: most + 1][-1], TRIMMED)]
+            most = int(TRIM_SHARE * np.count_nonzero(self._in_origin))
+            near = near[gaps[near] <= min(np.sort(gaps[near])[: most + 1][-1], TRIM_RADIUS)]
             trimming[fibers[near]] = vote(gaps[near])
         if ball:
             nearby = np.union1d(fibers, np.flatnonzero(self._in_origin))

@@ -6,6 +6,7 @@ from typing import Any
 from fibseg import __version__
 from fibseg.case import Segmentation
 from fibseg.data.protocol import ScanProtocol
+from fibseg.tracts.clustering.settings import METHODS
 from fibseg.workflow.report.risks import Entry
 from fibseg.workflow.report.subject import Subject
 
@@ -35,11 +36,6 @@ _HCP_THANKS = (
     "for Neuroscience Research and the McDonnell Center for Systems Neuroscience at Washington "
     "University."
 )
-_CLUSTERINGS = {
-    "ensemble": "an ensemble method",
-    "average": "average linkage",
-    "single": "single linkage",
-}
 
 
 def caution(case: Segmentation) -> str:
@@ -102,7 +98,7 @@ def _sentences(subject: Subject) -> Iterator[str]:
     yield from _naming(case, entries)
     yield (
         f"{'The remaining fibers' if case.tracts else 'The fibers'} were clustered by "
-        f"{_CLUSTERINGS.get(case.method, case.method)} on the mean closest point distance "
+        f"{METHODS[case.method].title} on the mean closest point distance "
         f"[thesis], with a threshold of {case.threshold:.3g} mm."
     )
     if len(case.links):

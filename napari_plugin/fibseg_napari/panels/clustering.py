@@ -8,6 +8,7 @@ from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from fibseg.case import Segmentation
+from fibseg.tracts.clustering.settings import METHODS
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
 from fibseg_napari._editing import edit
@@ -25,7 +26,7 @@ from fibseg_napari._parts import (
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels.plots import INK, new_plot
 
-_METHODS = {"average": "Average linkage", "single": "Single linkage", "ensemble": "Ensemble"}
+_METHODS = {name: declared.title.capitalize() for name, declared in METHODS.items()}
 _DISTANCES = {"mean": "Mean MCPD", "min": "Smaller MCPD", "max": "Larger MCPD"}
 _STEPS_A_MM = 10
 
