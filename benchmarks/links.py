@@ -9,11 +9,13 @@ from matplotlib.figure import Figure
 
 import fibseg
 from benchmarks._common import data_folder, print_table
+from fibseg.tracts.clustering.settings import DEFAULT_METHOD
 from fibseg_samples.phantom import make_phantom, write_phantom
 
 SETS = ("hcp1065", "hcp842", "tractseg_subject")
 TITLES = {"ensemble": "ensemble (default)", "average": "average", "single": "single (Alg. 11.9)"}
 USERS = 5  # simulated users, who differ in the fibers that they click
+USERS_OF_OTHERS = 2  # of the methods other than the default
 PLOT = Path(__file__).resolve().parents[1] / "docs" / "images" / "accuracy.png"
 
 
@@ -28,7 +30,7 @@ def main() -> None:
             mean = _corrected(segmentation, truth, user["simulate"])
             corrected.append([name, f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
             axes.plot(budgets, mean[:, 0], marker="o", label=title)
-            if method == "ensemble":
+            if method == DEFAULT_METHOD:
                 asked.append([name, *_cells(_answer(segmentation, truth, user["score"]))])
         axes.set(title=name, xlabel="Links per bundle", ylim=(0.2, 1))
         axes.grid(alpha=0.3)
@@ -54,7 +56,7 @@ def _tracked_phantom() -> tuple[fibseg.Fibers, np.ndarray]:
 
 def _corrected(segmentation, truth, simulate) -> np.ndarray:
     curves = []
-    for seed in range(USERS):
+    for seed in range(USERS if segmentation.method == DEFAULT_METHOD else USERS_OF_OTHERS):
         curves.append(list(simulate(segmentation, truth, seed).values()))
         while segmentation.can_undo:
             segmentation.undo()

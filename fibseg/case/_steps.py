@@ -26,7 +26,7 @@ class Steps:
     _history: History
     _ids: ClusterIds
     _engine: Engine
-    _known_growth: tuple[Fibers, Growth] | None = None
+    _known_growth: tuple[Engine, Growth] | None = None
     _open_steps = 0
 
     @property
@@ -174,9 +174,9 @@ class Steps:
 
     @property
     def _growth(self) -> Growth:
-        known = self._known_growth
-        if known is None or known[0] is not self.fibers:
-            self._known_growth = known = self.fibers, Growth(self._engine_now)
+        known, engine = self._known_growth, self._engine_now
+        if known is None or known[0] is not engine:
+            self._known_growth = known = engine, Growth(engine)
         return known[1]
 
     def _engine_for(self, decisions: Decisions) -> Engine:

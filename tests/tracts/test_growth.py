@@ -102,7 +102,7 @@ def test_members_depend_on_the_verdicts_alone(seed):
         assert np.isin(belongs, members).all() and not np.isin(strays, members).any()
         places = {int(moved[stray]): place for stray, place in places.items()}
         verdicts = said(moved[belongs[::-1]], moved[strays], places, seed and moved[seed])
-        afresh = Growth(Engine(fibers[order], 12)).members(moved[origin], verdicts)
+        afresh = Growth(Engine(fibers[order], 20 if seed else 12)).members(moved[origin], verdicts)
         assert np.array_equal(np.sort(order[afresh]), members)
 
 
@@ -164,3 +164,13 @@ def test_passing_distance_is_that_to_the_line_and_not_to_its_points():
 def test_a_start_at_the_edge_takes_the_whole_bundle_and_not_what_lies_as_near_beyond():
     fibers = bundles_at([*np.linspace(0, 15, 100), -12], 1, spread=0)[0]
     assert Growth(Engine(fibers, 20)).start(0).tolist() == list(range(100))
+
+
+def test_a_started_tract_ends_at_a_gap_and_a_few_far_fibers_can_still_join():
+    fibers, truth = bundles_at([0, 9, 80, 130], [100, 100, 3, 2])
+    x = np.array([line[0, 0] for line in fibers])
+    inner, outer = int(x[:100].argmax()), int(x[:200].argmax())
+    growth = Growth(Engine(fibers, 20))
+    members = growth.members(growth.start(0), said([0, inner, 200], [outer], seed=0))
+    own, neighbour, far, other = shares(truth, members)
+    assert (own, far, other) == (1, 1, 0) and neighbour < 0.08  # the votes alone take 0.22

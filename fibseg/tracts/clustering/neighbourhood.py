@@ -47,7 +47,12 @@ class Neighbourhood:
     @cached_property
     def graph(self) -> sparse.csr_array:
         """The core's symmetric graph, with Gaussian weights on each fiber's own scale."""
+        return self.graph_within(np.inf)
+
+    def graph_within(self, longest: float) -> sparse.csr_array:
+        """Return the graph without the edges that are longer than so many millimetres."""
         edges = self._edges(_NEIGHBOURS)
+        edges.data[self._lengths[:, :_NEIGHBOURS].ravel() > longest] = 0
         return sparse.csr_array((edges + edges.T) / 2)
 
     @cached_property

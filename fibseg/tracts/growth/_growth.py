@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,14 +12,15 @@ from fibseg.data.volume import Volume
 from fibseg.tracts.clustering.engine import Engine
 from fibseg.tracts.growth._distance import POINTS, Shapes, distances
 from fibseg.tracts.growth._questions import NEAR_LESION, NEIGHBOURS, lesion_distances, questions
-from fibseg.tracts.growth._votes import REACH, Tally, Verdicts, around_seed
+from fibseg.tracts.growth._smoothing import GraphSmoother
+from fibseg.tracts.growth._votes import Seed, Tally, Verdicts
 from fibseg.tracts.mcpd import resample
 
 _SAMPLE = 400  # fibers that stand for a tract
 _ROUGH_SAMPLE = 40  # and those that do for a first look at all fibers
 _ASKED = 200  # fibers in the tract, and as many around it, among which a question is chosen
 _KEPT_TALLIES = 4
-_FARTHEST_MISS = 1.5 * REACH
+_FARTHEST_MISS = 25.0  # mm
 _NEW_FIBER_RANGE = (5.0, 12.0)  # mm; bounds on how far a new fiber may be from the tract's nearest
 
 
@@ -26,19 +28,20 @@ class Growth:
     """Works on one set of fibers. No result depends on earlier calls, or on the fibers' order."""
 
     def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._ordered = ordered = engine.ordered
         if engine.n_points == POINTS:
             self._shapes = Shapes(ordered.curves.points.reshape(-1, POINTS, 3))
         else:
             self._shapes = Shapes(resample(engine.fibers, POINTS)[ordered.numbers])
         self._tallies: dict[tuple[bytes, int | None], Tally] = {}
+        self._seeds: dict[int, Seed] = {}
         self._lock = threading.Lock()
         self._last_strayness = np.empty(0, np.int64), np.empty(0, np.float32)
 
     def start(self, fiber: int) -> np.ndarray:
         """Return the fibers like this one, sorted."""
-        fibers, gaps = around_seed(self._shapes, self._ordered.places[fiber])
-        return self._numbers(fibers[gaps < REACH])
+        return self._numbers(self._seed(fiber).members)
 
     def members(self, origin: np.ndarray, verdicts: Verdicts) -> np.ndarray:
         """Return, sorted, what the verdicts make of a tract that began as the fibers ``origin``."""
@@ -105,13 +108,23 @@ class Growth:
         result[result] = distances(curves, vouching).min(axis=1) <= limit
         return result
 
+    @cached_property
+    def _smoother(self) -> GraphSmoother:
+        return GraphSmoother(self._engine.followers("mean"))
+
+    def _seed(self, fiber: int) -> Seed:
+        if (seed := self._seeds.get(fiber)) is None:
+            seed = Seed(self._shapes, int(self._ordered.places[fiber]), self._smoother)
+            self._seeds = {fiber: seed}  # the first link needs it again
+        return seed
+
     def _tally(self, origin: np.ndarray, verdicts: Verdicts) -> Tally:
         places, seed = self._ordered.places, verdicts.seed
         key = np.asarray(origin, np.int64).tobytes(), seed
         if (tally := self._tallies.pop(key, None)) is None:
             own = self._places(origin)
             sample = self._ordered.sample(own, _SAMPLE)
-            tally = Tally(self._shapes, own, sample, None if seed is None else places[seed])
+            tally = Tally(self._shapes, own, sample, None if seed is None else self._seed(seed))
         self._tallies = dict([*self._tallies.items(), (key, tally)][-_KEPT_TALLIES:])
         clicked = places[list(verdicts.places)].tolist()
         clicks = dict(zip(clicked, map(tuple, verdicts.places.values()), strict=True))

@@ -3,8 +3,9 @@
 A vote falls with the fourth power of the distance, and at the verdict's *reach* it is just enough
 to bring a fiber in. Votes are whole numbers, so that their sums do not depend on their order.
 
-A tract that was started at one fiber is a guess, and its verdicts reach far. One that was made in
-another way has a shape that the user accepts on the whole, so its verdicts act close by.
+A tract that was started at one fiber is a guess, so its verdicts reach far, and its border is
+smoothed. One that was made in another way has a shape that the user accepts on the whole, so its
+verdicts act close by.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,10 +16,12 @@ import numpy as np
 from fibseg._base.threads import thread_map
 from fibseg.tracts.growth._branches import branch_of, passing_distances
 from fibseg.tracts.growth._distance import Shapes, distances
+from fibseg.tracts.growth._smoothing import GraphSmoother
 
-REACH = 16.0  # mm, like all distances here
+REACH = 15.0  # mm, like all distances here
 _CENTRE_REACH = 17.5  # of the vote that a seed casts from the centre of the fibers around it
 _SEED_REACH = 12.0  # and of the one that it casts itself
+_CENTRE_RANGE = 35.0  # from the seed; its votes end here
 _CENTRE_SAMPLE = 64
 _LEAST_TO_CENTRE = 6.0  # the centre is only an estimate, so a verdict close by outvotes it
 SHORTEST_REACH = 8.0  # of a fiber that is added right beside a made tract
@@ -26,6 +29,8 @@ UNIT_VOTE = 1024  # the vote at a verdict's reach
 _POWER = 4
 _VOTE_RANGE = 1.6  # times the reach; no vote carries farther
 _JOIN_RANGE = 1.25  # times the reach; no number of votes brings a fiber from farther
+_NO_VOTE = 0.05 * UNIT_VOTE  # keeps the logarithm of no vote finite
+_CERTAIN = 4.0  # the largest logarithm of the votes' ratio that smoothing takes in
 _LEAST_DISTANCE = 0.5  # nearer fibers get no stronger vote
 _BRANCH = 5.0  # a stray votes on its whole branch as if from this distance
 _BESIDE_BRANCH = 8.0  # the reach of a stray outside the branch that was clicked
@@ -58,19 +63,33 @@ def vote(distance: np.ndarray, reach: float | np.ndarray = REACH) -> np.ndarray:
     return np.where(distance < _VOTE_RANGE * reach, strength, 0).astype(np.int64)
 
 
-def around_seed(shapes: Shapes, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the fibers on which a seed votes, and the distances that give those votes.
+def _winning(in_favour: np.ndarray, against: np.ndarray, smoother: GraphSmoother) -> np.ndarray:
+    """Tell where the votes in favour win, once their log ratio is smoothed."""
+    ratio = np.divide(in_favour + _NO_VOTE, against + UNIT_VOTE, dtype=np.float32)
+    return smoother.smoothed(np.log(ratio).clip(-_CERTAIN, _CERTAIN)) > 0
 
-    A clicked fiber is seldom in the middle of its tract, so this takes one step of mean shift: it
-    measures from the centre of the fibers around the seed, as well as from the seed.
+
+class Seed:
+    """The fiber that a tract is started at, and the ``members`` that its vote alone brings in.
+
+    A clicked fiber is seldom in the middle of its tract. So this takes one step of mean shift, and
+    votes from the centre of the fibers around it as well. It votes on ``fibers`` as any other
+    verdict would from the distances ``gaps``.
     """
-    fibers, gaps = shapes.around(seed, 2 * REACH)
-    near = gaps < REACH
-    sample = fibers[near][:_CENTRE_SAMPLE]  # fibers come in the order of their keys
-    mean = distances(shapes.curves[sample], shapes.curves[fibers]).mean(axis=0)
-    # Even the medoid is some way from the others. The rest is the distance to their centre.
-    to_centre = np.sqrt(np.maximum(mean**2 - mean[near].min() ** 2, _LEAST_TO_CENTRE**2))
-    return fibers, REACH * np.minimum(to_centre / _CENTRE_REACH, gaps / _SEED_REACH)
+
+    def __init__(self, shapes: Shapes, fiber: int, smoother: GraphSmoother) -> None:
+        self.fiber, self.smoother = fiber, smoother
+        self.fibers, gaps = shapes.around(fiber, _CENTRE_RANGE)
+        near = gaps < REACH
+        sample = self.fibers[near][:_CENTRE_SAMPLE]  # fibers come in the order of their keys
+        mean = distances(shapes.curves[sample], shapes.curves[self.fibers]).mean(axis=0)
+        # Even the medoid is some way from the others. The rest is the distance to their centre.
+        to_centre = np.sqrt(np.maximum(mean**2 - mean[near].min() ** 2, _LEAST_TO_CENTRE**2))
+        self.gaps = REACH * np.minimum(to_centre / _CENTRE_REACH, gaps / _SEED_REACH)
+        votes = np.zeros(len(shapes), np.int64)
+        votes[self.fibers] = vote(self.gaps)
+        inside = _winning(votes, np.zeros_like(votes), smoother)[self.fibers]
+        self.members = np.union1d(self.fibers[inside & (self.gaps < _JOIN_RANGE * REACH)], [fiber])
 
 
 class Tally:
@@ -80,18 +99,18 @@ class Tally:
     """
 
     def __init__(
-        self, shapes: Shapes, origin: np.ndarray, sample: np.ndarray, seed: int | None
+        self, shapes: Shapes, origin: np.ndarray, sample: np.ndarray, seed: Seed | None
     ) -> None:
-        self._shapes, self._sample, self.started = shapes, shapes.curves[sample], seed is not None
+        self._shapes, self._sample, self._seed = shapes, shapes.curves[sample], seed
         self._in_origin = np.zeros(len(shapes), bool)
         self._in_origin[origin] = True
         # These stay without a vote in their favour. In a started tract, they were added later.
         self.given = self._in_origin.copy()
-        self._around_seed = {} if seed is None else {seed: around_seed(shapes, seed)}
-        for fibers, gaps in self._around_seed.values():
-            self.given[fibers[gaps < REACH]] = False
+        if seed:
+            self.given[seed.members] = False
         self._sums = np.zeros((5, len(shapes)), np.int64)
         self._counted: set[Verdict] = set()
+        self._inside: np.ndarray | None = None
 
     def count(self, verdicts: set[Verdict]) -> None:
         changed = list(verdicts ^ self._counted)
@@ -101,12 +120,19 @@ class Tally:
                 for row, (fibers, amounts) in votes.items():
                     self._sums[row, fibers] += amounts if verdict in verdicts else -amounts
                 self._counted ^= {verdict}
+                self._inside = None
 
     def inside(self) -> np.ndarray:
         """Return a mask of the fibers that the votes give to the tract."""
-        sums = self._sums
-        joining = (sums[_NEAR] > 0) & (sums[_JOINING] > UNIT_VOTE + sums[_AGAINST])
-        return np.where(self.given, sums[_TRIMMING] <= sums[_FOR], joining)
+        if self._inside is None:
+            sums = self._sums
+            if self._seed:
+                joining = _winning(sums[_JOINING], sums[_AGAINST], self._seed.smoother)
+            else:
+                joining = sums[_JOINING] > UNIT_VOTE + sums[_AGAINST]
+            staying = sums[_TRIMMING] <= sums[_FOR]
+            self._inside = np.where(self.given, staying, joining & (sums[_NEAR] > 0))
+        return self._inside.copy()
 
     def sides(self, fibers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the votes for these fibers, and those that they must overcome."""
@@ -119,7 +145,7 @@ class Tally:
 
         What lies right beside a made tract was passed over before, so the reach is shorter there.
         """
-        if self.started or not len(self._sample):
+        if self._seed or not len(self._sample):
             return np.full(len(curves), REACH)
         return distances(curves, self._sample).min(axis=1).clip(SHORTEST_REACH, REACH)
 
@@ -128,9 +154,10 @@ class Tally:
         fibers, gaps = self._shapes.around(fiber, _VOTE_RANGE * REACH)
         if not belongs:
             return self._votes_against(fiber, click, fibers, gaps)
-        fibers, gaps = self._around_seed.get(fiber, (fibers, gaps))
+        if self._seed and fiber == self._seed.fiber:
+            fibers, gaps = self._seed.fibers, self._seed.gaps
         votes = {_FOR: (fibers, vote(gaps))}
-        if self.started or not self._in_origin[fiber]:
+        if self._seed or not self._in_origin[fiber]:
             reach = float(self.reach_of(self._shapes.curves[[fiber]])[0])
             votes[_JOINING] = fibers, vote(gaps, reach)
             votes[_NEAR] = fibers, (gaps < _JOIN_RANGE * reach).astype(np.int64)
