@@ -275,6 +275,7 @@ def test_a_stretch_that_leaves_the_controls_band_is_told_and_marked(seg, tmp_pat
     comparison = Comparison({(tract.label, "fa"): band}, marked, left_out, "Twenty controls.")
     report = Report(seg, tmp_path, maps={"fa": head()}, comparison=comparison)
     assert "CST left, FA: below the controls at positions 70 to 79" in report.sections[0]
+    assert "1 tract could be compared, and 1 could not." in report.sections[0]
     assert "Twenty controls." in report.text and "CST right: too few controls" in report.text
     plot = profile_picture([tract], Column("fa_mean", "FA", map="fa"), [], band=band)
     pixels = pixels_of(plot)

@@ -85,14 +85,14 @@ def _checked_stack(series: Series) -> Stack:
                 "with dcm2niix, and open the one that you want"
             )
         warn(
-            f"{series.name} holds {len(others) + 1} images; the largest is used, and of equal "
+            f"{series.short} holds {len(others) + 1} images; the largest is used, and of equal "
             "ones that with the longest echo time"
         )
     # One acquisition can fill several series, so this count is a hint and no proof.
     stated = integer(series.header, "ImagesInAcquisition") or 0
     if stated > series.frame_count > 1 and stated % series.frame_count:
         warn(
-            f"{series.name} holds {series.frame_count} of the {stated} images of its acquisition; "
+            f"{series.short} holds {series.frame_count} of the {stated} images of its acquisition; "
             "it has no gaps and is used, but check that nothing is cut off"
         )
     return stack

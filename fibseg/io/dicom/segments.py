@@ -70,7 +70,7 @@ def read_segments(path: Path, series: Series) -> list[Segment]:
     if not segments:
         raise InputError(f"{where} is empty; choose one in which something is drawn")
     if empty:
-        warn(f"{series.name}: nothing is drawn in {', '.join(empty)}; left out")
+        warn(f"{series.short}: nothing is drawn in {', '.join(empty)}; left out")
     return segments
 
 

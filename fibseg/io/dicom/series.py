@@ -100,8 +100,13 @@ class Series:
 
     @property
     def name(self) -> str:
-        """What messages call it. It tells nothing of the patient."""
-        return f"series {self.key}" + (f" ({self.description})" if self.description else "")
+        """What errors call it."""
+        return self.short + (f" ({self.description})" if self.description else "")
+
+    @property
+    def short(self) -> str:
+        """What warnings call it. They reach the report, which copies no text of a header."""
+        return f"series {self.key}"
 
     @cached_property
     def kind(self) -> Kind:

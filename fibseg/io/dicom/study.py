@@ -90,8 +90,8 @@ class Study:
                 if is_reversed(scan, other) and other.is_scan:
                     use = "corrects its distortion" if other is choice.reverse else "is left out"
                     warn(
-                        f"of two diffusion series with reversed phase encoding, {scan.name} is "
-                        f"the scan, and {other.name} {use}; --series {other.key} tracks the other"
+                        f"of two diffusion series with reversed phase encoding, {scan.short} is "
+                        f"the scan, and {other.short} {use}; --series {other.key} tracks the other"
                     )
         return choice
 
@@ -175,7 +175,7 @@ class Study:
                 return only(partners, f"the reversed partner of series {scan.key}", "reverse")
             if unsure := [one.key for one in self.series if may_be_reversed(scan, one)]:
                 warn(
-                    f"series {', '.join(unsure)} may be reversed to {scan.name}, but the files do "
+                    f"series {', '.join(unsure)} may be reversed to {scan.short}, but the files do "
                     "not say, so it is not used; if it is, give its number with --reverse"
                 )
             return None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from fibseg.case import Segmentation
 from fibseg.diffusion.quality import Quality
@@ -15,6 +16,9 @@ from fibseg.workflow.report.methods import caution, counted, tally
 from fibseg.workflow.report.paths import without_paths
 from fibseg.workflow.report.risks import UNSURE, Entry
 from fibseg.workflow.report.subject import STRIPES, Subject
+
+if TYPE_CHECKING:
+    from fibseg.workflow.controls import Comparison
 
 _MOST_IN_KEY = 16
 # The case also warns of its unsure tracts, by their codes. This page lists them by name instead.
@@ -47,18 +51,21 @@ def first_page(subject: Subject, troubles: Sequence[str]) -> Iterator[Block]:
         lead = "Other tracts" if subject.risks else "Tracts"
         yield Text(lead=f"{lead} that were not found for sure", style="alert", items=unsure)
     if subject.comparison is not None:
-        marked = [
-            f"{b.title}, {name.upper()}: {band.text}" for b, name, band in subject.comparison.marked
-        ]
-        yield Text(
-            "" if marked else "No profile leaves their band.", "Against controls:", items=marked
-        )
+        yield _against_controls(subject.comparison)
     yield Heading("What was and was not corrected")
     facts = [(name, text) for name, text in _corrections(subject) if text]
     yield Facts(facts)
     messages = [*case.warnings, *subject.measures.warnings, *troubles]
     if warnings := _warnings(messages, " ".join(text for _, text in facts)):
         yield Text(lead="Warnings", style="alert", items=warnings)
+
+
+def _against_controls(comparison: "Comparison") -> Text:
+    compared = counted(len({label for label, _ in comparison.bands}), "tract")
+    marked = [f"{b.title}, {image_name(name)}: {band.text}" for b, name, band in comparison.marked]
+    text = f"{compared} could be compared"
+    text += f", and {len(comparison.left_out)} could not." if comparison.left_out else "."
+    return Text(text + " No profile leaves the band." * (not marked), "Controls:", items=marked)
 
 
 def _warnings(messages: Sequence[str], said: str) -> list[str]:

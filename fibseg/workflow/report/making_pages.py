@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from fibseg import __version__
-from fibseg.case import Segmentation
+from fibseg.case import MEASURED_ROLES, Segmentation
 from fibseg.data.regions import Region, Sphere
 from fibseg.workflow.report.document import Block, Facts, Heading, Pictures, Text
 from fibseg.workflow.report.methods import methods
@@ -21,7 +21,7 @@ _MOST_STEPS = 100
 
 
 def image_name(role: str) -> str:
-    return role.upper() if role in ("t1", "t2", "flair", "ct", "fa") else role
+    return role.upper() if role in ("t1", "t2", "flair", "ct", *MEASURED_ROLES) else role
 
 
 def alignment_checks(subject: Subject) -> Iterator[Block]:

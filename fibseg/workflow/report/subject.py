@@ -120,7 +120,8 @@ class Subject:
         if not self._views:
             return None
         views = [np.asarray(self._views["overview", axis]) for axis in range(3)]
-        image = Image.fromarray(np.hstack(views))
+        gap = np.full_like(views[0][:, :6], 255)  # else one view's L stands beside the next one's R
+        image = Image.fromarray(np.hstack([views[0], gap, views[1], gap, views[2]]))
         named = [entry for entry in self._overview if entry.name]
         if not named:
             return image

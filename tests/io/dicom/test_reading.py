@@ -44,7 +44,7 @@ def test_a_real_study_is_listed_and_chosen_from(xa30):
         (17, "diffusion"),
         *((number, "derived") for number in (19, 20, 21, 22)),
     ]
-    with pytest.warns(FibsegWarning, match="series 10 .* is the scan, and series 17 .* corrects"):
+    with pytest.warns(FibsegWarning, match="series 10 is the scan, and series 17 corrects"):
         choice = xa30.choose()
     assert choice == xa30.propose()
     assert (choice.scan.number, choice.reverse.number, choice.anatomy.number) == (10, 17, 5)
