@@ -17,7 +17,7 @@ _APART_MM = 2.4  # scanners interpolate, so closer voxels share their noise
 def working_grid(grid: Grid) -> Grid:
     """Return the scan's grid, made coarser along the axes on which it is needlessly fine."""
     shape = np.minimum(grid.shape, np.ceil(grid.shape * grid.voxel_size / _FINEST_MM - 0.01))
-    scale = grid.shape / shape
+    scale = np.divide(grid.shape, shape)
     to_scan = np.diag([*scale, 1.0])
     to_scan[:3, 3] = (scale - 1) / 2
     x, y, z = shape.astype(int).tolist()

@@ -21,7 +21,6 @@ _RIGID = [(-50, 50)] * 3 + [(-60, 60)] * 3  # bounds of shifts in mm, and of tur
 _AFFINE = _RIGID + [(0.6, 1.6)] * 3 + [(-0.2, 0.2)] * 3
 _WARP_FIBERS = 3000
 _WARP_WIDTHS_MM = (30, 30, 20, 20, 15, 15)
-_FINE_WIDTHS_MM = (30, 20, 20, 15, 15, 10, 10, 10, 8, 8)
 _CELL_MM = 5
 _FIELD_MM = 130  # from the middle to the edge of the warp's field
 
@@ -49,23 +48,18 @@ def warp_between(
     matrix: np.ndarray,
     lesion: Volume | None = None,
     masses: Sequence[Sphere] = (),
-    *,
-    fine: bool = False,
 ) -> Alignment:
     """Bend the moving fibers by smooth fields, ever finer, toward their nearest fixed ones.
 
     Fibers within a ``lesion`` pull nothing. Each of the ``masses`` may have pushed its surroundings
     aside or grown into them, so the warp starts from whichever fits the fibers around it best.
-    A ``fine`` warp needs fibers throughout the brain: it would bend a tract onto the next one if
-    its own were not there.
     """
     moving = transformed(moving, matrix)
     fields = _mass_effects(moving, fixed, masses)
     for field in fields:
         moving = shifted(moving, field)
-    widths = _FINE_WIDTHS_MM if fine else _WARP_WIDTHS_MM
-    for done, width in enumerate(widths):
-        report(_STAGE, (2 + done / len(widths)) / 3)
+    for done, width in enumerate(_WARP_WIDTHS_MM):
+        report(_STAGE, (2 + done / len(_WARP_WIDTHS_MM)) / 3)
         own, others = moving[some(len(moving), _WARP_FIBERS)], fixed[some(len(fixed), _WARP_FIBERS)]
         (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
         gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
@@ -74,7 +68,8 @@ def warp_between(
         pulls = np.concatenate([forth, -back]).reshape(-1, 3)
         if lesion is not None:
             trust[lesion.sample(places + pulls) > 0.5] = 0
-        fields.append(_smoothed(places, pulls, trust, width))
+        middle = np.median(places[trust >= np.median(trust)], axis=0)
+        fields.append(smoothed_field(places, pulls, trust, width, middle))
         moving = shifted(moving, fields[-1])
     return Alignment(matrix, tuple(fields))
 
@@ -241,9 +236,10 @@ def _pulls(fibers: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndar
     return pulls - along * (pulls * along).sum(axis=2, keepdims=True), distances[:, 0]
 
 
-def _smoothed(places: np.ndarray, pulls: np.ndarray, weights: np.ndarray, width: float) -> Volume:
-    """Return the field of the pulls' Gaussian-weighted means."""
-    middle = np.median(places[weights >= np.median(weights)], axis=0)
+def smoothed_field(
+    places: np.ndarray, pulls: np.ndarray, weights: np.ndarray, width: float, middle: np.ndarray
+) -> Volume:
+    """Return the field of the pulls' Gaussian-weighted means, around the brain's middle."""
     cells = np.rint((places - middle + _FIELD_MM) / _CELL_MM).astype(int)
     shape = (2 * _FIELD_MM // _CELL_MM + 1,) * 3
     weights = weights * ((cells >= 0) & (cells < shape)).all(axis=1)

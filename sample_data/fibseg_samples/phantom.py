@@ -172,7 +172,7 @@ def _tissues(grid: Grid) -> np.ndarray:
 def _draw_bundles(fibers: Fibers, grid: Grid) -> tuple[np.ndarray, ...]:
     """Return the voxel, share and direction of each bundle in each voxel, and the labels."""
     reach = 0.8 * grid.voxel_size.max()
-    centers = grid.to_world(np.indices(grid.shape).reshape(3, -1).T)
+    centers = grid.to_world(np.argwhere(np.ones(grid.shape)))
     rows = []
     for label, numbers in enumerate(fibers.groups.values(), 1):
         points = fibers.take(numbers).points

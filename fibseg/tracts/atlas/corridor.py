@@ -21,9 +21,12 @@ _ROWS, _COLUMNS = [0, 1, 2, 0, 0, 1], [0, 1, 2, 1, 2, 2]
 
 
 class Corridor:
-    """The surroundings of ``curves``, which all run one way, on their own side of ``opposite``."""
+    """The surroundings of ``curves``, which all run one way, on their own side of ``opposite``.
 
-    def __init__(self, curves: np.ndarray, opposite: np.ndarray) -> None:
+    Seeds lie from the share ``seeded_from`` of the way to the end.
+    """
+
+    def __init__(self, curves: np.ndarray, opposite: np.ndarray, seeded_from: float = 0) -> None:
         dense = resample(as_fibers(curves), _POINTS)
         tangents = np.gradient(dense, axis=1).reshape(-1, 3)
         tangents /= np.linalg.norm(tangents, axis=1, keepdims=True) + 1e-9
@@ -47,17 +50,15 @@ class Corridor:
             outward * ((places - points[closest]) * tangents[closest]).sum(axis=1) < _OVERSHOOT_MM
         )
         if len(opposite):
-            across = KDTree(opposite.reshape(-1, 3)).query(places, distance_upper_bound=_WIDTH_MM)[
-                0
-            ]
-            kept &= distance <= across
+            across = KDTree(opposite.reshape(-1, 3))
+            kept &= distance <= across.query(places, distance_upper_bound=_WIDTH_MM)[0]
 
         inside = tuple(voxels[kept].T)
         guide = np.zeros_like(tensors)
         norms = np.sqrt(tensors[inside].astype(float) ** 2 @ [1, 1, 1, 2, 2, 2])
         guide[inside] = tensors[inside] / norms[:, None]
         self.guide = Volume(guide, grid.affine)
-        self.seeds = places[kept & (distance < _SEED_MM)]
+        self.seeds = places[kept & (distance < _SEED_MM) & (station >= seeded_from * _POINTS)]
         self._progress = np.zeros(grid.shape, np.float32)
         self._progress[inside] = station[kept] / (_POINTS - 1)
         end = round(_END_SHARE * _POINTS)

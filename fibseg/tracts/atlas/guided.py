@@ -40,12 +40,14 @@ class TrackedBranch:
     """The ``whole`` fibers, which join both end regions, and the share of seeds that gave one.
 
     ``blocked`` is the share of the atlas's fibers that cross a gap; ``gaps`` has those points.
+    They are ``unmasked`` if most of them lie outside the brain mask.
     """
 
     whole: Fibers
     success: float = 0.0
     blocked: float = 0.0
     gaps: np.ndarray | None = None
+    unmasked: bool = False
     stumps: tuple[Stumps, ...] = ()
     wanted: int = 0
 
@@ -88,12 +90,14 @@ class GuidedTracker:
         lines = [curves[n, first[n] : last[n]] for n in np.flatnonzero(seen.mean(axis=1) > 0.3)]
         return resample(Fibers(lines), POINTS)
 
-    def track(self, curves: np.ndarray, number: int, random: np.random.Generator) -> TrackedBranch:
+    def track(
+        self, curves: np.ndarray, number: int, random: np.random.Generator, seeded_from: float = 0
+    ) -> TrackedBranch:
         """Seed around the curves, which are of this tract, until there are enough whole fibers."""
         atlas, placed = self.placement.atlas, self.placement.curves
         curves = self.clipped(curves[some(len(curves), _MOST_GUIDES)])
         opposite = placed[atlas.labels == atlas.opposites.get(number, -2)]
-        if not len(curves) or not (corridor := Corridor(curves, opposite)).millilitres:
+        if not len(curves) or not (corridor := Corridor(curves, opposite, seeded_from)).millilitres:
             return TrackedBranch(Fibers([]))
         own, rivals = curves[:, ::2], self._rivals(curves, number)
         wanted = int(np.clip(_FIBERS_PER_ML * corridor.millilitres, _FEWEST_WANTED, _MOST_WANTED))
@@ -114,6 +118,7 @@ class GuidedTracker:
             success=len(whole) / (len(found) * _BATCH),
             blocked=gaps.any(axis=1).mean(),
             gaps=curves[gaps],
+            unmasked=(self.orientations.brain.sample(curves[gaps]) < 0.5).sum() > gaps.sum() / 2,
             stumps=_stumps(Fibers.joined(short), corridor),
             wanted=wanted,
         )
@@ -145,5 +150,5 @@ def _stumps(fibers: Fibers, corridor: Corridor) -> tuple[Stumps, ...]:
     free = tips[np.arange(len(fibers)), reached.any(axis=2).argmin(axis=1)]
     return tuple(
         Stumps(fibers.take(own), free[own], np.abs(corridor.progress(free[own]) - end))
-        for end, own in enumerate(reached.any(axis=1).T)
+        for end, own in enumerate(np.transpose(reached.any(axis=1)))
     )

@@ -3,7 +3,7 @@
 import colorsys
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.io.atomic import PathLike
 from fibseg.io.tractograms import load_fibers, stem_of
 from fibseg.tracts.atlas import catalogue, files
+from fibseg.tracts.atlas.anatomy import to_geniculate
 from fibseg.tracts.atlas.catalogue import AtlasTract
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.registration import some
@@ -31,7 +32,8 @@ class Atlas:
 
     ``labels`` gives each curve's number in ``tracts``, or -1 for a fiber of no tract; these keep
     neighbours from being named. ``branches`` numbers the parts of a tract that are sought apart,
-    the main one being 0. All curves of a tract run the same way.
+    the main one being 0. All curves of a tract run the same way. A ``catalogued`` atlas is the
+    HCP1065, whose shortcomings are known.
     """
 
     tracts: tuple[AtlasTract, ...]
@@ -40,7 +42,7 @@ class Atlas:
     branches: np.ndarray
     credit: str = ""
     sides_known: bool = True
-    fans: Mapping[str, str] = field(default_factory=dict)
+    catalogued: bool = False
 
     @classmethod
     def load(cls, path: PathLike) -> "Atlas":
@@ -56,7 +58,10 @@ class Atlas:
         members = {
             tract: [sources[name] for name in names] for tract, names in catalogue.SOURCES.items()
         }
-        return cls._sampled(fibers, members, files.CREDIT, catalogue.FANS)
+        atlas = cls._sampled(fibers, members, files.CREDIT)
+        optic = np.isin(atlas.labels, atlas.chosen(catalogue.OPTIC_RADIATIONS))
+        atlas.curves[optic] = to_geniculate(atlas.curves[optic])
+        return replace(atlas, catalogued=True)
 
     @classmethod
     def of_fibers(
@@ -66,7 +71,6 @@ class Atlas:
         colors: Mapping[str, str] | None = None,
         *,
         codes: Mapping[str, str] | None = None,
-        credit: str = "",
     ) -> "Atlas":
         """Make an atlas of the fibers' numbers by name. A name without a code is its own."""
         known = {key: t.color for t in catalogue.SOURCES for key in (t.code, t.name)}
@@ -78,7 +82,7 @@ class Atlas:
             ]
             for number, (name, numbers) in enumerate(members.items())
         }
-        return cls._sampled(fibers, tracts, credit, {})
+        return cls._sampled(fibers, tracts, "")
 
     @classmethod
     def _sampled(
@@ -86,7 +90,6 @@ class Atlas:
         fibers: Fibers,
         members: Mapping[AtlasTract, list[np.ndarray]],
         credit: str,
-        fans: Mapping[str, str],
     ) -> "Atlas":
         labels, branches = np.full(len(fibers), -1), np.zeros(len(fibers), int)
         chosen = [some(len(fibers), _MOST_FIBERS)]
@@ -99,7 +102,7 @@ class Atlas:
             raise InputError("an atlas needs named fibers; name some bundles in the app, and save")
         curves = resample(fibers.take(kept), POINTS)
         atlas = cls(
-            tuple(members), curves, labels[kept], branches[kept], credit, fibers.sides_known, fans
+            tuple(members), curves, labels[kept], branches[kept], credit, fibers.sides_known
         )
         atlas._orient()
         return atlas

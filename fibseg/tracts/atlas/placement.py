@@ -66,8 +66,6 @@ def place(
     curves: np.ndarray,
     lesion: Volume | None = None,
     masses: Sequence[Sphere] = (),
-    *,
-    fine: bool = False,
 ) -> Placement:
     """Align the atlas to the curves, which have `COMPARED_POINTS`; or raise `UnlikeAtlas`.
 
@@ -87,7 +85,7 @@ def place(
             "this brain and the atlas or example face opposite ways, so its sides may be swapped; "
             "check the scan's header, or open the fibers again with the other --space"
         )
-    placed = warp_between(moving, curves, matrix, lesion, masses, fine=fine).apply(atlas.curves)
+    placed = warp_between(moving, curves, matrix, lesion, masses).apply(atlas.curves)
     taught = np.ascontiguousarray(placed[:, ::2])
     forth, back = (
         nearest(a[some(len(a), 4000)], b, 1)[1] for a, b in ((curves, taught), (taught, curves))

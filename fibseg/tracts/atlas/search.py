@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from fibseg.data.volume import Volume
 from fibseg.diffusion.orientations import Orientations
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tracker import track_orientations
+from fibseg.tracts.atlas import catalogue
+from fibseg.tracts.atlas.anatomy import LOOP_FROM, fan_between, meyers_loop
 from fibseg.tracts.atlas.cleaning import tidied
 from fibseg.tracts.atlas.damage import CUTOFF, hollows
 from fibseg.tracts.atlas.findings import (
@@ -32,6 +35,7 @@ from fibseg.tracts.atlas.placement import (
     refused,
     too_unlike,
 )
+from fibseg.tracts.atlas.settling import settled
 from fibseg.tracts.bundles import INTERRUPTED
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.neighbours import nearest
@@ -46,6 +50,8 @@ _LEAST_FILLED = 0.6
 _DAMAGED = 0.2  # with this share of its course blocked, a tract is no longer beyond doubt
 _CUT = 0.5
 _JUST_DOUBTFUL = SURE_FROM - 0.01
+_NO_FIBERS = "tissue where the signal shows no fibers"
+_UNMASKED = "a place that the brain mask leaves out"
 
 
 def find_tracts(
@@ -85,12 +91,12 @@ def place_on_scan(atlas: Atlas, orientations: Orientations, lesion: Volume | Non
     """Align the atlas to fibers tracked for that purpose, whatever the user's settings are."""
     fibers = track_orientations(orientations, TrackingSettings(min_length=30))
     curves = resample(fibers, COMPARED_POINTS)
-    placement = place(atlas, curves, lesion, hollows(orientations), fine=True)
+    placement = place(atlas, curves, lesion, hollows(orientations))
     # Judged before the warp, which can bend the atlas onto almost anything.
     filled, agreement = _fit(orientations, transformed(atlas.curves, placement.matrix))
     if filled < _LEAST_FILLED or agreement < _BRAIN_AGREEMENT:
         raise UnlikeAtlas(too_unlike(atlas))
-    return placement
+    return replace(placement, curves=settled(placement.curves, orientations, lesion))
 
 
 def _fit(orientations: Orientations, curves: np.ndarray) -> tuple[float, float]:
@@ -119,16 +125,23 @@ def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
     if seen < 0.5:
         return Finding.missing(tract, OUT_OF_VIEW, course)
     guides = [curves[branches == branch] for branch in np.unique(branches)]
-    if fan := atlas.fans.get(tract.code):
-        guides.append(_between(*guides))
+    if fan := atlas.catalogued and catalogue.FANS.get(tract.code):
+        guides.append(fan_between(*guides))
     tracked = [
         tracker.track(guide, number, np.random.default_rng([seed, number, branch]))
         for branch, guide in enumerate(guides)
     ]
-    whole = Fibers.joined([branch.whole for branch in tracked])
+    found = [branch.whole for branch in tracked]
+    if atlas.catalogued and tract.code in catalogue.OPTIC_RADIATIONS:
+        # People differ most here, so finding nothing so far forward casts no doubt.
+        loop = meyers_loop(curves, tracker.placement.matrix)
+        random = np.random.default_rng([seed, number, len(guides)])
+        found.append(tracker.track(loop, number, random, LOOP_FROM).whole)
+    whole = Fibers.joined(found)
     coverage = _coverage(tracker.clipped(curves), whole)
     strength = min(1, len(whole) / _PLENTY, max(b.success for b in tracked) / _USUAL_YIELD)
-    damage = max(branch.blocked for branch in tracked)
+    worst = max(tracked, key=lambda branch: branch.blocked)
+    damage, obstacle = worst.blocked, _UNMASKED if worst.unmasked else _NO_FIBERS
 
     def finding(status: str, confidence: float, reason: str, parts: list[Fibers]) -> Finding:
         return Finding(
@@ -146,7 +159,7 @@ def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
         if not (parts if damage >= _DAMAGED else len(parts) > 1):
             return Finding.missing(tract, "The signal supports no fibers along its course.", course)
         reason = (
-            "It stops at tissue where the signal shows no fibers; what remains is shown."
+            f"It stops at {obstacle}; what remains is shown."
             if damage >= _DAMAGED
             else "It could not be followed from end to end; the parts that could are shown."
         )
@@ -162,7 +175,7 @@ def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
     if fan and sum(len(branch.whole) for branch in tracked[1:]) < _FEWEST:
         doubts.append((_JUST_DOUBTFUL, f"The signal does not show {fan}."))
     if damage >= _DAMAGED:
-        why = "A part of it meets tissue where the signal shows no fibers, and may be cut there."
+        why = f"A part of it meets {obstacle}, and may be cut there."
         doubts.append((1 - damage, why))
     # The fibers that end at the damage are those nearest to it, which a surgeon must see.
     stumps = [part for b in tracked if b.blocked >= _DAMAGED for part in b.parts(at_damage=True)]
@@ -171,13 +184,6 @@ def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
     if not reasons and seen < 0.95:
         reasons = ["Its end lies outside the field of view."]
     return finding(status_of(confidence), confidence, " ".join(reasons), stumps)
-
-
-def _between(medial: np.ndarray, lateral: np.ndarray) -> np.ndarray:
-    """Return curves that fill the fan between two sets of curves."""
-    partners = medial[nearest(lateral, medial, 3)[0]]
-    shares = np.linspace(0.25, 0.75, partners.shape[1])[:, None, None]
-    return (shares * partners + (1 - shares) * lateral[:, None]).reshape(-1, *medial.shape[1:])
 
 
 def _coverage(taught: np.ndarray, fibers: Fibers) -> float:
