@@ -21,7 +21,7 @@ mrtrix = pytest.mark.skipif(not shutil.which("tcksample"), reason="needs MRtrix3
 
 class Case:
     def __init__(self, scan, folder):
-        tracking = fibseg.track(scan, fibers=1500)
+        tracking = fibseg.track(scan, fibers=1500, correct_motion=False)
         self.folder, self.fibers, self.fa = folder, tracking.fibers, tracking.maps["fa"]
         self.seg = fibseg.Segmentation(self.fibers, method="average", threshold=20, min_size=30)
         self.center = np.median(self.fibers.points, axis=0) + np.array([22.0, 0, 10])
@@ -61,7 +61,7 @@ def test_profile_equals_one_by_dipy_and_brute_force(case):
         points = np.concatenate(lines)
         owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
         values = np.concatenate(values_from_volume(wider, lines, affine))
-        nearest, gaps = KDTree(along.course).query(points)[1], []
+        nearest, gaps, counts = KDTree(along.course).query(points)[1], [], []
         for position in range(10, 90):
             here = nearest == position
             shares = 1 / np.bincount(owners[here])[owners[here]]
@@ -69,8 +69,11 @@ def test_profile_equals_one_by_dipy_and_brute_force(case):
             spread = np.cov(offsets.T, aweights=shares, bias=True) + np.eye(3)
             weights = shares * multivariate_normal(cov=spread).pdf(offsets)
             gaps.append(along.mean["fa"][position] - np.average(values[here], weights=weights))
-            assert along.counts[position] == pytest.approx(shares.sum(), rel=0.15, abs=2)
+            counts.append(shares.sum())
         assert np.abs(gaps).mean() < 0.005
+        # Coarser steps can pass over a position that a fiber only grazes, on the inside of a bend.
+        assert along.counts[10:90] == pytest.approx(counts, rel=0.15, abs=4)
+        assert along.counts[10:90].sum() == pytest.approx(sum(counts), rel=0.01)
 
 
 def test_volume_and_density_equal_dipys_on_finely_cut_fibers(case):
