@@ -139,7 +139,7 @@ def _visit(
             least = np.int32(2**31 - 1)
             for at in range(POSITIONS):
                 least = min(least, np.int32(bits[at] & -128 | at))
-            near = least & 127
+            near = int(least) & 127
             along = 0.0
             for axis in range(3):
                 along += (curves[fiber, row, axis] - course[axis, near]) * tangents[near, axis]
