@@ -44,13 +44,16 @@ class Scene:
         self._renderer = self._plotter.renderer
         self._meshes: dict[Strands, _actors.FiberActor] = {}
         self._drawn: list[Drawn] = []
+        self._main: Strands | None = None
         self._bodies: dict[str, dict[Body, list[vtkProp]]] = {}
         self._groups: dict[str, list[vtkProp]] = {}
         self._paths: dict[str, list[Path3D]] = {}
         self._add_orientation()
 
     def show_layers(self, layers: Iterable[Drawn]) -> None:
-        """Draw several sets of strands. Only the first can be tubes."""
+        """Draw several sets of strands. Only the first can be tubes, or dimmed."""
+        layers = list(layers)
+        self._main = layers[0].strands if layers else None
         painted = {drawn.strands: drawn.rgba for drawn in self._drawn}
         self._drawn = [drawn for drawn in layers if drawn.rgba[:, 3].any()]
         for strands, rgba, *_ in self._drawn:
@@ -99,11 +102,11 @@ class Scene:
         width, height = self.size
         if tuple(self._window.GetSize()) != self.size:
             self._window.SetSize(width, height)
-        for number, (strands, _, thickness, in_front) in enumerate(self._drawn):
-            tubes = self.tubes and number == 0
+        for strands, _, thickness, in_front in self._drawn:
+            tubes = self.tubes and strands is self._main
             thickness = self.scale * (_TUBE_PIXELS if tubes else thickness)
             self._meshes[strands].set_style(tubes=tubes, width=thickness, in_front=in_front)
-            _actors.dim(self._meshes[strands].actor, self.dimmed and number == 0 and not in_front)
+            _actors.dim(self._meshes[strands].actor, self.dimmed and strands is self._main)
         for bodies in self._bodies.values():
             for body, actors in bodies.items():
                 if actors and body.look == "solid" and body.opacity == 1:

@@ -17,15 +17,10 @@ from fibseg.render.strands import (
     rgb,
 )
 from fibseg.tracts.palette import color_of, distinct_colors
-from fibseg_napari._view_state import Change, ViewState
+from fibseg_napari._view_state import ViewState
 from fibseg_napari.views.subject import Snapshot
 
-JOINING_COLOR, LEAVING_COLOR, LIT_COLOR = "#8cffe6", "#ff8a1f", "#ffe14d"
-NEAR_MISS_COLOR = "#565c68"
-
 _MOST_IN_FULL = 50_000
-_MOST_LIT = 1500
-_MOST_BOLD = 120  # more lit fibers are drawn thin, or they would hide the rest
 _MOST_TOLD_APART = 12  # colours; more cannot all differ clearly for the red-green blind
 
 
@@ -91,26 +86,6 @@ def compose(of: Snapshot, view: ViewState, earlier: Drawing | None) -> Drawing:
         coloring, rgba = "bundle", strands.paint(table[of.labels[numbers]], shown)
     drawn, text = Drawn(strands, rgba), " · ".join(caption)
     return Drawing(of, wanted, drawn, bundles, are_whole, stand_ins, coloring, distance, text)
-
-
-def accents(
-    of: Snapshot, near_misses: np.ndarray, change: Change | None, lit: np.ndarray | None
-) -> list[Drawn]:
-    """Return the fibers that are drawn beside the others: faint ones, and those lit up in front."""
-    layers = [_plain(of, {NEAR_MISS_COLOR: near_misses})]
-    colored = {JOINING_COLOR: change.joining, LEAVING_COLOR: change.leaving} if change else {}
-    colored |= {} if lit is None else {LIT_COLOR: lit}
-    if colored:
-        bold = sum(map(len, colored.values())) <= _MOST_BOLD
-        layers.append(_plain(of, colored)._replace(width=1.0 + bold, in_front=True))
-    return [layer for layer in layers if len(layer.strands.numbers)]
-
-
-def _plain(of: Snapshot, colored: Mapping[str, np.ndarray]) -> Drawn:
-    parts = [of.known(numbers)[:: len(numbers) // _MOST_LIT + 1] for numbers in colored.values()]
-    strands = Strands(of.fibers, np.concatenate(parts))
-    colors = np.repeat([rgb(color) for color in colored], [len(part) for part in parts], axis=0)
-    return Drawn(strands, strands.paint(colors, np.ones(len(colors), bool)))
 
 
 def _wanted(of: Snapshot, view: ViewState) -> tuple[np.ndarray, bool, list[str]]:

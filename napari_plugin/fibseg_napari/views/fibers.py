@@ -1,6 +1,7 @@
 """Keeps the drawing of the fibers up with the case and the view state."""
 
 import copy
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -8,10 +9,12 @@ from qtpy.QtCore import QObject, QTimer, Signal
 
 from fibseg.render.strands import Drawn
 from fibseg_napari._view_state import Change
-from fibseg_napari.views.drawing import Drawing, accents, compose
+from fibseg_napari.views.accents import Accents, accents_of
+from fibseg_napari.views.drawing import Drawing, compose
 from fibseg_napari.views.subject import Subject
 
 _FLASH_MS = 1200
+_PATIENCE_MS = 5000  # for a flash to reach the screen
 _NONE = np.zeros(0, int)
 
 
@@ -23,17 +26,17 @@ class FiberDisplay(QObject):
         super().__init__(subject)
         self.subject, self.view = subject, subject.view
         self.drawing: Drawing | None = None
-        self.accents: list[Drawn] = []
+        self.accents = Accents()
         self.near_misses = _NONE
         self._sought_for: tuple[object, int] | None = None  # a snapshot, and its tract in hand
         self._flash: Change | None = None
-        self._flash_ends = QTimer(self, singleShot=True, interval=_FLASH_MS)
+        self._flash_ends = QTimer(self, singleShot=True)
         self._flash_ends.timeout.connect(self._end_flash)
         events = self.view.events
         for name in ("hidden", "alone", "selection", "context", "current", "coloring", "trial"):
             events[name].connect(self._compose)
-        events.preview.connect(self._accentuate)
-        events.lit.connect(self._accentuate)
+        for name in ("preview", "lit", "style"):
+            events[name].connect(self._accentuate)
         events.shows_near_misses.connect(self._seek_near_misses)
         self.view.flashed.connect(self._start_flash)
         subject.replaced.connect(self._forget)
@@ -43,15 +46,18 @@ class FiberDisplay(QObject):
     @property
     def layers(self) -> list[Drawn]:
         """All that a click can pick."""
-        return [self.drawing.drawn, *self.accents] if self.drawing and self.drawing.of.case else []
+        drawing = self.drawing
+        return [drawing.drawn, *self.accents.layers] if drawing and drawing.of.case else []
 
-    @property
-    def change(self) -> Change | None:
-        return self._flash if self.view.preview is None else self.view.preview
+    def note_shown(self, layers: Sequence[Drawn]) -> None:
+        """These accents are on the screen. A flash lasts from then, however slow the drawing."""
+        waits = self._flash_ends.remainingTime() > _FLASH_MS
+        if waits and layers is self.accents.layers and self.accents.dims:
+            self._flash_ends.start(_FLASH_MS)
 
     def _forget(self) -> None:
         self.subject.quick.drop("fibers")
-        self._flash, self.accents = None, []
+        self._flash, self.accents = None, Accents()
         self._show(None)
 
     def _compose(self) -> None:
@@ -87,7 +93,7 @@ class FiberDisplay(QObject):
 
     def _start_flash(self, change: Change) -> None:
         self._flash = change
-        self._flash_ends.start()
+        self._flash_ends.start(_FLASH_MS + _PATIENCE_MS)
         self._accentuate()
 
     def _end_flash(self) -> None:
@@ -98,11 +104,10 @@ class FiberDisplay(QObject):
         if (drawing := self.drawing) is None:
             self.subject.quick.drop("highlights")
             return
-        near = drawing.of.known(self.near_misses)
-        work = partial(accents, drawing.of, near[~drawing.wanted[near]], self.change, self.view.lit)
+        work = partial(accents_of, drawing, copy.copy(self.view), self.near_misses, self._flash)
         self.subject.quick.run("highlights", work, self._show_accents)
 
-    def _show_accents(self, layers: list[Drawn]) -> None:
-        if layers or self.accents:
-            self.accents = layers
+    def _show_accents(self, accents: Accents) -> None:
+        if accents.layers or self.accents.layers:
+            self.accents = accents
             self.accents_changed.emit()

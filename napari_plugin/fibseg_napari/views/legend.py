@@ -12,8 +12,9 @@ from fibseg.render.strands import CONFIDENCE_COLORS
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED
 from fibseg.tracts.palette import LESION_COLOR
 from fibseg.tracts.sides import split_side
+from fibseg_napari.views.accents import NEAR_MISS_COLOR
 from fibseg_napari.views.display import Display
-from fibseg_napari.views.drawing import JOINING_COLOR, LEAVING_COLOR, NEAR_MISS_COLOR, Drawing
+from fibseg_napari.views.drawing import Drawing
 from fibseg_napari.views.pane import write
 
 Line = tuple[str, str]  # a text, and the colour that it explains or ""
@@ -34,13 +35,8 @@ class Legend(NamedTuple):
         lines = _tract_lines(drawing, _MOST_NAMES if roomy else 1)
         if drawing.caption and (roomy or not drawing.are_whole):
             lines.insert(0, (drawing.caption, ""))
-        if (change := display.fibers.change) is not None:
-            done = display.view.preview is None
-            verbs = ("joined", "left") if done else ("would join", "would leave")
-            counted = zip(change, verbs, (JOINING_COLOR, LEAVING_COLOR), strict=True)
-            lines += [(f"{len(part):,} {verb}", ink) for part, verb, ink in counted if len(part)]
-        if roomy and any(not layer.in_front for layer in display.fibers.accents):
-            lines.append(("Near misses", NEAR_MISS_COLOR))
+        meanings = display.fibers.accents.meanings
+        lines += [line for line in meanings if roomy or line[1] != NEAR_MISS_COLOR]
         if roomy and (lesions := drawing.of.lesions):
             names = [lesion.name or "Lesion" for lesion in lesions]
             names = names if len(names) < 3 else [f"{len(names)} lesions"]

@@ -1,16 +1,27 @@
 """What the slices and the 3D view have in common: clicks and drags, tools, and being enlarged."""
 
+from typing import Any
+
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF, QResizeEvent
+from qtpy.QtGui import (
+    QColor,
+    QImage,
+    QMouseEvent,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QPolygonF,
+    QResizeEvent,
+)
 from qtpy.QtWidgets import QApplication, QToolButton, QWidget
 
 from fibseg.render.camera import Camera
 from fibseg.render.marks import BACKGROUND
 from fibseg.render.picking import plane_along
 from fibseg_napari._view_state import Enlarged, Plane
+from fibseg_napari.views.accents import LEAVING_COLOR
 from fibseg_napari.views.display import Display
-from fibseg_napari.views.drawing import LEAVING_COLOR
 
 LEFT, RIGHT = Qt.MouseButton.LeftButton, Qt.MouseButton.RightButton
 SHIFT = Qt.KeyboardModifier.ShiftModifier
@@ -211,6 +222,14 @@ class Pane(QWidget):
         large = self.view.enlarged == self.name
         self.enlarge.setText("⊞" if large else "□")
         self.enlarge.setToolTip(f"{'Four equal views' if large else 'Enlarge'} ({self._key})")
+
+
+def rgb_rows(image: QImage) -> np.ndarray:
+    image = image.convertToFormat(QImage.Format.Format_RGBX8888)
+    bits: Any = image.constBits()
+    if hasattr(bits, "setsize"):  # PyQt's pointer does not know its length
+        bits.setsize(image.sizeInBytes())
+    return np.frombuffer(bits, np.uint8).reshape(image.height(), image.width(), 4)[..., :3].copy()
 
 
 def tinted(color: str, opacity: float) -> QColor:

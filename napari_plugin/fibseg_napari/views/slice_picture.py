@@ -18,6 +18,8 @@ from fibseg_napari.views.pane import tinted
 
 _ATLAS_REACH_MM = 4.0  # the atlas is shown by few fibers
 _EDGE_RGBA = (255, 150, 20, 255)
+_SMALL_PIXELS = 300  # a lower view gets finer lines
+_LESION_OPACITY = 0.28
 _FIBER_OPACITY = 0.6  # the anatomy shows through
 
 
@@ -80,7 +82,8 @@ class Slicer:
             painter.drawImage(whole, self._part("edges", cut, [cut.edges_of], _edge_image))
         for body, outline in outlines:
             if body.look == "solid":
-                painter.fillPath(outline, tinted(body.color, 0.5 * body.opacity))
+                opacity = _LESION_OPACITY if body.shows_through else 0.5 * body.opacity
+                painter.fillPath(outline, tinted(body.color, opacity))
         fibers = [cut.drawing.without(cut.outlined)] if cut.drawing else []
         lit = [cut.atlas] if cut.atlas else [layer for layer in cut.accents if layer.in_front]
         fibers += [layer for layer in cut.accents if not layer.in_front]
@@ -89,7 +92,10 @@ class Slicer:
             if layers:
                 painter.drawImage(whole, self._part(name, cut, layers, _fiber_image))
         for body, outline in outlines:
-            stroke(painter, outline, body.color, 1.4, dashed=body.dashed)
+            width = (1.5 if cut.size[1] > _SMALL_PIXELS else 1.1) * (
+                1.3 if body.shows_through else 1
+            )
+            stroke(painter, outline, body.color, width, dashed=body.dashed)
         for path in cut.paths:
             if len(ends := slicing.near_slice(path.points, cut.camera)):
                 stroke(painter, _path(cut, ends), path.color, 2.5)
@@ -119,7 +125,7 @@ def stroke(
 ) -> None:
     """Draw a line with a dark rim, so that it shows on white matter too."""
     style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
-    for ink, rim, line in ((QColor(0, 0, 0, 130), 1.5, Qt.PenStyle.SolidLine), (color, 0, style)):
+    for ink, rim, line in ((QColor(0, 0, 0, 110), 1.2, Qt.PenStyle.SolidLine), (color, 0, style)):
         painter.strokePath(path, QPen(QColor(ink), width + rim, line))
 
 
@@ -142,7 +148,7 @@ def _fiber_image(cut: Cutting, *layers: Drawn) -> QImage:
     reach = slicing.REACH_MM if cut.atlas is None else _ATLAS_REACH_MM
     for drawn in layers:
         ends, colors = slicing.crossings(drawn, cut.camera, reach)
-        thick = drawn.width if cut.size[1] > 300 else 1
+        thick = drawn.width if cut.size[1] > _SMALL_PIXELS else 1
         places = cut.camera.to_pixels(ends, size)[..., :2]
         slicing.draw_lines(pixels, places, colors, round(thick * cut.ratio))
     return _image(pixels)

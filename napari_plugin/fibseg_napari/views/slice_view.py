@@ -206,7 +206,7 @@ class SliceView(Pane):
             atlas=images.atlas,
             drawing=fibers.drawing if fibers else None,
             outlined=frozenset(display.sheaths.outlines),
-            accents=fibers.accents if fibers else (),
+            accents=fibers.accents.layers if fibers else (),
             bodies=bodies,
             paths=[mark for mark in marks if isinstance(mark, Path3D)],
         )
@@ -256,7 +256,7 @@ class SliceView(Pane):
         text, volume = backdrop.title, backdrop.volume
         if backdrop.role and volume.data.ndim == 3 and volume.grid.contains(cursor):
             value = volume.sample(cursor[None])[0]
-            text += f" {value:.0f}" if abs(value) >= 100 else f" {value:.2g}"
+            text += f" {value:.0f}" if abs(value) >= 10 else f" {value:.2g}"
         write(painter, width - 3, height - 11, text, anchor=1)
         if cut.atlas is not None and self.name == self.view.enlarged:
             text = "The atlas, not the patient's fibers"

@@ -7,7 +7,7 @@ from importlib import import_module
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
-from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QWheelEvent
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
 
 from fibseg._base.errors import InputError
 from fibseg.render.camera import Camera
@@ -18,7 +18,7 @@ from fibseg_napari.views.drawing import Drawing
 from fibseg_napari.views.frames import Frames, Work
 from fibseg_napari.views.legend import Legend
 from fibseg_napari.views.marks import GLASS
-from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, Pane
+from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, Pane, rgb_rows
 from fibseg_napari.views.stage import Frame, Planes, Stage, Staging
 
 _DEGREES_A_PIXEL = 0.45
@@ -87,14 +87,12 @@ class View3D(Pane):
             raise InputError("there are no fibers to draw yet")
         staging = self._staging(drawing, fine=True)
         self._show(frame := self._thread.wait_for(partial(self._stage.draw, staging)))
-        width, height = frame.image.width(), frame.image.height()
-        pixels = np.zeros((height, width, 4), np.uint8)
-        image = QImage(pixels.data, width, height, 4 * width, QImage.Format.Format_RGBX8888)
+        image = frame.image.copy()
         with QPainter(image) as painter:
-            painter.drawImage(0, 0, frame.image)
+            painter.setFont(self.font())
             painter.scale(staging.scale, staging.scale)
             staging.legend.draw(painter, *self.pixels)
-        return pixels[..., :3]
+        return rgb_rows(image)
 
     # The camera
 
@@ -234,7 +232,7 @@ class View3D(Pane):
 
     def _follow_fibers(self) -> None:
         fibers = self.display.fibers
-        shown = [fibers.drawing, *self.display.sheaths.surfaces.values(), *fibers.accents]
+        shown = [fibers.drawing, *self.display.sheaths.surfaces.values(), fibers.accents]
         if [*map(id, shown)] == [*map(id, self._shown)]:
             return
         self._shown = shown
@@ -287,18 +285,19 @@ class View3D(Pane):
             sides_known=images.sides_known,
             drawing=drawing,
             surfaces=dict(display.sheaths.surfaces),
-            accents=display.fibers.accents,
+            accents=display.fibers.accents.layers,
             marks=dict(display.marks.marks),
             planes=planes,
             legend=Legend.of(display, drawing, self.height()),
             tubes=view.style == "tubes",
-            dimmed=any(map(len, display.fibers.change or ())),
+            dimmed=display.fibers.accents.dims,
             moving=self._moving,
             sketch=sketch if self._moving and share < 0.7 else 0,
         )
 
     def _show(self, frame: Frame) -> None:
         last, self.frame = self.frame, frame
+        self.display.fibers.note_shown(frame.of.accents)
         if frame.of.moving:
             if last is not None and last.of.moving and frame.seconds > _MOVING_FRAME_SECONDS:
                 self._moving_scale = _COARSE_SCALE

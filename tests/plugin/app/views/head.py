@@ -4,13 +4,14 @@ import time
 
 import numpy as np
 from qtpy.QtCore import QPointF, Qt
-from qtpy.QtGui import QImage, QPainter, QWheelEvent
+from qtpy.QtGui import QWheelEvent
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 from scipy.spatial.transform import Rotation
 
 import fibseg
 from fibseg.render.strands import rgb
+from fibseg_napari.views.pane import rgb_rows
 
 TILT = Rotation.from_euler("xyz", (20, -15, 25), degrees=True).as_matrix()
 STORAGES = {
@@ -53,12 +54,7 @@ def pixels_of(widget):
     while not (widget.display.is_ready and widget.is_drawn):
         QApplication.processEvents()
         time.sleep(0.005)  # lets the other threads work
-    width, height = widget.pixels
-    pixels = np.zeros((height, width, 4), np.uint8)
-    image = QImage(pixels.data, width, height, 4 * width, QImage.Format.Format_RGBX8888)
-    with QPainter(image) as painter:
-        painter.drawPixmap(0, 0, widget.grab())
-    return pixels[..., :3].astype(float)
+    return rgb_rows(widget.grab().toImage()).astype(float)
 
 
 def where(widget, color, tolerance=0.1):

@@ -8,7 +8,7 @@ import pytest
 from qtpy.QtCore import QPoint, QPointF, Qt
 
 import fibseg
-from fibseg.render.strands import MAX_DRAWN
+from fibseg.render.strands import MAX_DRAWN, rgb
 from fibseg.tracts.palette import CLEAR_DIFFERENCE, LESION_COLOR, differences
 from fibseg_napari.views import drawing, sheaths
 from fibseg_napari.views.slice_picture import Slicer
@@ -213,3 +213,12 @@ def test_keys_go_to_napari_while_its_brush_is_in_hand(user, views, view, viewer,
     assert view.style == "tubes"
     viewer.layers.remove(layer)
     assert views.isVisible() and not views.center.shows_layers
+
+
+def test_the_saved_picture_is_the_3d_view_with_its_legend(user, views, head):
+    user.press("4")
+    user.settle(drawn=True)
+    picture, screen = views.picture(), pixels_of(views.view3d)
+    halved = picture.reshape(len(screen), 2, -1, 2, 3).mean(axis=(1, 3))
+    assert np.abs(halved - screen).mean() < 0.5 < screen.std()
+    assert halved[12, 11].tolist() == rgb(BLUE).tolist()

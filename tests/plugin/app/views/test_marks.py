@@ -6,10 +6,11 @@ from qtpy.QtCore import QPointF
 
 import fibseg
 from fibseg.render.nearness import DISTANCE_COLORS
+from fibseg.render.strands import rgb
 from fibseg.tracts.atlas import Finding
 from fibseg.tracts.palette import LESION_COLOR
 from fibseg_napari._view_state import Change
-from fibseg_napari.views.drawing import JOINING_COLOR, LEAVING_COLOR, LIT_COLOR
+from fibseg_napari.views.accents import JOINING_COLOR, LEAVING_COLOR, LIT_COLOR, STAYING_COLOR
 from tests.plugin.app.views.head import (
     BLUE,
     LESION,
@@ -135,10 +136,18 @@ def test_a_preview_a_flash_and_a_message_light_up_their_fibers(user, views, view
     assert middle_x(pane, LEAVING_COLOR) == pytest.approx(TRACT[0] - 3, abs=1)
     assert pixels_of(pane)[tuple(where(pane, BLUE).astype(int).T[::-1])].mean() < 0.7 * bright
     assert legend(views)[1:3] == ["1 would join", "2 would leave"]
+    view.current, view.preview = (head.bundle("Rods").id,), Change(joining[:0], np.arange(1, 12))
+    assert legend(views)[1:3] == ["11 would leave", "1 would stay"]
+    x, y = xy(pane, TRACT + np.array([-3, 0, 15])).astype(int)
+    assert np.allclose(pixels_of(pane)[y, x - 1 : x + 2].max(axis=0), rgb(STAYING_COLOR), rtol=0.2)
+    assert middle_x(pane, LEAVING_COLOR) == pytest.approx(TRACT[0] + 1, abs=1)
     view.preview = None
     view.flash(joining, leaving[:0])
-    assert "1 joined" in legend(views) and len(where(pane, JOINING_COLOR)) > 100
-    qtbot.waitUntil(lambda: views.display.fibers.change is None)
+    qtbot.waitUntil(
+        lambda: ("1 joined", JOINING_COLOR) in pane.frame.of.legend.lines, timeout=30_000
+    )
+    assert middle_x(pane, JOINING_COLOR) == pytest.approx(TRACT[0] + 16, abs=1)
+    qtbot.waitUntil(lambda: not views.display.fibers.accents.dims, timeout=30_000)
     assert len(where(pane, JOINING_COLOR)) < 100
     view.hide([bundle.id for bundle in head.bundles])
     view.lit = np.array([11])  # although it is hidden

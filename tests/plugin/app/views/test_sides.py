@@ -66,7 +66,8 @@ def test_a_tilted_head_is_upright_in_3d_and_never_mirrored(user, views, view, op
     user.press("3", "U")
     user.settle(drawn=True)
     lesion, tract = (np.median(where(pane, c), axis=0) for c in (LESION_COLOR, BLUE))
-    assert lesion[0] < tract[0] and abs(lesion[1] - tract[1]) > 30
+    right, _, up = 70 * TILT[0] * pane.height() / (2 * pane.camera.half_height)
+    assert tract - lesion == pytest.approx((right, up), abs=8)  # along the scanner's axes
     assert np.allclose(view.cursor, LESION @ TILT)
 
 
