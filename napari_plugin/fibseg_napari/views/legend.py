@@ -71,7 +71,9 @@ def _tract_lines(drawing: Drawing, most: int) -> list[Line]:
         return [(bundle.title, color) for bundle, color in zip(named, colors, strict=True)]
     pairs: dict[Line, list[tuple[str | None, str, str]]] = {}
     for bundle, color in zip(named, colors, strict=True):
-        side, stem = split_side(bundle.name or bundle.candidate)
+        side, stem = split_side(name := bundle.name or bundle.candidate)
+        if name.endswith(f" {side}"):
+            stem = name.removesuffix(f" {side}")  # with its hyphens and commas
         doubt = bundle.status if bundle.status in (DOUBTFUL, INTERRUPTED) else ""
         pairs.setdefault((stem, color), []).append((side, doubt, bundle.title))
     lines = []

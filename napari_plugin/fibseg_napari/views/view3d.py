@@ -1,6 +1,7 @@
 """The 3D view: the off-screen scene painted into a widget, turned and clicked with the mouse."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -40,7 +41,7 @@ class View3D(Pane):
         # VTK draws into a hidden window, which only Linux lets any thread have.
         self._thread = Background(workspace, inline=sys.platform != "linux")
         self._frames = Frames(self._thread, "3D view", self._order, self._show)
-        self._shown: list[object] = []  # the drawing, its surfaces and its accents
+        self._shown: Sequence[object] = ()  # the drawing, its surfaces and its accents
         self._arrival_camera = Camera.standard("left")  # the open case keeps its own
         self._to_fit: Camera | None = None  # fitted while the fibers were still on their way
         self._moving, self._moving_scale, self._fine = False, 1.0, False
