@@ -21,7 +21,7 @@ from fibseg.io.dicom import open_study
 from fibseg.workflow.tracking import Tracking, track_scan
 from tests.scans import bent, fitted, known_field, mean_shift, moved, other_contrast, real, rigid
 
-MOVES = 5
+MOVES = 4
 
 
 def timed(work: Callable, *arguments: object) -> tuple:
@@ -31,7 +31,7 @@ def timed(work: Callable, *arguments: object) -> tuple:
 
 
 def corrected(scan, mask):
-    motion = measure_motion(scan, mask)
+    motion = measure_motion(scan, mask).of_the_head()
     scan = undo(scan, mask, motion)
     return scan, brain_mask(scan), motion
 

@@ -58,8 +58,8 @@ def correct_scan(
 
         scan = denoise(scan, brain)
     distortion = _distortion(scan, brain, motion, partner) if partner and brain.data.any() else None
-    if not (settings.correct_motion and motion.significant.any()):
-        motion = Motion.none(len(stated))
+    matters = settings.correct_motion and motion.significant.any()
+    motion = motion.of_the_head() if matters else Motion.none(len(stated))
     if motion.moved.any() or distortion:
         scan = undo(scan, brain, motion, distortion)
         brain = mask or brain_mask(scan)
@@ -153,8 +153,8 @@ class _Done:
                 "scan was corrected before, tracts can lie several millimetres off the anatomy, "
                 "most of all near the skull base and the frontal pole."
             )
-        eddy = self.measured.eddy_shifts.max() if self.measured else 0
-        if eddy > _NOTABLE_EDDY_MM and not self.applied.moved.any():
+        eddy = self.measured.eddy_shifts[~self.applied.moved].max() if self.measured else 0
+        if eddy > _NOTABLE_EDDY_MM:
             remaining.append(f"Eddy currents shift the volumes by up to {eddy:.1f} mm.")
         remaining.append(
             "The stretch and shear of eddy currents, motion within a volume, Gibbs ringing and "

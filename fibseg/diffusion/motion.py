@@ -4,7 +4,7 @@ Volumes of like contrast are aligned to each other, which is exact to a fraction
 Only their mean is aligned to the b0, across contrasts, which is less sure.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import ndimage
@@ -41,23 +41,30 @@ class Motion:
 
     The matrix of a volume that counts as still is the identity. The brain's mean displacement in
     mm has two parts: ``eddy_shifts`` follows the gradient vector, as the shifts of eddy currents
-    do, and ``distances`` is the head's own. ``significant`` marks the volumes in which the head
-    moved far enough to spoil the tensors.
+    do, and ``distances`` is the head's own. ``still`` marks the volumes in which the head
+    hardly moved, and ``significant`` those in which it moved far enough to spoil the tensors.
     """
 
     matrices: np.ndarray
     distances: np.ndarray
     eddy_shifts: np.ndarray
+    still: np.ndarray
     significant: np.ndarray
 
     @classmethod
     def none(cls, volumes: int) -> "Motion":
         identities = np.tile(np.eye(4), (volumes, 1, 1))
-        return cls(identities, np.zeros(volumes), np.zeros(volumes), np.zeros(volumes, bool))
+        distances, eddy_shifts = np.zeros((2, volumes))
+        still = np.ones(volumes, bool)
+        return cls(identities, distances, eddy_shifts, still, ~still)
 
     @property
     def moved(self) -> np.ndarray:
         return (self.matrices != np.eye(4)).any(axis=(1, 2))
+
+    def of_the_head(self) -> "Motion":
+        """Return the motion without the volumes that only eddy currents shifted."""
+        return replace(self, matrices=np.where(self.still[:, None, None], np.eye(4), self.matrices))
 
 
 def measure_motion(scan: Scan, brain: Volume) -> Motion | None:
@@ -108,6 +115,7 @@ def measure_motion(scan: Scan, brain: Volume) -> Motion | None:
             if group.gains_by(place, poses[place], anchor):
                 motion.matrices[members[place]] = poses[place] @ np.linalg.inv(anchor)
         target, to_target = mean, poses[usual] @ np.linalg.inv(anchor)
+    motion.still[:] = motion.distances <= _STILL * head.voxel
     voxels = motion.distances * motion.moved / (head.doubt * head.voxel)
     motion.significant[:] = voxels > (
         _MATTERS if np.mean(voxels > _MATTERS) > 1 / 7 else _MATTERS_ALONE

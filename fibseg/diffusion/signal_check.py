@@ -229,7 +229,11 @@ class _Group:
             # Fibers of one direction can fill a small slice, and resampling darkens the outermost.
             telling = counts >= max(_FEWEST_IN_SLICE, 0.25 * counts.max())
             telling[[0, -1]] = False
-            dark.append(telling & (means < _DROPOUT))
+            # A head that slips out of a slab darkens it towards one end, and less deeply.
+            known = np.where(counts >= _FEWEST_IN_SLICE / 4, means, -1)
+            before, after = np.maximum.accumulate(known), np.maximum.accumulate(known[::-1])[::-1]
+            is_dip = means - np.minimum(before, after) < _DROPOUT / 2
+            dark.append(telling & (means < np.where(is_dip, _DROPOUT, 2 * _DROPOUT)))
         return np.concatenate(dark)
 
 

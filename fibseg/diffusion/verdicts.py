@@ -175,8 +175,10 @@ def _may_apply(scan: Scan, fix: TableFix, settings: TrackingSettings) -> bool:
         warn(f"{scan.name}: {evidence}, which was not applied")
         return False
     # Mirrored values need the flip of the left-right axis. A mirrored header needs that of x,
-    # which FSL's convention negates with the header's hand.
-    mirroring = {int(np.abs(scan.table_axes[0]).argmax()), 0}
+    # which FSL's convention negates so as to keep its axes left-handed.
+    mirroring = {int(np.abs(scan.table_axes[0]).argmax())}
+    if np.linalg.det(scan.table_axes) < 0:
+        mirroring.add(0)
     plain = fix.is_swap or fix.flipped_axis not in (None, *mirroring)
     if not plain and not settings.fix_gradients:
         raise MissingFact(

@@ -10,8 +10,10 @@ from fibseg._base.errors import MissingFact
 from fibseg.data.gradients import Gradients
 from fibseg.diffusion.correction import correct_scan
 from fibseg.diffusion.head_check import find_posture
-from fibseg.diffusion.motion import measure_motion
+from fibseg.diffusion.mask import brain_mask
+from fibseg.diffusion.motion import Motion, measure_motion
 from fibseg.diffusion.settings import TrackingSettings
+from fibseg.diffusion.signal_check import check_signal
 from fibseg.diffusion.tensors import Tensors
 from fibseg.io.scans import load_scan
 from tests.scans import REAL, fitted, mean_shift, moved, real, rigid, with_values, with_vectors
@@ -85,6 +87,21 @@ def test_moved_volumes_go_back_and_still_ones_keep_their_values(data, volumes):
     assert np.abs(result.scan.gradients.vectors - still.gradients.vectors).max() < np.radians(0.8)
     assert result.tensors.fa.mean() == pytest.approx(tensors.fa.mean(), rel=0.05)
     assert (result.brain.data != mask.data).sum() < 0.03 * mask.data.sum()
+
+
+def test_volumes_that_only_eddy_currents_shift_count_as_still(data):
+    volumes = list(range(15, 21))
+    scan, _ = moved(real(data, "siemens_xa30_20dir")[0], volumes, [3, 0, 0], [0, 0, 3])
+    with pytest.warns(FibsegWarning, match="corrected in 6 volumes"):
+        quality = correct(scan).quality
+    assert quality.moved_volumes == tuple(volumes)
+    assert any("Eddy currents shift" in line for line in quality.not_corrected)
+
+
+def test_a_head_that_slips_out_of_a_slab_has_lost_no_slices(data):
+    scan = real(data, "philips_32dir")[0]
+    scan = with_values(scan, scan.image.data[:, :, 6:16])
+    assert check_signal(scan, brain_mask(scan), Motion.none(33)).faults == {}
 
 
 def test_motion_is_still_told_when_its_correction_is_off(slab, sound):
@@ -181,6 +198,16 @@ def test_a_mirrored_sagittal_scan_stops_too(data):
     scan = real(data, "siemens_sagittal_20dir")[0]
     with pytest.raises(MissingFact, match=r"'flip z'.*mirrored image"):
         correct(with_values(scan, scan.image.data[:, :, ::-1]))
+
+
+def test_a_flip_from_front_to_back_is_fixed_unless_a_mirrored_header_would_cause_it(data):
+    scan = real(data, "siemens_sagittal_20dir")[0]
+    scan = with_vectors(scan, scan.gradients.vectors * [1, -1, 1])
+    with pytest.raises(MissingFact, match=r"'flip x'.*mirrored image"):
+        correct(scan)
+    # dcm2niix writes this scan's NRRD so: FSL's vectors, in a frame of the voxel axes.
+    with pytest.warns(FibsegWarning, match="'flip x' was applied"):
+        correct(replace(scan, table_axes=scan.table_axes * [-1, 1, 1]))
 
 
 @pytest.mark.parametrize(
