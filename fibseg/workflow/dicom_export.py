@@ -17,7 +17,7 @@ from fibseg.io import dicom
 from fibseg.io.images import PathLike
 from fibseg.tracts.voxels import density
 from fibseg.workflow.bundle_files import Reference, image_frame
-from fibseg.workflow.dicom_input import SCAN_ROLE, remembered_series
+from fibseg.workflow.dicom_input import SCAN_ROLE, own_series, remembered_series
 from fibseg.workflow.lesion_files import lesion_images
 
 if TYPE_CHECKING:
@@ -86,8 +86,7 @@ def _target(case: Segmentation, study: "Study", frame: Alignment) -> "Target":
         if is_same_place(study.volume(series).grid, frame.grid):
             return dicom.Target(series)
     else:
-        there = [r for r in known.values() if any(one.reference == r for one in study.series)]
-        series = study.find([*known.values(), *there][-1]) if known else study.choose_identity()
+        series = own_series(case, study) if known else study.choose_identity()
     role = frame.role or next((r for r in ("b0", "fa") if r in case.image_roles), "")
     if role not in case.image_roles:
         raise InputError(

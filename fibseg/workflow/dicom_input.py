@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import A_FILE, InputError, MissingFact
 from fibseg.case import Alignment, Segmentation
 from fibseg.data.regions import Region
 from fibseg.io import dicom
@@ -104,17 +104,31 @@ def add_series_as_anatomy(
 
 
 def add_dicom_anatomy(
-    case: Segmentation, path: PathLike, *, aligned: bool = False, of: "Series | None" = None
+    case: Segmentation,
+    path: PathLike,
+    *,
+    aligned: bool = False,
+    of: "Series | None" = None,
+    identity: PathLike | None = None,
 ) -> Alignment:
     """Add the anatomy of a DICOM folder or zip, and align it. ``of`` is the case's scan."""
+    if identity:
+        lend_identity(case, identity)
     with dicom.open_study(path) as study:
         return add_series_as_anatomy(case, study, study.choose_anatomy(of), aligned=aligned)
 
 
 def add_dicom_lesions(
-    case: Segmentation, path: PathLike, *, aligned: bool = False, of: "Series | None" = None
+    case: Segmentation,
+    path: PathLike,
+    *,
+    aligned: bool = False,
+    of: "Series | None" = None,
+    identity: PathLike | None = None,
 ) -> list[Region]:
     """Add a lesion for each segment of a Segmentation. It moves with the image it was drawn on."""
+    if identity:
+        lend_identity(case, identity)
     lesions: list[Region] = []
     with dicom.open_study(path) as study, case.step("Add the lesions of a DICOM Segmentation"):
         segments = study.segments(of)
@@ -133,11 +147,15 @@ def add_dicom_lesions(
 def lend_identity(case: Segmentation, path: PathLike) -> None:
     """Give a case the study that its DICOM results join."""
     with dicom.open_study(path) as study:
-        if case.provenance.series:
-            series = study.find(remembered_series(case)[-1][1])
-        else:
-            series = study.choose_identity()
+        series = own_series(case, study) if case.provenance.series else study.choose_identity()
         note_study(case, study, series, None if case.provenance.series else "identity")
+
+
+def own_series(case: Segmentation, study: "Study") -> "Series":
+    """Return the newest of the case's series that a study holds. No other patient's will do."""
+    own = [reference for _, reference in remembered_series(case)]
+    there = [one for one in own if any(series.reference == one for series in study.series)]
+    return study.find((there or own)[-1])
 
 
 def remembered_series(case: Segmentation) -> list[tuple[str, "dicom.SeriesReference"]]:
@@ -170,12 +188,32 @@ def _role_of(case: Segmentation, digest: str, frame: str) -> str | None:
 
 
 def _require_same_patient(case: Segmentation, series: "Series", study: "Study") -> None:
-    known, new = case.provenance.patient, series.identity
-    if known and (known["id"], known["name"].casefold()) != (new.id, new.name.casefold()):
+    known, new = _patient_of(case, study), series.identity
+    if known and (known.id, known.name.casefold()) != (new.id, new.name.casefold()):
         raise InputError(
             f"{study.source}: {series.name} is of another patient than the case; choose that "
             "patient's study"
         )
+
+
+def _patient_of(case: Segmentation, at_hand: "Study") -> "dicom.Identity | None":
+    """An anonymous case does not hold its patient, who is read from one of its own series."""
+    if case.provenance.patient:
+        return dicom.Identity(**case.provenance.patient)
+    if not (own := [reference for _, reference in remembered_series(case)]):
+        return None
+    if found := [series for series in at_hand.series if series.reference in own]:
+        return found[0].identity
+    if (source := case.provenance.study) and source.exists():
+        with dicom.open_study(source) as study:
+            if found := [series for series in study.series if series.reference in own]:
+                return found[0].identity
+    raise MissingFact(
+        f"{at_hand.source}: the case is anonymous, so fibseg cannot tell whether this is its "
+        "patient; give the case's own study with --identity",
+        "This case is anonymous. To check that the patient is the same, where is its own study?",
+        {"Choose the study…": {"identity": A_FILE}},
+    )
 
 
 def _digest(uid: str) -> str:

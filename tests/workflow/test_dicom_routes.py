@@ -20,7 +20,6 @@ from tests.scans import rigid
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning"),
-    pytest.mark.xdist_group("dicom routes"),
 ]
 MOVE = rigid([0, 0, 8], [4, -3, 2])
 
@@ -132,3 +131,16 @@ def test_no_patient_is_invented_for_a_nifti_anatomy(study, cli):
     assert outcome.status == 2 and "--identity" in outcome.err
     assert cli(*command, "--identity", "study").status == 0
     assert Segmentation.load("out/case.fibseg").provenance.patient["id"]
+
+
+def test_an_anonymous_case_takes_no_image_of_another_patient(study, tmp_path):
+    forms.write_classic(tmp_path / "same", study, "T2", 3)
+    forms.write_classic(tmp_path / "other", study, "T2", 3, PatientID="someone else")
+    options = {"aligned": True, "pictures": False}
+    fibseg.segment("fibers.tck", "out", anatomy="study", anonymous=True, **options)
+    with pytest.raises(InputError, match="cannot tell whether this is its patient"):
+        fibseg.segment("out/case.fibseg", "out", anatomy="other", **options)
+    with pytest.raises(InputError, match="another patient"):
+        fibseg.segment("out/case.fibseg", "out", anatomy="other", identity="study", **options)
+    case = fibseg.segment("out/case.fibseg", "out", anatomy="same", identity="study", **options)
+    assert list(case.alignments) == ["t1", "t2"] and case.provenance.patient is None

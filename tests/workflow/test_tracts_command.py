@@ -18,7 +18,6 @@ from fibseg_samples.phantom import write_phantom
 LEFT, RIGHT = "Corticospinal tract left", "Corticospinal tract right"
 pytestmark = [
     pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning"),
-    pytest.mark.xdist_group("tracts command"),
 ]
 
 
