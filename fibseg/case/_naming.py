@@ -8,7 +8,7 @@ from fibseg.case._searching import atlas_of_case
 from fibseg.case._segmentation import Segmentation
 from fibseg.case._warnings import status_warnings
 from fibseg.tracts.atlas import FOUND_FROM, Atlas, Finding, checked_confidence, name_tracts
-from fibseg.tracts.bundles import FOUND, MISSING
+from fibseg.tracts.bundles import FOUND, MISSING, PERHAPS_THERE
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,5 @@ def name_like(
 def _at_least(limit: float, finding: Finding) -> Finding:
     if finding.status == MISSING or max(finding.confidence, FOUND_FROM) >= limit:
         return finding
-    # Said so, lest a refused tract be taken for a destroyed one.
-    reason = f"perhaps there, but unnamed below confidence {limit:g}"
+    reason = f"{PERHAPS_THERE} below confidence {limit:g}"
     return replace(finding, status=MISSING, reason=reason, members=None)

@@ -109,7 +109,7 @@ class Searching(FoundTracts):
         grid = Grid((x, y, z), np.block([[1.5 * np.eye(3), low[:, None]], [np.zeros(3), 1]]))
         points = grid.to_world(np.indices(grid.shape).reshape(3, -1).T)
         inside = np.any([contains(shape, points) for shape in shapes], axis=0)
-        return Volume(inside.reshape(grid.shape), grid.affine) if inside.any() else None
+        return grid.filled(inside.reshape(grid.shape).astype(np.uint8)) if inside.any() else None
 
 
 def atlas_from(

@@ -10,7 +10,7 @@ from fibseg.case._images import TRACKED_ROLES
 from fibseg.case._lesions import Lesions
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
-from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, Tract
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, PERHAPS_THERE, Tract
 from fibseg.tracts.sides import midline_of, side_warnings
 
 _POINTS = 50_000  # enough to tell whether fibers lie in a box
@@ -46,7 +46,9 @@ def status_warnings(tracts: Sequence[Tract]) -> Iterator[str]:
             )
             groups.setdefault((tract.status, reason), []).append(repr(tract.code or tract.name))
     for (status, reason), names in sorted(groups.items()):
-        yield f"{advice[status]}: {', '.join(names)}{reason}"
+        # A tract that the user's limit refused must not be taken for a destroyed one.
+        lead = "left unnamed" if PERHAPS_THERE in reason else advice[status]
+        yield f"{lead}: {', '.join(names)}{reason}"
 
 
 def fiber_warnings(fibers: Fibers) -> Iterator[str]:

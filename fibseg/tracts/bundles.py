@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 FOUND, DOUBTFUL, INTERRUPTED, MISSING = "found", "doubtful", "interrupted", "missing"
+PERHAPS_THERE = "perhaps there, but unnamed"  # begins the reason of a tract below a chosen limit
 OUTLIERS_NAME = "outliers"
 
 

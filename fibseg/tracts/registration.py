@@ -1,7 +1,6 @@
 """Laying one tractogram on another. Fibers are (N, n, 3) arrays of evenly spaced points."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -26,40 +25,18 @@ _FIELD_MM = 130  # from the middle to the edge of the warp's field
 
 # Between healthy brains, a fiber's nearest counterpart is typically closer than this.
 USUAL_GAP_MM = 5.0
+AROUND_MASS_MM = 15  # the fibers this near to a mass tell whether it pushes
 
 
-@dataclass(frozen=True, eq=False)
-class Alignment:
-    """An affine ``matrix``, followed by smooth ``fields`` of shifts in mm. It never mirrors."""
-
-    matrix: np.ndarray
-    fields: tuple[Volume, ...] = ()
-
-    def apply(self, fibers: np.ndarray) -> np.ndarray:
-        fibers = transformed(fibers, self.matrix)
-        for field in self.fields:
-            fibers = shifted(fibers, field)
-        return fibers
-
-
-def warp_between(
-    moving: np.ndarray,
-    fixed: np.ndarray,
-    matrix: np.ndarray,
-    lesion: Volume | None = None,
-    masses: Sequence[Sphere] = (),
-) -> Alignment:
+def warped(moving: np.ndarray, fixed: np.ndarray, lesion: Volume | None = None) -> np.ndarray:
     """Bend the moving fibers by smooth fields, ever finer, toward their nearest fixed ones.
 
-    Fibers within a ``lesion`` pull nothing. Each of the ``masses`` may have pushed its surroundings
-    aside or grown into them, so the warp starts from whichever fits the fibers around it best.
+    They have twice as many steps as the fixed ones. Fibers within a ``lesion`` pull nothing.
     """
-    moving = transformed(moving, matrix)
-    fields = _mass_effects(moving, fixed, masses)
-    for field in fields:
-        moving = shifted(moving, field)
+    result = moving
     for done, width in enumerate(_WARP_WIDTHS_MM):
         report(_STAGE, (2 + done / len(_WARP_WIDTHS_MM)) / 3)
+        moving = np.ascontiguousarray(result[:, ::2])
         own, others = moving[some(len(moving), _WARP_FIBERS)], fixed[some(len(fixed), _WARP_FIBERS)]
         (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
         gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
@@ -69,9 +46,8 @@ def warp_between(
         if lesion is not None:
             trust[lesion.sample(places + pulls) > 0.5] = 0
         middle = np.median(places[trust >= np.median(trust)], axis=0)
-        fields.append(smoothed_field(places, pulls, trust, width, middle))
-        moving = shifted(moving, fields[-1])
-    return Alignment(matrix, tuple(fields))
+        result = shifted(result, smoothed_field(places, pulls, trust, width, middle))
+    return result
 
 
 def shifted(fibers: np.ndarray, field: Volume) -> np.ndarray:
@@ -189,38 +165,44 @@ def landmarks(fibers: np.ndarray) -> np.ndarray:
     return resample(as_fibers(fibers[chosen]), 10)
 
 
-def _mass_effects(moving: np.ndarray, fixed: np.ndarray, masses: Sequence[Sphere]) -> list[Volume]:
-    """Return for each mass the outward push, perhaps none, that best fits the fibers around it."""
-    fields = []
+def pushes_by_fibers(
+    moving: np.ndarray, fixed: np.ndarray, masses: Sequence[Sphere]
+) -> list[Sphere]:
+    """Return for each mass the ball that, once opened, best fits the fibers around it.
+
+    A mass may have pushed its surroundings aside, or grown into them and opened nothing.
+    """
+    pushes = []
     for mass in masses:
-        centre, radius = np.array(mass.center), mass.radius
         own, others = (
-            fibers[np.linalg.norm(fibers - centre, axis=2).min(axis=1) < radius + 15]
+            fibers[_within(fibers, mass.center, mass.radius + AROUND_MASS_MM)]
             for fibers in (moving, fixed)
         )
         if not (len(own) and len(others)):
             continue
-        pushes = [_push(centre, share * radius) for share in (0, 1 / 3, 2 / 3, 1)]
+        balls = [Sphere(mass.center, share * mass.radius) for share in (1 / 3, 2 / 3, 1)]
         misfits = [
             sum(
                 np.minimum(nearest(a, b, 1)[1], _COUNTERPART_MM).mean()
-                for a, b in ((pushed, others), (others, pushed))
+                for a, b in ((moved, others), (others, moved))
             )
-            for pushed in (shifted(own, push) for push in pushes)
+            for moved in (own, *(pushed(own, ball) for ball in balls))
         ]
-        fields.append(pushes[int(np.argmin(misfits))])
-        moving = shifted(moving, fields[-1])
-    return fields
+        if best := int(np.argmin(misfits)):
+            pushes.append(balls[best - 1])
+            moving = pushed(moving, pushes[-1])
+    return pushes
 
 
-def _push(centre: np.ndarray, radius: float) -> Volume:
-    """Return the shifts that open a ball of this radius, and fade within four times it."""
-    cell = max(radius / 4, 1)
-    rays = (np.moveaxis(np.indices((34,) * 3), 0, -1) - 16.5) * cell
-    distance = np.linalg.norm(rays, axis=-1, keepdims=True)
-    affine = np.diag([cell, cell, cell, 1])
-    affine[:3, 3] = centre - 16.5 * cell
-    return Volume(rays / distance * (radius - distance / 4).clip(0), affine)
+def _within(fibers: np.ndarray, centre: Sequence[float], radius: float) -> np.ndarray:
+    return np.linalg.norm(fibers - centre, axis=2).min(axis=1) < radius
+
+
+def pushed(fibers: np.ndarray, ball: Sphere) -> np.ndarray:
+    """Move the fibers outward so that the ball opens. The push fades within four times its size."""
+    rays = fibers - np.array(ball.center, np.float32)
+    distance = np.linalg.norm(rays, axis=-1, keepdims=True) + 1e-6
+    return (fibers + rays / distance * (ball.radius - distance / 4).clip(0)).astype(np.float32)
 
 
 def _pulls(fibers: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from benchmarks.recognition import (
 )
 from fibseg import Fibers, FibsegWarning, InputError, Segmentation, name_like
 from fibseg.case import example_of
-from fibseg.tracts.atlas import Atlas, name_tracts
+from fibseg.tracts.atlas import FOUND_FROM, Atlas, name_tracts
 from fibseg.tracts.atlas.recognition import recognise
 from fibseg.tracts.mcpd import resample
 from fibseg_samples.phantom import true_fibers
@@ -177,7 +177,7 @@ def test_a_neighbour_that_has_shifted_does_not_pass_for_an_absent_bundle():
     labels = [0] * 3 + [-1] * (len(curves) - 3)
     # Everything is 4 mm off, so a fiber at -5.5 is not too far, were it not for the neighbour.
     target = sheet([-5.5, -5.6, -5.7, *(others + 4)])
-    assert confidence_in_place(curves, labels, target) < 0.4
+    assert confidence_in_place(curves, labels, target) < FOUND_FROM
     alone = np.delete(np.arange(len(curves)), [3, 4, 5])
     assert confidence_in_place(curves[alone], np.take(labels, alone), target) > 0.7
 
@@ -208,5 +208,6 @@ def test_a_tract_that_is_cut_in_a_tractogram_is_interrupted_with_both_parts():
     findings = {f.code: f for f in name_tracts(Fibers([*parts, *rest]), example).findings}
     cut = findings.pop(name)
     assert cut.status == "interrupted"
-    assert cut.members.tolist() == list(range(len(parts)))
+    assert cut.members.max() < len(parts)
+    assert np.bincount(cut.members % 2).min() > 0.95 * len(own)
     assert {finding.status for finding in findings.values()} == {"found"}

@@ -12,9 +12,11 @@ from fibseg.tracts.atlas import Atlas, find_tracts
 from fibseg.tracts.atlas.cleaning import without_strays
 from fibseg.tracts.atlas.damage import masses_of
 from fibseg.tracts.atlas.guided import GuidedTracker
+from fibseg.tracts.atlas.masses import hollows, pushes_by_signal
 from fibseg.tracts.atlas.search import find_tract, place_on_scan
+from fibseg.tracts.atlas.settling import settled
 from fibseg.tracts.mcpd import resample
-from fibseg.tracts.registration import warp_between
+from fibseg.tracts.registration import pushed, pushes_by_fibers, warped
 from fibseg_samples.phantom import phantom_atlas
 from tests.scans import fitted, phantom
 
@@ -92,6 +94,25 @@ def test_a_tract_that_is_cut_in_part_is_doubtful_and_reaches_the_damage(orientat
     assert (np.linalg.norm(tips - centre, axis=1) < 15).sum() > 20
 
 
+def test_a_hole_in_the_brain_mask_is_not_taken_for_damage(orientations, placement):
+    kept = np.linalg.norm(places_of(orientations.image) - [-16, -11, -16], axis=-1) > 14
+    image = Volume(orientations.image.data * kept[..., None], orientations.image.affine)
+    finding = find(Orientations(image), placement, CST)
+    assert (finding.status, "brain mask" in finding.reason) == ("interrupted", True)
+
+
+def test_the_signal_draws_a_misplaced_atlas_back(orientations):
+    truth = phantom_atlas().curves
+    misplaced = truth + np.float32([3, 0, 3])
+    labels = phantom().labels
+
+    def in_bundles(curves):
+        return (Volume(labels.data > 0, labels.affine).sample(curves.reshape(-1, 3)) > 0.5).mean()
+
+    assert in_bundles(misplaced) < 0.85
+    assert in_bundles(settled(misplaced, orientations, None)) > 0.95
+
+
 @pytest.mark.parametrize(("lowest", "status"), [(-30, "doubtful"), (10, "missing")])
 def test_a_tract_beyond_the_field_of_view_says_so(orientations, placement, lowest, status):
     seen = places_of(orientations.image)[..., 2:] > lowest
@@ -114,7 +135,7 @@ def test_a_scan_without_orientations_gets_no_names():
 
 
 def test_a_lesion_mask_lets_the_atlas_follow_what_the_mass_has_pushed():
-    before = resample(phantom().fibers.take(np.arange(0, 3900, 6)), 20)
+    before = resample(phantom().fibers.take(np.arange(0, 3900, 6)), 39)
     centre = np.array([-33.0, -9, 6])
     radius = np.linalg.norm(before - centre, axis=2, keepdims=True)
     after = (centre + (before - centre) * np.cbrt(1 + (18 / radius) ** 3)).astype("f4")
@@ -122,11 +143,22 @@ def test_a_lesion_mask_lets_the_atlas_follow_what_the_mass_has_pushed():
         np.linalg.norm(places_of(phantom().labels) - centre, axis=-1) < 18, phantom().labels.affine
     )
 
-    def error(*told):
-        moved = warp_between(before, after, np.eye(4), *told).apply(before)
+    moving, fixed = (np.ascontiguousarray(curves[:, ::2]) for curves in (before, after))
+    (push,) = pushes_by_fibers(moving, fixed, masses_of(lesion))
+
+    def error(moved):
         return np.linalg.norm(moved - after, axis=2)[radius[..., 0] < 15].mean()
 
-    assert error(lesion, masses_of(lesion)) < 0.75 * error()
+    assert error(warped(pushed(before, push), fixed, lesion)) < 0.75 * error(warped(before, fixed))
+
+
+def test_a_hollow_that_destroys_is_found_and_pushes_nothing(orientations):
+    centre, data = np.array([-22, -10, 0]), orientations.image.data.copy()
+    data[np.linalg.norm(places_of(orientations.image) - centre, axis=-1) < 12] = np.eye(28)[0] / 1e4
+    damaged, curves = Orientations(Volume(data, orientations.image.affine)), phantom_atlas().curves
+    masses = hollows(damaged, curves)
+    assert np.linalg.norm(masses[0].center - centre) < masses[0].radius
+    assert not pushes_by_signal(curves, damaged, masses)
 
 
 def test_strays_are_dropped_and_lone_ends_trimmed():

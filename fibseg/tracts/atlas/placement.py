@@ -1,7 +1,8 @@
 """Laying the atlas on a patient's fibers, or refusing to."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import polar
@@ -20,9 +21,11 @@ from fibseg.tracts.registration import (
     affine_between,
     faces_backward,
     landmarks,
+    pushed,
+    pushes_by_fibers,
     some,
     transformed,
-    warp_between,
+    warped,
 )
 
 COMPARED_POINTS = 20
@@ -61,21 +64,18 @@ class Placement:
         return Search(tuple(findings), np.linalg.inv(self.matrix), aligned)
 
 
-def place(
-    atlas: Atlas,
-    curves: np.ndarray,
-    lesion: Volume | None = None,
-    masses: Sequence[Sphere] = (),
-) -> Placement:
-    """Align the atlas to the curves, which have `COMPARED_POINTS`; or raise `UnlikeAtlas`.
+def place(atlas: Atlas, curves: np.ndarray, lesion: Volume | None = None) -> Placement:
+    """Align the atlas to the curves, which have `COMPARED_POINTS`; or raise `UnlikeAtlas`."""
+    rough = place_affinely(atlas, curves)
+    masses = [] if lesion is None else masses_of(lesion)
+    pushes = pushes_by_fibers(np.ascontiguousarray(rough.curves[:, ::2]), curves, masses)
+    return bent(rough, curves, lesion, pushes)
 
-    The pieces of a ``lesion`` take the place of the suspected ``masses``.
-    """
+
+def place_affinely(atlas: Atlas, curves: np.ndarray) -> Placement:
+    """Shift, turn and scale the atlas onto the curves. It is never mirrored."""
     if not len(curves):
         raise UnlikeAtlas("there are no fibers to lay the atlas on")
-    if lesion is not None:
-        lesion = Volume((lesion.data != 0).astype(np.uint8), lesion.affine)
-        masses = masses_of(lesion)
     moving = np.ascontiguousarray(atlas.curves[:, ::2])
     marks, own_marks = landmarks(moving), landmarks(curves)
     matrix = affine_between(marks, own_marks)
@@ -85,25 +85,29 @@ def place(
             "this brain and the atlas or example face opposite ways, so its sides may be swapped; "
             "check the scan's header, or open the fibers again with the other --space"
         )
-    placed = warp_between(moving, curves, matrix, lesion, masses).apply(atlas.curves)
+    if not _SIZES[0] < np.cbrt(np.linalg.det(matrix)) < _SIZES[1]:
+        raise UnlikeAtlas(too_unlike(atlas))
+    return Placement(atlas, transformed(atlas.curves, matrix), matrix)
+
+
+def bent(
+    rough: Placement, curves: np.ndarray, lesion: Volume | None, pushes: Sequence[Sphere]
+) -> Placement:
+    """Open the balls that masses have opened, and warp the atlas onto the curves."""
+    placed = warped(reduce(pushed, pushes, rough.curves), curves, lesion)
     taught = np.ascontiguousarray(placed[:, ::2])
     forth, back = (
         nearest(a[some(len(a), 4000)], b, 1)[1] for a, b in ((curves, taught), (taught, curves))
     )
     overlap = min((forth < FAR_MM).mean(), (back < FAR_MM).mean())
-    size = np.cbrt(np.linalg.det(matrix))
-    if (
-        overlap < 0.1
-        or min(np.median(forth), np.median(back)) > _UNLIKE_MM
-        or not _SIZES[0] < size < _SIZES[1]
-    ):
-        raise UnlikeAtlas(too_unlike(atlas))
+    if overlap < 0.1 or min(np.median(forth), np.median(back)) > _UNLIKE_MM:
+        raise UnlikeAtlas(too_unlike(rough.atlas))
     if overlap < 0.6:
         warn(
             f"only {overlap:.0%} of the fibers here, or of the atlas's or example's, have a "
             "counterpart in the other; check the tracts found, and their sides"
         )
-    return Placement(atlas, placed, matrix)
+    return replace(rough, curves=placed)
 
 
 def too_unlike(atlas: Atlas) -> str:

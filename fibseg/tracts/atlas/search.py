@@ -16,7 +16,7 @@ from fibseg.diffusion.tracker import track_orientations
 from fibseg.tracts.atlas import catalogue
 from fibseg.tracts.atlas.anatomy import LOOP_FROM, fan_between, meyers_loop
 from fibseg.tracts.atlas.cleaning import tidied
-from fibseg.tracts.atlas.damage import CUTOFF, hollows
+from fibseg.tracts.atlas.damage import CUTOFF, masses_of
 from fibseg.tracts.atlas.findings import (
     FOUND_FROM,
     OUT_OF_VIEW,
@@ -26,12 +26,14 @@ from fibseg.tracts.atlas.findings import (
     status_of,
 )
 from fibseg.tracts.atlas.guided import GuidedTracker
+from fibseg.tracts.atlas.masses import hollows, pushes_by_signal
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.atlas.placement import (
     COMPARED_POINTS,
     Placement,
     UnlikeAtlas,
-    place,
+    bent,
+    place_affinely,
     refused,
     too_unlike,
 )
@@ -39,7 +41,7 @@ from fibseg.tracts.atlas.settling import settled
 from fibseg.tracts.bundles import INTERRUPTED
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import some, transformed
+from fibseg.tracts.registration import some
 
 _FEWEST = 20  # fibers that show a tract, or a part of one
 _PLENTY = 100
@@ -91,11 +93,14 @@ def place_on_scan(atlas: Atlas, orientations: Orientations, lesion: Volume | Non
     """Align the atlas to fibers tracked for that purpose, whatever the user's settings are."""
     fibers = track_orientations(orientations, TrackingSettings(min_length=30))
     curves = resample(fibers, COMPARED_POINTS)
-    placement = place(atlas, curves, lesion, hollows(orientations))
+    rough = place_affinely(atlas, curves)
     # Judged before the warp, which can bend the atlas onto almost anything.
-    filled, agreement = _fit(orientations, transformed(atlas.curves, placement.matrix))
+    filled, agreement = _fit(orientations, rough.curves)
     if filled < _LEAST_FILLED or agreement < _BRAIN_AGREEMENT:
         raise UnlikeAtlas(too_unlike(atlas))
+    taught = rough.curves[:, ::2]
+    masses = hollows(orientations, taught) if lesion is None else masses_of(lesion)
+    placement = bent(rough, curves, lesion, pushes_by_signal(taught, orientations, masses))
     return replace(placement, curves=settled(placement.curves, orientations, lesion))
 
 

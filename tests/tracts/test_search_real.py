@@ -1,0 +1,49 @@
+"""The real atlas on the poorest real scan: 12 directions at 3 mm."""
+
+import numpy as np
+import pytest
+
+from fibseg import Volume
+from fibseg.diffusion.orientations import Orientations, fit_orientations
+from fibseg.tracts.atlas import Atlas
+from fibseg.tracts.atlas.guided import GuidedTracker
+from fibseg.tracts.atlas.placement import UnlikeAtlas
+from fibseg.tracts.atlas.search import find_tract, place_on_scan
+from fibseg.tracts.mcpd import resample
+from fibseg.tracts.registration import transformed
+from tests.scans import real
+
+
+@pytest.fixture(scope="module")
+def tracker(data):
+    orientations = fit_orientations(*real(data, "toshiba_ortho_12dir"))
+    atlas = Atlas.load(data / "atlas" / "ICBM152_adult.tt.gz")
+    return GuidedTracker(orientations, place_on_scan(atlas, orientations, None))
+
+
+def found_in_mni(tracker, code):
+    finding = find_tract(tracker, *tracker.placement.atlas.chosen(code), 0)
+    assert finding.status == "found"
+    return transformed(resample(finding.fibers, 50), np.linalg.inv(tracker.placement.matrix))
+
+
+def test_the_corticospinal_tract_fans_out_to_the_leg_the_hand_and_the_face(tracker):
+    fibers = found_in_mni(tracker, "CST_L")
+    assert np.quantile(fibers[:, 0, 2], 0.95) < -25
+    for cortex in ((-10, -28, 68), (-38, -22, 56), (-55, -8, 30)):
+        assert (np.linalg.norm(fibers[:, -1] - cortex, axis=1) < 15).sum() >= 20, cortex
+
+
+def test_the_optic_radiation_has_meyer_s_loop_and_keeps_off_the_midline(tracker):
+    fibers = found_in_mni(tracker, "OR_R")
+    assert fibers[:, -10:, 0].min() > 5
+    foremost = fibers[..., 1].max(axis=1)
+    assert (foremost > -15).sum() >= 20  # the atlas's own bend is at -21
+    assert foremost.max() < 5
+
+
+def test_a_brain_of_half_the_size_is_no_adult_s(tracker):
+    image = tracker.orientations.image
+    small = Orientations(Volume(image.data, np.diag([0.5, 0.5, 0.5, 1]) @ image.affine))
+    with pytest.raises(UnlikeAtlas, match="adult human brain"):
+        place_on_scan(tracker.placement.atlas, small, None)
