@@ -1,4 +1,4 @@
-"""A study of 4 scans against one of 40: time should grow in proportion, and memory not at all."""
+"""A study of 2 scans against one of 12: time should grow in proportion, and memory not at all."""
 
 import os
 import subprocess
@@ -12,8 +12,8 @@ import psutil
 
 from benchmarks._common import data_folder, print_table
 
-SIZES = (4, 40)
-FLAGS = ("--fibers", "5000", "--no-pictures")
+SIZES = (2, 12)
+FLAGS = ("--fibers", "2000", "--no-pictures")
 
 
 def make_study(folder, scans):
@@ -54,7 +54,7 @@ def main():
         (title, f"{time:.0f}", f"{time / first[0]:.2f}", f"{own / 1e6:.0f}", f"{total / 1e6:.0f}")
         for title, (time, own, total) in results.items()
     ]
-    header = ("Study", "Seconds", "Against 4 scans", "The command (MB)", "With its workers (MB)")
+    header = ("Study", "Seconds", "Against 2 scans", "The command (MB)", "With its workers (MB)")
     print_table(header, rows)
 
 

@@ -51,8 +51,8 @@ def broken(fibers):
     return fibseg.Fibers(lines)
 
 
-def reversals(fibers, tracts_of):
-    upright, total, backward = profiles(fibers, tracts_of(fibers)), 0, 0
+def reversals(fibers, tracts_of, upright):
+    total = backward = 0
     for axis, degrees in TILTS:
         turn = Rotation.from_rotvec(degrees * np.eye(3)[axis], degrees=True).as_matrix()
         tilted = fibseg.Fibers.from_flat(fibers.points @ turn.T, fibers.offsets)
@@ -64,28 +64,31 @@ def reversals(fibers, tracts_of):
     return f"{backward} of {total}"
 
 
-def shifts(fibers, tracts):
-    whole, cut = profiles(fibers, tracts), profiles(broken(fibers), tracts)
-    moves = [
-        np.nanmean(np.linalg.norm(whole[name].path - cut[name].path, axis=1)[MIDDLE])
-        for name, (numbers, _) in tracts.items()
-        if len(numbers) >= 20
-    ]
-    return f"{np.mean(moves):.2f}", f"{np.sum(np.array(moves) >= 2)} of {len(moves)}"
+def shifts(fibers, tracts_of, whole):
+    """The broken fibers are named anew, so the alignment and the members may change too."""
+    cut = profiles(lines := broken(fibers), tracts_of(lines))
+    moves = np.array(
+        [
+            np.nanmean(np.linalg.norm(whole[name].path - cut[name].path, axis=1)[MIDDLE])
+            for name in whole.keys() & cut.keys()
+            if whole[name].counts.max() >= 20
+        ]
+    )
+    return f"{moves.mean():.2f}", f"{np.sum(moves >= 2)} of {len(moves)}"
 
 
 def stability():
     atlas, rows = Atlas.load(data_folder() / ATLAS), []
-    for name in ("hcp1065", "tractseg_subject"):
-        fibers, own = labelled(name)
-        ways = {"the atlas": lambda lines: named(lines, atlas), "a person": lambda _, t=own: t}
-        for title, tracts_of in ways.items():
-            rows.append(
-                (name, title, reversals(fibers, tracts_of), *shifts(fibers, tracts_of(fibers)))
-            )
-    print_table(
-        ("Fibers", "Named by", "Reversed", "Mean shift (mm)", "Shifts of 2 mm or more"), rows
-    )
+    (person, _), (template, labels) = labelled("tractseg_subject"), labelled("hcp1065")
+    for title, fibers, tracts_of in (
+        ("tractseg_subject, named by the atlas", person, partial(named, atlas=atlas)),
+        ("hcp1065, each along its own centre line", template, lambda _: labels),
+    ):
+        upright = profiles(fibers, tracts_of(fibers))
+        rows.append(
+            (title, reversals(fibers, tracts_of, upright), *shifts(fibers, tracts_of, upright))
+        )
+    print_table(("Tracts", "Reversed", "Mean shift (mm)", "Shifts of 2 mm or more"), rows)
 
 
 def of_case(path):

@@ -51,10 +51,7 @@ class Profile:
     @property
     def ends(self) -> tuple[str, str]:
         """The names of the first and the last end, such as inferior and superior."""
-        run = self.course[-1] - self.course[0]
-        axis = int(np.abs(run).argmax())
-        low, high = _ENDS[axis]
-        return (low, high) if run[axis] >= 0 else (high, low)
+        return ends_of(self.course[-1] - self.course[0])
 
     def reversed(self) -> "Profile":
         mean, sd = ({k: v[::-1] for k, v in part.items()} for part in (self.mean, self.sd))
@@ -66,6 +63,13 @@ class Profile:
         mirrored = (other.course - other.course.mean(axis=0)) * (-1, 1, 1)
         own = self.course - self.course.mean(axis=0)
         return self.reversed() if runs_backwards(own[None], mirrored)[0] else self
+
+
+def ends_of(run: np.ndarray) -> tuple[str, str]:
+    """Name the ends of a line, given the way from its first point to its last."""
+    axis = int(np.abs(run).argmax())
+    low, high = _ENDS[axis]
+    return (low, high) if run[axis] >= 0 else (high, low)
 
 
 def profile(

@@ -156,7 +156,7 @@ def load_controls(folder: PathLike, where: str | None = None) -> Controls:
 
 def _chosen(table: Any, columns: list[str], where: str | None, folder: Path) -> tuple[Any, str]:
     if where is None:
-        groups = [c for c in columns if c.lower() in _GROUP_COLUMNS and table[c].nunique() > 1]
+        groups = [c for c in columns if c.lower() in _GROUP_COLUMNS and (table[c] != "").any()]
         if not groups:
             return table, ""
         column, values = groups[0], list(filter(_HEALTHY.fullmatch, table[groups[0]].unique()))

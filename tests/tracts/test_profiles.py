@@ -58,7 +58,7 @@ def atlas(data):
 def test_no_tilt_reverses_a_tract_that_a_person_made(atlas):
     fibers, tracts = atlas
     few = {name: (numbers[:10], None) for name, (numbers, _) in tracts.items()}
-    assert reversals(fibers, lambda _: few) == "0 of 530"
+    assert reversals(fibers, lambda _: few, profiles(fibers, few)) == "0 of 530"
 
 
 def test_a_tilted_head_gives_the_same_profile(atlas):

@@ -11,7 +11,7 @@ from fibseg._base.threads import thread_map
 from fibseg.io import dicom
 from fibseg.workflow.batch.entries import (
     DicomScan,
-    Entry,
+    StudyEntry,
     digest_of,
     entities_of,
     label_of,
@@ -35,7 +35,7 @@ class SeriesChoice(NamedTuple):
 
 def dicom_entries(
     studies: Sequence[Path], root: Path, choice: SeriesChoice, anonymous: bool
-) -> list[Entry]:
+) -> list[StudyEntry]:
     found = thread_map(
         lambda source: _entries(source, root, choice, anonymous), studies, "Reading DICOM studies"
     )
@@ -45,7 +45,7 @@ def dicom_entries(
     return [entry for entries in found for entry in entries]
 
 
-def _entries(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> list[Entry]:
+def _entries(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> list[StudyEntry]:
     coded = _coded_name(source.relative_to(root))
     by_path = coded or name_by_path(source, root.parent if source == root else root)
     alias, entries = entities_of(by_path)["sub"], []
@@ -63,12 +63,12 @@ def _entries(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) ->
                     name += f"_series-{scan.key}"
                 found = DicomScan(scan.key, _checksums(study, scan, choice), identity)
                 is_alone = len({patient for patient, _ in visits}) == 1
-                entries.append(Entry(name, source, dicom=found, alias=alias * is_alone))
+                entries.append(StudyEntry(name, source, dicom=found, alias=alias * is_alone))
             return entries
     except InputError:  # its own run then fails, and says why
         size = sum(file.stat().st_size for file in (source, *source.rglob("*")) if file.is_file())
         name = f"sub-unread{digest_of(f'{size}{by_path}')}" if anonymous else by_path
-        return [Entry(name, source, dicom=DicomScan(choice.series), alias=alias)]
+        return [StudyEntry(name, source, dicom=DicomScan(choice.series), alias=alias)]
 
 
 def _coded_name(path: Path) -> str:

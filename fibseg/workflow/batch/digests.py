@@ -4,11 +4,11 @@ import base64
 import csv
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
+from scipy import linalg, ndimage
 
 from fibseg.case import Segmentation, Tract
 from fibseg.data.fibers import Fibers
@@ -19,22 +19,45 @@ SKETCH_POINTS = 14
 
 _SKETCH_FIBERS = 30
 _PIXELS = 64
+_LEAST_COSINE = 0.7  # turned further, the letters for the sides would no longer hold
+
+
+class _Cube(NamedTuple):
+    """The space of the pictures. The rows of ``axes`` are its right, anterior and superior."""
+
+    axes: np.ndarray
+    corner: np.ndarray
+    edge: float
+
+    @classmethod
+    def around(cls, points: np.ndarray, to_atlas: Any) -> "_Cube":
+        """Turn the head as the atlas's lies, so that tracts look alike however it was tilted."""
+        axes = np.eye(3) if to_atlas is None else linalg.polar(np.array(to_atlas)[:3, :3])[0]
+        if np.diag(axes).min() < _LEAST_COSINE:
+            axes = np.eye(3)
+        low, high = np.percentile(points @ axes.T, [1, 99], axis=0)
+        edge = 1.3 * float((high - low).max()) or 1.0
+        return cls(axes, (low + high - edge) / 2, edge)
+
+    def shares(self, points: np.ndarray) -> np.ndarray:
+        return (points @ self.axes.T - self.corner) / self.edge
+
+    def points(self, shares: np.ndarray) -> np.ndarray:
+        return (self.corner + shares * self.edge) @ self.axes
 
 
 def of_case(case: Segmentation, table: Path) -> dict[str, Any]:
-    """``table`` is the case's bundles.csv. Pictures are drawn in a cube around the brain."""
+    """``table`` is the case's bundles.csv."""
     provenance, usable = case.provenance, np.flatnonzero(case.fibers.usable)
     points = _some(case.fibers, usable, 5000).reshape(-1, 3) if len(usable) else np.eye(3)
-    low, high = np.percentile(points, [1, 99], axis=0)
-    edge = 1.3 * float((high - low).max()) or 1.0
-    corner = (low + high - edge) / 2
+    cube = _Cube.around(points, provenance.to_atlas)
     return {
         "quality": provenance.quality,
         "denoised": bool((provenance.tracking or {}).get("denoise")),
         "atlas": provenance.atlas,
         "rows": _rows(table, case),
-        "tracts": [_tract(case.fibers, tract, corner, edge) for tract in case.tracts if tract.name],
-        "backdrops": _backdrops(case, points, corner, edge),
+        "tracts": [_tract(case.fibers, tract, cube) for tract in case.tracts if tract.name],
+        "backdrops": _backdrops(case, points, cube),
     }
 
 
@@ -55,9 +78,9 @@ def _value(cell: str) -> float | str | None:
         return cell or None
 
 
-def _tract(fibers: Fibers, tract: Tract, corner: np.ndarray, edge: float) -> dict[str, Any]:
+def _tract(fibers: Fibers, tract: Tract, cube: _Cube) -> dict[str, Any]:
     curves = _some(fibers, tract.fibers, _SKETCH_FIBERS)
-    sketch = np.rint(255 * (curves - corner) / edge).clip(0, 255).astype(np.uint8)
+    sketch = np.rint(255 * cube.shares(curves)).clip(0, 255).astype(np.uint8)
     as_found = tract.confidence is not None and np.array_equal(tract.fibers, tract.origin)
     return {
         "name": tract.name,
@@ -76,19 +99,17 @@ def _some(fibers: Fibers, numbers: np.ndarray, most: int) -> np.ndarray:
     return resample(fibers.take(numbers[chosen]), SKETCH_POINTS)
 
 
-def _backdrops(
-    case: Segmentation, points: np.ndarray, corner: np.ndarray, edge: float
-) -> list[str]:
+def _backdrops(case: Segmentation, points: np.ndarray, cube: _Cube) -> list[str]:
     """Return the brain as seen along x, y and z. The other axes run rightward and upward."""
     if "fa" in case.image_roles:
         places = np.moveaxis(np.indices((_PIXELS,) * 3), 0, -1) + 0.5
-        cube = np.nan_to_num(Sampler(case.image("fa")).at(corner + places * edge / _PIXELS))
+        brain = np.nan_to_num(Sampler(case.image("fa")).at(cube.points(places / _PIXELS)))
     else:
-        counts = np.histogramdd(points, _PIXELS, list(zip(corner, corner + edge, strict=True)))[0]
-        cube = ndimage.gaussian_filter(np.sqrt(counts), 1)
+        counts = np.histogramdd(cube.shares(points), _PIXELS, [(0, 1)] * 3)[0]
+        brain = ndimage.gaussian_filter(np.sqrt(counts), 1)
     pictures = []
     for axis in range(3):
-        shadow, content = cube.sum(axis=axis).T[::-1].clip(0), io.BytesIO()
+        shadow, content = brain.sum(axis=axis).T[::-1].clip(0), io.BytesIO()
         grey = 110 * np.sqrt(shadow / (shadow.max() or 1))
         Image.fromarray(grey.astype(np.uint8)).save(content, "PNG")
         pictures.append(base64.b64encode(content.getvalue()).decode())

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from fibseg.workflow.batch.entries import Entry
+from fibseg.workflow.batch.entries import StudyEntry
 from fibseg.workflow.opening import without_folders
 
 _HIDDEN = "(withheld)"
@@ -29,7 +29,9 @@ class Discretion:
             return path.relative_to(self.study).as_posix()
         return path.name if path.is_absolute() else path.as_posix()
 
-    def text(self, message: str, entry: Entry | None = None, files: Iterable[Path] = ()) -> str:
+    def text(
+        self, message: str, entry: StudyEntry | None = None, files: Iterable[Path] = ()
+    ) -> str:
         message = message.replace(f"{self.out}{os.sep}", "").replace(str(self.out), "the results")
         for study in sorted({str(self.study), str(self.study.resolve())}, key=len, reverse=True):
             if self.withholds:

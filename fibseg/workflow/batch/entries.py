@@ -30,7 +30,7 @@ class DicomScan:
 
 
 @dataclass(frozen=True)
-class Entry:
+class StudyEntry:
     """A scan or tractogram. ``name`` is its BIDS entities, such as ``sub-01_ses-2_run-1``.
 
     ``alias`` is the label that a subject with a pseudonym has by their folder's name.
@@ -79,7 +79,7 @@ def name_by_path(path: Path, root: Path) -> str:
     return "_".join([f"sub-{label_of(subject)}", *(f"ses-{label_of(v[4:])}" for v in visits)])
 
 
-def of_subjects(entries: Sequence[Entry], subjects: Iterable[str]) -> list[Entry]:
+def of_subjects(entries: Sequence[StudyEntry], subjects: Iterable[str]) -> list[StudyEntry]:
     """Return the entries of these subjects, given with or without ``sub-``; of all, if none."""
     known = dict.fromkeys(label for entry in entries for label in entry.labels)
     wanted = set()
@@ -93,11 +93,11 @@ def of_subjects(entries: Sequence[Entry], subjects: Iterable[str]) -> list[Entry
     return [entry for entry in entries if not wanted or wanted.intersection(entry.labels)]
 
 
-def told_apart(entries: Sequence[Entry], root: Path) -> list[Entry]:
+def told_apart(entries: Sequence[StudyEntry], root: Path) -> list[StudyEntry]:
     """Extend names that clash by a digest of the path, which no other file can change."""
     uses = Counter(entry.name.lower() for entry in entries)
 
-    def extended(entry: Entry) -> Entry:
+    def extended(entry: StudyEntry) -> StudyEntry:
         # With the content in it, nobody can find a DICOM folder's name by trying names.
         salt = repr(entry.dicom.checksums[:1]) if entry.dicom else ""
         path = entry.source.relative_to(root).as_posix()

@@ -12,7 +12,7 @@ from fibseg._base.errors import InputError, warn
 from fibseg._base.settings import Settings
 from fibseg.io.images import is_image, load_grid
 from fibseg.workflow.batch.dicom_entries import SeriesChoice
-from fibseg.workflow.batch.entries import Entry
+from fibseg.workflow.batch.entries import StudyEntry
 from fibseg.workflow.batch.patterns import files_by_pattern
 from fibseg.workflow.batch.records import MAP, ScanJob
 from fibseg.workflow.batch.study import find_entries
@@ -80,7 +80,7 @@ def make_jobs(
     entries = find_entries(study, out, choice, anonymous=options.anonymous)
     if inputs.reference is not None:
         load_grid(inputs.reference)
-    files: dict[str, dict[Entry, Path]] = {}
+    files: dict[str, dict[StudyEntry, Path]] = {}
     if not names_a_series(options.reverse):
         files["reverse"] = files_by_pattern(options.reverse, _scans(entries), study)
         entries = [entry for entry in entries if entry.source not in files["reverse"].values()]
@@ -108,12 +108,12 @@ def make_jobs(
     return jobs
 
 
-def _scans(entries: Iterable[Entry]) -> list[Entry]:
+def _scans(entries: Iterable[StudyEntry]) -> list[StudyEntry]:
     return [entry for entry in entries if entry.is_scan]
 
 
 def _refuse_what_needs_dicom(
-    study: Path, entries: list[Entry], options: StudyOptions, anatomies: Iterable[Path]
+    study: Path, entries: list[StudyEntry], options: StudyOptions, anatomies: Iterable[Path]
 ) -> None:
     if any(entry.dicom for entry in entries):
         return
@@ -129,7 +129,7 @@ def _refuse_what_needs_dicom(
         )
 
 
-def _settings_of(entry: Entry, settings: dict[str, Any]) -> dict[str, Any]:
+def _settings_of(entry: StudyEntry, settings: dict[str, Any]) -> dict[str, Any]:
     """Leave out what does not apply to a scan, so that changing it redoes nothing."""
     own = settings | {"export": [kind for kind in settings["export"] if kind != "afq"]}
     if not entry.dicom:  # the numbers of series are for the study's DICOM

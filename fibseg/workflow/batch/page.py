@@ -15,6 +15,7 @@ from PIL import Image
 from fibseg.case import MEASURED_ROLES
 from fibseg.diffusion.quality import Quality
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
+from fibseg.tracts.profiles import ends_of
 from fibseg.workflow.batch import outlying
 from fibseg.workflow.batch.digests import SKETCH_POINTS
 from fibseg.workflow.batch.participants import ID
@@ -114,10 +115,14 @@ def _script_data(tables: StudyTables) -> dict[str, Any]:
             shown = {"scan": number, "seen": seen([row]), "figures": outlying.of_bundle(row)}
             tracts[tract["name"]].append(tract | shown | {"profiles": means})
     protocols = {s.group or 0: str(s.protocol or "unknown protocol") for s in tables.scans[::-1]}
+    ends = {name: ends_of(run) for name, run in tables.runs.items()}
     columns = tables.participants.columns
     return {
         "scans": scans,
-        "tracts": [_ranked(name, tiles, tables.scans) for name, tiles in tracts.items()],
+        "tracts": [
+            {"name": name, "ends": ends.get(name), "tiles": _ranked(tiles, tables.scans)}
+            for name, tiles in tracts.items()
+        ],
         "maps": [[name, name.upper() if name in MEASURED_ROLES else name] for name in tables.maps],
         "columns": [[number, name] for number, name in enumerate(columns) if name != ID],
         "protocols": sorted(protocols.items(), key=lambda item: item[0] or np.inf),
@@ -127,7 +132,7 @@ def _script_data(tables: StudyTables) -> dict[str, Any]:
     }
 
 
-def _ranked(name: str, tiles: list[dict[str, Any]], scans: Sequence[StudyScan]) -> dict[str, Any]:
+def _ranked(tiles: list[dict[str, Any]], scans: Sequence[StudyScan]) -> list[dict[str, Any]]:
     """Put one tract's tiles in order, the most unusual first. Only like is compared with like."""
     for group in {scans[tile["scan"]].group for tile in tiles}:
         alike = [tile for tile in tiles if scans[tile["scan"]].group == group and tile["fibers"]]
@@ -155,5 +160,4 @@ def _ranked(name: str, tiles: list[dict[str, Any]], scans: Sequence[StudyScan]) 
             k: base64.b64encode(v.tobytes()).decode() for k, v in tile["profiles"].items()
         }
         del tile["figures"]
-    tiles.sort(key=lambda tile: tile.pop("rank"), reverse=True)
-    return {"name": name, "tiles": tiles}
+    return sorted(tiles, key=lambda tile: tile.pop("rank"), reverse=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
 from fibseg.io.tables import read_rows
-from fibseg.workflow.batch.entries import Entry, label_of
+from fibseg.workflow.batch.entries import StudyEntry, label_of
 
 ID, _SESSION = "participant_id", "session_id"
 
@@ -20,15 +20,13 @@ class Participants:
     rows: dict[str, list[str]]
 
 
-def read_participants(study: Path, entries: Sequence[Entry]) -> Participants:
+def read_participants(study: Path, entries: Sequence[StudyEntry]) -> Participants:
     places = [study, *([study.parents[1]] if study.parent.name == "derivatives" else [])]
     file = next(filter(Path.is_file, (place / "participants.tsv" for place in places)), None)
     if file is None:
         return Participants(None, [], {entry.name: [] for entry in entries})
     table = read_rows(file)
-    header = [
-        c.lower() if c.lower() in (ID, _SESSION) else c for row in table[:1] for c in row.cells
-    ]
+    header = [_column(cell) for row in table[:1] for cell in row.cells]
     if ID not in header or len(set(header)) < len(header):
         raise InputError(f"{file}: needs a column {ID}, and no name twice; correct its first row")
     listed: dict[tuple[str, str], dict[str, str]] = {}
@@ -57,3 +55,8 @@ def read_participants(study: Path, entries: Sequence[Entry]) -> Participants:
     if unlisted:
         warn(f"participants.tsv has no row for {', '.join(dict.fromkeys(unlisted))}")
     return Participants(file, columns, rows)
+
+
+def _column(title: str) -> str:
+    plain = title.lower().replace(" ", "_")
+    return plain if plain in (ID, _SESSION) else title

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fibseg._base.errors import InputError
-from fibseg.workflow.batch.entries import Entry
+from fibseg.workflow.batch.entries import StudyEntry
 
 _FIELD = re.compile(r"\{(\w*)\}")
 _FIELDS = ("subject", "session", "scan")
 
 
-def files_by_pattern(pattern: str, entries: Sequence[Entry], study: Path) -> dict[Entry, Path]:
+def files_by_pattern(
+    pattern: str, entries: Sequence[StudyEntry], study: Path
+) -> dict[StudyEntry, Path]:
     """Return the file of each entry that has one. Nobody is ever given another person's."""
     if unknown := set(_FIELD.findall(pattern)) - set(_FIELDS):
         raise InputError(
@@ -35,7 +37,7 @@ def files_by_pattern(pattern: str, entries: Sequence[Entry], study: Path) -> dic
     return found
 
 
-def _own_file(pattern: str, entry: Entry, study: Path) -> Path | None:
+def _own_file(pattern: str, entry: StudyEntry, study: Path) -> Path | None:
     beside = entry.source if entry.source.is_dir() else entry.source.parent
     for base in (beside, study, Path.cwd()):
         matches = {
@@ -55,7 +57,7 @@ def _own_file(pattern: str, entry: Entry, study: Path) -> Path | None:
     return None
 
 
-def _filled(pattern: str, entry: Entry) -> set[str]:
+def _filled(pattern: str, entry: StudyEntry) -> set[str]:
     """A label may be meant with its ``sub-`` or without, or as the study's folder spells it."""
     session = entry.entities.get("ses", "")
     subjects = {prefix + label for label in entry.labels for prefix in ("", "sub-")}
@@ -70,7 +72,7 @@ def _filled(pattern: str, entry: Entry) -> set[str]:
     }
 
 
-def _may_be_of(entry: Entry, file: Path, study: Path) -> bool:
+def _may_be_of(entry: StudyEntry, file: Path, study: Path) -> bool:
     """A wildcard must not pick a file that is named for another subject, visit or run."""
     own = {key: {value} for key, value in entry.entities.items()} | {"sub": set(entry.labels)}
     text = (file.relative_to(study) if study in file.parents else file).as_posix()

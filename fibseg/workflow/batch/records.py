@@ -15,7 +15,7 @@ from fibseg.io.checksums import checksum
 from fibseg.io.images import image_files, is_image
 from fibseg.io.reversed_series import find_partner
 from fibseg.workflow.batch.discretion import Discretion
-from fibseg.workflow.batch.entries import Entry
+from fibseg.workflow.batch.entries import StudyEntry
 from fibseg.workflow.kinds import CASE
 from fibseg.workflow.results_folder import is_as_written, is_of_bundles
 
@@ -38,7 +38,7 @@ class ScanJob:
     ``example`` is the file of ``--like``. ``refusal`` says why the work cannot be done, if so.
     """
 
-    entry: Entry
+    entry: StudyEntry
     study: Path
     out: Path
     settings: dict[str, Any]

@@ -223,14 +223,18 @@ function drawPlot() {
     );
     return add(plot, "path", { d: steps.join(""), fill: "none", ...attributes });
   };
-  for (const share of [0.1, 0.5, 0.9]) {
-    const value = low + share * (high - low);
+  const power = 10 ** Math.floor(Math.log10((high - low) / 6));
+  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => (high - low) / size <= 6);
+  for (let tick = Math.ceil(low / step); tick * step <= high; tick++) {
+    const value = tick * step;
     draw(Array(100).fill(value), { stroke: "#e3e7eb" });
-    add(plot, "text", { x: 64, y: y(value) + 4, "text-anchor": "end" }, +value.toPrecision(3));
+    add(plot, "text", { x: 64, y: y(value) + 4, "text-anchor": "end" }, +value.toPrecision(5));
   }
-  for (const position of [0, 25, 50, 75, 99]) {
-    const text = position ? position : "position 0";
-    add(plot, "text", { x: x(position), y: 224, "text-anchor": "middle" }, text);
+  const [first, last] = currentTract().ends;
+  add(plot, "text", { x: x(0), y: 224 }, `position 0, ${first}`);
+  add(plot, "text", { x: x(99), y: 224, "text-anchor": "end" }, `${last}, 99`);
+  for (const position of [25, 50, 75]) {
+    add(plot, "text", { x: x(position), y: 224, "text-anchor": "middle" }, position);
   }
   const counted = lines.filter((line) => line.counts);
   grouped(counted, byId("column").value).forEach(([title, members], number) => {

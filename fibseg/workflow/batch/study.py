@@ -12,7 +12,7 @@ from fibseg.io.reversed_series import scan_served_by
 from fibseg.io.scans import is_scan
 from fibseg.io.tractograms import suffix_of
 from fibseg.workflow.batch.dicom_entries import SeriesChoice, dicom_entries
-from fibseg.workflow.batch.entries import Entry, entities_of, name_by_path, told_apart
+from fibseg.workflow.batch.entries import StudyEntry, entities_of, name_by_path, told_apart
 from fibseg.workflow.batch.study_folder import is_own_output
 
 _OTHER_IMAGES = (".hdr", ".par")
@@ -21,7 +21,7 @@ _HCP_SCAN = Path("T1w", "Diffusion", "data.nii.gz")
 
 def find_entries(
     folder: Path, out: Path, choice: SeriesChoice | None = None, *, anonymous: bool = True
-) -> list[Entry]:
+) -> list[StudyEntry]:
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder; give a BIDS dataset or a folder of scans")
     derived = [place for place in sorted(folder.glob("derivatives/*")) if _bids_files(place)]
@@ -52,7 +52,7 @@ def _bids_files(root: Path) -> list[Path]:
     )
 
 
-def _bids_entries(root: Path) -> list[Entry]:
+def _bids_entries(root: Path) -> list[StudyEntry]:
     files = _bids_files(root)
     preprocessed = {file.parent for file in files if "_desc-preproc_" in file.name}
     entries = []
@@ -69,7 +69,7 @@ def _bids_entries(root: Path) -> list[Entry]:
         name = name_by_path(file, root)
         stem = re.sub(r"_desc-[^_]*", "", name) + "_desc-brain_mask"
         masks = (file.with_name(stem + suffix) for suffix in (".nii.gz", ".nii"))
-        entries.append(Entry(name, file, next(filter(os.path.lexists, masks), None)))
+        entries.append(StudyEntry(name, file, next(filter(os.path.lexists, masks), None)))
     # Subjects who do not follow the standard would otherwise drop out unnoticed.
     found = {entry.source.relative_to(root).parts[0] for entry in entries}
     subjects = [place.name for place in sorted(root.glob("sub-*")) if place.is_dir()]
@@ -78,7 +78,9 @@ def _bids_entries(root: Path) -> list[Entry]:
     return entries
 
 
-def _plain_entries(root: Path, out: Path, choice: SeriesChoice, anonymous: bool) -> list[Entry]:
+def _plain_entries(
+    root: Path, out: Path, choice: SeriesChoice, anonymous: bool
+) -> list[StudyEntry]:
     entries, with_dicom = [], []
     for path in _plain_files(root, out):
         if path.is_dir() and not suffix_of(path):
@@ -86,9 +88,9 @@ def _plain_entries(root: Path, out: Path, choice: SeriesChoice, anonymous: bool)
         elif path.parts[-3:] == _HCP_SCAN.parts and path.parents[2].is_relative_to(root):
             subject, mask = path.parents[2], path.with_name("nodif_brain_mask.nii.gz")
             name = name_by_path(subject, subject.parent if subject == root else root)
-            entries.append(Entry(name, path, mask if mask.exists() else None))
+            entries.append(StudyEntry(name, path, mask if mask.exists() else None))
         else:
-            entries.append(Entry(name_by_path(path, root), path))
+            entries.append(StudyEntry(name_by_path(path, root), path))
     if not with_dicom:
         return entries
     studies = [s for s in dicom.find_studies(root) if any(_is_of(s, p) for p in with_dicom)]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+from fibseg._base.errors import collect_warnings, warn
 from fibseg._base.progress import report
 from fibseg.workflow.batch.discretion import Discretion
 from fibseg.workflow.batch.page import write_page
@@ -13,7 +14,7 @@ from fibseg.workflow.batch.records import RECORD, versions
 from fibseg.workflow.batch.scans import StudyScan
 from fibseg.workflow.batch.study_folder import PAGE, PROVENANCE, study_output
 from fibseg.workflow.batch.tables import StudyTables
-from fibseg.workflow.batch.verdicts import load_verdicts, verdict_files
+from fibseg.workflow.batch.verdicts import Verdicts, load_verdicts, verdict_files
 
 _OF_THE_RECORD = ("inputs", "quality", "denoised", "atlas")
 
@@ -31,6 +32,8 @@ def write_summary(
     has_dicom = any(job.entry.dicom for job in jobs) or any("DICOM" in text for text in warnings)
     discretion = Discretion(study, out, settings["anonymous"] and has_dicom)
     tables = StudyTables(scans, participants, load_verdicts(verdict_files(out)))
+    with collect_warnings() as later:
+        _warn_of_idle_verdicts(scans, tables.verdicts)
     provenance = {
         "study": None if settings["anonymous"] else study.name,
         "written": datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -45,8 +48,23 @@ def write_summary(
             output.inputs += [job.entry.source, job.path(RECORD), *job.files.values()]
         tables.write(output.scratch, afq="afq" in settings["export"])
         (output.scratch / PROVENANCE).write_text(json.dumps(provenance, indent=1))
-        told = [discretion.text(warning) for warning in warnings]
+        told = [discretion.text(warning) for warning in (*warnings, *later)]
         write_page(output.scratch / PAGE, scans, tables, provenance, told)
+
+
+def _warn_of_idle_verdicts(scans: Sequence[StudyScan], verdicts: Verdicts) -> None:
+    """A mistyped name would leave a rejected tract in the tables without a word."""
+    idle = set(verdicts) - {(scan.name, "") for scan in scans}
+    for scan in scans:
+        own = {key for key in idle if key[0] == scan.name}
+        if own and scan.has_results:
+            own &= {(scan.name, tract["name"]) for tract in scan.record()["tracts"]}
+        idle -= own
+    if idle := {key for key in idle if verdicts[key]["verdict"]}:
+        warn(
+            f"{len(idle)} verdict(s) name no scan or tract of this study, and do nothing, such as "
+            f"{' '.join(min(idle)).strip()!r}; write the names as the page shows them"
+        )
 
 
 def _provenance_of(scan: StudyScan) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class StudyTables:
                 if name := tract_name(rows[label]):
                     runs[name].append((profile[0]["anchored"] == "1", _run(profile)))
         # The way that each tract runs: the atlas's if any scan has it, and else the first scan's.
-        self._runs = {name: max(own, key=lambda run: run[0])[1] for name, own in runs.items()}
+        self.runs = {name: max(own, key=lambda run: run[0])[1] for name, own in runs.items()}
         ours = {*self._bundle_columns, *self._profile_columns, *_JUDGED, *_PROTOCOL}
         self.people = [f"participant_{c}" if c in ours else c for c in participants.columns]
         self.maps = [c.removesuffix("_mean") for c in self._profile_columns if c.endswith("_mean")]
@@ -51,7 +51,7 @@ class StudyTables:
         """Yield a scan's profiles. One that a person made is turned to run as the others do."""
         rows = scan.record()["rows"]
         for label, profile in scan.profiles():
-            run = self._runs.get(tract_name(rows[label]))
+            run = self.runs.get(tract_name(rows[label]))
             if run is not None and profile[0]["anchored"] != "1" and _run(profile) @ run < 0:
                 profile = [row | {"position": str(at)} for at, row in enumerate(profile[::-1])]
             yield label, profile

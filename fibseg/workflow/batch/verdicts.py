@@ -1,6 +1,7 @@
 """What a person accepted and rejected. The file is theirs: it is added to, and never replaced."""
 
 from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 from fibseg._base.errors import InputError
@@ -74,5 +75,15 @@ def _read(file: Path) -> Verdicts:
             raise InputError(
                 f"{file}: row {line} has the verdict {word!r}; write accepted, rejected or nothing"
             )
-        verdicts[row["scan"], row["tract"]] = row
+        verdicts[row["scan"], row["tract"]] = row | {"time": _sortable(row["time"])}
     return verdicts
+
+
+def _sortable(time: str) -> str:
+    """Return a time as the page writes it. One that a spreadsheet garbled counts as the oldest."""
+    try:
+        moment = datetime.fromisoformat(time)
+    except ValueError:
+        return ""
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment
+    return moment.replace(tzinfo=None).isoformat(timespec="milliseconds") + "Z"

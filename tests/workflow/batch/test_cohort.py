@@ -36,7 +36,8 @@ sub-03\tpatient\t38\tn/a
 sub-04\tpatient\t60\tn/a
 sub-05\tcontrol\t29\tn/a
 """
-BATCH = ["batch", "study", "-o", "results", "--fibers", 200, "--method", "average", "--no-pictures"]
+CLUSTERING = ["--method", "average", "--threshold", 40]  # few loose bundles are soon measured
+BATCH = ["batch", "study", "-o", "results", "--fibers", 200, "--no-pictures", *CLUSTERING]
 NAMING = ["--atlas", "atlas.trx", "--only", f"{CST},{ILF}"]
 FLAGS = [*BATCH, *NAMING, "--export", "afq", "--map", "ndi=maps/{subject}.nii"]
 
@@ -65,8 +66,8 @@ def finished(tmp_path_factory, in_process):
         )
         return replace(search, findings=tuple(found))
 
-    options = {"fibers": 200, "method": "average", "pictures": False, "export": "afq"}
-    options |= {"atlas": root / "atlas.trx", "only": [CST, ILF]}
+    options = {"fibers": 200, "method": "average", "threshold": 40, "pictures": False}
+    options |= {"atlas": root / "atlas.trx", "only": [CST, ILF], "export": "afq"}
     with pytest.MonkeyPatch.context() as patch, pytest.warns(fibseg.FibsegWarning) as caught:
         patch.setattr(atlas, "find_tracts", doubting_once)
         outcomes = fibseg.batch(
@@ -182,9 +183,12 @@ def test_an_atlas_can_come_and_go_while_the_maps_and_fibers_stay(cli, monkeypatc
 
 def test_verdicts_from_a_spreadsheet_reach_the_tables_and_know_what_changed(cli):
     lines = ["Scan;Tract;Verdict;seen;note", "sub-02;;Reject;;moved", f"sub-00;{ILF};accept;vold;"]
+    lines.append("sub-01;CST_L;reject;;")
     Path("results/verdicts.csv").write_text("\r\n".join(lines), "utf-8-sig")
     content = Path("results/verdicts.csv").read_bytes()
-    assert "6 unchanged" in cli(*FLAGS).out
+    outcome = cli(*FLAGS)
+    assert "6 unchanged" in outcome.out
+    assert re.search("1 verdict.s. name no scan or tract.*'sub-01 CST_L'", outcome.err)
     assert Path("results/verdicts.csv").read_bytes() == content
     rows = table("profiles")
     assert set(rows[rows.subject == "02"].verdict) == {"rejected"}
@@ -215,6 +219,7 @@ def test_a_person_checks_the_study_with_keys_in_a_browser(cli, root):
         # The other protocol's MD is far lower, and yet it does not count as unusual.
         assert set(texts(".tile a")[:2]) == {"sub-03", "sub-04"}
         assert not each("#sub-05 .outlying") and len(each("#plot .one")) == 5
+        assert {"position 0, inferior", "superior, 99"} <= set(texts("#plot text"))
         choose("column", "name")
         assert f"━ {HOSTILE} (1)" in texts("#legend b")
         choose("column", "group")
@@ -291,6 +296,12 @@ def test_a_patient_is_compared_with_the_usable_tracts_of_like_controls():
 def test_unfit_controls_are_refused(number, where, cause):
     with pytest.raises(fibseg.InputError, match=cause):
         compared(number, where)
+
+
+def test_a_study_of_patients_alone_has_no_controls():
+    table("profiles").assign(group="patient").to_csv("results/profiles.csv", index=False)
+    with pytest.raises(fibseg.InputError, match="group is patient there"):
+        controls.load_controls("results")
 
 
 def test_too_few_controls_and_a_folder_without_a_study_are_refused():

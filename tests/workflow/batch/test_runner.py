@@ -10,16 +10,14 @@ import numpy as np
 import pytest
 
 import fibseg
+from fibseg.tracts.atlas import findings
 from fibseg.workflow import opening
 from fibseg_samples.phantom import make_phantom, write_phantom
 
-pytestmark = [
-    pytest.mark.xdist_group("batch of the phantom"),
-    pytest.mark.usefixtures("in_process"),
-]
+pytestmark = pytest.mark.usefixtures("in_process")
 
-OPTIONS = {"fibers": 2000, "method": "average"}
-FLAGS = ["--fibers", 2000, "--method", "average", "--like", "example.fibseg"]
+OPTIONS = {"fibers": 1000, "method": "average"}
+FLAGS = ["--fibers", 1000, "--method", "average", "--like", "example.fibseg"]
 NAME = "=1+1 <b>arqué</b>"
 FIRST = "out/sub-01/ses-a/dwi/sub-01_ses-a_"
 
@@ -42,7 +40,7 @@ def finished(tmp_path_factory, in_process):
     )
     (study / "sub-03/dwi/sub-03_dwi.nii.gz").write_bytes(scan.read_bytes()[:50_000])
 
-    phantom, fibers = make_phantom(), fibseg.track(scan, fibers=2000, seed=1).fibers
+    phantom, fibers = make_phantom(), fibseg.track(scan, fibers=1000, seed=1).fibers
     example, truth = fibseg.Segmentation(fibers, method="average"), phantom.bundles_of(fibers)
     for number, name in enumerate(phantom.names):
         if "arcuate" in name.lower():
@@ -113,7 +111,7 @@ def test_the_page_and_the_provenance(finished):
     assert NAME not in page
     assert page.count("data:image/jpeg") == len(list(root.rglob("*_bundles.png")))
     provenance = json.loads((root / "out/provenance.json").read_text())
-    assert provenance["settings"]["tracking"]["fibers"] == 2000
+    assert provenance["settings"]["tracking"]["fibers"] == 1000
     assert provenance["versions"]["fibseg"] == fibseg.__version__
     inputs = provenance["scans"]["sub-01_ses-a"]["inputs"]
     assert inputs["bval"]["path"] == "dwi.bval"
@@ -161,18 +159,20 @@ def test_a_dry_run_names_what_changed_and_writes_nothing(cli, root, change, firs
     assert stamps(root / "out") == before
 
 
-def test_a_higher_limit_redoes_a_scan_and_reports_what_falls_below_it(cli, root):
+def test_a_higher_limit_redoes_a_scan_and_reports_what_falls_below_it(cli, root, monkeypatch):
     def taught():
         rows = table(root / "out/bundles.csv")
-        return {row["name"]: row for row in rows if row["subject"] == "01" and row["confidence"]}
+        return {row["code"]: row for row in rows if row["subject"] == "01" and row["confidence"]}
 
     before = taught()
     lowest, *_, highest = sorted(before, key=lambda name: float(before[name]["confidence"]))
     limit = before[highest]["confidence"]
-    flags = [*FLAGS, "--subject", "01", "--min-confidence", limit]
+    flags = [*FLAGS, "--subject", "01", "--min-confidence", limit, "--no-pictures"]
+    monkeypatch.setattr(findings, "SURE_FROM", 1.01)  # so what is found is doubtful
     assert "1 done" in cli("batch", "study", "-o", "out", *flags).out
     after = taught()
     assert after[highest]["fibers"] == before[highest]["fibers"] != "0"
+    assert (after[highest]["name"], after[highest]["candidate"]) == ("", highest)
     assert after[lowest]["fibers"] == "0" != before[lowest]["fibers"]
     assert after[lowest]["confidence"] == before[lowest]["confidence"]
     assert f"below {limit} is reported missing" in (root / "out/index.html").read_text("utf-8")
