@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import norm, rankdata
 from sklearn.cluster import KMeans
 
 from fibseg._base.progress import report
 from fibseg.ensemble._algorithms import threads_for
+from fibseg.ensemble._shuffling import Shuffler
 from fibseg.ensemble._table import as_cluster_count, as_table
 from fibseg.ensemble.generation import scaled
 from fibseg.ensemble.partitions import as_labels, as_partitions, as_weights
@@ -67,7 +67,7 @@ def structure_p_value(
 ) -> float:
     """Test whether a table falls into clusters more clearly than shuffled copies of it do.
 
-    Each copy reorders the values within every column, in a way that keeps the columns' rank
+    Each copy reorders the values within every column, in a way that keeps the columns'
     correlations, since correlated measurements alone are no subgroups. The table and its 59 copies
     are compared by the squared error of k-means, on at most 1,000 objects.
 
@@ -101,14 +101,6 @@ def structure_p_value(
     table = table[rng.permutation(len(table))[:_TESTED_OBJECTS]]
     if k == 1 or k >= len(np.unique(table, axis=0)) > np.sqrt(len(table)):
         return 1.0
-    ordered = np.sort(table, axis=0)
-    scores = norm.ppf(rankdata(table, axis=0) / (len(table) + 1))
-    _, spreads, axes = np.linalg.svd(scores - scores.mean(axis=0), full_matrices=False)
-
-    def shuffled() -> np.ndarray:
-        # Iman and Conover's way: each column takes the order of one of correlated normal draws.
-        draws = (rng.normal(size=(len(table), len(spreads))) * spreads) @ axes
-        return np.take_along_axis(ordered, draws.argsort(axis=0).argsort(axis=0), axis=0)
 
     def tightness(data: np.ndarray) -> float:
         if len(np.unique(data, axis=0)) <= k:
@@ -116,7 +108,7 @@ def structure_p_value(
         return -KMeans(k, n_init=3, random_state=int(rng.integers(2**31))).fit(data).inertia_
 
     with threads_for(table):
-        return _p_value(table, shuffled, tightness)
+        return _p_value(table, Shuffler(table, rng).draw, tightness)
 
 
 def agreement_p_value(partitions: ArrayLike, *, random_state: int | None = 0) -> float:

@@ -1,8 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.cluster import KMeans
+from sklearn.metrics import silhouette_score
 
 from fibseg import FibsegWarning, InputError, ensemble
+from fibseg.ensemble._shuffling import Shuffler
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
 
@@ -31,12 +34,21 @@ def test_clear_subgroups_are_found_and_an_object_between_two_is_least_stable():
 
 @pytest.mark.parametrize(
     "table",
-    [NOISE, NOISE + 2 * NOISE[:, :1], np.exp(NOISE + NOISE[:, :1])],
-    ids=["independent", "correlated", "skewed"],
+    [NOISE, NOISE + 2 * NOISE[:, :1], np.exp(NOISE + NOISE[:, :1]), NOISE + NOISE[:, :1] > 0],
+    ids=["independent", "correlated", "skewed", "yes-or-no"],
 )
 def test_one_cloud_is_said_to_have_no_subgroups(table):
     with pytest.warns(FibsegWarning, match="no stronger than in shuffled data"):
         assert ensemble.find_subgroups(table, 3, method="eac-al", **QUICK).p_value > 0.05
+
+
+def test_a_shuffled_copy_has_the_values_and_the_correlations_but_not_the_groups():
+    copy = Shuffler(X, np.random.default_rng(0)).draw() + X.mean(axis=0)
+    assert np.allclose(np.sort(copy, axis=0), np.sort(X, axis=0))
+    assert np.abs(np.corrcoef(copy.T) - np.corrcoef(X.T)).max() < 0.1
+    assert silhouette_score(copy, KMeans(3, random_state=0).fit_predict(copy)) < (
+        silhouette_score(X, GROUP) - 0.1
+    )
 
 
 def test_partitions_with_nothing_in_common(planted):
