@@ -110,6 +110,8 @@ def add_mask(workspace: Workspace, path: Path, use: str | None) -> None:
 
 def add_series(workspace: Workspace, anatomy: Sequence[str], lesions: Sequence[str]) -> None:
     """Add DICOM series, each given as ``STUDY#N``."""
+    if (case := workspace.segmentation) is None:
+        return
 
     def add_anatomy(anatomy: str, **keywords: Any) -> Alignment:
         return dicom_input.add_dicom_anatomy(case, anatomy, **keywords)
@@ -117,13 +119,12 @@ def add_series(workspace: Workspace, anatomy: Sequence[str], lesions: Sequence[s
     def add_lesions(lesion: str, **keywords: Any) -> list[Region]:
         return dicom_input.add_dicom_lesions(case, lesion, **keywords)
 
-    if (case := workspace.segmentation) is not None:
-        for series in anatomy:
-            done = partial(show_fit, workspace)
-            run_asking(workspace, "Aligning the image", add_anatomy, done, {"anatomy": series})
-        for series in lesions:
-            show = _lesion_shower(workspace, case)
-            run_asking(workspace, "Adding the lesion", add_lesions, show, {"lesion": series})
+    for series in anatomy:
+        done = partial(show_fit, workspace)
+        run_asking(workspace, "Aligning the image", add_anatomy, done, {"anatomy": series})
+    for series in lesions:
+        show = _lesion_shower(workspace, case)
+        run_asking(workspace, "Adding the lesion", add_lesions, show, {"lesion": series})
 
 
 def align(workspace: Workspace, role: str) -> None:

@@ -126,14 +126,16 @@ class ClusteringPage(QWidget):
         self.plot.draw_idle()
 
     def _save(self) -> None:
+        proposal = start_folder(self.workspace) / "settings.toml"
+        if not (path := _dialogs.file_to_save("Save the settings", proposal, "Settings")):
+            return
+
         def save(case: Segmentation) -> None:
             from fibseg.workflow.batch.settings import save_settings  # slow to import
 
             save_settings(path, tracking=case.provenance.tracking or {}, segmentation=case.settings)
 
-        proposal = start_folder(self.workspace) / "settings.toml"
-        if path := _dialogs.file_to_save("Save the settings", proposal, "Settings"):
-            edit(self.workspace, save, f"Saved as {path}")
+        edit(self.workspace, save, f"Saved as {path}")
 
 
 def _settings_of(case: Segmentation) -> _Offered:

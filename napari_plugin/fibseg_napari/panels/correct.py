@@ -277,14 +277,16 @@ class ToolsPanel(QWidget):
         reshape(self.workspace, bundle, remove, may_drop_links=True)
 
     def _cut(self) -> None:
+        if (bundle := self._bundle) is None:
+            return
+
         def cut(plane: Any) -> None:
             edit(self.workspace, lambda case: case.cut(bundle, plane=plane), done)
 
         def done(count: int) -> None:
             self.workspace.say(f"Cut {counted(count, 'fiber')} of {bundle.title}.")
 
-        if bundle := self._bundle:
-            self.view.ask_plane(cut)
+        self.view.ask_plane(cut)
 
     def _track_like(self) -> None:
         if bundle := self._bundle:

@@ -85,6 +85,9 @@ class MeasuresPage(QWidget):
             self.workspace.aside(self, work, self._take, self.title.setText)
 
     def _choose_controls(self) -> None:
+        if not (folder := _dialogs.folder("The results of a study", start_folder(self.workspace))):
+            return
+
         def load(where: str | None = None) -> "Controls":
             from fibseg.workflow.controls import load_controls  # slow to import
 
@@ -94,8 +97,7 @@ class MeasuresPage(QWidget):
             self.controls = controls
             self._outdate()
 
-        if folder := _dialogs.folder("The results of a study", start_folder(self.workspace)):
-            run_asking(self.workspace, "Reading the controls", load, done)
+        run_asking(self.workspace, "Reading the controls", load, done)
 
     def _take(self, measured: _Measured) -> None:
         self.measured = measured

@@ -123,6 +123,9 @@ class RegionsPanel(QWidget):
         self.view.select(None if in_hand else effect.selected)
 
     def _apply(self) -> None:
+        if (tract := self.review.in_hand) is None:
+            return
+
         def change(case: Segmentation, drop_links: bool) -> None:
             if case.bundle(tract).locked:
                 raise InputError(f"{tract.title} is locked; unlock it to change it")
@@ -132,20 +135,19 @@ class RegionsPanel(QWidget):
                 case.remove_from_bundle(leaving, tract, drop_links=drop_links, lock=False)
 
         joining, leaving = self._change()
-        if tract := self.review.in_hand:
-            action = _using_up_regions(f"Apply regions to {tract.title}", change)
-            reshape(self.workspace, tract, action, may_drop_links=True)
+        action = _using_up_regions(f"Apply regions to {tract.title}", change)
+        reshape(self.workspace, tract, action, may_drop_links=True)
 
     def _cut(self) -> None:
+        if (tract := self.review.in_hand) is None:
+            return
+
         def done(count: int) -> None:
             self.workspace.say(f"Cut {counted(count, 'fiber')} of {tract.title} at {region.name}.")
 
         region = self._regions[-1]
-        if tract := self.review.in_hand:
-            action = _using_up_regions(
-                f"Cut {tract.title}", lambda case, _: case.cut(tract, region)
-            )
-            edit(self.workspace, action, done)
+        action = _using_up_regions(f"Cut {tract.title}", lambda case, _: case.cut(tract, region))
+        edit(self.workspace, action, done)
 
     def _make(self) -> None:
         def make(case: Segmentation, drop_links: bool) -> Bundle:

@@ -38,6 +38,14 @@ _LABELS = {
     "min_length": "Shortest (mm)",
     "max_length": "Longest (mm)",
 }
+_OF_ONE_SCAN = (
+    "orientation",
+    "fix_gradients",
+    "trust_gradients",
+    "trust_header",
+    "unusual_tissue",
+    "keep_volumes",
+)
 _LARGEST_QT_INT = 2**31 - 1
 
 
@@ -73,12 +81,22 @@ class TrackingPanel(Container):
             control.changed.connect(self._share_settings)
         self._files["dwi"].changed.connect(self._forget_other_files)
         self._workspace.scan_chosen.connect(self._show_files)
+        self._workspace.opened.connect(self._restore_checks)
+
+    def _restore_checks(self) -> None:
+        """A check that was overruled for one patient must still protect the next."""
+        for name in _OF_ONE_SCAN:
+            self._settings[name].value = TrackingSettings.model_fields[name].default
 
     def _share_settings(self) -> None:
-        values = {name: control.value for name, control in self._settings.items()}
-        self._workspace.tracking_options = values | (
-            {} if self._tracts.value else {"tracts": False}
-        )
+        """Only what the user changed is passed on, as a command passes on only its given flags."""
+        usual = TrackingSettings().model_dump() | {"tracts": True}
+        controls = self._settings | {"tracts": self._tracts}
+        self._workspace.tracking_options = {
+            name: control.value
+            for name, control in controls.items()
+            if control.value != usual[name]
+        }
 
     def _forget_other_files(self) -> None:
         """Tables and masks belong to one scan; with another they would be wrong in silence."""

@@ -81,11 +81,14 @@ def test_a_missing_fact_is_asked_and_the_options_hold(user, workspace, tmp_path,
     page.tracking._files["dwi"].value = path
     for name, value in FEW.items():
         page.tracking._settings[name].value = value
+    page.tracking._settings["trust_header"].value = True
     asked = user.will_answer(label)
     QTest.mouseClick(page.tracking["track"].native, LEFT)
     user.settle()
     assert stop.value.question in asked[0] and not errors
     assert workspace.segmentation.provenance.tracking.items() >= (answer | FEW).items()
+    assert workspace.segmentation.provenance.tracking["trust_header"]
+    assert workspace.tracking_options == FEW  # the next scan is checked again
 
 
 def test_without_the_atlas_the_app_says_so_and_installs_it_from_a_folder(
