@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from qtpy.QtCore import QEventLoop, QTimer
+from qtpy.QtCore import QEventLoop, QPointF, QTimer
 from qtpy.QtTest import QTest
 from scipy.spatial import KDTree
 
@@ -64,7 +64,7 @@ def whole_way(user: User, study: Path) -> Iterator[str]:
 
 
 def correct(user: User) -> Iterator[str]:
-    """Of each tract, the user judges the fiber that strays most, where it strays most."""
+    """Of each tract, the user rejects the stray that stands out most."""
     case = user.app.workspace.segmentation
     user.click(user.panel.tracts.presets["Left"])
     yield "Show the left side"
@@ -72,17 +72,26 @@ def correct(user: User) -> Iterator[str]:
     for code in CODES:
         tract = next(tract for tract in case.tracts if tract.code == code)
         user.click_row(tract.name)
-        bundle = user.panel.review.in_hand
-        strays = case.strays(bundle, 0.05)
-        core = case.fibers.take(np.setdiff1d(bundle.fibers, strays)).points[::10]
-        gaps = KDTree(core).query(case.fibers[strays[0]])[0]
-        user.click_fiber(strays[0], along=gaps.argmax() / len(gaps))
+        user.click(user.app.views.view3d, _place_of_a_stray(user))
         yield f"{tract.name} ({tract.status}): click it, and a stray"
         user.press("C")
         said = user.reads()
         if page.confirm.isVisible():
             user.click(page.confirm)
         yield said
+
+
+def _place_of_a_stray(user: User) -> QPointF:
+    """Return the pixel at which a stray stands out most from the tract in hand."""
+    user.settle(drawn=True)
+    case, bundle = user.app.workspace.segmentation, user.panel.review.in_hand
+    view3d, strays = user.app.views.view3d, case.strays(bundle, 0.05)
+    core, astray = (
+        view3d.camera.to_pixels(case.fibers.take(numbers).points, view3d.pixels)[:, :2]
+        for numbers in (np.setdiff1d(bundle.fibers, strays), strays)
+    )
+    astray = astray[((astray > 40) & (astray < np.subtract(view3d.pixels, 40))).all(axis=1)]
+    return QPointF(*astray[KDTree(core).query(astray)[0].argmax()])
 
 
 def mark_lesion(user: User) -> Iterator[str]:

@@ -78,7 +78,7 @@ class App(QObject):
             return True
         asked, self._is_asked, self._is_asking = self._is_asked, False, True
         try:
-            is_unsaved = self.panel.keeper.unsaved
+            is_unsaved = self.panel.saver.unsaved
             self._is_closing = asked or self.workspace.closed or self.workspace.may_discard()
         finally:
             self._is_asking = False
@@ -105,7 +105,7 @@ class App(QObject):
 
     def _close(self, close: Any, quit_app: bool = False, confirm_need: bool = False) -> Any:
         """File > Close and Exit ask whether to close, which our question on saving does too."""
-        return close(quit_app, confirm_need and not self.panel.keeper.unsaved)
+        return close(quit_app, confirm_need and not self.panel.saver.unsaved)
 
     def _take_files(self, event: Any) -> bool:
         """Open dropped files at once; napari would first ask which reader is to read NIfTI."""

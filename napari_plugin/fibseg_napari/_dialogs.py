@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QApplication, QFileDialog, QMainWindow, QMessageBox, QWidget
+from qtpy.QtWidgets import (
+    QApplication,
+    QFileDialog,
+    QInputDialog,
+    QMainWindow,
+    QMessageBox,
+    QWidget,
+)
 
 from fibseg.io import images, tractograms
 from fibseg.io.case import SUFFIX
@@ -57,6 +64,12 @@ def ask(text: str, more: str, answers: Sequence[str], way_out: str = "Cancel") -
     box = question(text, more, answers, way_out)
     box.exec()
     return answer_of(box)
+
+
+def text(label: str, proposal: str) -> str:
+    """Return the line that was typed, which is empty after Cancel."""
+    typed, is_accepted = QInputDialog.getText(window(), "fibseg", label, text=proposal)
+    return typed.strip() if is_accepted else ""
 
 
 def files_to_open(title: str, start: Path, kinds: str) -> list[Path]:

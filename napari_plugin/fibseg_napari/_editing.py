@@ -73,19 +73,20 @@ def reshape(
     def done(result: tuple[np.ndarray, np.ndarray, int]) -> None:
         joined, left, size = result
         workspace.view.flash(joined, left)
-        workspace.say(f"{change_text(len(joined), len(left))} {bundle.title}, now {size:,}.")
+        workspace.say(f"{_change_text(len(joined), len(left))} {bundle.title}, which has {size:,}.")
         if then:
             then()
 
     edit(workspace, work, done, **options)
 
 
-def change_text(joined: int, left: int) -> str:
+def _change_text(joined: int, left: int) -> str:
+    """It does without the word "left", which names a side."""
     if joined and left:
-        return f"{counted(joined, 'fiber')} joined and {left:,} left"
+        return f"{counted(joined, 'fiber')} added to and {left:,} removed from"
     if joined or left:
-        return f"{counted(joined or left, 'fiber')} {'joined' if joined else 'left'}"
-    return "No fiber joined or left"
+        return f"{counted(joined or left, 'fiber')} {'added to' if joined else 'removed from'}"
+    return "No fiber was added to or removed from"
 
 
 def _point_at(workspace: Workspace, conflict: LinkConflict) -> str:

@@ -62,12 +62,12 @@ class Review(QObject):
         else:
             self.workspace.refuse(f"Click {'a fiber' if tract else 'two fibers'} first.")
 
-    def home_of(self, fiber: int) -> Bundle | None:
+    def bundle_of(self, fiber: int) -> Bundle | None:
         return next((b for b in self.workspace.bundles if _holds(b, fiber)), None)
 
     def place_of(self, fiber: int) -> str:
-        home = self.home_of(fiber)
-        return f"in {home.title}" if home else "among the outliers"
+        bundle = self.bundle_of(fiber)
+        return f"in {bundle.title}" if bundle else "among the outliers"
 
     def _judge(self, tract: Bundle, kind: str, fiber: int) -> None:
         at, verdict = self.view.picked_point, "belongs" if kind == MUST else "does not belong"
@@ -85,9 +85,9 @@ class Review(QObject):
                 (case.must_link if kind == MUST else case.cannot_link)(a, b)
 
         def done(_: object) -> None:
-            homes = [home for home in map(self.home_of, (a, b)) if home]
+            bundles = [bundle for bundle in map(self.bundle_of, (a, b)) if bundle]
             if self.view.alone and self.question is None:  # either part may be the wanted one
-                self.view.show_alone(self.view.alone | {home.id for home in homes})
+                self.view.show_alone(self.view.alone | {bundle.id for bundle in bundles})
             places = dict.fromkeys(map(self.place_of, (a, b)))
             self.workspace.say(f"The two fibers are now {' and '.join(places)}.")
             self._go_on()
@@ -108,10 +108,10 @@ class Review(QObject):
             self.view.pick(picked[-1:], self.view.picked_point)
             return
         if picked and not self.in_hand:
-            homes = (home for home in map(self.home_of, picked) if home)
+            bundles = (bundle for bundle in map(self.bundle_of, picked) if bundle)
             # A pair must stay a pair, although one of its fibers lies in a tract.
             if len(picked) == 1 or not self.active:
-                self.view.current = tuple({home.id: None for home in homes})
+                self.view.current = tuple({bundle.id: None for bundle in bundles})
         self._preview()
 
     def _follow_choice(self) -> None:

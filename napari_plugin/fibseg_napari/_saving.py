@@ -23,13 +23,13 @@ from fibseg_napari._workspace import Workspace, read_ahead
 _OFFER_AFTER_MS = 300  # once the window is up
 
 
-class Keeper(QObject):
+class CaseSaver(QObject):
     """Knows the case's file, and whether that holds all the work. One for each window."""
 
     changed = Signal()
 
     @classmethod
-    def of(cls, workspace: Workspace) -> Keeper:
+    def of(cls, workspace: Workspace) -> CaseSaver:
         return workspace.findChild(cls) or cls(workspace)
 
     def __init__(self, workspace: Workspace) -> None:

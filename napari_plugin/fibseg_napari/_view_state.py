@@ -74,6 +74,7 @@ class ViewState:
     selection: np.ndarray | None = None  # only these fibers are shown, of bundles not hidden
     context: np.ndarray | None = None  # only these are shown, for the time of a question
     shows_near_misses: bool = True  # of the tract in hand, which is the only one in `current`
+    shows_links: bool = True
     arrivals: tuple[Arrival, ...] = ()  # while there are any, they are shown in place of the case
 
     # How they look

@@ -72,10 +72,12 @@ class CorrectPage(QWidget):
         """On leaving the step: show together the tracts that were in hand, or what was shown."""
         before, self._shown_before = self._shown_before, None
         tracts = {b.id for b in self.workspace.bundles if b.tract and b.id in self._handled}
-        if before is not None:
-            self.view.hidden, self.view.alone = (
-                (frozenset(), frozenset(tracts)) if tracts else before
-            )
+        if before is not None and tracts:
+            self.view.hidden, self.view.alone = frozenset(), frozenset(tracts)
+            if len(tracts) > 1:
+                self.view.current, self.view.camera = (), None
+        elif before is not None:
+            self.view.hidden, self.view.alone = before
 
     def delete_picked(self) -> None:
         self.tools.delete_picked()
@@ -144,8 +146,8 @@ class ClicksPanel(QWidget):
                 "Click a fiber that strays, where it strays; or click one of the faint near "
                 "misses. Then say whether it belongs."
             )
-        home = review.home_of(self.view.picked[-1])
-        is_inside = home is not None and home.id in self.view.current
+        bundle = review.bundle_of(self.view.picked[-1])
+        is_inside = bundle is not None and bundle.id in self.view.current
         where = "in the tract" if is_inside else review.place_of(self.view.picked[-1])
         lines = [f"This fiber is {where}." + " Esc ends the questions." * bool(review.question)]
         if isinstance(outlook, Change):

@@ -16,9 +16,10 @@ from fibseg.io.tables import safe_file_name
 from fibseg.workflow.kinds import DICOM, FORMATS
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import run_asking
+from fibseg_napari._distances import Distances
 from fibseg_napari._parts import button, choice, fill, fill_with, named, narrow, row, tip
 from fibseg_napari._roles import ANATOMY_ROLES, title_of
-from fibseg_napari._saving import Keeper
+from fibseg_napari._saving import CaseSaver
 from fibseg_napari._wording import counted
 from fibseg_napari.panels.sending import ask_and_send
 
@@ -46,14 +47,15 @@ _USUAL_FOR_DICOM = ("dicom-burned", "dicom-seg", "dicom-report")
 
 
 class HandOverPage(QWidget):
-    def __init__(self, keeper: Keeper, controls: Callable[[], Any]) -> None:
+    def __init__(self, saver: CaseSaver, distances: Distances, controls: Callable[[], Any]) -> None:
         super().__init__()
-        self.keeper, self.workspace, self._controls = keeper, keeper.workspace, controls
+        self.distances, self._is_scope_chosen = distances, False
+        self.saver, self.workspace, self._controls = saver, saver.workspace, controls
         self.exported: Path | None = None
         self.title = QLineEdit(placeholderText="Title")
         self.author = QLineEdit(placeholderText="Author")
         self.comment = QLineEdit(placeholderText="Comment for the report's first page")
-        self.scope = narrow(choice({}, lambda _: None, "These get files, and lead the report"))
+        self.scope = narrow(choice({}, self._choose_scope, "These get files, and lead the report"))
         self.image = choice({}, lambda _: None, "Masks and DICOM are made for this image")
         self.kinds: dict[str, Any] = {
             kind: QCheckBox(text, toolTip=tip(hint)) for kind, (text, hint) in _TICKS.items()
@@ -68,12 +70,12 @@ class HandOverPage(QWidget):
         self.place = QLineEdit(toolTip="A new folder is made in this one")
         self.go = named(button("Export", self._export), "main")
         self.send = button("Send to PACS…", lambda: ask_and_send(self.workspace, self.exported))
-        self.save_as = button("Save as…", keeper.save_as, "The case file, under another name")
+        self.save_as = button("Save as…", saver.save_as, "The case file, under another name")
         self._lay_out()
         for field in (self.title, self.author, self.comment):
             field.textEdited.connect(self._keep_texts)
         self.workspace.opened.connect(self._start_over)
-        for signal in (self.workspace.changed, self.workspace.volumes_changed):
+        for signal in (distances.changed, self.workspace.volumes_changed):
             signal.connect(self._refresh)
         for name in ("hidden", "alone"):
             self.workspace.view.events[name].connect(self._refresh)
@@ -102,11 +104,11 @@ class HandOverPage(QWidget):
     def _start_over(self) -> None:
         if (case := self.workspace.segmentation) is None:
             return
-        self.exported = None
+        self.exported, self._is_scope_chosen = None, False
         self.title.setText(case.name)
         self.author.setText(case.provenance.author)
         self.comment.setText(case.provenance.comment)
-        self.place.setText(str(self.keeper.folder))
+        self.place.setText(str(self.saver.folder))
         self.anonymous.setChecked(case.provenance.anonymous)
         self.anonymous.setEnabled(not case.provenance.anonymous)
         usual = (*_USUAL, *(_USUAL_FOR_DICOM if case.provenance.study else ()))
@@ -120,19 +122,25 @@ class HandOverPage(QWidget):
         bundles, is_shown = self.workspace.bundles, self.workspace.view.is_shown
         tracts = [bundle for bundle in bundles if bundle.tract]
         ticked = [bundle for bundle in tracts or bundles if is_shown(bundle.id)]
-        return {"ticked": ticked, "tracts": tracts, "all": list(bundles)}
+        at_risk = [b for b in tracts if not is_shown(b.id) and self.distances.risk(b.id)]
+        return {"risk": ticked + at_risk, "ticked": ticked, "tracts": tracts, "all": list(bundles)}
+
+    def _choose_scope(self, _: str) -> None:
+        self._is_scope_chosen = True
 
     def _refresh(self) -> None:
         if (case := self.workspace.segmentation) is None:
             return
-        ticked, tracts, everything = map(len, self._scopes().values())
+        with_risk, ticked, tracts, everything = map(len, self._scopes().values())
         scopes = {
+            "risk": f"{ticked} ticked, and {with_risk - ticked} more at risk",
             "ticked": f"The {counted(ticked, 'tract' if tracts else 'bundle')} ticked below",
             "tracts": f"All {counted(tracts, 'tract')}",
             "all": f"All {everything:,}, with the loose bundles",
         }
-        offered = {key: text for key, text in scopes.items() if key != "tracts" or tracts}
-        fill(self.scope, offered, self.scope.currentData())
+        is_empty = {"risk": with_risk == ticked, "tracts": not tracts}
+        offered = {key: text for key, text in scopes.items() if not is_empty.get(key)}
+        fill(self.scope, offered, self.scope.currentData() if self._is_scope_chosen else None)
         volumes = self.workspace.volumes
         roles = [r for r in (*reversed(case.alignments), *ANATOMY_ROLES, "fa") if r in volumes]
         images = {role: f"For the {'scan' if role == 'fa' else title_of(role)}" for role in roles}
@@ -158,13 +166,16 @@ class HandOverPage(QWidget):
 
     def _export(self) -> None:
         """Take what is needed from the window now; the work runs off its thread."""
-        workspace, case = self.workspace, self.keeper.with_view().copy()
+        workspace, case = self.workspace, self.saver.with_view().copy()
         ticked = [kind for kind, tick in self.kinds.items() if tick.isChecked()]
         what = [kind for kind in ticked if kind not in ("picture", "lps")]
         scope = self.scope.currentData()
         bundles = self._scopes()[scope]
         if not (what and bundles and self.place.text().strip()):
             workspace.refuse("Tick a tract and a kind of result, and choose a place.")
+            return
+        if self.distances.lesions and self.distances.approaches is None:
+            workspace.refuse("The tracts at risk are not known yet; try again in a moment.")
             return
         if self.anonymous.isChecked():
             case.make_anonymous()

@@ -34,9 +34,9 @@ class LinksPage(QWidget):
         self.links.clear()
         self._pairs = [(a, b) for _, a, b in links[-_MOST_LISTED:]]
         for kind, a, b in links[-_MOST_LISTED:]:
-            homes = " and ".join(dict.fromkeys(titles[labels[end]] for end in (a, b)))
+            places = " and ".join(dict.fromkeys(titles[labels[end]] for end in (a, b)))
             mark = "● " * bool(lit is not None and a in lit and b in lit)
-            text = f"{mark}{'Together' if kind == MUST else 'Apart'}: {homes}"
+            text = f"{mark}{'Together' if kind == MUST else 'Apart'}: {places}"
             QListWidgetItem(text, self.links).setToolTip(f"{kind}-link of fibers {a} and {b}")
         self.links.scrollToBottom()
         newest = f" These are the newest {_MOST_LISTED}." * (len(links) > _MOST_LISTED)

@@ -13,7 +13,7 @@ from fibseg_napari._distances import Distances
 from fibseg_napari._keys import Key
 from fibseg_napari._parts import button, column, fill_with, named, row, text_label, tip
 from fibseg_napari._review import Review
-from fibseg_napari._saving import Keeper
+from fibseg_napari._saving import CaseSaver
 from fibseg_napari._wording import counted
 from fibseg_napari._workspace import Workspace
 from fibseg_napari.panels import open_page
@@ -43,7 +43,7 @@ _WITHOUT_A_CASE = ("Open", "Warnings", "Keys")
 class MainPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(minimumWidth=_WIDTH)
-        self.workspace, self.keeper = workspace, Keeper.of(workspace)
+        self.workspace, self.saver = workspace, CaseSaver.of(workspace)
         self.review, self.distances = Review(workspace), Distances(workspace)
         self.status = Status(workspace)
         self.warnings = Warnings(workspace, self.status)
@@ -59,7 +59,7 @@ class MainPanel(QWidget):
         self._pages: dict[str, Any] = {}
         self._listed_keys: tuple[Mapping[str, str], Sequence[Key]] = {}, ()
         self._lay_out()
-        for signal in (workspace.changed, workspace.case_edited, self.keeper.changed):
+        for signal in (workspace.changed, workspace.case_edited, self.saver.changed):
             signal.connect(self._refresh)
         workspace.shown.connect(self._start)
         self.status.blocked_changed.connect(self._enable)
@@ -77,7 +77,7 @@ class MainPanel(QWidget):
                 "Tracts": lambda: TractsPage(self.tracts),
                 "Correct": lambda: CorrectPage(self.review),
                 "Lesion": lambda: LesionPage(self.distances),
-                "Hand over": lambda: HandOverPage(self.keeper, self._controls),
+                "Hand over": lambda: HandOverPage(self.saver, self.distances, self._controls),
                 "T, cutoff": lambda: ClusteringPage(workspace),
                 "Links": lambda: LinksPage(self.review),
                 "Measures": lambda: MeasuresPage(workspace),
@@ -94,8 +94,9 @@ class MainPanel(QWidget):
             if name in STEPS and name != self._step:
                 self._leave_step()
                 self._step = name
-            self.keeper.step = self._step
+            self.saver.step = self._step
             self.review.set_active(self._step == "Correct")
+            self.workspace.view.shows_links = self._step in STEPS[:3] or name == "Links"
             self.tracts.set_ranking(self._step == "Lesion")
             self.stage.turn_to(self.page(name))
         for other, tab in self.tabs.items():
@@ -104,7 +105,7 @@ class MainPanel(QWidget):
 
     def save_case(self) -> None:
         if self.save.isEnabled():
-            self.keeper.save()
+            self.saver.save()
 
     def keys(self) -> list[Key]:
         review, tracts, choose = self.review, self.tracts, open_page.choose_files
@@ -213,7 +214,7 @@ class MainPanel(QWidget):
         workspace.viewer.title = "fibseg" if case is None else f"{whose} – fibseg"
         links = len(case.links) if case else 0
         self.tabs["Links"].setText(f"Links {links}" if links else "Links")
-        self.save.setText("Save •" if self.keeper.unsaved else "Save")
+        self.save.setText("Save •" if self.saver.unsaved else "Save")
         self.undo.setToolTip(tip(f"{case.history[-1]} (Ctrl+Z)" if case and case.can_undo else ""))
         self._enable()
 

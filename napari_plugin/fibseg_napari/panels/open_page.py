@@ -151,7 +151,9 @@ class OpenPage(QWidget):
             dialog.setWindowTitle("Tracking options")
             scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
             scroller.setWidget(column(self.tracking.native, None))
-            hint = text_label("These hold for every scan. A check is overruled for the next one only.")
+            hint = text_label(
+                "These hold for every scan. A check is overruled for the next one only."
+            )
             fill_with(dialog, hint, scroller, row(None, button("Close", dialog.accept)))
             dialog.layout().setContentsMargins(10, 10, 10, 10)
             dialog.resize(440, 560)

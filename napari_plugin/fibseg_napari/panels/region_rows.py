@@ -159,8 +159,11 @@ class RegionRow(QWidget):
         self.radius.valueChanged.connect(lambda radius: self._reshape("Resize", radius=radius))
         self.edit = button("Paint", lambda: Painter.of(workspace).paint_on(self.region))
         self.move_to = button("Move", self._move, "Move it to the next click")
+        self.rename = button("Name", self._rename)
         self.remove = button("✕", self._remove, "Remove it")
-        buttons = (named(made, "small") for made in (self.move_to, self.edit, self.remove))
+        buttons = (
+            named(made, "small") for made in (self.move_to, self.edit, self.rename, self.remove)
+        )
         fill_with(self, line := row(self.name, self.role, self.radius, *buttons))
         line.layout().setStretchFactor(self.name, 1)
 
@@ -171,6 +174,7 @@ class RegionRow(QWidget):
         self.name.setToolTip(tip(f"Move the cursor to {region.name or 'this region'}"))
         self.role.setCurrentIndex(self.role.findData(region.role))
         self.role.setVisible(region.role in ROLES)
+        self.rename.setVisible(region.role == "lesion")
         for widget in (self.radius, self.move_to, self.edit):
             widget.setVisible(isinstance(region.shape, Sphere) != (widget is self.edit))
         if isinstance(region.shape, Sphere):
@@ -188,6 +192,11 @@ class RegionRow(QWidget):
     def _move(self) -> None:
         reshape = partial(self._reshape, "Move", self.region)
         ask_centre(self.workspace, lambda centre: reshape(center=centre))
+
+    def _rename(self) -> None:
+        old = self.region
+        if name := _dialogs.text("Name of the lesion", old.name):
+            replace_region(self.workspace, old, replace(old, name=name), f"Rename {old.name}")
 
     def _remove(self) -> None:
         replace_region(self.workspace, self.region, None, f"Remove {self.region.name}")

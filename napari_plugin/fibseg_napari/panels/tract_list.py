@@ -43,6 +43,7 @@ INKS = {
 
 _MOST_ROWS = 2000
 _PLAIN_WORDS = re.compile(r" (fasciculus|tract)\b")
+_ENDING = re.compile(r"((?: [IVX]+)?(?: \S+)?)$")  # such as " II left"
 _NAME, _STATUS, _SIZE, _LEAST, _ROBUST = range(5)
 _TICKS = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
@@ -174,6 +175,7 @@ class TractList(QWidget):
         tree.setMinimumHeight(6 * self.fontMetrics().lineSpacing())
         tree.setStyleSheet(
             "QTreeView::item { padding: 0 2px; } QHeaderView::section { padding: 1px 3px; }"
+            "QTreeView::indicator:unchecked { border: 1px solid #59616d; }"
         )
         hints = {
             _LEAST: "The least distance to the lesion",
@@ -184,9 +186,9 @@ class TractList(QWidget):
         header = tree.header()
         header.setStretchLastSection(False)
         header.setMinimumSectionSize(1)
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)  # else each cell measures all
         header.setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
-        header.setResizeContentsPrecision(100)
+        header.setResizeContentsPrecision(200)
         return tree
 
     def _items(self) -> list[tuple[Entry, QTreeWidgetItem]]:
@@ -229,6 +231,8 @@ class TractList(QWidget):
         self.tree.setColumnHidden(_SIZE, has_lesion)
         self.tree.setColumnHidden(_LEAST, not has_lesion)
         self.tree.setColumnHidden(_ROBUST, not (has_lesion and self._ranking))
+        for place in (_STATUS, _SIZE, _LEAST, _ROBUST):
+            self.tree.resizeColumnToContents(place)
         cut = len(self.workspace.bundles) - len(self._tracts()) > _MOST_ROWS
         self.tree.headerItem().setText(_NAME, f"Tracts, {_MOST_ROWS:,} bundles" if cut else "Tract")
         for control in (self.search, *self.presets.values()):
@@ -331,12 +335,11 @@ class _Names(QStyledItemDelegate):
     def initStyleOption(self, option: Any, index: Any) -> None:
         super().initStyleOption(option, index)
         metrics, name = option.fontMetrics, option.text
-        room = self.parent().columnWidth(_NAME) - 3.4 * metrics.height()  # less tick and colour
+        room = self.parent().columnWidth(_NAME) - 3.9 * metrics.height()  # less tick and colour
         if metrics.horizontalAdvance(name) > room:
-            stem, space, last = _PLAIN_WORDS.sub("", name).rpartition(" ")
-            room -= metrics.horizontalAdvance(space + last)
-            stem = metrics.elidedText(stem, Qt.TextElideMode.ElideRight, int(room))
-            option.text = stem + space + last
+            stem, ending, _ = _ENDING.split(_PLAIN_WORDS.sub("", name), maxsplit=1)
+            room -= metrics.horizontalAdvance(ending)
+            option.text = metrics.elidedText(stem, Qt.TextElideMode.ElideRight, int(room)) + ending
         option.textElideMode = Qt.TextElideMode.ElideMiddle
 
 

@@ -39,6 +39,7 @@ class MarkDisplay(QObject):
         self.view.events.glass_brain.connect(self._follow_case)
         self.view.events.picked.connect(self._follow_picked)
         self.view.events.marks.connect(self._follow_panels)
+        self.view.events.shows_links.connect(self._follow_links)
         fibers.changed.connect(self._follow_links)
         self._follow_case()
 
@@ -71,7 +72,7 @@ class MarkDisplay(QObject):
             return
         of, wanted = drawing.of, drawing.wanted
         finished = np.array([*(bundle.locked for bundle in of.bundles), False])[of.labels]
-        drawable = of.fibers.usable & ~finished
+        drawable = of.fibers.usable & ~finished & self.view.shows_links
         links = [
             (kind, a, b)
             for kind, a, b in of.links

@@ -57,7 +57,7 @@ def app(viewer, workspace, qtbot, settle):
         usual = type(workspace.view)()
         for field in fields(usual):
             setattr(workspace.view, field.name, getattr(usual, field.name))
-        qtbot.waitUntil(lambda: not app.panel.keeper.writer.busy, timeout=60_000)
+        qtbot.waitUntil(lambda: not app.panel.saver.writer.busy, timeout=60_000)
 
 
 @pytest.fixture

@@ -109,7 +109,9 @@ def test_the_list_ranks_and_flags_by_the_distance_to_a_lesion(combs, user, works
     assert texts_of(user, "Far")[3] == "16.5" and page.verdict.text() == "1 tract touches it."
     user.fill_in(page.margin, 20)
     assert texts_of(user, "Far")[3] == "! 16.5" and "1 more within 20 mm" in page.verdict.text()
-    user.click(page.at_risk)
+    view.show_alone([combs.bundle("Middle").id])  # no tract at risk is left out of an export
+    assert user.go_to("Hand over").scope.currentText() == "1 ticked, and 2 more at risk"
+    user.click(user.go_to("Lesion").at_risk)
     assert view.alone == {combs.bundle(name).id for name in ("Near", "Far")}
     user.click(page.coloring)
     user.click_row("Far")
@@ -152,6 +154,9 @@ def test_masks_become_compartments_and_regions(
     lower, higher = (voxels_of(region.shape) for region in tracked.regions)
     assert lower[:, 2].max() < higher[:, 2].min() and len(lower) + len(higher) == on_scan.sum()
     assert user.panel.page("Lesion").lesion.count() == 3
+    user.will_handle(lambda dialog: (dialog.setTextValue("Oedema"), dialog.accept()))
+    user.click(user.panel.page("Lesion").listing.rows[1].rename)
+    assert tracked.regions[1].name == "Oedema"
 
     data, place = layer_arguments(mask, order=0)
     viewer.add_labels(data.astype(np.uint8), name="Drawn", **place)
@@ -211,7 +216,7 @@ def test_more_fibers_keep_links_and_names(tracked, user, errors, part_of_correct
     user.click_row("Mine")
     user.click(user.panel.page("Correct").tools.buttons["more"])
     new = tracked.bundle("Mine").fibers[size:]
-    assert new.min() == 1600 and user.reads().startswith(f"{len(new):,} fibers joined Mine")
+    assert new.min() == 1600 and user.reads().startswith(f"{len(new):,} fibers added to Mine")
 
 
 def test_left_against_right_follows_the_case(combs, user):
@@ -250,6 +255,7 @@ def test_export_of_the_ticked_tracts(user, workspace, phantom, tmp_path, errors)
     case.rename(0, "Unticked")
     page = user.go_to("Hand over")
     user.click_row("Unticked", tick=True)
+    user.choose(page.scope, "ticked below")
     for field, text in ((page.title, "Case 7"), (page.author, "A. U."), (page.place, tmp_path)):
         user.fill_in(field, text)
     for kinds in (["tck", "trx", "mask", "links", "report"], ["case", "tck", "mask", "picture"]):

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QApplication
 import fibseg
 from fibseg.case import Segmentation
 from fibseg_napari._autosave import Autosave
-from fibseg_napari._saving import Keeper
+from fibseg_napari._saving import CaseSaver
 from fibseg_napari._workspace import Workspace
 from fibseg_samples.tiny import ramp
 from tests.scans import write_scan
@@ -24,14 +24,14 @@ import numpy as np
 from qtpy.QtCore import QCoreApplication
 import fibseg
 from fibseg_napari._workspace import Workspace
-from fibseg_napari._saving import Keeper
+from fibseg_napari._saving import CaseSaver
 
 application, workspace, path = QCoreApplication([]), Workspace(None), Path(sys.argv[1])
-keeper, seg = Keeper.of(workspace), fibseg.Segmentation.load(path)
+saver, seg = CaseSaver.of(workspace), fibseg.Segmentation.load(path)
 workspace.open_segmentation(seg, source=path)
 seg.add_image(seg.image("fa"), role="unsaved")
 seg.rename(0, "Autosaved")
-while keeper.writer.busy:
+while saver.writer.busy:
     application.processEvents()
 
 def half(stream, array, **_):
@@ -47,15 +47,15 @@ seg.save(path)
 
 
 @pytest.fixture
-def keeper(app, workspace, user):
-    keeper = app.panel.keeper
-    workspace.guards.append(keeper._may_lose)
-    return keeper
+def saver(app, workspace, user):
+    saver = app.panel.saver
+    workspace.guards.append(saver._may_lose)
+    return saver
 
 
-def copied(keeper, qtbot):
-    qtbot.waitUntil(lambda: not keeper.writer.busy, timeout=60_000)
-    return keeper.autosave and fibseg.Segmentation.load(keeper.autosave.file)
+def copied(saver, qtbot):
+    qtbot.waitUntil(lambda: not saver.writer.busy, timeout=60_000)
+    return saver.autosave and fibseg.Segmentation.load(saver.autosave.file)
 
 
 def abandoned():
@@ -66,7 +66,7 @@ def abandoned():
 
 
 def test_save_asks_for_a_name_once_and_the_case_reopens_as_it_was_left(
-    app, keeper, user, workspace, tmp_path, qtbot
+    app, saver, user, workspace, tmp_path, qtbot
 ):
     workspace.tracking_options = {"fibers": 30, "min_length": 10}
     user.drop(write_scan(tmp_path / "scan"))
@@ -78,10 +78,10 @@ def test_save_asks_for_a_name_once_and_the_case_reopens_as_it_was_left(
     user.settle(drawn=True)
     user.drag(app.views.view3d, QPoint(60, 60), (50, 20))
     user.press("I", "T")
-    assert keeper.unsaved
+    assert saver.unsaved
     left = workspace.view.to_json()
     user.press("Ctrl+S")
-    assert not keeper.unsaved and copied(keeper, qtbot) is None
+    assert not saver.unsaved and copied(saver, qtbot) is None
     workspace.open_segmentation(None)
     workspace.view.style = "lines"
     user.drop(tmp_path / "visit.2.fibseg")
@@ -91,22 +91,22 @@ def test_save_asks_for_a_name_once_and_the_case_reopens_as_it_was_left(
     assert workspace.segmentation.images["fa"].parent == tmp_path / "visit.2_images"
 
 
-def test_clicks_go_on_while_autosave_writes(keeper, combs, user, qtbot, monkeypatch):
+def test_clicks_go_on_while_autosave_writes(saver, combs, user, qtbot, monkeypatch):
     disk, save = threading.Event(), Segmentation.save
     monkeypatch.setattr(Segmentation, "save", lambda *a: disk.wait(60) and save(*a))
     for a, b in ((0, 15), (25, 30)):
         user.click_fiber(a)
         user.click_fiber(b)
         user.press("M")
-    assert len(combs.links) == 2 and keeper.writer.busy
+    assert len(combs.links) == 2 and saver.writer.busy
     disk.set()
-    assert copied(keeper, qtbot).links == combs.links
+    assert copied(saver, qtbot).links == combs.links
     assert not abandoned()  # its window lives
     user.press("Ctrl+Z", "Ctrl+Z")
-    assert not keeper.unsaved and copied(keeper, qtbot) is None
+    assert not saver.unsaved and copied(saver, qtbot) is None
 
 
-def test_a_failing_autosave_is_said(keeper, combs, qtbot, errors, tmp_path, monkeypatch):
+def test_a_failing_autosave_is_said(saver, combs, qtbot, errors, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setattr("fibseg_napari._autosave._root", lambda: tmp_path / "file/below")
     combs.must_link(0, 15)
@@ -115,28 +115,28 @@ def test_a_failing_autosave_is_said(keeper, combs, qtbot, errors, tmp_path, monk
 
 
 @pytest.mark.pyqt6
-def test_closing_asks_about_unsaved_work(app, keeper, combs, user, workspace, tmp_path, errors):
+def test_closing_asks_about_unsaved_work(app, saver, combs, user, workspace, tmp_path, errors):
     assert workspace.may_discard()
     combs.must_link(0, 15)
     asked = user.will_answer("Cancel")
     app.window.close()
     assert asked and app.window.isVisible() and not workspace.closed
 
-    keeper.path = tmp_path / "file/case.fibseg"
+    saver.path = tmp_path / "file/case.fibseg"
     (tmp_path / "file").touch()
     user.will_answer("Save")
     app.window.close()
     assert app.window.isVisible() and "cannot write there" in errors[0]
 
-    keeper.path = tmp_path / "case.fibseg"
+    saver.path = tmp_path / "case.fibseg"
     user.will_answer("Save")
-    assert workspace.may_discard() and fibseg.Segmentation.load(keeper.path).links == combs.links
+    assert workspace.may_discard() and fibseg.Segmentation.load(saver.path).links == combs.links
 
 
 @pytest.mark.usefixtures("own_window")
 @pytest.mark.parametrize("discarded", ["by the menu", "by the close button", None])
 def test_work_waits_for_the_next_window_unless_it_was_given_up(
-    app, keeper, combs, user, workspace, qtbot, discarded
+    app, saver, combs, user, workspace, qtbot, discarded
 ):
     combs.must_link(0, 15)
     if discarded:
@@ -154,7 +154,7 @@ def test_work_waits_for_the_next_window_unless_it_was_given_up(
 
 
 def test_a_kill_in_the_middle_of_a_save_loses_nothing_that_was_written(
-    app, keeper, combs, user, workspace, tmp_path, qtbot
+    app, saver, combs, user, workspace, tmp_path, qtbot
 ):
     path = tmp_path / "case.fibseg"
     combs.add_image(ramp(), role="fa")
@@ -172,8 +172,8 @@ def test_a_kill_in_the_middle_of_a_save_loses_nothing_that_was_written(
     workspace.open_segmentation(None)
     new_window = Workspace(None)
     for answer, offer in (
-        ("Later", lambda: Keeper(new_window)),
-        ("Recover", keeper.offer_recovery),
+        ("Later", lambda: CaseSaver(new_window)),
+        ("Recover", saver.offer_recovery),
     ):
         asked = user.will_answer(answer)
         offer()
@@ -181,8 +181,8 @@ def test_a_kill_in_the_middle_of_a_save_loses_nothing_that_was_written(
         assert "Patient <7>" in asked[0]
     user.settle()
     assert workspace.segmentation.bundles[0].name == "Autosaved"
-    assert keeper.unsaved and keeper.path == path
+    assert saver.unsaved and saver.path == path
     user.click(app.panel.save)
-    assert copied(keeper, qtbot) is None and not abandoned()
+    assert copied(saver, qtbot) is None and not abandoned()
     saved = fibseg.Segmentation.load(path)
     assert saved.history == ["Rename Bundle 0 to 'Autosaved'"] and "unsaved" in saved.image_roles
