@@ -21,8 +21,8 @@ from fibseg.workflow.batch.digests import SKETCH_POINTS
 from fibseg.workflow.batch.participants import ID
 from fibseg.workflow.batch.scans import StudyScan, seen, tract_name
 from fibseg.workflow.batch.tables import StudyTables
-from fibseg.workflow.batch.verdicts import COLUMNS
 from fibseg.workflow.kinds import CASE
+from fibseg.workflow.verdicts import COLUMNS
 
 _THUMBNAIL = (560, 280)
 _URGENCY = {MISSING: 3, INTERRUPTED: 2, DOUBTFUL: 1}

@@ -24,7 +24,7 @@ from fibseg.workflow.batch.scans import gather
 from fibseg.workflow.batch.settings import resolve_settings
 from fibseg.workflow.batch.summary import write_summary
 from fibseg.workflow.batch.supervisor import preview, sweep
-from fibseg.workflow.batch.verdicts import load_verdicts, take_in_verdicts, verdict_files
+from fibseg.workflow.verdicts import load_verdicts, take_in_verdicts, verdict_files
 
 Listener = Callable[[Outcome, int, int], None]  # an outcome, its place in the run, and the total
 

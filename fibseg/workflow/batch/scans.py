@@ -10,7 +10,7 @@ from fibseg.data.protocol import ScanProtocol
 from fibseg.tracts.bundles import MISSING
 from fibseg.workflow.batch.entries import digest_of
 from fibseg.workflow.batch.records import Outcome, Record, ScanJob, make_plan, read_record
-from fibseg.workflow.batch.verdicts import ACCEPTED, REJECTED, Verdicts, deciding
+from fibseg.workflow.verdicts import ACCEPTED, REJECTED, Verdicts, deciding
 
 Row = dict[str, Any]
 

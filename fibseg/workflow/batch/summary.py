@@ -14,7 +14,7 @@ from fibseg.workflow.batch.records import RECORD, versions
 from fibseg.workflow.batch.scans import StudyScan
 from fibseg.workflow.batch.study_folder import PAGE, PROVENANCE, study_output
 from fibseg.workflow.batch.tables import StudyTables
-from fibseg.workflow.batch.verdicts import Verdicts, load_verdicts, verdict_files
+from fibseg.workflow.verdicts import Verdicts, load_verdicts, verdict_files
 
 _OF_THE_RECORD = ("inputs", "quality", "denoised", "atlas")
 

@@ -12,7 +12,7 @@ from fibseg.io.tables import write_table
 from fibseg.workflow.batch.participants import ID, Participants
 from fibseg.workflow.batch.scans import StudyScan, tract_name
 from fibseg.workflow.batch.study_folder import AFQ_NODES, AFQ_SUBJECTS, BUNDLES, PROFILES
-from fibseg.workflow.batch.verdicts import Verdicts, plain_text
+from fibseg.workflow.verdicts import Verdicts, plain_text
 
 ProfileRows = list[dict[str, str]]
 

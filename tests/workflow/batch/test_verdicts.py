@@ -3,7 +3,7 @@ import pytest
 from fibseg import InputError
 from fibseg.workflow.batch.entries import StudyEntry
 from fibseg.workflow.batch.participants import read_participants
-from fibseg.workflow.batch.verdicts import load_verdicts, take_in_verdicts, verdict_files
+from fibseg.workflow.verdicts import load_verdicts, take_in_verdicts, verdict_files
 
 
 @pytest.mark.parametrize(
