@@ -33,7 +33,6 @@ class Provenance(BaseModel):
 
     tracking: dict[str, Any] | None = None
     quality: dict[str, Any] | None = None
-    corrections: tuple[str, ...] = ()
     atlas: str = ""
     to_atlas: list[list[float]] | None = None
     patient: dict[str, str] | None = None

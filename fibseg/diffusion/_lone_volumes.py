@@ -59,4 +59,4 @@ def b0s_with_dark_slices(scan: Scan, brain: Volume, faulty: list[int]) -> list[i
                     return True
         return False
 
-    return [int(number) for number in np.flatnonzero(gradients.is_b0) if has_dark_slice(number)]
+    return [number for number in np.flatnonzero(gradients.is_b0).tolist() if has_dark_slice(number)]

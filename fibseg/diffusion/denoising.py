@@ -16,7 +16,8 @@ _APART_MM = 2.4  # scanners interpolate, so closer voxels share their noise
 
 def working_grid(grid: Grid) -> Grid:
     """Return the scan's grid, made coarser along the axes on which it is needlessly fine."""
-    shape = np.minimum(grid.shape, np.ceil(grid.shape * grid.voxel_size / _FINEST_MM - 0.01))
+    extent = np.multiply(grid.shape, grid.voxel_size)
+    shape = np.minimum(grid.shape, np.ceil(extent / _FINEST_MM - 0.01))
     scale = np.divide(grid.shape, shape)
     to_scan = np.diag([*scale, 1.0])
     to_scan[:3, 3] = (scale - 1) / 2

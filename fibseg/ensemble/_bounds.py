@@ -53,7 +53,7 @@ def lower_bound(
     2.0
     """
     check_metric(metric, DISTANCES if epsilon else METRICS)
-    Keywords(kind=kind, epsilon=epsilon)
+    Keywords().replace(kind=kind, epsilon=epsilon)
     table = as_partitions(partitions)
     units = Units.gather(table, as_weights(weights, table.shape[1]))[0]
     if kind == "mirkin":

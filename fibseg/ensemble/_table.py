@@ -27,7 +27,7 @@ def as_table(X: ArrayLike, *, empty_cells: bool = False) -> np.ndarray:
 
 
 def as_cluster_count(n_clusters: int, objects: int, name: str = "n_clusters") -> int:
-    k = int(getattr(Keywords(**{name: n_clusters}), name))
+    k = int(getattr(Keywords().replace(**{name: n_clusters}), name))
     if k > objects:
         raise InputError(f"{name} must be at most the number of objects, {objects:,}, not {k:,}")
     return k

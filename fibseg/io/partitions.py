@@ -338,7 +338,7 @@ def _labels(
 ) -> np.ndarray:
     words = column.is_text
     if words.any() and not column.mostly_text and facts.is_data is None:
-        first = words.argmax()
+        first = int(words.argmax())
         word = str(column.cells[first])
         found = f"row {lines[first]}: {word!r} is text among the numbers of {name!r}"
         raise MissingFact(

@@ -17,7 +17,7 @@ from fibseg.tracts.bands import FALSE_ALARMS, MIN_CONTROLS, MIN_FIBERS, Band, ba
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED
 from fibseg.tracts.measures import BundleMeasures, Measures
 from fibseg.tracts.positions import POSITIONS
-from fibseg.workflow.batch import verdicts
+from fibseg.workflow import verdicts
 
 _GROUP_COLUMNS = ("group", "diagnosis", "dx")
 _HEALTHY = re.compile(r"(healthy[ _-]?)?controls?|healthy|ctr?l|con|hc|cn|nc", re.IGNORECASE)

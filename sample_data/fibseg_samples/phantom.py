@@ -176,7 +176,7 @@ def _draw_bundles(fibers: Fibers, grid: Grid) -> tuple[np.ndarray, ...]:
     rows = []
     for label, numbers in enumerate(fibers.groups.values(), 1):
         points = fibers.take(numbers).points
-        tangents = np.gradient(points.reshape(len(numbers), -1, 3), axis=1).reshape(-1, 3)
+        tangents = np.reshape(np.gradient(points.reshape(len(numbers), -1, 3), axis=1), (-1, 3))
         tangents /= np.linalg.norm(tangents, axis=1, keepdims=True)
         box = (centers > points.min(axis=0) - reach) & (centers < points.max(axis=0) + reach)
         near = np.flatnonzero(box.all(axis=1))

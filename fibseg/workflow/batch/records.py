@@ -191,7 +191,7 @@ def _inputs(job: ScanJob) -> Inputs:
 
 
 def _described(job: ScanJob, files: Mapping[str, Path]) -> Inputs:
-    parts = {}
+    parts: dict[str, Path] = {}
     for role, path in files.items():
         if path.is_dir():
             members = enumerate(sorted(filter(Path.is_file, path.rglob("*"))))

@@ -109,8 +109,9 @@ class OpenPage(QWidget):
         if case and quality:
             from fibseg.diffusion.quality import Quality  # slow to import
 
-            self.quality.setText(sentence(Quality(**quality).text))
-            self.quality.setToolTip(tip(" ".join(case.provenance.corrections)))
+            summary = Quality(**quality)
+            self.quality.setText(sentence(summary.text))
+            self.quality.setToolTip(tip(" ".join([*summary.corrected, *summary.not_corrected])))
         self.anatomy.setVisible(case is not None)
         roles = [r for r in self.workspace.volumes if r not in (*TRACKED_ROLES, "dwi mean")]
         fill(self.image, {role: title_of(role) for role in roles}, self.image.currentData())

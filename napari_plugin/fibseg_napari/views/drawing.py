@@ -67,7 +67,8 @@ def compose(of: Snapshot, view: ViewState, earlier: Drawing | None) -> Drawing:
     if len(numbers) < wanted.sum():
         caption.append(f"{len(numbers):,} of {wanted.sum():,} fibers drawn")
     bundles = [of.bundles[label] for label in np.unique(of.labels[wanted]) if label >= 0]
-    stand_ins, coloring, distance = _stand_ins(of, bundles), view.coloring, None
+    stand_ins, distance = _stand_ins(of, bundles), None
+    coloring: str = view.coloring
     shown = np.ones(len(numbers), bool)
     if view.trial is not None and view.trial.fibers is of.fibers:
         coloring, rgba = "trial", strands.paint(view.trial.colors[numbers], shown)
