@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from matplotlib.colors import rgb_to_hsv, to_rgb
+from matplotlib.colors import to_rgb
+from skimage.color import deltaE_ciede2000, rgb2lab
 
 import fibseg
 from fibseg import InputError, LinkConflict, Segmentation
@@ -80,13 +81,13 @@ def test_ids_and_colours_outlast_reruns(case):
     assert after == before
 
 
-def test_neighbouring_bundles_differ_in_hue():
+def test_neighbouring_bundles_differ_in_colour():
     order = np.random.default_rng(0).permutation(40)
     fibers, truth = bundles_at(20 * np.arange(40), order + 2, spread=0.3)
     case = Segmentation(fibers, method="average", min_size=1)
     in_a_row = sorted(case.bundles, key=lambda bundle: truth[bundle.fibers[0]])
-    hues = rgb_to_hsv([to_rgb(bundle.color) for bundle in in_a_row])[:, 0]
-    assert len(hues) == 40 and np.abs((np.diff(hues) + 0.5) % 1 - 0.5).min() > 0.08
+    looks = rgb2lab(np.array([to_rgb(bundle.color) for bundle in in_a_row]))
+    assert len(looks) == 40 and deltaE_ciede2000(looks[1:], looks[:-1]).min() > 15
 
 
 def test_a_named_bundle_ignores_the_threshold_and_the_cutoff(case):

@@ -16,7 +16,7 @@ from fibseg.tracts.clustering.keys import uniform
 from fibseg.tracts.clustering.neighbourhood import Neighbourhood, one_hot
 from fibseg.tracts.clustering.paths import nearest_source
 from fibseg.tracts.clustering.settings import USUAL_CONSENSUS, EnsembleSettings
-from fibseg.tracts.clustering.trees import average_tree, components
+from fibseg.tracts.clustering.trees import FARTHEST, average_tree, components
 
 MEMBERS = 64
 CUTS = np.geomspace(0.6, 1.6, MEMBERS)  # the height of each member's cut, in multiples of T
@@ -51,10 +51,25 @@ class Members:
     def names(self, threshold: float) -> list[str]:
         return [f"contact tree {n + 1}, {cut * threshold:.3g} mm" for n, cut in enumerate(CUTS)]
 
-    def parted_at_gaps(self, clusters: np.ndarray) -> np.ndarray:
-        """Split clusters into their connected parts: a cell can hide a small bundle in a large."""
+    def parted_at_gaps(self, clusters: np.ndarray, threshold: float) -> np.ndarray:
+        """Split clusters into their connected parts: a cell can hide a small bundle in a large.
+
+        Parts stay together if they are so near that a contact tree would join them untouching.
+        """
         a, b = clusters[self._touching.T]
-        return components(len(clusters), self._touching[a == b])
+        parts = components(len(clusters), self._touching[a == b])
+        owner = np.empty(parts.max() + 1, np.int64)
+        owner[parts] = clusters
+        joined = [np.empty((0, 2), np.int64)]
+        for cluster in np.flatnonzero(np.bincount(owner) > 1):
+            own = np.flatnonzero(clusters == cluster)
+            numbers, part = np.unique(parts[own], return_inverse=True)
+            weighted = one_hot(part).T * self.space.weights[own]
+            sizes = weighted.sum(axis=1)
+            means = weighted @ self.space.matrix[np.ix_(own, own)] @ weighted.T
+            tree = average_tree(means / np.outer(sizes, sizes), sizes, up_to=threshold / FARTHEST)
+            joined.append(numbers[tree.pairs])
+        return components(len(owner), np.concatenate(joined))[parts]
 
     def to_core(self, clusters: np.ndarray, threshold: float) -> np.ndarray:
         """Spread the prototypes' clusters, with the borders moved to where the graph is thin."""
@@ -128,7 +143,7 @@ class EnsembleClustering:
         if self._consensus != USUAL_CONSENSUS and (count := int(clusters.max()) + 1) > 1:
             table = members.partitions(threshold)
             clusters = ensemble.consensus(table, self._consensus, n_clusters=count, random_state=0)
-        return members.to_core(members.parted_at_gaps(clusters), threshold)
+        return members.to_core(members.parted_at_gaps(clusters, threshold), threshold)
 
 
 @kernel()

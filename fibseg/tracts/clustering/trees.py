@@ -9,7 +9,7 @@ from fibseg._base.jit import kernel
 # Clusters that share this part of their edges count as being at their mean distance. More contact
 # or less scales the distance by the square root of the ratio, within these bounds.
 _USUAL_CONTACT = np.float32(0.012)
-_NEAREST, _FARTHEST = np.float32(0.5), np.float32(3)
+_NEAREST, FARTHEST = np.float32(0.5), np.float32(3)
 
 
 class Tree(NamedTuple):
@@ -58,7 +58,7 @@ def _heights(
         return
     for other in range(len(result)):
         share = contact[leaf, other] / np.sqrt(volumes[leaf] * volumes[other])
-        factor = np.sqrt(_USUAL_CONTACT / (share + _USUAL_CONTACT / _FARTHEST**2))
+        factor = np.sqrt(_USUAL_CONTACT / (share + _USUAL_CONTACT / FARTHEST**2))
         result[other] = means[leaf, other] * max(factor, _NEAREST)
 
 

@@ -183,10 +183,10 @@ def test_a_lesion_off_the_scan_asks_for_its_image_which_is_aligned_and_shown(
     user.drop(tmp_path / "lesion.nii")
     assert "Which image" in asked[0] and "--" not in asked[0]
     assert np.linalg.norm(voxels_of(tracked.regions[0].shape).mean(axis=0) - lesion_center) < 1.5
-    page, view = user.go_to("Open"), workspace.view
-    assert (
-        "T1 is aligned" in page.fit.text() and view.anatomy_role == "t1" and view.check == "edges"
-    )
+    view = workspace.view
+    assert view.anatomy_role == "t1" and view.check == "edges"
+    page = user.go_to("Open")
+    assert "T1 is aligned" in page.fit.text()
     aligned = workspace.anatomy.affine
     user.click(user.panel.undo)
     assert np.allclose(workspace.anatomy.affine, load_volume(tmp_path / "t1.nii").affine)

@@ -96,7 +96,7 @@ def test_bad_files_are_refused_and_the_case_stays(user, workspace, combs, data, 
         data / "formats/dsistudio.fib.gz": "no fibers",
         tmp_path / "cut.fibseg": "cut.fibseg",
         tmp_path / "IM0001.dcm": "DICOM",
-        tmp_path / "empty": "no DICOM",
+        tmp_path / "empty": "no readable DICOM",
         tmp_path / "alone.nii": "bval",
         tmp_path / "missing.tck": "missing.tck",
     }
