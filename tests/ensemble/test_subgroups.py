@@ -33,11 +33,23 @@ def test_clear_subgroups_are_found_and_an_object_between_two_is_least_stable():
 
 
 @pytest.mark.parametrize(
-    "table",
-    [NOISE, NOISE + 2 * NOISE[:, :1], np.exp(NOISE + NOISE[:, :1]), NOISE + NOISE[:, :1] > 0],
+    "shape",
+    [
+        lambda noise: noise,
+        lambda noise: noise + 2 * noise[:, :1],
+        lambda noise: np.exp(noise + noise[:, :1]),
+        lambda noise: noise + noise[:, :1] > 0,
+    ],
     ids=["independent", "correlated", "skewed", "yes-or-no"],
 )
-def test_one_cloud_is_said_to_have_no_subgroups(table):
+def test_one_cloud_seldom_passes_for_subgroups(shape):
+    """One table in twenty passes by chance, so a single table would prove nothing."""
+    noises = (np.random.default_rng(seed).normal(size=(60, 6)) for seed in range(5))
+    assert sum(ensemble.structure_p_value(shape(noise), 3) <= 0.05 for noise in noises) <= 1
+
+
+def test_a_weak_structure_brings_a_warning():
+    table = NOISE + 2 * NOISE[:, :1]
     with pytest.warns(FibsegWarning, match="no stronger than in shuffled data"):
         assert ensemble.find_subgroups(table, 3, method="eac-al", **QUICK).p_value > 0.05
 

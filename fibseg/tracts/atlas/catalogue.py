@@ -17,7 +17,7 @@ class AtlasTract:
 # left to lesions and picked fibers.
 _ROWS = (
     ("CST", "Corticospinal tract", "#2080ff", "CorticospinalTract{} CorticobulbarTract{}"),
-    ("AF", "Arcuate fasciculus", "#d020c0", "ArcuateFasciculus{}"),
+    ("AF", "Arcuate fasciculus", "#b02080", "ArcuateFasciculus{}"),
     (
         "IFOF",
         "Inferior fronto-occipital fasciculus",

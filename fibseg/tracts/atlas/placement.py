@@ -81,6 +81,8 @@ def place_affinely(atlas: Atlas, curves: np.ndarray) -> Placement:
     matrix = affine_between(marks, own_marks)
     turn = np.degrees(Rotation.from_matrix(polar(matrix[:3, :3])[0]).magnitude())
     if turn > _MOST_TURN_DEGREES or faces_backward(transformed(marks, matrix), own_marks):
+        if not _SIZES[0] < _spread(own_marks) / _spread(marks) < _SIZES[1]:
+            raise UnlikeAtlas(too_unlike(atlas))  # the fit failed, so its turn means nothing
         raise UnlikeAtlas(
             "this brain and the atlas or example face opposite ways, so its sides may be swapped; "
             "check the scan's header, or open the fibers again with the other --space"
@@ -88,6 +90,10 @@ def place_affinely(atlas: Atlas, curves: np.ndarray) -> Placement:
     if not _SIZES[0] < np.cbrt(np.linalg.det(matrix)) < _SIZES[1]:
         raise UnlikeAtlas(too_unlike(atlas))
     return Placement(atlas, transformed(atlas.curves, matrix), matrix)
+
+
+def _spread(curves: np.ndarray) -> float:
+    return float(np.linalg.norm(curves.reshape(-1, 3).std(axis=0)))
 
 
 def bent(

@@ -1,5 +1,6 @@
 """Scans on the workers of a Dask scheduler."""
 
+import pkgutil
 import secrets
 import time
 from collections.abc import Generator, Iterator, Sequence
@@ -42,8 +43,11 @@ def connected(address: str) -> Iterator[Any]:
 
 def _require_fibseg_on_scheduler(client: Any, address: str) -> None:
     """The scheduler unpacks every task, so without fibseg they would all fail at once."""
-    packages = client.sync(client.scheduler.versions, packages=["fibseg"])["packages"]
-    if (found := packages.get("fibseg")) != __version__:
+    try:
+        found = client.run_on_scheduler(pkgutil.resolve_name, "fibseg:__version__")
+    except ImportError:
+        found = None
+    if found != __version__:
         raise InputError(
             f"{address}: the scheduler has {f'fibseg {found}' if found else 'no fibseg'}; "
             f"it needs fibseg {__version__}, as its workers do, so install that there"

@@ -62,9 +62,8 @@ class ClusteringPage(QWidget):
             self,
             row(QLabel("Threshold T"), self.slider, self.threshold),
             self.plot,
-            row(QLabel("Outlier cutoff"), self.cutoff, self.cutoff_count, None),
+            row(QLabel("Outlier cutoff"), self.cutoff, self.cutoff_count, None, self.save),
             row(*self.choices.values()),
-            row(None, self.save),
             None,
         )
         self.slider.sliderMoved.connect(lambda n: set_quietly(self.threshold, n / _STEPS_A_MM))

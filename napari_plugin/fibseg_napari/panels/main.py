@@ -264,4 +264,4 @@ class _Stage(QScrollArea):
     def sizeHint(self) -> QSize:
         content = self.widget()
         wanted = max(content.heightForWidth(self.width()), content.minimumSizeHint().height())
-        return QSize(_WIDTH, max(wanted, _PAGE_HEIGHT))
+        return QSize(_WIDTH, max(wanted + 2 * self.frameWidth(), _PAGE_HEIGHT))

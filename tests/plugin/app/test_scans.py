@@ -151,13 +151,13 @@ def write_controls(case, folder):
     higher = own.fa_mean + 0.3 * own.position.between(40, 59)
     people = [
         own.assign(scan=f"s{n}", subject=f"s{n}", usable=1, group="AB"[n > 10]).assign(
-            fa_mean=higher + random.normal(0, 0.01, len(own))
+            status="found", fa_mean=higher + random.normal(0, 0.01, len(own))
         )
         for n in range(12)
     ]
     pd.concat(people).to_csv(folder / "profiles.csv", index=False)
     known = case.provenance
-    made = {"protocol": known.protocol, "denoised": known.tracking["denoise"], "atlas": known.atlas}
+    made = {"quality": known.quality, "denoised": known.tracking["denoise"], "atlas": known.atlas}
     study = {"participants": ["group"], "scans": {f"s{n}": made for n in range(12)}}
     (folder / "provenance.json").write_text(json.dumps(study))
 
