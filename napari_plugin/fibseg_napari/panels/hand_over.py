@@ -83,7 +83,9 @@ class HandOverPage(QWidget):
 
     def _lay_out(self) -> None:
         ticks = QWidget()
-        grid = QGridLayout(ticks, verticalSpacing=3, horizontalSpacing=4)
+        grid = QGridLayout(ticks)
+        grid.setVerticalSpacing(3)
+        grid.setHorizontalSpacing(4)
         grid.setContentsMargins(0, 2, 0, 2)
         for place, kind in enumerate(_TICKS):
             grid.addWidget(self.kinds[kind], *divmod(place, 3))
