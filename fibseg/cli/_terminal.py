@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 
 from fibseg._base.errors import FibsegWarning
 from fibseg._base.progress import listening
@@ -24,9 +25,11 @@ def say(kind: str, message: object) -> None:
 
 @contextmanager
 def plain_warnings() -> Iterator[None]:
+    """Print each warning once, though several steps may come upon its cause."""
+    say_once = cache(partial(say, "warning"))
     with warnings.catch_warnings():
         warnings.simplefilter("default", FibsegWarning)
-        warnings.showwarning = lambda message, *_, **__: say("warning", message)
+        warnings.showwarning = lambda message, *_, **__: say_once(str(message))
         yield
 
 

@@ -9,6 +9,7 @@ from fibseg._base.errors import collect_warnings, warn
 from fibseg._base.progress import listening
 from fibseg._base.threads import core_count, thread_map
 from fibseg.cli import _COMMANDS
+from fibseg.cli._terminal import plain_warnings
 from fibseg.io.atomic import staged_folder
 
 
@@ -65,3 +66,11 @@ def test_a_failed_write_leaves_things_as_they_were(tmp_path):
             (scratch / "old").write_text("half")
             raise OSError(28, "No space left on device")
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("old", "whole")]
+
+
+def test_a_command_prints_a_warning_once(capsys):
+    with plain_warnings():
+        warn("a cause")
+        warn("another")
+        warn("a cause")
+    assert capsys.readouterr().err == "warning: a cause\nwarning: another\n"
