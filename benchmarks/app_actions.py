@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from qtpy.QtCore import QEventLoop, QPointF, QTimer
@@ -30,7 +31,7 @@ def main() -> None:
         os.environ |= {f"XDG_{kind}_HOME": name for kind in ("CONFIG", "STATE")}
         os.environ["FIBSEG_ATLAS"] = str(data_folder() / "atlas/ICBM152_adult.tt.gz")
         user, rows = new_user(), []
-        for number, done in enumerate(whole_way(user, Path(shutil.copy(study, name)))):
+        for number, done in enumerate(whole_way(user, Path(shutil.copy(study, name)), pictures)):
             user.settle(drawn=True)
             user.app.window.grab().save(str(pictures / f"{number:02}.png"))
             rows.append((done, user.actions))
@@ -54,8 +55,12 @@ def new_user() -> User:
     return User(app, settle)
 
 
-def whole_way(user: User, study: Path) -> Iterator[str]:
-    user.will_handle(lambda dialog: QTest.mouseClick(dialog.go, LEFT))
+def whole_way(user: User, study: Path, pictures: Path) -> Iterator[str]:
+    def accept(dialog: Any) -> None:
+        dialog.grab().save(str(pictures / "series.png"))
+        QTest.mouseClick(dialog.go, LEFT)
+
+    user.will_handle(accept)
     user.drop(study)
     yield "Drop the zip, and accept its series"
     parts: list[Callable[[User], Iterator[str]]] = [correct, mark_lesion, hand_over]

@@ -59,6 +59,10 @@ def image_frame(case: Segmentation, reference: Reference) -> Alignment:
     alignments = list(case.alignments.values())
     if reference is None:
         return alignments[-1] if alignments else _unmoved(scan_grid(case))
+    if isinstance(reference, Volume):
+        for alignment in alignments[::-1]:
+            if _is_aligned_image(reference, case, alignment):
+                return alignment
     grid = reference.grid if isinstance(reference, Volume) else reference
     grid = grid if isinstance(grid, Grid) else load_grid(grid)
     if not is_same_place(grid, scan_grid(case)):
@@ -66,6 +70,14 @@ def image_frame(case: Segmentation, reference: Reference) -> Alignment:
             if is_part_of(grid, alignment.grid):
                 return Alignment(alignment.role, grid, alignment.matrix, alignment.fitted)
     return _unmoved(grid)
+
+
+def _is_aligned_image(image: Volume, case: Segmentation, alignment: Alignment) -> bool:
+    """`Segmentation.image` gives an anatomy as moved, where no file of the user's lies."""
+    moved = Grid(alignment.grid.shape, alignment.matrix @ alignment.grid.affine)
+    return is_same_place(image.grid, moved) and np.array_equal(
+        image.data, case.image(alignment.role).data, equal_nan=True
+    )
 
 
 def scan_grid(case: Segmentation) -> Grid:

@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pydicom
@@ -121,6 +122,15 @@ def test_a_corrected_case_exports_every_kind_into_the_frame_of_its_moved_anatomy
             source.PatientID,
             source.StudyInstanceUID,
         )
+
+
+def test_the_moved_anatomy_as_reference_stands_for_its_series(study):
+    case = fibseg.segment("fibers.tck", "out", anatomy="study", aligned=True, pictures=False)
+    case.align("t1", matrix=MOVE)
+    fibseg.export(case, "again", what="dicom-seg", bundles=[0], reference=case.image("t1"))
+    source = pydicom.dcmread("study/seg.dcm")
+    (written,) = map(pydicom.dcmread, Path("again/dicom/dicom-seg").iterdir())
+    assert written.FrameOfReferenceUID == source.FrameOfReferenceUID
 
 
 def test_no_patient_is_invented_for_a_nifti_anatomy(study, cli):

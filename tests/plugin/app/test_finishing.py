@@ -250,6 +250,7 @@ def test_export_of_the_ticked_tracts(user, workspace, phantom, tmp_path, errors)
     user.drop(phantom / "tracks.trx")
     case = workspace.segmentation
     case.add_anatomy(phantom / "t1.nii.gz", aligned=True)
+    case.align("t1", matrix=rigid((4, -3, 5), (6, -4, 5)))
     case.add_lesion(phantom / "lesion.nii.gz")
     case.rename(1, "Chosen")
     case.rename(0, "Unticked")
@@ -266,6 +267,7 @@ def test_export_of_the_ticked_tracts(user, workspace, phantom, tmp_path, errors)
     assert not errors and {path.name for path in (out / "bundles").iterdir()} == {
         "Chosen.tck",
         "Chosen_mask.nii.gz",
+        "scan_to_t1.txt",
     }
     t1 = nib.load(phantom / "t1.nii.gz")
     mask, lesion = (
