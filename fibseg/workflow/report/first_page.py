@@ -127,7 +127,7 @@ def _risks(subject: Subject) -> Iterator[Block]:
     others = [entry for entry in subject.tracts if entry.nearest and entry not in risks]
     text = "No tract has a name, so none can be listed. "
     if subject.featured:
-        text = f"The case has {counted(len(subject.tracts), 'tract')}; no other was checked. "
+        text = f"Only the case's {counted(len(subject.tracts), 'tract')} can be listed here. "
     if others:
         entry = min(others, key=lambda entry: entry.distance)
         assert entry.nearest is not None
