@@ -3,6 +3,7 @@
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -131,6 +132,18 @@ def test_the_moved_anatomy_as_reference_stands_for_its_series(study):
     source = pydicom.dcmread("study/seg.dcm")
     (written,) = map(pydicom.dcmread, Path("again/dicom/dicom-seg").iterdir())
     assert written.FrameOfReferenceUID == source.FrameOfReferenceUID
+
+
+def test_dicom_labels_say_only_what_is_wrong_with_a_tract(study):
+    case = fibseg.segment("fibers.tck", "out", anatomy="study", aligned=True, pictures=False)
+    for label, status in enumerate(("found", "interrupted")):
+        case.rename(label, f"Tract {label}")
+        case._commit("", case._state.with_tract(replace(case.tracts[label], status=status)))
+    fibseg.export(case, "again", what=["dicom-seg", "dicom-burned"])
+    segments = judges.segment_points(next(Path("again/dicom/dicom-seg").iterdir()))
+    assert list(segments) == ["Tract 0", "Tract 1 (interrupted)"]
+    burned = pydicom.dcmread("again/dicom/dicom-burned/grey-0001.dcm")
+    assert burned.SeriesDescription.endswith("some interrupted")
 
 
 def test_no_patient_is_invented_for_a_nifti_anatomy(study, cli):
