@@ -141,7 +141,9 @@ class SeriesDialog(QDialog):
         box = choice({}, lambda use: self._take(series.key, use))
         fill(box, {use: _USES[use] for use in ("", *series.uses)}, series.proposed)
         box.setMinimumWidth(165)
-        self.table.setItemWidget(item, 4, column(None, box, None))
+        cell = column(None, box, None)
+        cell.layout().setContentsMargins(0, 0, 10, 0)  # or napari's padding clips the box
+        self.table.setItemWidget(item, 4, cell)
         return box
 
     def _take(self, key: str, use: str) -> None:
