@@ -60,14 +60,14 @@ class Members:
         parts = components(len(clusters), self._touching[a == b])
         owner = np.empty(parts.max() + 1, np.int64)
         owner[parts] = clusters
-        joined = [np.empty((0, 2), np.int64)]
+        joined, near = [np.empty((0, 2), np.int64)], float(threshold / FARTHEST)
         for cluster in np.flatnonzero(np.bincount(owner) > 1):
             own = np.flatnonzero(clusters == cluster)
             numbers, part = np.unique(parts[own], return_inverse=True)
             weighted = one_hot(part).T * self.space.weights[own]
             sizes = weighted.sum(axis=1)
             means = weighted @ self.space.matrix[np.ix_(own, own)] @ weighted.T
-            tree = average_tree(means / np.outer(sizes, sizes), sizes, up_to=threshold / FARTHEST)
+            tree = average_tree(means / np.outer(sizes, sizes), sizes, up_to=near)
             joined.append(numbers[tree.pairs])
         return components(len(owner), np.concatenate(joined))[parts]
 
