@@ -36,11 +36,11 @@ from fibseg.workflow.dicom_input import (
 from fibseg.workflow.kinds import TRACKS
 from fibseg.workflow.measuring import named_maps, read_maps
 from fibseg.workflow.recipe import SCAN_OPTIONS, TRACTOGRAM_OPTIONS, Recipe
-from fibseg.workflow.tracking import Tracking, track_scan
 
 if TYPE_CHECKING:
     from fibseg.io.dicom import Series
     from fibseg.tracts.atlas import Finding
+    from fibseg.workflow.tracking import Tracking
 
 OnFound = Callable[["Finding"], object] | None
 
@@ -52,10 +52,10 @@ class Opened(NamedTuple):
     """A scan in which nothing can be tracked gives no case; its ``tracking`` then says why."""
 
     case: Segmentation | None
-    tracking: Tracking
+    tracking: "Tracking"
 
 
-def track_source(scan: PathLike, recipe: Recipe) -> Tracking:
+def track_source(scan: PathLike, recipe: Recipe) -> "Tracking":
     """Track a scan that is an image file or a DICOM study."""
     settings = TrackingSettings(**recipe.tracking)
     with collect_warnings() as messages, scan_files(scan, recipe, with_anatomy=False) as files:
@@ -173,7 +173,9 @@ def _refuse_unplaced_lesions(files: ScanFiles, recipe: Recipe, settings: Trackin
             raise unplaced_mask(lesion)
 
 
-def _tracked(files: ScanFiles, recipe: Recipe, settings: TrackingSettings) -> Tracking:
+def _tracked(files: ScanFiles, recipe: Recipe, settings: TrackingSettings) -> "Tracking":
+    from fibseg.workflow.tracking import track_scan  # dipy is slow to import, and a case needs none
+
     given = {name: getattr(recipe, name) for name in ("bval", "bvec", "mask", "seed_mask")}
     tracking = track_scan(files.image, **given, reverse=files.reverse, settings=settings)
     if (
@@ -198,7 +200,7 @@ def _scan_title(files: ScanFiles) -> str:
     return _telling_name(files.image, image_stem(files.image))
 
 
-def _note_scan(case: Segmentation, tracking: Tracking, files: ScanFiles, recipe: Recipe) -> None:
+def _note_scan(case: Segmentation, tracking: "Tracking", files: ScanFiles, recipe: Recipe) -> None:
     """Give the case the scan's maps and quality, and a DICOM study's patient and anatomy."""
     case.provenance = case.provenance.replace(
         tracking=tracking.settings.model_dump(),
