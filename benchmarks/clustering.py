@@ -78,7 +78,8 @@ def _longer_work(fibers: fibseg.Fibers, more: fibseg.Fibers, many: int) -> dict[
     for start in range(0, len(more), ADDED):
         added = more[start : start + ADDED]
         adding.append(seconds(lambda added=added: case.add_fibers(added) or case.labels))
-    times[f"Adding {ADDED:,} fibers"] = np.mean(adding)
+    times[f"Adding {ADDED:,} fibers for the first time"] = adding[0]
+    times[f"Adding another {ADDED:,}"] = np.mean(adding[1:])
 
     def mean_time(links: list) -> float:
         return np.mean(

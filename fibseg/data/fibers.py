@@ -65,6 +65,7 @@ class Fibers:
     grid: Grid | None
     sides_known: bool
     sources: tuple[Path, ...]
+    _room: dict[str, np.ndarray]
 
     def __init__(self, lines: Iterable[ArrayLike]) -> None:
         arrays = [np.asarray(line, np.float32) for line in lines]
@@ -103,18 +104,23 @@ class Fibers:
         fibers.grid = grid
         fibers.sides_known = sides_known
         fibers.sources = tuple(sources)
+        fibers._room = {}
         return fibers
 
     @classmethod
     def joined(cls, parts: Sequence["Fibers"]) -> "Fibers":
         """Return the parts end to end. Values that a part lacks are NaN, or 0 if whole numbers."""
+        return cls._joined(parts, np.concatenate([part.points for part in parts]))
+
+    @classmethod
+    def _joined(cls, parts: Sequence["Fibers"], points: np.ndarray) -> "Fibers":
         groups: dict[str, np.ndarray] = {}
         for part, first in zip(parts, offsets_of([len(part) for part in parts]), strict=False):
             for name, members in part.groups.items():
                 earlier = groups.get(name, np.empty(0, np.int64))
                 groups[name] = np.append(earlier, np.asarray(members, np.int64) + first)
         return cls.from_flat(
-            np.concatenate([part.points for part in parts]),
+            points,
             offsets_of(np.concatenate([part.counts for part in parts])),
             per_point=_stacked([(part.per_point, len(part.points)) for part in parts]),
             per_fiber=_stacked([(part.per_fiber, len(part)) for part in parts]),
@@ -200,8 +206,20 @@ class Fibers:
         )
 
     def extended(self, more: "Fibers") -> "Fibers":
-        """Return these fibers followed by more."""
-        return Fibers.joined([self, more])
+        """Return these fibers followed by more.
+
+        The result's points have room behind them, which its first extension takes. So a history of
+        many additions holds the old points once.
+        """
+        old, total = len(self.points), len(self.points) + len(more.points)
+        store = self._room.pop("store", None)
+        if store is None or self.points.base is not store or len(store) < total:
+            store = np.zeros((total + total // 2, 3), np.float32)  # unused pages cost nothing
+            store[:old] = self.points
+        store[old:total] = more.points
+        result = Fibers._joined([self, more], store[:total])
+        result._room["store"] = store
+        return result
 
 
 def offsets_of(counts: ArrayLike) -> np.ndarray:

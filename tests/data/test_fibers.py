@@ -50,3 +50,14 @@ def test_data_groups_and_sides_follow_the_chosen_fibers():
 def test_an_index_that_does_not_fit_is_refused(index):
     with pytest.raises(IndexError):
         Fibers(LINES)[index]
+
+
+def test_extensions_share_the_old_points_and_never_overwrite_each_other():
+    a, b, c, d = (Fibers([np.full((count, 3), count)]) for count in (20, 2, 3, 4))
+    base = a.extended(b)
+    first, second = base.extended(c), base.extended(d)
+    assert np.shares_memory(base.points, first.points)
+    longer = first.extended(a)  # more than the room that is left
+    for result, sizes in ((base, [20, 2]), (first, [20, 2, 3]), (second, [20, 2, 4])):
+        assert np.array_equal(result.points[:, 0], np.repeat(sizes, sizes))
+    assert [fiber[0, 0] for fiber in longer] == [20, 2, 3, 20]

@@ -37,9 +37,10 @@ class OrderedFibers:
     def resized(self, fibers: Fibers, n_points: int | None) -> "OrderedFibers":
         """Return the order of these fibers with more added, or with some added ones dropped."""
         kept = np.count_nonzero(self.numbers < len(fibers))
-        offsets = self.curves.offsets[: kept + 1]
-        numbers, keys = self.numbers[:kept], self.keys[:kept]
-        curves = Fibers.from_flat(self.curves.points[: offsets[-1]], offsets)
+        numbers, keys, curves = self.numbers[:kept], self.keys[:kept], self.curves
+        if kept < len(curves):
+            offsets = curves.offsets[: kept + 1]
+            curves = Fibers.from_flat(curves.points[: offsets[-1]], offsets)
         if len(fibers) > self.total:
             more = fibers[self.total :]
             usable = np.flatnonzero(more.usable)
