@@ -20,7 +20,7 @@ import fibseg
 from benchmarks._people import phantom, true_course, write_person
 from fibseg.io.images import load_volume, save_volume
 from fibseg.tracts import atlas, bands
-from fibseg.workflow import controls, opening
+from fibseg.workflow import controls
 from tests.workflow.batch.browser import chromium
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -166,7 +166,7 @@ def test_an_atlas_can_come_and_go_while_the_maps_and_fibers_stay(cli, monkeypatc
 
     before, found = stamps(), case_of(1)
     with monkeypatch.context() as patch:
-        patch.setattr(opening, "track_scan", None)
+        patch.setattr("fibseg.workflow.tracking.track_scan", None)
         assert "1 done" in cli(*BATCH, "--subject", "01").out
     assert (len(case_of(1).fibers), case_of(1).tracts) == (200, ())
     assert stamps() == before
