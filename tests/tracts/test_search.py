@@ -113,7 +113,9 @@ def test_the_signal_draws_a_misplaced_atlas_back(orientations):
     assert in_bundles(settled(misplaced, orientations, None)) > 0.95
 
 
-@pytest.mark.parametrize(("lowest", "status"), [(-30, "doubtful"), (10, "missing")])
+@pytest.mark.parametrize(
+    ("lowest", "status"), [(-30, "doubtful"), (10, "doubtful"), (30, "missing")]
+)
 def test_a_tract_beyond_the_field_of_view_says_so(orientations, placement, lowest, status):
     seen = places_of(orientations.image)[..., 2:] > lowest
     cropped = Orientations(Volume(orientations.image.data * seen, orientations.image.affine))

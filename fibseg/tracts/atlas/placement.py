@@ -72,8 +72,13 @@ def place(atlas: Atlas, curves: np.ndarray, lesion: Volume | None = None) -> Pla
     return bent(rough, curves, lesion, pushes)
 
 
-def place_affinely(atlas: Atlas, curves: np.ndarray) -> Placement:
-    """Shift, turn and scale the atlas onto the curves. It is never mirrored."""
+def place_affinely(
+    atlas: Atlas, curves: np.ndarray, refined: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> Placement:
+    """Shift, turn and scale the atlas onto the curves. It is never mirrored.
+
+    ``refined`` may improve the matrix before its size is judged.
+    """
     if not len(curves):
         raise UnlikeAtlas("there are no fibers to lay the atlas on")
     moving = np.ascontiguousarray(atlas.curves[:, ::2])
@@ -87,6 +92,7 @@ def place_affinely(atlas: Atlas, curves: np.ndarray) -> Placement:
             "this brain and the atlas or example face opposite ways, so its sides may be swapped; "
             "check the scan's header, or open the fibers again with the other --space"
         )
+    matrix = refined(matrix)
     if not _SIZES[0] < np.cbrt(np.linalg.det(matrix)) < _SIZES[1]:
         raise UnlikeAtlas(too_unlike(atlas))
     return Placement(atlas, transformed(atlas.curves, matrix), matrix)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -38,6 +39,7 @@ from fibseg.tracts.atlas.placement import (
     too_unlike,
 )
 from fibseg.tracts.atlas.settling import settled
+from fibseg.tracts.atlas.slab import fitted_to_slab
 from fibseg.tracts.bundles import INTERRUPTED
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.neighbours import nearest
@@ -49,6 +51,7 @@ _USUAL_YIELD = 0.03  # whole fibers a seed; a tract that gives fewer is weak
 # Directions that have nothing to do with the signal agree with it to about 0.2.
 _CHANCE_AGREEMENT, _TRACT_AGREEMENT, _BRAIN_AGREEMENT = 0.25, 0.33, 0.42
 _LEAST_FILLED = 0.6
+_LEAST_SEEN = 0.35  # of a tract's course; less of it in view could be any tract's
 _DAMAGED = 0.2  # with this share of its course blocked, a tract is no longer beyond doubt
 _CUT = 0.5
 _JUST_DOUBTFUL = SURE_FROM - 0.01
@@ -93,7 +96,7 @@ def place_on_scan(atlas: Atlas, orientations: Orientations, lesion: Volume | Non
     """Align the atlas to fibers tracked for that purpose, whatever the user's settings are."""
     fibers = track_orientations(orientations, TrackingSettings(min_length=30))
     curves = resample(fibers, COMPARED_POINTS)
-    rough = place_affinely(atlas, curves)
+    rough = place_affinely(atlas, curves, partial(fitted_to_slab, atlas.curves, orientations))
     # Judged before the warp, which can bend the atlas onto almost anything.
     filled, agreement = _fit(orientations, rough.curves)
     if filled < _LEAST_FILLED or agreement < _BRAIN_AGREEMENT:
@@ -127,7 +130,7 @@ def find_tract(tracker: GuidedTracker, number: int, seed: int) -> Finding:
         return Finding.missing(tract, "The atlas has no usable fiber of it.")
     curves, branches = tracker.placement.curves[own], atlas.branches[own]
     seen = tracker.in_view(curves).mean()
-    if seen < 0.5:
+    if seen < _LEAST_SEEN:
         return Finding.missing(tract, OUT_OF_VIEW, course)
     guides = [curves[branches == branch] for branch in np.unique(branches)]
     if fan := atlas.catalogued and catalogue.FANS.get(tract.code):
