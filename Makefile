@@ -8,6 +8,9 @@ PYQT6 := .venv/pyqt6
 XVFB = $(if $(shell command -v xvfb-run),xvfb-run --auto-servernum --server-args="-screen 0 1920x1200x24")
 HAS_DISPLAY = $(or $(DISPLAY),$(WAYLAND_DISPLAY),$(filter Darwin,$(shell uname)))
 
+# The test processes fill the cores, so the libraries' own threads would only wait for each other.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 LP_NUM_THREADS=0
+
 .PHONY: demo test lint docs benchmarks app-packages test-packages
 
 demo: app-packages $(READY)
@@ -19,7 +22,7 @@ else
 endif
 
 test: test-packages $(READY) $(PYQT6)
-	$(XVFB) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
+	$(ONE_THREAD) $(XVFB) $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
 	PYTHONPATH=$(PYQT6) PYTEST_QT_API=pyqt6 QT_API=pyqt6 $(XVFB) $(BIN)/pytest -m pyqt6 tests/plugin
 
 lint: $(READY)
