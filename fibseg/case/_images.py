@@ -58,6 +58,11 @@ class Alignment:
     fitted: bool = True
 
     @property
+    def moved_grid(self) -> Grid:
+        """The image's grid where it lies on the scan."""
+        return Grid(self.grid.shape, self.matrix @ self.grid.affine)
+
+    @property
     def shift_mm(self) -> float:
         """How far the image's middle moves."""
         middle = self.grid.to_world((np.array(self.grid.shape) - 1) / 2)

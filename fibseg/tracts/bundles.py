@@ -47,9 +47,14 @@ class Tract:
     seed: int | None = None
 
     @property
+    def doubt(self) -> str:
+        """The status where it must stand beside the name, and else empty."""
+        return self.status if self.status in (DOUBTFUL, INTERRUPTED) else ""
+
+    @property
     def title(self) -> str:
         """The name, and any doubt about it."""
-        doubt = f" ({self.status})" if self.status in (DOUBTFUL, INTERRUPTED) else ""
+        doubt = f" ({self.doubt})" if self.doubt else ""
         return f"{self.name}{doubt}" if self.name else "the unnamed tract"
 
 

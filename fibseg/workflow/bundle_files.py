@@ -14,7 +14,6 @@ from fibseg.io.images import PathLike, load_grid, save_volume
 from fibseg.io.tables import safe_file_name
 from fibseg.io.tractograms import save_tractograms
 from fibseg.io.tractograms.box import check_overlap, enclosing_grid
-from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED
 from fibseg.tracts.voxels import density
 from fibseg.workflow.kinds import FORMATS
 
@@ -42,7 +41,7 @@ def file_names(bundles: Sequence[Bundle]) -> dict[int, str]:
     for bundle in sorted(bundles, key=lambda bundle: bool(bundle.name or bundle.candidate)):
         tract, name = bundle.tract, f"bundle_{bundle.label}"
         if tract and tract.name:
-            doubt = f"_{tract.status}" if tract.status in (DOUBTFUL, INTERRUPTED) else ""
+            doubt = f"_{tract.doubt}" if tract.doubt else ""
             name = safe_file_name(tract.code or tract.name) + doubt
         while name.casefold() in taken:
             name += f"_{bundle.label}"
@@ -74,8 +73,7 @@ def image_frame(case: Segmentation, reference: Reference) -> Alignment:
 
 def _is_aligned_image(image: Volume, case: Segmentation, alignment: Alignment) -> bool:
     """`Segmentation.image` gives an anatomy as moved, where no file of the user's lies."""
-    moved = Grid(alignment.grid.shape, alignment.matrix @ alignment.grid.affine)
-    return is_same_place(image.grid, moved) and np.array_equal(
+    return is_same_place(image.grid, alignment.moved_grid) and np.array_equal(
         image.data, case.image(alignment.role).data, equal_nan=True
     )
 
@@ -120,7 +118,7 @@ def write_transform(frame: Alignment, folder: Path) -> None:
 def _write_images(
     parts: dict[str, Fibers], kinds: list[str], frame: Alignment, folder: Path
 ) -> None:
-    in_scan = Grid(frame.grid.shape, frame.matrix @ frame.grid.affine)
+    in_scan = frame.moved_grid
     check_overlap(list(parts.values()), in_scan)
     for done, (name, fibers) in enumerate(parts.items()):
         report("Writing the bundles", done / len(parts))

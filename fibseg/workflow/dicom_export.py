@@ -15,7 +15,6 @@ from fibseg.data.grids import is_same_place
 from fibseg.data.volume import Grid, Volume
 from fibseg.io import dicom
 from fibseg.io.images import PathLike
-from fibseg.tracts.bundles import FOUND
 from fibseg.tracts.voxels import density
 from fibseg.workflow.bundle_files import Reference, image_frame
 from fibseg.workflow.dicom_input import SCAN_ROLE, own_series, remembered_series
@@ -111,7 +110,7 @@ def _items(case: Segmentation, bundles: Sequence[Bundle], frame: Alignment) -> l
         moved = Fibers.from_flat(apply_affine(to_image, own.points), own.offsets)
         red, green, blue = (round(255 * part) for part in to_rgb(bundle.color))
         label = bundle.name or bundle.candidate or f"Bundle {bundle.label}"
-        doubt = "" if bundle.status == FOUND else bundle.status
+        doubt = bundle.tract.doubt if bundle.tract else ""
         items.append(dicom.Item(label, (red, green, blue), fibers=moved, status=doubt))
     for name, lesion, margin in lesion_images(case, frame):
         items.append(dicom.Item(name or "Lesion", _LESION_COLOR, mask=lesion))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fibseg._base.errors import warn
 from fibseg.case import Alignment, Segmentation
-from fibseg.data.volume import Grid, Volume
+from fibseg.data.volume import Volume
 from fibseg.io.images import save_volume
 from fibseg.io.tables import safe_file_name
 from fibseg.tracts.lesion import mask_on
@@ -21,7 +21,7 @@ class LesionImages(NamedTuple):
 
 def lesion_images(case: Segmentation, frame: Alignment) -> list[LesionImages]:
     """Return each lesion as masks on the frame's grid, in that image's own millimetres."""
-    in_scan = Grid(frame.grid.shape, frame.matrix @ frame.grid.affine)
+    in_scan = frame.moved_grid
     images = []
     for region in (region for region in case.regions if region.role == "lesion"):
         name = region.name or "lesion"

@@ -8,7 +8,6 @@ import fibseg
 from fibseg._base.errors import collect_warnings, warn
 from fibseg._base.progress import listening
 from fibseg._base.threads import core_count, thread_map
-from fibseg.cli import _COMMANDS
 from fibseg.cli._terminal import plain_warnings
 from fibseg.io.atomic import staged_folder
 
@@ -30,7 +29,7 @@ assert not {"napari", "qtpy", "vtkmodules"} & set(sys.modules)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
-    assert result.stdout.count("Usage:") == 1 + len(_COMMANDS)
+    assert result.stdout.count("Usage:") == 12
 
 
 def test_threads_keep_the_order_and_report(monkeypatch):

@@ -19,7 +19,7 @@ _SHIFTS_MM = range(-30, 31, 6)
 _GROWTHS = (1.0, 1.08, 1.16)
 _PITCHES_DEGREES = (-16, -8, 0, 8, 16)
 _STARTS = 3
-_MM_A_UNIT = 60  # a turn of one radian or a doubling moves a typical point about so far
+_MM_A_UNIT = 60  # a turn of one radian, or a growth by e, moves a typical point about so far
 
 
 def _cut_axis(brain: Volume) -> int | None:

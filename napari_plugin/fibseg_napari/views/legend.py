@@ -9,7 +9,7 @@ from qtpy.QtGui import QColor, QLinearGradient, QPainter
 from fibseg.render.marks import Body
 from fibseg.render.nearness import DISTANCE_COLORS
 from fibseg.render.strands import CONFIDENCE_COLORS
-from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED
+from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.palette import LESION_COLOR
 from fibseg.tracts.sides import split_side
 from fibseg_napari.views.accents import NEAR_MISS_COLOR
@@ -74,7 +74,7 @@ def _tract_lines(drawing: Drawing, most: int) -> list[Line]:
         side, stem = split_side(name := bundle.name or bundle.candidate)
         if name.endswith(f" {side}"):
             stem = name.removesuffix(f" {side}")  # with its hyphens and commas
-        doubt = bundle.status if bundle.status in (DOUBTFUL, INTERRUPTED) else ""
+        doubt = bundle.tract.doubt if bundle.tract else ""
         pairs.setdefault((stem, color), []).append((side, doubt, bundle.title))
     lines = []
     for (stem, color), tracts in pairs.items():
