@@ -15,6 +15,7 @@ import pytest
 import fibseg
 from fibseg._base.threads import core_count
 from fibseg.workflow.batch import cluster
+from fibseg.workflow.batch._process import _BEAT_SECONDS
 from fibseg_samples.phantom import true_fibers
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
@@ -152,7 +153,12 @@ def test_dask_gives_the_same_results_though_a_worker_is_killed(start, cli, study
 
     batch = start("fibseg", "batch", study, "-o", out, "--scheduler", address, *FLAGS)
     until(lambda: stages(out))
-    until(lambda: next(filter(at_work, workers), None)).kill()
+    worker, scan = until(lambda: [(one, scan) for one in workers for scan in at_work(one)])[0]
+    scan.suspend()  # or a small scan may be finished before its next beat finds the worker gone
+    worker.kill()
+    worker.wait()
+    time.sleep(_BEAT_SECONDS)
+    scan.resume()
     assert batch.wait(240) == 1
     assert "2 done, 1 failed" in batch.log.read_text()
     assert "error: sub-c: " in batch.log.read_text()
