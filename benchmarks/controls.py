@@ -13,7 +13,7 @@ import numpy as np
 import fibseg
 from benchmarks._common import print_table
 from benchmarks._people import true_course, write_person
-from fibseg.workflow.controls import load_controls
+from fibseg.study.controls import load_controls
 from fibseg_samples.phantom import write_phantom
 
 CONTROLS, PATIENTS = 15, 4

@@ -18,7 +18,7 @@ from fibseg.diffusion.resampling import undo
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tensors import fit_tensors
 from fibseg.io.dicom import open_study
-from fibseg.workflow.tracking import Tracking, track_scan
+from fibseg.pipeline.tracking import Tracking, track_scan
 from tests.scans import bent, fitted, known_field, mean_shift, moved, other_contrast, real, rigid
 
 MOVES = 4

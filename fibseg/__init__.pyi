@@ -9,19 +9,19 @@ from .case import Provenance as Provenance
 from .case import Segmentation as Segmentation
 from .case import Tract as Tract
 from .case import name_like as name_like
+from .commands import export as export
+from .commands import run as run
+from .commands import segment as segment
+from .commands import track as track
 from .data.fibers import Fibers as Fibers
 from .data.regions import Region as Region
 from .data.regions import Sphere as Sphere
 from .data.volume import Volume as Volume
 from .io.tractograms import load_fibers as load_fibers
 from .io.tractograms import save_fibers as save_fibers
+from .pipeline.measuring import measure as measure
+from .study.runner import batch as batch
 from .tracts.mcpd import mcpd as mcpd
 from .tracts.selection import select as select
-from .workflow.batch.runner import batch as batch
-from .workflow.commands import run as run
-from .workflow.commands import segment as segment
-from .workflow.commands import track as track
-from .workflow.exports import export as export
-from .workflow.measuring import measure as measure
 
 __version__: str

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fibseg.cli._tracking_options import Command
+from fibseg.results.kinds import EXTRAS
 from fibseg.tracts.clustering.settings import DEFAULT_METHOD, METHODS
 from fibseg.tracts.distance_kinds import DISTANCES
-from fibseg.workflow.kinds import EXTRAS
 
 if TYPE_CHECKING:
     from fibseg.case import Segmentation
@@ -153,7 +153,7 @@ def pop_segment(options: dict[str, Any]) -> dict[str, Any]:
 
 def pop_case(options: dict[str, Any]) -> dict[str, Any]:
     """Take the options of `case_options` out, as keywords of `fibseg.segment`."""
-    from fibseg.workflow.measuring import add_map
+    from fibseg.pipeline.measuring import add_map
 
     maps: dict[str, Any] = {}
     for text in options.pop("map"):

@@ -12,10 +12,10 @@ from fibseg._base.errors import InputError
 from fibseg.cli._segment_options import out_option, pop_segment, segment_options
 from fibseg.cli._terminal import progress_bar, say
 from fibseg.cli._tracking_options import pop_tracking, tracking_options
-from fibseg.workflow.kinds import EXTRAS
+from fibseg.results.kinds import EXTRAS
 
 if TYPE_CHECKING:
-    from fibseg.workflow.batch.records import Outcome
+    from fibseg.study.records import Outcome
 
 _PATH = click.Path(path_type=Path)
 
@@ -104,8 +104,8 @@ def command(folder: Path, out: Path, no_pictures: bool, **options: Any) -> int:
     settings = pop_tracking(options) | pop_segment(options)
     options["maps"] = _patterns(options["maps"])
     with progress_bar():
-        from fibseg.workflow.batch.runner import run_study
-        from fibseg.workflow.batch.study_folder import PAGE
+        from fibseg.study.runner import run_study
+        from fibseg.study.study_folder import PAGE
 
         listener = _list if options["dry_run"] else _tell
         outcomes = run_study(folder, out, listener, pictures=not no_pictures, **options, **settings)

@@ -85,8 +85,8 @@ def command(**given: Any) -> None:
     PARTITIONS is a table with an object a row and a partition a column (CSV, NPY, or a MATLAB file
     with EM), several label images (NIfTI or PNG), or a data table to generate partitions from.
     """
-    from fibseg.workflow.ensemble_files import combine_files
-    from fibseg.workflow.ensemble_run import RunPlan, format_measure
+    from fibseg.pipeline.ensemble.files import combine_files
+    from fibseg.pipeline.ensemble.run import RunPlan, format_measure
 
     plan = RunPlan(
         method=given["method"],

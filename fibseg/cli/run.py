@@ -24,7 +24,8 @@ def command(dwi: Path | None, sample: bool, out: Path, **options: Any) -> None:
     if (dwi is not None) == sample:
         raise click.UsageError("give either a diffusion scan or --sample")
     with progress_bar():
-        from fibseg.workflow.pipeline import run_scan, split_options
+        from fibseg.commands import split_options
+        from fibseg.results.running import run_scan
 
         chosen = shared.pop_segment(options) | shared.pop_case(options) | pop_tracking(options)
         segmentation = run_scan(dwi, out, *split_options(chosen | options))

@@ -23,7 +23,8 @@ def command(sources: tuple[Path, ...], out: Path, **options: Any) -> None:
     FIBERS is one or more tractograms, or a .fibseg case whose results are to be written again.
     """
     with progress_bar():
-        from fibseg.workflow.pipeline import run_fibers, split_options
+        from fibseg.commands import split_options
+        from fibseg.results.running import run_fibers
 
         chosen = shared.pop_segment(options) | shared.pop_case(options)
         source = sources[0] if len(sources) == 1 else list(sources)

@@ -27,7 +27,7 @@ from fibseg.cli._tracking_options import pop_tracking, scan_options, tracking_op
 def command(dwi: Path, out: Path, **options: Any) -> None:
     """Fit tensors to a diffusion scan, and track its fibers."""
     with progress_bar():
-        from fibseg.workflow.commands import track
+        from fibseg.commands import track
 
         tracking = track(dwi, out, **pop_tracking(options), **options)
     if not len(tracking.fibers):

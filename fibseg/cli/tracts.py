@@ -33,7 +33,8 @@ def command(source: Path, out: Path, **options: Any) -> None:
     It writes what run or segment writes, and tracts.csv with the status of every tract sought.
     """
     with progress_bar():
-        from fibseg.workflow.pipeline import holds_fibers, run_fibers, run_scan, split_options
+        from fibseg.commands import split_options
+        from fibseg.results.running import holds_fibers, run_fibers, run_scan
 
         chosen = shared.pop_segment(options) | shared.pop_case(options) | pop_tracking(options)
         route = run_fibers if holds_fibers(source) else run_scan

@@ -13,7 +13,7 @@ from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
 from fibseg.io.images import image_stem, load_mask, load_volume
 from fibseg.io.scans import is_scan
-from fibseg.workflow import dicom_input
+from fibseg.pipeline import dicom_input
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import run_asking
 from fibseg_napari._layers import MASK_OF_CASE, layer_arguments

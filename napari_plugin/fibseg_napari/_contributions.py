@@ -19,7 +19,7 @@ from fibseg.data.volume import Volume
 from fibseg.io.images import load_volume, save_volume
 from fibseg.io.tractograms import load_fibers, save_fibers
 from fibseg.render.strands import Strands, fair_sample
-from fibseg.workflow.bundle_files import grouped_fibers
+from fibseg.results.bundle_files import grouped_fibers
 from fibseg_napari import _samples
 from fibseg_napari._layers import layer_arguments, layer_volume, swap_axes
 from fibseg_napari._opening import kind_of, open_paths
@@ -61,7 +61,7 @@ def sample_phantom() -> LayerData:
     if workspace := _workspace():
         _samples.open_phantom(workspace)
         return _passing_layer(workspace)
-    from fibseg.workflow.tracking import track_scan
+    from fibseg.pipeline.tracking import track_scan
     from fibseg_samples.phantom import write_phantom
 
     with tempfile.TemporaryDirectory() as folder:

@@ -13,8 +13,8 @@ from fibseg.io.case import SUFFIX
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import is_image
 from fibseg.io.scans import is_scan
-from fibseg.workflow import opening
-from fibseg.workflow.recipe import Recipe
+from fibseg.pipeline import opening
+from fibseg.pipeline.recipe import Recipe
 from fibseg_napari import _adding, _series_dialog
 from fibseg_napari._asking import run_asking
 from fibseg_napari._roles import ANATOMY_ROLES

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fibseg.io.images import load_volume
-from fibseg.workflow.opening import Opened
+from fibseg.pipeline.opening import Opened
 from fibseg_napari._opening import open_made_fibers, track, tracked
 from fibseg_napari._workspace import Workspace
 

@@ -14,7 +14,7 @@ from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.dicom import open_study
 from fibseg.io.images import load_grid
 from fibseg.io.reversed_series import find_partner, load_reversed, scan_served_by
-from fibseg.workflow.tracking import track_scan
+from fibseg.pipeline.tracking import track_scan
 from tests.scans import bent, fitted, known_field, signal, write_scan
 
 

@@ -15,7 +15,7 @@ from fibseg.data.identifiers import is_identifier, is_named_id
 from fibseg.ensemble.segmenters import MAX_PIXELS
 from fibseg.io.label_images import LabelImages
 from fibseg.io.partitions import TableFacts, names_truth
-from fibseg.workflow.ensemble_inputs import Problem, load_problem, plane_of, problem_of_columns
+from fibseg.pipeline.ensemble.inputs import Problem, load_problem, plane_of, problem_of_columns
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
 from fibseg_napari._parts import button, choice, fill, fill_with, tip

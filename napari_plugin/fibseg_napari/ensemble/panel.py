@@ -16,9 +16,9 @@ from qtpy.QtWidgets import (
 
 from fibseg._base.errors import InputError
 from fibseg.data.links import Links
-from fibseg.workflow.ensemble_fibers import FiberProblem
-from fibseg.workflow.ensemble_files import KeptRun, export_runs
-from fibseg.workflow.ensemble_run import CLUSTERS, Run, RunPlan, run_ensemble
+from fibseg.pipeline.ensemble.fibers import FiberProblem
+from fibseg.pipeline.ensemble.files import KeptRun, export_runs
+from fibseg.pipeline.ensemble.run import CLUSTERS, Run, RunPlan, run_ensemble
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import start_folder
 from fibseg_napari._parts import STYLE, Section, button, column, fill_with, row, text_label

@@ -10,8 +10,8 @@ from napari.utils.theme import get_theme
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QTabWidget
 
-from fibseg.workflow.ensemble_files import KeptRun
-from fibseg.workflow.ensemble_run import (
+from fibseg.pipeline.ensemble.files import KeptRun
+from fibseg.pipeline.ensemble.run import (
     BOUND,
     CLUSTERS,
     ERROR,

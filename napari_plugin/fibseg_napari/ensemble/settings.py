@@ -12,7 +12,7 @@ from fibseg.ensemble.generation import ALGORITHMS, GenerationOptions
 from fibseg.ensemble.options import Option, options_of
 from fibseg.ensemble.segmenters import SEGMENTERS, generate_segmentations, segmenters_for
 from fibseg.ensemble.units import METRICS
-from fibseg.workflow.ensemble_run import RunPlan
+from fibseg.pipeline.ensemble.run import RunPlan
 from fibseg_napari._parts import choice, fill, fill_with, text_label, tip
 from fibseg_napari.ensemble.forms import Checklist, Form, OptionForm, keyword_option, number_field
 from fibseg_napari.ensemble.source import Source

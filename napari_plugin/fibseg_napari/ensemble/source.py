@@ -8,7 +8,7 @@ from napari.layers import Layer
 
 from fibseg.data.volume import Grid
 from fibseg.io.label_images import LabelImages
-from fibseg.workflow.ensemble_inputs import Problem
+from fibseg.pipeline.ensemble.inputs import Problem
 
 _REVERSED = np.eye(4)[[2, 1, 0, 3]]  # between RAS+ and napari's (z, y, x)
 

@@ -130,7 +130,7 @@ class ClusteringPage(QWidget):
             return
 
         def save(case: Segmentation) -> None:
-            from fibseg.workflow.batch.settings import save_settings  # slow to import
+            from fibseg.study.settings import save_settings  # slow to import
 
             save_settings(path, tracking=case.provenance.tracking or {}, segmentation=case.settings)
 

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QMenu, QPushButton
 from fibseg.case import Bundle, Segmentation
 from fibseg.io.atomic import staged_file
 from fibseg.io.tables import safe_file_name
-from fibseg.workflow.kinds import DICOM, FORMATS
+from fibseg.results.kinds import DICOM, FORMATS
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import run_asking
 from fibseg_napari._distances import Distances
@@ -211,7 +211,7 @@ def _write(
     picture: np.ndarray | None,
     options: dict[str, Any],
 ) -> None:
-    from fibseg.workflow.exports import export  # slow to import
+    from fibseg.commands import export  # slow to import
 
     export(case, folder, reference=case.image(role) if role else None, **options)
     if picture is not None:

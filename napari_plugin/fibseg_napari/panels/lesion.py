@@ -5,9 +5,9 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from fibseg.case import Bundle
 from fibseg.render.marks import Path3D
+from fibseg.results.columns import distance_text, robust_text
 from fibseg.tracts.bundles import MISSING
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
-from fibseg.workflow.columns import distance_text, robust_text
 from fibseg_napari._distances import Distances
 from fibseg_napari._editing import edit
 from fibseg_napari._parts import (

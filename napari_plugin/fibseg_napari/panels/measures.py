@@ -9,9 +9,9 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from fibseg._base.errors import InputError
 from fibseg.case import Segmentation
+from fibseg.pipeline.measuring import measure_case
+from fibseg.results.columns import Column, asymmetry_text, columns_of
 from fibseg.tracts.measures import BundleMeasures, Measures, Pair
-from fibseg.workflow.columns import Column, asymmetry_text, columns_of
-from fibseg.workflow.measuring import measure_case
 from fibseg_napari import _dialogs
 from fibseg_napari._asking import run_asking, start_folder
 from fibseg_napari._parts import (
@@ -31,7 +31,7 @@ from fibseg_napari.panels.plots import INK, new_plot
 from fibseg_napari.panels.table import Table
 
 if TYPE_CHECKING:
-    from fibseg.workflow.controls import Comparison, Controls
+    from fibseg.results.comparison import Comparison, Controls
 
 _OUTSIDE = "#ff7b88"
 
@@ -89,7 +89,7 @@ class MeasuresPage(QWidget):
             return
 
         def load(where: str | None = None) -> "Controls":
-            from fibseg.workflow.controls import load_controls  # slow to import
+            from fibseg.study.controls import load_controls  # slow to import
 
             return load_controls(folder, where)
 
@@ -171,7 +171,7 @@ class MeasuresPage(QWidget):
 
 
 def _measure(case: Segmentation, controls: "Controls | None") -> _Measured:
-    import_module("fibseg.workflow.report.figures")  # here, or the window would wait for it
+    import_module("fibseg.results.report.figures")  # here, or the window would wait for it
     measures, comparison, refusal = measure_case(case), None, ""
     try:
         comparison = controls.compare(case, measures) if controls else None

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fibseg.results.columns import Column
+from fibseg.results.report.figures import curves_of, ends_of
 from fibseg.tracts.measures import BundleMeasures
-from fibseg.workflow.columns import Column
-from fibseg.workflow.report.figures import curves_of, ends_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

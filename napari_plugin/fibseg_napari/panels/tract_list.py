@@ -19,10 +19,10 @@ from qtpy.QtWidgets import (
 
 from fibseg.case import Bundle
 from fibseg.render.strands import OUTLIER_COLOR
+from fibseg.results.columns import distance_text, robust_text
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
 from fibseg.tracts.sides import split_side
-from fibseg.workflow.columns import distance_text, robust_text
 from fibseg_napari._distances import Distances
 from fibseg_napari._editing import edit
 from fibseg_napari._parts import button, fill_with, named, row, swatch, tip

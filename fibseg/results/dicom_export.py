@@ -1,0 +1,124 @@
+"""A case's tracts, lesions and report as DICOM, in the study and the frame of its anatomy."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from matplotlib.colors import to_rgb
+from nibabel.affines import apply_affine
+
+from fibseg._base.errors import A_FILE, InputError, MissingFact
+from fibseg.case import Alignment, Bundle, Segmentation
+from fibseg.data.fibers import Fibers
+from fibseg.data.grids import is_same_place
+from fibseg.data.volume import Grid, Volume
+from fibseg.io import dicom
+from fibseg.io.images import PathLike
+from fibseg.pipeline.dicom_input import SCAN_ROLE, own_series, remembered_series
+from fibseg.results.bundle_files import Reference, image_frame
+from fibseg.results.lesion_files import lesion_images
+from fibseg.tracts.voxels import density
+
+if TYPE_CHECKING:
+    from fibseg.io.dicom import Item, Study, Target
+
+_LESION_COLOR, _MARGIN_COLOR = (230, 40, 60), (255, 170, 170)
+
+
+def missing_identity(source: object) -> MissingFact:
+    return MissingFact(
+        f"{source}: DICOM needs the patient's own study, and none is at hand; give its folder or "
+        "zip with --identity",
+        "DICOM results join the patient's study. Where is it?",
+        {"Choose the study…": {"identity": A_FILE}},
+    )
+
+
+def write_dicom_exports(
+    case: Segmentation,
+    kinds: Sequence[str],
+    folder: Path,
+    *,
+    bundles: Sequence[Bundle] | None,
+    reference: Reference,
+    identity: PathLike | None,
+    report_pdf: Path,
+) -> None:
+    """Write each kind into a folder of its name. Without ``bundles``, the tracts are written."""
+    source = identity or case.provenance.study
+    if source is None or (identity is None and not Path(source).exists()):
+        raise missing_identity(case.name or "the case")
+    frame = image_frame(case, reference)
+    frame = case.alignments.get(frame.role, frame)
+    if bundles is None:
+        bundles = [bundle for bundle in case.bundles if bundle.tract] or case.bundles
+    items, tracking = _items(case, bundles, frame), case.provenance.tracking or {}
+    is_csd = "fod" in case.image_roles
+    with dicom.open_study(source) as study:
+        target = _target(case, study, frame)
+        for kind in kinds:
+            if kind == "dicom-report":
+                dicom.write_report(target, report_pdf.read_bytes(), folder / kind)
+                continue
+            dicom.write_dicom(
+                kind,
+                target,
+                items,
+                folder / kind,
+                rasterise=_rasterised,
+                model="csd" if is_csd else tracking.get("model"),
+                tracking=_algorithm(case) if tracking else None,
+            )
+
+
+def _algorithm(case: Segmentation) -> Literal["probabilistic", "deterministic"]:
+    sought = "fod" in case.image_roles and any(tract.status for tract in case.tracts)
+    drawn = sought or (case.provenance.tracking or {}).get("probabilistic")
+    return "probabilistic" if drawn else "deterministic"
+
+
+def _target(case: Segmentation, study: "Study", frame: Alignment) -> "Target":
+    """A case that came from DICOM finds its own series again, so no other patient's will do."""
+    known = dict(remembered_series(case))
+    if frame.role in known:
+        series = study.find(known[frame.role])
+        if is_same_place(study.volume(series).grid, frame.grid):
+            return dicom.Target(series)
+    else:
+        series = own_series(case, study) if known else study.choose_identity()
+    role = frame.role or next((r for r in ("b0", "fa") if r in case.image_roles), "")
+    if role not in case.image_roles:
+        raise InputError(
+            "DICOM results lie on an image, and the case has none at hand; give one with --anatomy"
+        )
+    image = case.image(role)
+    image = Volume(image.data, np.linalg.inv(frame.matrix) @ image.affine)
+    on_the_scan = not frame.role and known.get(SCAN_ROLE) == series.reference
+    return dicom.Target(series, image=image, same_frame=on_the_scan)
+
+
+def _items(case: Segmentation, bundles: Sequence[Bundle], frame: Alignment) -> list["Item"]:
+    if not case.fibers.sides_known:
+        raise InputError(
+            "the fibers' sides are unknown, so they cannot be drawn into a patient's study; open "
+            "them with --space or --reference"
+        )
+    to_image, items = np.linalg.inv(frame.matrix), []
+    for bundle in bundles:
+        own = case.fibers.take(bundle.fibers)
+        moved = Fibers.from_flat(apply_affine(to_image, own.points), own.offsets)
+        red, green, blue = (round(255 * part) for part in to_rgb(bundle.color))
+        label = bundle.name or bundle.candidate or f"Bundle {bundle.label}"
+        doubt = bundle.tract.doubt if bundle.tract else ""
+        items.append(dicom.Item(label, (red, green, blue), fibers=moved, status=doubt))
+    for name, lesion, margin in lesion_images(case, frame):
+        items.append(dicom.Item(name or "Lesion", _LESION_COLOR, mask=lesion))
+        if margin is not None:
+            label = f"{name or 'Lesion'}, margin of {case.margin:g} mm"
+            items.append(dicom.Item(label, _MARGIN_COLOR, mask=margin, is_margin=True))
+    return items
+
+
+def _rasterised(fibers: Fibers, grid: Grid) -> Volume:
+    return density(fibers, np.arange(len(fibers)), grid)

@@ -1,0 +1,75 @@
+"""The report: one description of its pages, written as HTML and as PDF."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fibseg._base.errors import collect_warnings
+from fibseg._base.progress import report
+from fibseg.case import Bundle, Segmentation
+from fibseg.data.volume import Volume
+from fibseg.results.report.as_html import as_html
+from fibseg.results.report.as_pdf import as_pdf
+from fibseg.results.report.document import Document, Section
+from fibseg.results.report.first_page import first_page, patient_of, title_of
+from fibseg.results.report.lesion_pages import around_the_lesion, tract_page
+from fibseg.results.report.making_pages import alignment_checks, making
+from fibseg.results.report.measure_pages import measure_pages
+from fibseg.results.report.methods import methods
+from fibseg.results.report.subject import Subject
+from fibseg.tracts.measures import Measures
+
+if TYPE_CHECKING:
+    from fibseg.results.comparison import Comparison
+
+
+def write_report(
+    segmentation: Segmentation,
+    measures: Measures,
+    folder: Path,
+    *,
+    featured: Sequence[Bundle] | None = None,
+    anatomy: Volume | None = None,
+    radiological: bool = True,
+    pictures: bool = True,
+    prefix: str = "",
+    comparison: "Comparison | None" = None,
+) -> bytes:
+    """Write report.html, report.pdf, methods.txt and bundles.png, and return the PDF.
+
+    The ``featured`` bundles, or else the named ones, are pictured and plotted. A tract at risk is
+    shown whether it is featured or not. ``pictures`` stands for the 3D views and bundles.png.
+    """
+    case = segmentation
+    subject = Subject(
+        case,
+        measures,
+        featured=featured,
+        anatomy=anatomy,
+        radiological=radiological,
+        comparison=comparison,
+    )
+    with collect_warnings() as troubles:
+        if pictures:
+            subject.draw_views()
+    identity = patient_of(case) or title_of(case)
+    document = Document(title_of(case), identity, list(_sections(subject, troubles)))
+    pdf, (text, references) = as_pdf(document), methods(subject)
+    (folder / f"{prefix}report.pdf").write_bytes(pdf)
+    (folder / f"{prefix}report.html").write_bytes(as_html(document))
+    (folder / f"{prefix}methods.txt").write_text("\n".join([text, "", *references, ""]), "utf-8")
+    if overview := subject.overview():
+        overview.save(folder / f"{prefix}bundles.png", compress_level=3)
+    return pdf
+
+
+def _sections(subject: Subject, troubles: Sequence[str]) -> Iterator[Section]:
+    report("Writing the report")
+    yield Section(list(first_page(subject, troubles)), single=True)
+    for done, entry in enumerate(subject.risks):
+        report("Writing the report", done / len(subject.risks))
+        if entry.nearest:
+            yield Section(list(tract_page(subject, entry)), single=True)
+    if len(subject.unnamed_near):
+        yield Section(list(around_the_lesion(subject)), single=True)
+    yield Section([*measure_pages(subject), *alignment_checks(subject), *making(subject)])

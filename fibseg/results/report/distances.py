@@ -1,0 +1,94 @@
+"""The report's tables of distances to lesions."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fibseg.results.columns import RISK_COLORS, distance_text, risk_of, robust_text
+from fibseg.results.report.document import Label, Row, Table
+from fibseg.results.report.risks import Entry
+from fibseg.tracts.lesion import Approach
+from fibseg.tracts.measures import Measures
+
+MEANING = (
+    "Distances run in 3D to the lesion’s outer face, and are rounded down. One stray fiber can "
+    "decide the least distance; the robust one is reached by 1% of the fibers, and by at least "
+    "three."
+)
+
+_MOST_SIDE_BY_SIDE = 4  # lesions
+
+
+def lesion_name(measures: Measures, number: int) -> str:
+    return measures.lesions[number].name or f"Lesion {number + 1}"
+
+
+def risk_table(
+    entries: Sequence[Entry], measures: Measures, first: str = "Tract", *, numbered: bool = False
+) -> Table:
+    """Return a row for each bundle. A few lesions get a column each; else the nearest counts."""
+    count = len(measures.lesions)
+    side_by_side = 1 < count <= _MOST_SIDE_BY_SIDE
+    headings = [
+        (first, ""),
+        ("Status", ""),
+        *[("Nearest lesion", "")] * (count > _MOST_SIDE_BY_SIDE),
+    ]
+    words = len(headings)
+    if side_by_side:
+        headings += [(lesion_name(measures, n), "least (robust), mm") for n in range(count)]
+    else:
+        headings += _headings(measures)
+    rows = []
+    for place, entry in enumerate(entries, 1):
+        label = Label(f"{place}. " * numbered + entry.title, entry.color)
+        cells: list[Label | str] = [label, entry.verdict]
+        if entry.bundle and entry.nearest:
+            number, near = entry.nearest
+            cells += [lesion_name(measures, number)] * (words - 2)
+            if side_by_side:
+                cells += [_both(each, measures.margin) for each in entry.bundle.approaches]
+            else:
+                cells += _cells(near, entry.bundle.figures["fibers"], measures.margin)
+        cells += ["–"] * (len(headings) - len(cells))
+        rows.append(Row(cells, remark(entry)))
+    return Table(headings, rows, words)
+
+
+def lesion_table(entry: Entry, measures: Measures) -> Table:
+    """Return a row for each lesion, of one tract."""
+    assert entry.bundle is not None
+    rows = []
+    for number, near in enumerate(entry.bundle.approaches):
+        if near is not None:
+            place = "{:z.0f}, {:z.0f}, {:z.0f}".format(*near.on_fiber).replace("-", "−")
+            cells = _cells(near, entry.bundle.figures["fibers"], measures.margin)
+            rows.append(Row([lesion_name(measures, number), *cells, place]))
+    return Table([("Lesion", ""), *_headings(measures), ("Nearest point", "scan’s RAS+ mm")], rows)
+
+
+def remark(entry: Entry) -> str:
+    """Say why a tract is not sure, and if its usual course is nearer than what was found of it."""
+    text = entry.reason if entry.doubt else ""
+    if np.isfinite(entry.expected) and entry.expected < entry.distance:
+        where = f"within {entry.expected:.1f} mm of" if entry.expected else "through"
+        text += f" Its usual course runs {where} the lesion."
+    return text.strip()
+
+
+def _headings(measures: Measures) -> list[tuple[str, str]]:
+    margin = [("In margin", f"fibers, {measures.margin:g} mm")] if measures.margin else []
+    return [("Least", "mm"), ("Robust", "mm"), ("In lesion", "fibers"), *margin]
+
+
+def _cells(near: Approach, fibers: float, margin: float) -> list[Label | str]:
+    flag = risk_of(near, margin)
+    least = Label(f"{flag} {distance_text(near)}".strip(), ink=RISK_COLORS.get(flag, ""))
+    in_margin = [f"{len(near.in_margin):,}"] if margin else []
+    return [least, robust_text(near), f"{len(near.through):,} of {fibers:,.0f}", *in_margin]
+
+
+def _both(near: Approach | None, margin: float) -> Label:
+    flag = risk_of(near, margin)
+    text = f"{flag} {distance_text(near)} ({robust_text(near)})".strip()
+    return Label(text, ink=RISK_COLORS.get(flag, ""))

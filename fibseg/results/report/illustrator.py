@@ -1,0 +1,297 @@
+"""A case's slices and 3D views. All of them show the head upright, and agree on where left is."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from fibseg.case import Segmentation
+from fibseg.data.fibers import Fibers
+from fibseg.data.volume import Volume
+from fibseg.render.anatomy import PLANES, brain_window, to_bytes, window
+from fibseg.render.camera import Camera
+from fibseg.render.marks import Body, Mark, Path3D, region_bodies
+from fibseg.render.nearness import margin_body
+from fibseg.render.pictures import SIZE, Order, Shot, render_pictures
+from fibseg.render.slicing import (
+    REACH_MM,
+    crossings,
+    draw_lines,
+    outlines,
+    slice_edges,
+    slice_values,
+    through,
+)
+from fibseg.render.strands import MAX_DRAWN, Drawn, Strands, fair_sample, rgb
+from fibseg.render.surfaces import glass_brain
+from fibseg.render.upright import upright_turn
+from fibseg.results.columns import distance_text
+from fibseg.results.report.document import Picture
+from fibseg.results.report.lettering import write_on
+from fibseg.results.report.numbering import foremost_labels, write_numbers
+from fibseg.results.report.risks import Entry
+from fibseg.tracts.bundles import DOUBTFUL
+from fibseg.tracts.lesion import Approach
+
+_LETTER_COLOR, _EDGE_COLOR = "#e8d98a", (255, 190, 0)
+_STRIPE_MM = 12.0
+_BAR_MM = 20
+_CELL_MM = 3.0  # a picture is searched for each tract in cells of this size
+_CHECK_SIZE = (480, 420)
+_CLOSEST_MM = 50.0  # from the middle to the top of a slice at a lesion
+_AROUND_MM = 25.0  # shown beyond a large lesion's margin
+
+
+class Illustrator:
+    """``views`` names where the head is seen from: its side, its front or back, below or above.
+
+    The side is that of ``lesion_center``. The other two both have the patient's right on the left
+    if ``radiological``, and else both on the right.
+    """
+
+    def __init__(
+        self,
+        case: Segmentation,
+        anatomy: Volume | None,
+        lesion_center: np.ndarray | None,
+        *,
+        radiological: bool,
+    ) -> None:
+        self.anatomy, self.turn = anatomy, upright_turn(case.provenance.to_atlas)
+        self._case = case
+        roles = [role for role in ("mask", "fa") if role in case.image_roles]
+        self._brain = case.image(roles[0]) if roles else None
+        self._lesions = region_bodies(
+            [region for region in case.regions if region.role == "lesion"]
+        )
+        self._head = self._head_points()
+        self.middle = (self._head.min(axis=0) + self._head.max(axis=0)) / 2
+        on_right = lesion_center is not None and (lesion_center - self.middle) @ self.turn[0] > 0
+        others = ("front", "bottom") if radiological else ("back", "top")
+        self.views = ("right" if on_right else "left", *others)
+        self._windows: dict[Volume, tuple[float, float]] = {}
+
+    @cached_property
+    def bodies(self) -> list[Body]:
+        """The lesions, and then any safety margin."""
+        margin = margin_body(self._case.regions, self._case.margin)
+        return [*self._lesions, *([margin] if margin else [])]
+
+    def painted(
+        self, entries: Iterable[Entry], only: np.ndarray | None = None, most: int = MAX_DRAWN
+    ) -> Drawn:
+        """Return these bundles' fibers, or only some. Those of a doubtful tract are striped."""
+        case = self._case
+        bundles = [(entry, entry.bundle.label) for entry in entries if entry.bundle]
+        wanted = case.fibers.usable & np.isin(case.labels, [label for _, label in bundles])
+        wanted &= True if only is None else np.isin(np.arange(len(wanted)), only)
+        strands = Strands(case.fibers, fair_sample(case.labels, wanted, most))
+        colors, labels = (
+            np.zeros((len(case.bundles) + 1, 3), np.uint8),
+            case.labels[strands.numbers],
+        )
+        for entry, label in bundles:
+            colors[label] = rgb(entry.color)
+        rgba = strands.paint(colors[labels], np.ones(len(labels), bool))
+        doubtful = np.isin(labels, [label for entry, label in bundles if entry.status == DOUBTFUL])
+        across = strands.points @ (np.ones(3) / np.sqrt(3))
+        striped = doubtful[strands.owner] & (across / _STRIPE_MM % 1 < 0.45)
+        is_dark = (colors @ (0.3, 0.6, 0.1) < 128)[labels[strands.owner]]  # darker would vanish
+        rgba[striped, :3] //= 3
+        rgba[striped & is_dark, :3] += 160
+        return Drawn(strands, rgba)
+
+    def shot(self, painted: Drawn, axis: int, near: Approach | None = None) -> Shot:
+        """Describe the view along an axis, with the least distance marked."""
+        marks: list[Mark] = [*self._glass, *self.bodies]
+        if near is not None:
+            ends = np.array([near.on_fiber, near.on_lesion])
+            marks.append(Path3D(ends, label=f"{distance_text(near)} mm"))
+        return Shot(painted, self._framed[axis], marks)
+
+    def render(self, shots: Sequence[Shot]) -> list[Image.Image]:
+        return render_pictures(Order(shots, self.turn, self._case.fibers.sides_known))
+
+    def view_name(self, axis: int) -> str:
+        view = self.views[axis]
+        if axis < 2 and not self._case.fibers.sides_known:
+            return "From one side"
+        return {"top": "From above", "bottom": "From below"}.get(view, f"From the {view}")
+
+    def slices(
+        self,
+        painted: Drawn,
+        point: np.ndarray,
+        *,
+        near: Approach | None = None,
+        width: int = 480,
+        title: str = "",
+        axes: Sequence[int] = (2, 1, 0),
+        numbered: Sequence[Entry] = (),
+    ) -> list[Picture]:
+        """Cut the anatomy, the fibers and the lesions through a point, and ring ``near``."""
+        if self.anatomy is None:
+            return []
+        pictures, size = [], (width, width * SIZE[1] // SIZE[0])
+        for axis in axes:
+            camera = self._close_to(point, axis)
+            image = self._drawn_over(self._grey(self.anatomy, camera, size), camera, painted)
+            if near is not None:
+                _ring(image, camera, near)
+            self._number(image := image.reduce(2), camera, painted, numbered, is_slice=True)
+            pictures.append(self._finished(image, camera, axis, title))
+        return pictures
+
+    def number_view(
+        self, image: Image.Image, axis: int, painted: Drawn, entries: Sequence[Entry]
+    ) -> None:
+        """Write on a 3D view where each of these tracts stands in their list."""
+        self._number(image, self._framed[axis], painted, entries, is_slice=False)
+
+    def atlas_check(self, overlay: Fibers, colors: dict[str, str], image: Volume) -> list[Picture]:
+        """Draw the atlas's fibers, as they were laid on the case, over an image of the scan."""
+        strands = Strands(overlay, np.flatnonzero(overlay.usable))
+        own = np.tile(rgb("#ffffff"), (len(overlay), 1))
+        for code, numbers in overlay.groups.items():
+            own[numbers] = rgb(colors.get(code, "#ffbe00"))
+        shown = np.ones(len(strands.numbers), bool)
+        painted = Drawn(strands, strands.paint(own[strands.numbers], shown))
+        pictures, size = [], _CHECK_SIZE
+        for axis in (2, 1, 0):
+            camera = through(self._framed[axis], self._off_midline)
+            drawn = self._drawn_over(self._grey(image, camera, size), camera, painted, 3 * REACH_MM)
+            pictures.append(self._finished(drawn.reduce(2), camera, axis, "Atlas"))
+        return pictures
+
+    def fit_check(self, image: Volume, scan: Volume, title: str) -> list[Picture]:
+        """Draw the edges of an image of the scan over another image."""
+        pictures, size = [], _CHECK_SIZE
+        for axis in (2, 1, 0):
+            camera = through(self._framed[axis].zoomed(0.85), self._off_midline)  # with the skull
+            pixels = np.array(self._grey(image, camera, size))
+            pixels[slice_edges(scan, camera, size)] = _EDGE_COLOR
+            pictures.append(self._finished(Image.fromarray(pixels), camera, axis, title))
+        return pictures
+
+    def _number(
+        self,
+        image: Image.Image,
+        camera: Camera,
+        painted: Drawn,
+        entries: Sequence[Entry],
+        *,
+        is_slice: bool,
+    ) -> None:
+        """Colours alone do not tell many tracts apart, least of all in print."""
+        if len(entries) > 1:
+            labels = self._case.labels[painted.strands.numbers[painted.strands.owner]]
+            seen = camera.to_pixels(painted.strands.points, image.size)
+            cell = _CELL_MM * image.height / (2 * camera.half_height)
+            cells = foremost_labels(seen, labels, image.size, cell, is_slice=is_slice)
+            write_numbers(image, cells, entries)
+
+    @cached_property
+    def _glass(self) -> list[Body]:
+        return [glass_brain(self._brain)] if self._brain and self._brain.data.any() else []
+
+    @property
+    def _off_midline(self) -> np.ndarray:
+        """The midline itself shows little of either hemisphere."""
+        reach = np.ptp(self._head @ self.turn.T, axis=0)
+        return (
+            self.middle
+            + (reach * (0.17 if self.views[0] == "right" else -0.17, 0, 0.08)) @ self.turn
+        )
+
+    def _head_points(self) -> np.ndarray:
+        """Return points that span what every picture must show."""
+        points = self._case.fibers.points
+        parts = [points[:: len(points) // 20_000 + 1], *(body.extent for body in self._lesions)]
+        if (image := self._brain or self.anatomy) is not None:
+            bright = to_bytes(image.data[::2, ::2, ::2], window(image.data)) > 12
+            voxels = 2 * np.argwhere(bright.reshape(*bright.shape[:3], -1).any(axis=-1))
+            parts.append(image.grid.to_world(voxels[:: len(voxels) // 20_000 + 1]))
+        points = np.concatenate(parts)
+        points = points[np.isfinite(points).all(axis=1)]
+        return points if len(points) else np.zeros((1, 3))
+
+    @cached_property
+    def _framed(self) -> list[Camera]:
+        """Return a camera for each axis. The first two stand side by side, and share a scale."""
+        cameras = [Camera.standard(view, self.turn) for view in self.views]
+        *upright, axial = (camera.framing(self._head, SIZE[0] / SIZE[1]) for camera in cameras)
+        half_height = max(camera.half_height for camera in upright)
+        return [*(replace(camera, half_height=half_height) for camera in upright), axial]
+
+    def _close_to(self, point: np.ndarray, axis: int) -> Camera:
+        """Return the slice through a point; with a lesion, enlarged around that point."""
+        whole = through(self._framed[axis], point)
+        if not self._lesions:
+            return whole
+        extent = np.concatenate([body.extent for body in self._lesions])
+        needed = np.ptp(extent, axis=0).max() / 2 + self._case.margin + _AROUND_MM
+        half_height = min(max(needed, _CLOSEST_MM), whole.half_height)
+        plane = whole.axes[:2]
+        room = np.ptp(self._head @ plane.T, axis=0) / 2 + 15  # what lies farther out is air
+        leeway = (room - half_height * np.array([SIZE[0] / SIZE[1], 1])).clip(0)
+        shift = np.clip(plane @ (point - whole.focus), -leeway, leeway)
+        return Camera(whole.focus + shift @ plane, whole.axes, half_height)
+
+    def _grey(self, image: Volume, camera: Camera, size: tuple[int, int]) -> Image.Image:
+        if image not in self._windows:
+            is_grey = image.data.ndim == 3
+            self._windows[image] = (
+                brain_window(image, self._head) if is_grey else window(image.data)
+            )
+        values = to_bytes(slice_values(image, camera, size), self._windows[image])
+        picture = Image.fromarray(values[..., 0] if values.shape[-1] < 3 else values)
+        return picture.resize(size, Image.Resampling.BICUBIC).convert("RGB")
+
+    def _drawn_over(
+        self, image: Image.Image, camera: Camera, painted: Drawn, reach: float = REACH_MM
+    ) -> Image.Image:
+        """Return the image at twice its size, with the fibers within reach, and the outlines."""
+        size = 2 * image.width, 2 * image.height
+        image = image.resize(size, Image.Resampling.NEAREST)
+        ends, colors = crossings(painted, camera, reach)
+        colors[:, 3] = 225
+        layer = np.zeros((size[1], size[0], 4), np.uint8)
+        draw_lines(layer, camera.to_pixels(ends, size)[..., :2], colors, 3)
+        fibers = Image.fromarray(layer)
+        image.paste(fibers, mask=fibers)
+        draw = ImageDraw.Draw(image, "RGBA")
+        for body in self.bodies:
+            for outline in outlines(body.shape, camera):
+                line = [*map(tuple, camera.to_pixels(outline, size)[:, :2].tolist())]
+                if body in self._lesions:
+                    draw.line(line, "#000000b0", 12, "curve")
+                    draw.line(line, body.color, 7, "curve")
+                else:
+                    for first in range(0, len(line) - 1, 6):
+                        draw.line(line[first : first + 4], body.color, 5)
+        return image
+
+    def _finished(self, image: Image.Image, camera: Camera, axis: int, title: str) -> Picture:
+        letters = camera.letters(self.turn, sides_known=self._case.fibers.sides_known)
+        places = (0.035, 0.5), (0.965, 0.5), (0.5, 0.04), (0.5, 0.96)
+        for letter, place in zip(letters, places, strict=True):
+            write_on(image, place, letter, "mm", color=_LETTER_COLOR, size=0.048, bold=True)
+        plane = PLANES[axis].capitalize()
+        write_on(image, (0.02, 0.045), plane, "lm")
+        write_on(image, (0.98, 0.045), title, "rm")
+        bar = _BAR_MM * image.height / (2 * camera.half_height)
+        right, y = 0.98 * image.width, 0.97 * image.height
+        ImageDraw.Draw(image).rectangle((right - bar, y - 2, right, y + 2), "white", "black")
+        write_on(image, (0.98, 0.955), f"{_BAR_MM} mm", "rs", size=0.03)
+        return Picture.of(image, f"{plane} slice, with {letters[0]} on the left")
+
+
+def _ring(image: Image.Image, camera: Camera, near: Approach) -> None:
+    """Ring the fibers' nearest point, and draw the gap from there to the lesion."""
+    ends = camera.to_pixels(np.array([near.on_fiber, near.on_lesion]), image.size)[:, :2]
+    draw, radius = ImageDraw.Draw(image), 0.026 * image.height
+    for color, rim in (("black", 2), ("white", 0)):
+        draw.circle(tuple(ends[0]), radius + rim, outline=color, width=5 + 2 * rim)
+        draw.line(ends.ravel().tolist(), color, 5 + 2 * rim)

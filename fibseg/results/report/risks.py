@@ -1,0 +1,140 @@
+"""Which tracts are at risk from a lesion, and in what order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fibseg.case import Segmentation, Tract
+from fibseg.data.fibers import Fibers
+from fibseg.data.regions import Region
+from fibseg.results.report.document import Label
+from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
+from fibseg.tracts.lesion import Approach, Lesion, rounded_down
+from fibseg.tracts.measures import BundleMeasures, Measures
+
+UNSURE = (MISSING, INTERRUPTED, DOUBTFUL)
+
+_NEAR_MM = 10.0
+_DOUBT_INK = "#6b2fa0"
+
+
+@dataclass(eq=False)
+class Entry:
+    """A line of the report: a bundle, its record as a tract, or both.
+
+    ``expected`` is how near to a lesion the atlas puts a tract that was not found for sure.
+    """
+
+    tract: Tract | None
+    bundle: BundleMeasures | None
+    expected: float = np.inf
+
+    @property
+    def title(self) -> str:
+        return self.bundle.title if self.bundle else f"{self.name} (missing)"
+
+    @property
+    def name(self) -> str:
+        return self.tract.name if self.tract else ""
+
+    @property
+    def status(self) -> str:
+        return self.tract.status if self.tract else ""
+
+    @property
+    def color(self) -> str:
+        return self.bundle.color if self.bundle else ""
+
+    @property
+    def label(self) -> Label:
+        return Label(self.title, self.color)
+
+    @property
+    def doubt(self) -> str:
+        """The status, unless the tract is sure."""
+        return self.status if self.status in UNSURE else ""
+
+    @property
+    def verdict(self) -> Label:
+        """The status as tables show it."""
+        if not self.status:
+            return Label("user’s" if self.name else "unnamed")
+        status = "confirmed" if self.is_confirmed else self.status
+        return Label(status + ", edited" * self.is_edited, ink=_DOUBT_INK * bool(self.doubt))
+
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether it is sure only on the user's word."""
+        return self.status == FOUND and self.reason.startswith("Confirmed")
+
+    @property
+    def reason(self) -> str:
+        """Why the status is what it is, as a sentence."""
+        text = self.tract.reason.rstrip(".") if self.tract else ""
+        return f"{text[0].upper()}{text[1:]}." if text else ""
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether someone has changed the fibers that the search gave it."""
+        tract = self.tract
+        if not (tract and tract.status and self.bundle):
+            return False
+        return not np.array_equal(tract.fibers, tract.origin)
+
+    @property
+    def nearest(self) -> tuple[int, Approach] | None:
+        """The number of the lesion that it comes nearest to, and how."""
+        nears = enumerate(self.bundle.approaches if self.bundle else ())
+        return min(
+            ((number, near) for number, near in nears if near),
+            key=lambda pair: (pair[1].distance, -len(pair[1].through)),
+            default=None,
+        )
+
+    @property
+    def distance(self) -> float:
+        return rounded_down(self.nearest[1].distance) if self.nearest else np.inf
+
+
+def reach_of(measures: Measures) -> float:
+    """Return the distance from a lesion within which a tract is listed as at risk."""
+    return max(_NEAR_MM, measures.margin)
+
+
+def entries_of(case: Segmentation, measures: Measures) -> list[Entry]:
+    """Return the case's tracts in its order, the missing ones too, and then all other rows."""
+    labels = {bundle.id: bundle.label for bundle in case.bundles}
+    rows = {row.label: row for row in measures.bundles}
+    entries = []
+    for tract in case.tracts:
+        row = rows.pop(labels[tract.id]) if tract.id in labels else None
+        expected = _expected(case, tract, measures) if tract.status in UNSURE else np.inf
+        entries.append(Entry(tract, row, expected))
+    return [*entries, *(Entry(None, row) for row in rows.values())]
+
+
+def at_risk(entries: list[Entry], reach: float) -> list[Entry]:
+    """Return those that lie, or should lie, within reach of a lesion, by `urgency`."""
+    return sorted((e for e in entries if min(e.distance, e.expected) <= reach), key=urgency)
+
+
+def urgency(entry: Entry) -> tuple[float, ...]:
+    """Sort what may be destroyed first, and then by distance and by the share in the lesion."""
+    if entry.bundle is None or entry.nearest is None:
+        return 0, entry.expected
+    near = entry.nearest[1]
+    share = len(near.through) / entry.bundle.figures["fibers"]
+    return 1 if entry.status == INTERRUPTED else 2, entry.distance, -share, near.distance
+
+
+def _expected(case: Segmentation, tract: Tract, measures: Measures) -> float:
+    overlay = case.atlas_overlay
+    if overlay is not None and len(overlay.groups.get(tract.code, ())):
+        usual = overlay.take(overlay.groups[tract.code])
+    elif tract.course is not None:
+        usual = Fibers([tract.course])
+    else:
+        return np.inf
+    lesions = (Lesion(usual, Region(lesion.shape)) for lesion in measures.lesions)
+    nears = (lesion.approach(np.arange(len(usual))) for lesion in lesions)
+    return min((rounded_down(near.distance) for near in nears if near), default=np.inf)

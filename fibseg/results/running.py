@@ -1,0 +1,157 @@
+"""From a scan, a tractogram or a case file to a folder of results."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fibseg._base.errors import InputError, warn
+from fibseg.case import Segmentation, follow_move, save_staged
+from fibseg.data.fibers import Fibers
+from fibseg.io.case import SUFFIX
+from fibseg.io.dicom import is_dicom
+from fibseg.io.images import PathLike
+from fibseg.io.output_folder import OutputFolder
+from fibseg.io.tractograms import is_tractogram, save_fibers
+from fibseg.pipeline.opening import open_fibers, open_scan, track_source
+from fibseg.pipeline.recipe import TRACKS, Recipe
+from fibseg.pipeline.tracking import Tracking, write_tracking
+from fibseg.results import results_folder as results
+from fibseg.results.bundle_files import grouped_fibers
+from fibseg.results.dicom_export import missing_identity
+from fibseg.results.exports import write_exports
+from fibseg.results.kinds import CASE, DICOM
+
+if TYPE_CHECKING:
+    from fibseg.results.comparison import Controls
+
+
+@dataclass(frozen=True, kw_only=True)
+class Writing:
+    """What is written of a case, beside its tables, report and file.
+
+    ``prepare`` may change the case before anything is written, and ``finish`` may add results.
+    """
+
+    export: Iterable[str] = ()
+    pictures: bool = True
+    out_space: str = "ras"
+    controls: "Controls | None" = None
+    prefix: str = ""
+    prepare: Callable[[Segmentation], object] | None = None
+    finish: Callable[[Segmentation, OutputFolder], object] | None = None
+
+
+def holds_fibers(source: Path) -> bool:
+    """Tell a tractogram or a case file from a scan."""
+    return is_tractogram(source) or source.suffix.lower() == SUFFIX
+
+
+def track_to(scan: PathLike, out: PathLike, recipe: Recipe) -> Tracking:
+    """Track a scan, and write its maps and fibers."""
+    with results.results_folder(out) as output:
+        output.inputs += [Path(scan), *recipe.files]
+        output.outdates = results.is_of_tracking
+        output.check([*results.USUAL_MAPS, TRACKS])
+        tracking = track_source(scan, recipe)
+        output.inputs += tracking.inputs
+        write_tracking(tracking, output.scratch)
+    return tracking
+
+
+def run_scan(
+    scan: PathLike | None, out: PathLike, recipe: Recipe, writing: Writing
+) -> Segmentation:
+    """Without a scan, the sample is written and used."""
+    prefix = writing.prefix
+    with results.results_folder(out, prefix) as output:
+        output.inputs += [*([] if scan is None else [Path(scan)]), *recipe.files]
+        output.check(prefix + name for name in (*results.USUAL_MAPS, TRACKS, *results.RESULTS))
+        if scan is None:
+            scan, recipe = _write_sample(output.scratch / "sample", recipe)
+        _refuse_dicom_without_a_study(scan, recipe, writing)
+        case, tracking = open_scan(scan, recipe)
+        output.inputs += tracking.inputs
+        paths = write_tracking(tracking, output.scratch, prefix=prefix)
+        output.outdates = lambda name: (
+            results.is_of_tracking(name, prefix) or (results.is_of_bundles(name, prefix))
+        )
+        if case is not None:
+            given = recipe.map_names
+            case.images.update({role: path for role, path in paths.items() if role not in given})
+            _write_case(case, output, recipe, writing, as_made=True)
+    if case is None:
+        raise InputError(f"{tracking.warnings[-1]}; only the maps were written to {out}")
+    follow_move(case, output.scratch, Path(out))
+    return case
+
+
+def run_fibers(
+    source: Fibers | PathLike | Sequence[Path], out: PathLike, recipe: Recipe, writing: Writing
+) -> Segmentation:
+    """The source is some fibers, one or more tractograms, or a case file."""
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    is_case = path is not None and path.suffix.lower() == SUFFIX
+    with results.results_folder(out, writing.prefix) as output:
+        output.inputs += [*([path] if path else []), *recipe.files]
+        output.outdates = lambda name: results.is_of_bundles(name, writing.prefix)
+        output.check(writing.prefix + name for name in results.RESULTS)
+        if not is_case:
+            _refuse_dicom_without_a_study(path, recipe, writing)
+        case = open_fibers(source, recipe)
+        _write_case(case, output, recipe, writing, as_made=not is_case)
+    follow_move(case, output.scratch, Path(out))
+    return case
+
+
+def write_results(
+    case: Segmentation, output: OutputFolder, writing: Writing, reference: PathLike | None = None
+) -> None:
+    """Stage all that shows a case's bundles, and pass on what needs a look."""
+    scratch, prefix = output.scratch, writing.prefix
+    output.inputs += [*case.input_files, *case.images.values()]
+    save_fibers(grouped_fibers(case), scratch / f"{prefix}bundles.trx")
+    measures = write_exports(
+        case,
+        scratch,
+        ["tables", "report", *writing.export],
+        reference=reference,
+        pictures=writing.pictures,
+        out_space=writing.out_space,
+        prefix=prefix,
+        controls=writing.controls,
+    )
+    for message in (*case.current_warnings, *(measures.warnings if measures else ())):
+        warn(message)
+    results.warn_of_leftovers(output)
+
+
+def _refuse_dicom_without_a_study(
+    source: PathLike | None, recipe: Recipe, writing: Writing
+) -> None:
+    given = [source, recipe.anatomy, recipe.identity, *recipe.lesion_files]
+    paths = (path for path in given if isinstance(path, str | os.PathLike))
+    if set(writing.export) & set(DICOM) and not any(map(is_dicom, paths)):
+        raise missing_identity(source or "fibers")
+
+
+def _write_case(
+    case: Segmentation, output: OutputFolder, recipe: Recipe, writing: Writing, *, as_made: bool
+) -> None:
+    if writing.prepare is not None:
+        writing.prepare(case)
+    write_results(case, output, writing, recipe.reference)
+    save_staged(case, output.scratch / f"{writing.prefix}{CASE}", output.folder)
+    if writing.finish is not None:
+        writing.finish(case, output)
+    results.protect_case(output, case, as_made=as_made, carried_on=not as_made)
+
+
+def _write_sample(folder: Path, recipe: Recipe) -> tuple[Path, Recipe]:
+    from fibseg_samples.phantom import write_phantom
+
+    scan = write_phantom(folder)
+    if not recipe.lesion_files:
+        recipe = replace(recipe, lesions=[scan.with_name("lesion.nii.gz")], aligned=True)
+    return scan, recipe

@@ -1,0 +1,260 @@
+"""From a study's folder to all its results."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal
+
+from fibseg._base.errors import InputError, collect_warnings, warn
+from fibseg._base.threads import thread_map
+from fibseg.case import Segmentation
+from fibseg.io.atomic import unwinding_on_sigterm
+from fibseg.io.images import PathLike
+from fibseg.study import cluster, study_folder
+from fibseg.study.entries import of_subjects
+from fibseg.study.jobs import StudyInputs, StudyOptions, make_jobs
+from fibseg.study.local import run_locally
+from fibseg.study.naming import Naming
+from fibseg.study.participants import read_participants
+from fibseg.study.records import RECORD, Outcome, ScanJob
+from fibseg.study.scans import gather
+from fibseg.study.settings import resolve_settings
+from fibseg.study.summary import write_summary
+from fibseg.study.supervisor import preview, sweep
+from fibseg.study.verdicts import load_verdicts, take_in_verdicts, verdict_files
+from fibseg.tracts.clustering.settings import Distance
+
+Listener = Callable[[Outcome, int, int], None]  # an outcome, its place in the run, and the total
+
+
+def batch(
+    folder: PathLike,
+    out: PathLike,
+    *,
+    subjects: str | Iterable[str] = (),
+    settings: PathLike | None = None,
+    tracts: bool = False,
+    atlas: PathLike | Segmentation | None = None,
+    only: str | Iterable[str] | None = None,
+    like: PathLike | Segmentation | None = None,
+    min_confidence: float | None = None,
+    maps: Mapping[str, PathLike] | None = None,
+    verdicts: PathLike | None = None,
+    series: int | str | None = None,
+    reverse: int | PathLike | None = None,
+    anatomy: int | PathLike | None = None,
+    aligned: bool = False,
+    anonymous: bool = True,
+    space: Literal["ras", "lps", "unknown"] | None = None,
+    reference: PathLike | None = None,
+    export: str | Iterable[str] = (),
+    out_space: Literal["ras", "lps"] = "ras",
+    pictures: bool = True,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    fibers: int | None = None,
+    seed: int | None = None,
+    model: Literal["tensor", "csd"] | None = None,
+    probabilistic: bool | None = None,
+    step: float | None = None,
+    fa_stop: float | None = None,
+    angle: float | None = None,
+    min_length: float | None = None,
+    max_length: float | None = None,
+    denoise: bool | None = None,
+    correct_motion: bool | None = None,
+    extra_maps: bool | None = None,
+    tensor_for: Literal["none", "mrtrix", "fsl"] | None = None,
+    b0_max: float | None = None,
+    orientation: str | None = None,
+    fix_gradients: bool | None = None,
+    trust_gradients: bool | None = None,
+    trust_header: bool | None = None,
+    unusual_tissue: bool | None = None,
+    keep_volumes: bool | None = None,
+    method: str | None = None,
+    distance: Distance | None = None,
+    threshold: float | None = None,
+    min_size: float | None = None,
+    n_points: int | Literal["default"] | None = "default",
+    consensus: str | None = None,
+) -> list[Outcome]:
+    """Track, divide and measure every scan of a study, as ``fibseg batch`` does.
+
+    A second run redoes only what is missing or changed, and keeps corrected cases.
+
+    Parameters
+    ----------
+    folder
+        A BIDS dataset, or any folder of scans, DICOM studies and tractograms.
+    out
+        The folder for the results.
+    subjects
+        Work only on these. The study's tables still list the others' earlier results.
+    settings
+        A TOML file of tracking and clustering settings. Keywords win over it.
+    tracts, atlas, only
+        Find an atlas's tracts in every scan. See `Segmentation.find_tracts`.
+    like, min_confidence
+        Find this case's named bundles in every scan. See `name_like`.
+    maps
+        A pattern for each scan's own further map, by the map's name. A pattern is a path from the
+        study's folder, with wildcards and any of ``{subject}``, ``{session}`` and ``{scan}``.
+    verdicts
+        A file that the study's page saved. Its verdicts are added to the study's own.
+    series
+        The one series to take from each DICOM study. The default is every diffusion scan.
+    reverse, anatomy
+        A series' number, a pattern, ``"auto"`` or ``"none"``.
+    aligned
+        The anatomy lies on the scan already.
+    anonymous
+        Keep patients' names, ids, scan dates and DICOM folders out of all results but DICOM.
+    space, reference
+        For tractograms, as for `load_fibers`.
+    export, out_space, pictures
+        As for `run`. ``"afq"`` writes the profiles as pyAFQ's statistics tools read them.
+    jobs, scheduler
+        How many scans to work on at a time, or else the address of a Dask scheduler.
+    dry_run
+        Only say what would be done.
+    fibers, seed, model, probabilistic, step, fa_stop, angle, min_length, max_length
+        As for `track`.
+    denoise, correct_motion, extra_maps, tensor_for, b0_max
+        As for `track`.
+    orientation, fix_gradients, trust_gradients, trust_header, unusual_tissue, keep_volumes
+        As for `track`. Each lifts its check for every scan.
+    method, distance, threshold, min_size, n_points, consensus
+        As for `Segmentation`.
+
+    Returns
+    -------
+    list of Outcome
+        One for each scan. A scan that fails raises nothing, but warns and has the status "failed".
+
+    Examples
+    --------
+    >>> import fibseg
+    >>> from fibseg_samples.tiny import combs
+    >>> fibseg.save_fibers(combs(), "study/anna.tck")
+    >>> [(scan.name, scan.status) for scan in fibseg.batch("study", "out", pictures=False)]
+    [('sub-anna', 'done')]
+    """
+    keywords = {
+        name: value
+        for name, value in dict(locals()).items()
+        if (value != "default" if name == "n_points" else value is not None)
+    }
+    return run_study(listener=_warn_of, **keywords)
+
+
+@unwinding_on_sigterm()  # its threads unpack DICOM, and only the main one gets the signal
+def run_study(
+    folder: PathLike,
+    out: PathLike,
+    listener: Listener,
+    *,
+    subjects: str | Iterable[str] = (),
+    settings: PathLike | None = None,
+    tracts: bool = False,
+    atlas: PathLike | Segmentation | None = None,
+    only: str | Iterable[str] | None = None,
+    like: PathLike | Segmentation | None = None,
+    min_confidence: float | None = None,
+    maps: Mapping[str, PathLike] | None = None,
+    verdicts: PathLike | None = None,
+    reference: PathLike | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    dry_run: bool = False,
+    **others: Any,
+) -> list[Outcome]:
+    """``others`` are the fields of `StudyOptions`, and the tracking and clustering settings."""
+    _check_workers(jobs, scheduler)
+    given = {name: others.pop(name, None) for name in StudyOptions.model_fields}
+    options = StudyOptions(**{name: value for name, value in given.items() if value is not None})
+    chosen: dict[str, Any] = resolve_settings(settings, others)
+    # Workers have other working folders. Links stay unresolved, or BIDS names would be lost.
+    study, out = Path(os.path.abspath(folder)), Path(out).resolve()  # noqa: PTH100
+    study_folder.check_output(out, study)
+    naming = Naming.of(tracts, atlas, only, like, min_confidence)
+    chosen |= options.recorded | naming.settings
+    judged = [*verdict_files(out), *([Path(verdicts)] if verdicts else [])]
+    load_verdicts(judged)  # a fault in them costs no wait
+    inputs = StudyInputs(maps or {}, _resolved(reference), _resolved(like))
+    with collect_warnings() as warnings:
+        everyone = make_jobs(study, out, options, chosen, inputs)
+        entries = [job.entry for job in everyone]
+        participants = read_participants(study, entries)
+        _warn_of_strangers(everyone)
+    wanted = set(of_subjects(entries, [subjects] if isinstance(subjects, str) else subjects))
+    todo, outcomes = [job for job in everyone if job.entry in wanted], dict[str, Outcome]()
+
+    def follow(coming: Iterable[Outcome]) -> list[Outcome]:
+        for outcome in coming:
+            outcomes[outcome.name] = outcome
+            listener(outcome, len(outcomes), len(todo))
+        return [outcomes[job.entry.name] for job in todo]
+
+    if dry_run:
+        return follow(thread_map(preview, todo, "Comparing with earlier results"))
+    with ExitStack() as stack:
+        client = scheduler and stack.enter_context(cluster.connected(scheduler))
+        stack.enter_context(study_folder.claimed(out, afq="afq" in options.export))
+        take_in_verdicts(out, judged)
+        with _working(todo, naming, jobs, client) as coming:
+            ended = follow(coming)
+        with collect_warnings() as later:
+            scans = gather(everyone, outcomes)
+        write_summary(scans, participants, chosen, [*warnings, *later])
+    return ended
+
+
+@contextmanager
+def _working(
+    todo: Sequence[ScanJob], naming: Naming, at_once: int | None, client: Any
+) -> Iterator[Iterable[Outcome]]:
+    try:
+        if client:
+            coming = cluster.run_on_cluster(todo, naming, client)
+        else:
+            coming = run_locally(todo, naming, at_once)
+        with closing(coming):
+            yield coming
+    finally:
+        for job in todo:
+            sweep(job)
+
+
+def _warn_of(outcome: Outcome, *_: int) -> None:
+    for message in outcome.warnings:
+        warn(f"{outcome.name}: {message}")
+    if outcome.status == "failed":
+        warn(f"{outcome.name} failed: {outcome.message}")
+
+
+def _warn_of_strangers(everyone: Sequence[ScanJob]) -> None:
+    """They are counted and not named: they may be from a run that was not anonymous."""
+    out, ours = everyone[0].out, {job.path(RECORD) for job in everyone}
+    records = {*out.glob(f"sub-*/dwi/*_{RECORD}"), *out.glob(f"sub-*/ses-*/dwi/*_{RECORD}")}
+    if strangers := records - ours:
+        warn(
+            f"{out}: holds the results of {len(strangers)} scan(s) that the study no longer has "
+            "under that name; they stay there, and are left out of the tables"
+        )
+
+
+def _resolved(path: object) -> Path | None:
+    return Path(path).resolve() if isinstance(path, str | os.PathLike) else None
+
+
+def _check_workers(jobs: int | None, scheduler: str | None) -> None:
+    if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
+        raise InputError(f"jobs is a whole number from 1 up, not {jobs!r}")
+    if jobs is not None and scheduler:
+        raise InputError("give jobs or a scheduler, not both: Dask runs one scan a worker thread")
+    if scheduler is not None and not (isinstance(scheduler, str) and scheduler):
+        raise InputError(f"scheduler is an address such as tcp://HOST:8786, not {scheduler!r}")

@@ -1,0 +1,140 @@
+"""A study's scans as their records show them, joined with the verdicts and the protocols."""
+
+import csv
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fibseg._base.errors import InputError, warn
+from fibseg.data.protocol import ScanProtocol
+from fibseg.study.entries import digest_of
+from fibseg.study.records import Outcome, Record, ScanJob, make_plan, read_record
+from fibseg.study.verdicts import ACCEPTED, REJECTED, Verdicts, deciding
+from fibseg.tracts.bundles import MISSING
+
+Row = dict[str, Any]
+
+_NO_RESULTS = "without results"
+
+
+@dataclass(frozen=True)
+class StudyScan:
+    """``group`` numbers the protocols from 1, the commonest first; it is None for an unknown one.
+
+    The record is read anew for each use, so that memory does not hold all scans' rows.
+    """
+
+    job: ScanJob
+    outcome: Outcome
+    has_results: bool = False
+    protocol: ScanProtocol | None = None
+    group: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self.job.entry.name
+
+    def record(self) -> Record:
+        if (record := read_record(self.job)) is None:
+            raise InputError(f"{self.job.folder}: lost its results during the run; run again")
+        return record
+
+    def bundle_rows(self, verdicts: Verdicts) -> list[Row]:
+        """Return its rows of the study's bundles.csv, with one for each tract that is missing."""
+        record, entities = self.record(), self.job.entry.entities
+        tracts = {tract["name"]: tract for tract in record["tracts"]}
+        missing = [
+            {"bundle": None, "name": name, "candidate": "", "status": MISSING, "fibers": 0}
+            for name, tract in tracts.items()
+            if not tract["fibers"]
+        ]
+        rows, whole_scan = [], seen(record["rows"])
+        for row in (*record["rows"], *missing):
+            tract = tracts.get(title := tract_name(row), {})
+            scan = {"scan": self.name, "subject": entities["sub"], "session": entities.get("ses")}
+            found = {"confidence": tract.get("confidence"), "code": tract.get("code")}
+            judged = _judged(row, deciding(verdicts, self.name, title), whole_scan)
+            rows.append(scan | {"corrected": int(record["corrected"])} | row | found | judged)
+        return rows
+
+    def protocol_cells(self) -> Row:
+        protocol = self.protocol
+        return {
+            "protocol": self.group,
+            "b_values": protocol and " ".join(map(str, protocol.b_values)),
+            "directions": protocol and protocol.directions,
+            "voxel_mm": protocol and "x".join(f"{edge:g}" for edge in protocol.voxel_mm),
+        }
+
+    def profiles(self) -> Iterator[tuple[int, list[dict[str, str]]]]:
+        """Yield each bundle's label, and its rows of the scan's profiles.csv as text."""
+        bundles: dict[str, list[dict[str, str]]] = {}
+        with self.job.path("profiles.csv").open(encoding="utf-8", newline="") as stream:
+            for row in csv.DictReader(stream):
+                bundles.setdefault(row["bundle"], []).append(row)
+        return ((int(label), rows) for label, rows in bundles.items())
+
+
+def gather(jobs: Sequence[ScanJob], outcomes: Mapping[str, Outcome]) -> list[StudyScan]:
+    """Take this run's scans as they ended, and the study's others as earlier runs left them."""
+    scans = []
+    for job in jobs:
+        outcome = outcomes.get(job.entry.name) or _earlier(job)
+        record = None if outcome.status in ("failed", _NO_RESULTS) else read_record(job)
+        protocol = ScanProtocol.within(record["quality"] if record else None)
+        scans.append(StudyScan(job, outcome, record is not None, protocol))
+    groups: list[list[StudyScan]] = []
+    for scan in scans:
+        if (protocol := scan.protocol) is not None:
+            alike = (g for g in groups if all(protocol.is_like(o.protocol or protocol) for o in g))
+            if (group := next(alike, None)) is None:
+                groups.append(group := [])
+            group.append(scan)
+    groups.sort(key=len, reverse=True)
+    if len(groups) > 1:
+        listed = "; ".join(
+            f"{n}: {g[0].protocol}, {len(g)} scan(s)" for n, g in enumerate(groups, 1)
+        )
+        warn(f"the protocols differ, so only scans of the same one are compared ({listed})")
+    numbers = {scan.name: number for number, group in enumerate(groups, 1) for scan in group}
+    return [replace(scan, group=numbers.get(scan.name)) for scan in scans]
+
+
+def tract_name(row: Row) -> str:
+    """Return the name that a row's tract has, or is a candidate for."""
+    return "" if row["bundle"] == -1 else row["name"] or row["candidate"] or ""
+
+
+def seen(rows: Sequence[Row]) -> str:
+    """Sum up the tracts that a person saw, or else the loose bundles."""
+    shown = [row for row in rows if tract_name(row)] or rows
+    return "v" + digest_of(repr(sorted((r["fibers"], r.get("length_mm") or 0) for r in shown)))
+
+
+def _judged(row: Row, verdict: dict[str, str] | None, whole_scan: str) -> Row:
+    """A doubtful tract counts only once a person has accepted it as it now is."""
+    word = verdict["verdict"] if verdict else ""
+    is_own = bool(verdict and verdict["tract"])
+    outdated = bool(verdict and verdict["seen"] not in ("", seen([row]) if is_own else whole_scan))
+    is_sure = bool(row["name"]) or (word == ACCEPTED and is_own and not outdated)
+    usable = bool(tract_name(row) and row["fibers"] and is_sure and word != REJECTED)
+    return {
+        "verdict": word,
+        "verdict_outdated": int(outdated) if word else None,
+        "usable": int(usable),
+    }
+
+
+def _earlier(job: ScanJob) -> Outcome:
+    record = read_record(job)
+    if not (record and "tracts" in record and job.path("profiles.csv").is_file()):
+        return Outcome.of(job, _NO_RESULTS)
+    try:
+        plan = make_plan(job)
+    except InputError as error:
+        return Outcome.of(job, _NO_RESULTS, str(error))
+    if plan.reason.endswith("is missing or changed"):
+        return Outcome.of(job, _NO_RESULTS, plan.reason)
+    cause = plan.reason or plan.outdated
+    notes = [f"it was not part of this run, and is out of date: {cause}"] if cause else []
+    return Outcome.of(job, "from an earlier run", "", *notes, *record["warnings"])

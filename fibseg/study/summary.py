@@ -1,0 +1,75 @@
+"""Writing the files about the whole study: its tables, its provenance and its page."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from fibseg._base.errors import collect_warnings, warn
+from fibseg._base.progress import report
+from fibseg.study.discretion import Discretion
+from fibseg.study.page import write_page
+from fibseg.study.participants import Participants
+from fibseg.study.records import RECORD, versions
+from fibseg.study.scans import StudyScan
+from fibseg.study.study_folder import PAGE, PROVENANCE, study_output
+from fibseg.study.tables import StudyTables
+from fibseg.study.verdicts import Verdicts, load_verdicts, verdict_files
+
+_OF_THE_RECORD = ("inputs", "quality", "denoised", "atlas")
+
+
+def write_summary(
+    scans: Sequence[StudyScan],
+    participants: Participants,
+    settings: Mapping[str, Any],
+    warnings: Sequence[str],
+) -> None:
+    report("Summarising the study")
+    jobs = [scan.job for scan in scans]
+    study, out = jobs[0].study, jobs[0].out
+    # A DICOM folder that was left out may be the only one, and is named in a warning.
+    has_dicom = any(job.entry.dicom for job in jobs) or any("DICOM" in text for text in warnings)
+    discretion = Discretion(study, out, settings["anonymous"] and has_dicom)
+    tables = StudyTables(scans, participants, load_verdicts(verdict_files(out)))
+    with collect_warnings() as later:
+        _warn_of_idle_verdicts(scans, tables.verdicts)
+    provenance = {
+        "study": None if settings["anonymous"] else study.name,
+        "written": datetime.now().astimezone().isoformat(timespec="seconds"),
+        "settings": settings,
+        "versions": versions(),
+        "participants": tables.people,
+        "scans": {scan.name: _provenance_of(scan) for scan in scans},
+    }
+    with study_output(out) as output:
+        output.inputs += [*verdict_files(out), *filter(None, [participants.file, jobs[0].example])]
+        for job in jobs:  # a scan's record is as private as all that it was made from
+            output.inputs += [job.entry.source, job.path(RECORD), *job.files.values()]
+        tables.write(output.scratch, afq="afq" in settings["export"])
+        (output.scratch / PROVENANCE).write_text(json.dumps(provenance, indent=1))
+        told = [discretion.text(warning) for warning in (*warnings, *later)]
+        write_page(output.scratch / PAGE, scans, tables, provenance, told)
+
+
+def _warn_of_idle_verdicts(scans: Sequence[StudyScan], verdicts: Verdicts) -> None:
+    """A mistyped name would leave a rejected tract in the tables without a word."""
+    idle = set(verdicts) - {(scan.name, "") for scan in scans}
+    for scan in scans:
+        own = {key for key in idle if key[0] == scan.name}
+        if own and scan.has_results:
+            own &= {(scan.name, tract["name"]) for tract in scan.record()["tracts"]}
+        idle -= own
+    if idle := {key for key in idle if verdicts[key]["verdict"]}:
+        warn(
+            f"{len(idle)} verdict(s) name no scan or tract of this study, and do nothing, such as "
+            f"{' '.join(min(idle)).strip()!r}; write the names as the page shows them"
+        )
+
+
+def _provenance_of(scan: StudyScan) -> dict[str, Any]:
+    told = {"status": scan.outcome.status, "message": scan.job.discreet(scan.outcome.message)}
+    if not scan.has_results:
+        return told
+    record, place = scan.record(), scan.job.entry.result(RECORD).as_posix()
+    return told | {key: record[key] for key in _OF_THE_RECORD} | {"record": place}

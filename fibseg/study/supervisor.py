@@ -1,0 +1,114 @@
+"""One scan from plan to outcome. Its work gets a process of its own, so a crash ends only that."""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from fibseg._base.errors import InputError
+from fibseg.io.atomic import remove_abandoned
+from fibseg.study.naming import Naming
+from fibseg.study.records import Outcome, Plan, ScanJob, make_plan, read_record
+
+Watcher = Callable[[str, float], bool]  # is told the progress, and answers whether to go on
+
+# fibseg's own threads get the job's cores. Libraries' pools would multiply with them.
+_OWN_THREADS = ("FIBSEG_THREADS", "LP_NUM_THREADS")  # the second is software OpenGL's
+_ONE_THREAD = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+_WHAT_STAYS = {
+    "revise": "; its maps and fibers are kept",
+    "refresh": "; its tables and report are written again",
+}
+_GRACE_SECONDS = 5
+_LAST_WORDS_BYTES = 4096
+
+
+def preview(job: ScanJob) -> Outcome:
+    try:
+        plan = make_plan(job)
+    except (InputError, OSError) as error:
+        return Outcome.of(job, "failed", str(error))
+    if plan.action == "keep":
+        return _settled(job, plan)
+    return Outcome.of(job, "to do", plan.reason + _WHAT_STAYS.get(plan.action, ""))
+
+
+def attend(job: ScanJob, naming: Naming, threads: int, watcher: Watcher) -> Outcome:
+    try:
+        plan = make_plan(job)
+        if plan.action != "keep":
+            _run_process(job, plan, naming, threads, watcher)
+    except (InputError, OSError) as error:
+        return Outcome.of(job, "failed", str(error))
+    return _settled(job, plan)
+
+
+def sweep(job: ScanJob) -> None:
+    """Remove what killed processes have left of this scan, and its folders if they are empty."""
+    remove_abandoned(job.folder)
+    for folder in (job.entry.folder, *job.entry.folder.parents[:-1]):
+        with suppress(OSError):  # it holds results, or was never made
+            (job.out / folder).rmdir()
+
+
+def _settled(job: ScanJob, plan: Plan) -> Outcome:
+    record = read_record(job)
+    warnings = list(record["warnings"]) if record else []
+    if plan.outdated:
+        warnings.append(
+            f"{plan.outdated}, but its corrected case is kept; move that away to have it redone"
+        )
+    status = "corrected" if plan.corrected else "unchanged" if plan.action == "keep" else "done"
+    return Outcome.of(job, status, "", *warnings)
+
+
+def _run_process(job: ScanJob, plan: Plan, naming: Naming, threads: int, watcher: Watcher) -> None:
+    limits = dict.fromkeys(_OWN_THREADS, str(threads)) | dict.fromkeys(_ONE_THREAD, "1")
+    with tempfile.TemporaryFile() as order, tempfile.TemporaryFile() as log:
+        pickle.dump((job, plan, naming), order)
+        order.seek(0)
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "fibseg.study._process"],
+            stdin=order,
+            stdout=subprocess.PIPE,
+            stderr=log,
+            env=os.environ | limits | {"PYTHONIOENCODING": "utf-8"},
+        )
+        try:
+            _watch(process, watcher)
+        finally:
+            remove_abandoned(job.folder)
+            remove_abandoned(Path(tempfile.gettempdir()))  # a killed one leaves its DICOM there
+        log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+        printed = log.read().decode(errors="replace").strip().splitlines()
+    if process.returncode < 0:
+        hint = ", perhaps for lack of memory" if process.returncode == -signal.SIGKILL else ""
+        cause = signal.strsignal(-process.returncode)
+        raise InputError(f"its worker was killed (signal {-process.returncode}, {cause}){hint}")
+    if process.returncode:
+        raise InputError(printed[-1] if printed else f"its worker ended with {process.returncode}")
+
+
+def _watch(process: subprocess.Popen[bytes], watcher: Watcher) -> None:
+    assert process.stdout is not None
+    try:
+        for line in process.stdout:
+            if not watcher(*json.loads(line)["progress"]):
+                break
+    finally:
+        process.stdout.close()  # which tells a process that still works to clear up and end
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(_GRACE_SECONDS)
+        process.kill()
+        process.wait()

@@ -1,1 +1,0 @@
-"""Whole jobs: from input files to a folder of results."""
