@@ -17,7 +17,9 @@ def data():
     beside = Path(__file__).resolve().parents[2] / "shared" / "data"
     folder = Path(os.environ.get("FIBSEG_TEST_DATA", beside))
     if not folder.is_dir():
-        pytest.skip(f"no test data at {folder}; set FIBSEG_TEST_DATA")
+        # In CI a skip would pass for success, though most of the real checks had not run.
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"no test data at {folder}; set FIBSEG_TEST_DATA")
     return folder
 
 
