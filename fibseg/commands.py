@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError, pass_on
 from fibseg.case import Bundle, Segmentation, save_with_images
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
@@ -384,8 +384,7 @@ def export(
         )
         if measures:
             warn_of_absent_maps(case, measures)
-            for message in measures.warnings:
-                warn(message)
+            pass_on(measures.warnings)
         results.warn_of_leftovers(output)
         if "case" in what:
             save_with_images(case, output.scratch / CASE, output.folder, "images")

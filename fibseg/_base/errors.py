@@ -6,9 +6,23 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from fibseg._base.notes import Kind, Note
+
 
 class InputError(ValueError):
-    """Input that cannot be used. The message is one line: the file, the cause, the way out."""
+    """Input that cannot be used. The message is one line: the file, the cause, the way out.
+
+    Its ``note`` holds those parts, with the refusal's kind and facts.
+    """
+
+    usual_kind = Kind.BAD_VALUE
+
+    def __init__(self, cause: str, *, kind: Kind | None = None, **parts: Any) -> None:
+        if isinstance(cause, Note):
+            self.note = cause.reworded(**parts, kind=kind or cause.kind)
+        else:
+            self.note = Note(kind or self.usual_kind, cause, **parts)
+        super().__init__(self.note)
 
 
 A_FILE = object()  # in an answer of `MissingFact`: the user chooses a file for this keyword
@@ -20,10 +34,16 @@ class MissingFact(InputError):
     ``answers`` gives, for the text of each possible answer, the keywords with which to try again.
     """
 
+    usual_kind = Kind.MISSING_FACT
+
     def __init__(
-        self, message: str, question: str = "", answers: Mapping[str, Mapping[str, Any]] = {}
+        self,
+        cause: str,
+        question: str = "",
+        answers: Mapping[str, Mapping[str, Any]] = {},
+        **parts: Any,
     ) -> None:
-        super().__init__(message)
+        super().__init__(cause, **parts)
         self.question = question
         self.answers = dict(answers)
 
@@ -31,13 +51,16 @@ class MissingFact(InputError):
 class LinkConflict(InputError):
     """The link ``refused`` contradicts ``links``. Each is ``(kind, a, b)``."""
 
+    usual_kind = Kind.LINK_CONFLICT
+
     def __init__(
         self,
-        message: str,
+        cause: str,
         links: Iterable[tuple[str, int, int]] = (),
         refused: tuple[str, int, int] | None = None,
+        **parts: Any,
     ) -> None:
-        super().__init__(message)
+        super().__init__(cause, **parts)
         self.links = tuple(links)
         self.refused = refused
 
@@ -46,23 +69,29 @@ class FibsegWarning(UserWarning):
     """The work went on, but the user should check something."""
 
 
-_collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
+_collectors: ContextVar[tuple[list[Note], ...]] = ContextVar("collectors", default=())
 _silent: ContextVar[bool] = ContextVar("silent", default=False)
 
 
-def warn(message: str) -> None:
-    """Warn the user, and note the message for whoever collects warnings on this thread."""
-    for collected in _collectors.get():
-        if message not in collected:
-            collected.append(message)
-    if not _silent.get():
-        warnings.warn(message, FibsegWarning, stacklevel=2)
+def warn(kind: Kind, cause: str, **parts: Any) -> None:
+    """Warn the user. The parts are those of a `Note`."""
+    pass_on([Note(kind, cause, **parts)])
+
+
+def pass_on(notes: Iterable[Note]) -> None:
+    """Warn of each note, unless whoever collects warnings on this thread has heard it already."""
+    for note in notes:
+        unaware = [collected for collected in _collectors.get() if note not in collected]
+        for collected in unaware:
+            collected.append(note)
+        if not _silent.get() and len(unaware) == len(_collectors.get()):
+            warnings.warn(note, FibsegWarning, stacklevel=3)
 
 
 @contextmanager
-def collect_warnings() -> Iterator[list[str]]:
-    """Gather the messages of `warn`. Unlike `warnings.catch_warnings`, safe in threads."""
-    collected: list[str] = []
+def collect_warnings() -> Iterator[list[Note]]:
+    """Gather the notes of `warn`. Unlike `warnings.catch_warnings`, safe in threads."""
+    collected: list[Note] = []
     token = _collectors.set((*_collectors.get(), collected))
     try:
         yield collected
@@ -71,9 +100,9 @@ def collect_warnings() -> Iterator[list[str]]:
 
 
 @contextmanager
-def silenced() -> Iterator[list[str]]:
-    """Gather the messages of `warn`, and pass them on to nobody."""
-    collected: list[str] = []
+def silenced() -> Iterator[list[Note]]:
+    """Gather the notes of `warn`, and pass them on to nobody."""
+    collected: list[Note] = []
     collectors, silent = _collectors.set((collected,)), _silent.set(True)
     try:
         yield collected

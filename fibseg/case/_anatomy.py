@@ -202,8 +202,9 @@ class Anatomy(Steps):
             volume = source if isinstance(source, Volume) else load_volume(source)
             if (measure or role in MEASURED_ROLES) and volume.data.ndim != 3:
                 raise InputError(
-                    f"{role if source is volume else source}: a map is one 3D volume, not "
-                    f"{'×'.join(map(str, volume.data.shape))}; choose a scalar image such as FA"
+                    f"a map is one 3D volume, not {'×'.join(map(str, volume.data.shape))}",
+                    about=role if source is volume else source,
+                    way_out="choose a scalar image such as FA",
                 )
         self._images.put(role, source)
         if measure and role not in self._images.measured:
@@ -223,10 +224,12 @@ class Anatomy(Steps):
             if any(is_same_place(image.grid, grid) for grid in self._scan_grids()):
                 return Alignment(role, image.grid, np.eye(4), fitted=False)
             raise MissingFact(
-                f"{os.fspath(self.images.get(role, role))}: there is no b0 or FA to align it to; "
-                "give the scan's FA with --map, or --aligned if it lies on the fibers already",
+                "there is no b0 or FA to align it to",
                 "There is no scan to align this image to. Does it lie on the fibers already?",
                 {"It is aligned already": {"aligned": True}},
+                about=os.fspath(self.images.get(role, role)),
+                way_out="give the scan's FA with --map, or --aligned if it lies on the fibers "
+                "already",
             )
         from fibseg.diffusion.align import align_rigid  # slow to import
 

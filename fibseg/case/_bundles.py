@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError, LinkConflict, warn
+from fibseg._base.notes import Kind
 from fibseg.case import _tract_edits as edits
 from fibseg.case._linking import Linking
 from fibseg.case._state import State, StoredLink
@@ -42,7 +43,9 @@ class Bundles(Linking):
         if not len(edits.usable_numbers(state, [fiber])):
             raise InputError(f"fiber {fiber} is not a curve, and stays an outlier")
         if held := state.tract_of(fiber):
-            raise InputError(f"fiber {fiber} is in {held.title}; remove it from there first")
+            raise InputError(
+                f"fiber {fiber} is in {held.title}", way_out="remove it from there first"
+            )
         like = self._growth.start(fiber)
         like = like[(state.ids[like] >= 0) & ~state.in_tract[like]]
         fibers = edits.free_to_join(state.links, like, int(fiber))
@@ -341,7 +344,10 @@ class Bundles(Linking):
             whole = np.concatenate([part.fibers for part in parts])
             state = edits.with_fibers(state, kept, whole, self._ids, drop_links=True)
             if lost := [tract.name for tract in tracts if tract.name not in ("", kept.name)]:
-                warn(f"the fibers of {', '.join(lost)} now bear the name {kept.title}")
+                warn(
+                    Kind.FIBERS_MOVED,
+                    f"the fibers of {', '.join(lost)} now bear the name {kept.title}",
+                )
         else:
             state = self._chained(state, parts)
         self._commit(f"Merge {', '.join(part.title for part in parts)}", state)
@@ -406,7 +412,9 @@ class Bundles(Linking):
     def _not_locked_in(self, chosen: np.ndarray) -> np.ndarray:
         locked = [tract.id for tract in self.tracts if tract.locked]
         if not len(free := chosen[~np.isin(self._state.ids[chosen], locked)]):
-            raise InputError("the selection holds no fiber that is not in a locked bundle")
+            raise InputError(
+                "the selection holds no fiber that is not in a locked bundle", kind=Kind.LOCKED
+            )
         return free
 
     def _take(self, description: str, state: State, chosen: np.ndarray) -> None:
@@ -414,9 +422,11 @@ class Bundles(Linking):
         sizes = [(tract, np.isin(tract.fibers, chosen).sum()) for tract in self.tracts]
         self._commit(description, state)
         if staying := sum(size for tract, size in sizes if tract.locked):
-            warn(f"{staying:,} of the selected fibers stay in locked bundles")
+            warn(Kind.FIBERS_MOVED, f"{staying:,} of the selected fibers stay in locked bundles")
         if left := [f"{n:,} of {t.title}" for t, n in sizes if n and t.name and not t.locked]:
-            warn(f"the selection took fibers from other tracts: {', '.join(left)}")
+            warn(
+                Kind.FIBERS_MOVED, f"the selection took fibers from other tracts: {', '.join(left)}"
+            )
 
     def _bundle_of(self, fiber: int) -> Bundle:
         return self.bundles[self._state.labels[fiber]]

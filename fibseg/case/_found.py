@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg.case import _tract_edits as edits
 from fibseg.case._tracking import MoreTracking
 from fibseg.data.fibers import Fibers
@@ -68,7 +69,10 @@ class FoundTracts(MoreTracking):
         if state is not self._state:
             self._commit("Make tracts of the file's groups", state)
         if shared:
-            warn(f"groups share {shared:,} fibers; each went to the smallest of its groups")
+            warn(
+                Kind.FIBERS_MOVED,
+                f"groups share {shared:,} fibers; each went to the smallest of its groups",
+            )
 
     def _add_found(self, found: Sequence[Found], description: str, *, lock: bool) -> None:
         """Make a tract of each, in one step. Links hold, and the case's tracts stay as they are."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.maps import MAP_DESCRIPTIONS
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import publish, scratch_folder
@@ -145,7 +146,9 @@ class ImageStore:
     def original(self, role: str) -> Volume:
         if role not in self.roles:
             has = ", ".join(self.roles) or "none"
-            raise InputError(f"the case has no image {role!r} at hand; it has {has}")
+            raise InputError(
+                f"the case has no image {role!r} at hand; it has {has}", kind=Kind.ABSENT_IMAGE
+            )
         if role not in self.paths:
             return self._unsaved[role].volume
         path = Path(self.paths[role])

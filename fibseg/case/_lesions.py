@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from fibseg._base.errors import A_FILE, InputError, MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg.case._anatomy import Anatomy
 from fibseg.case._masks import PlacedRegion, alignments_under
 from fibseg.data.grids import is_part_of, is_same_place
@@ -153,11 +154,13 @@ class Lesions(Anatomy):
             return under[-1].role
         if places:
             raise MissingFact(
-                f"{source}: the mask lies on the grid of {' and of '.join(places)}, which are not "
-                "in one place; give the image that it was drawn on with --anatomy, or --aligned if "
-                "it was drawn on the scan",
+                f"the mask lies on the grid of {' and of '.join(places)}, which are not in one "
+                "place",
                 "Which image was this mask drawn on?",
                 {f"On {role}": {"drawn_on": role} for role in places},
+                about=source,
+                way_out="give the image that it was drawn on with --anatomy, or --aligned if it "
+                "was drawn on the scan",
             )
         if aligned:
             return ""
@@ -189,33 +192,36 @@ class Lesions(Anatomy):
 
 def unplaced_mask(source: object) -> MissingFact:
     return MissingFact(
-        f"{source}: the mask is not on the scan's grid, so its place in the scan is unknown; "
-        "give the image that it was drawn on with --anatomy, or --aligned if it is aligned "
-        "to the scan already",
+        "the mask is not on the scan's grid, so its place in the scan is unknown",
         "This mask is not on the scan's grid. Which image was it drawn on?",
         {
             "Choose that image…": {"drawn_on": A_FILE},
             "It is aligned already": {"aligned": True},
         },
+        about=source,
+        way_out="give the image that it was drawn on with --anatomy, or --aligned if it is "
+        "aligned to the scan already",
     )
 
 
 def _compartments(volume: Volume, name: str, split: bool) -> dict[str, Volume]:
     values = np.nan_to_num(volume.data)
     if values.ndim != 3 or not values.any():
-        raise InputError(f"{name}: choose a 3D mask with voxels other than 0")
+        raise InputError("choose a 3D mask with voxels other than 0", about=name)
     labels = np.unique(values[values != 0])
     if split and len(labels) > _MOST_COMPARTMENTS:
         raise InputError(
-            f"{name}: {len(labels):,} different values are no labels of compartments; "
-            "leave out --split-lesion, or choose a label image"
+            f"{len(labels):,} different values are no labels of compartments",
+            about=name,
+            way_out="leave out --split-lesion, or choose a label image",
         )
     if split and len(labels) > 1:
         return {f"{name} {n:g}": cropped(Volume(values == n, volume.affine)) for n in labels}
     if len(labels) > 1:
         warn(
+            Kind.INTERPRETED,
             f"the lesion {name!r} has {len(labels):,} different values; they count as one lesion, "
-            "whose distance is to the nearest of them, and --split-lesion makes one of each label"
+            "whose distance is to the nearest of them, and --split-lesion makes one of each label",
         )
     return {name: cropped(volume)}
 

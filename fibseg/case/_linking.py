@@ -268,7 +268,7 @@ class Linking(Clustering):
 
     def _tract_of(self, bundle: Bundle, action: str) -> Tract:
         if bundle.tract is None:
-            raise InputError(f"{bundle.title} is no tract yet; name it to {action}")
+            raise InputError(f"{bundle.title} is no tract yet", way_out=f"name it to {action}")
         edits.refuse_locked(bundle.tract, action)
         return bundle.tract
 

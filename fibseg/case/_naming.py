@@ -3,7 +3,8 @@
 import os
 from dataclasses import dataclass, replace
 
-from fibseg._base.errors import warn
+from fibseg._base.errors import pass_on, warn
+from fibseg._base.notes import Kind
 from fibseg.case._searching import atlas_of_case
 from fibseg.case._segmentation import Segmentation
 from fibseg.case._warnings import status_warnings
@@ -72,12 +73,14 @@ def name_like(
     example = example_of(example)
     if not (example.sides_known and segmentation.fibers.sides_known):
         which = "this case" if example.sides_known else "the example"
-        warn(f"the sides of {which} are unknown, so left and right names may be swapped")
+        warn(
+            Kind.SIDES_UNKNOWN,
+            f"the sides of {which} are unknown, so left and right names may be swapped",
+        )
     search = name_tracts(segmentation.fibers, example)
     found = [_at_least(min_confidence, finding) for finding in search.findings]
     segmentation._add_found(found, "Name bundles like the example", lock=True)
-    for message in status_warnings(segmentation.tracts):
-        warn(message)
+    pass_on(status_warnings(segmentation.tracts))
     tracts = {tract.name: tract for tract in segmentation.tracts}
     return [
         Match(

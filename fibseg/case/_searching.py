@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError, pass_on
+from fibseg._base.notes import Kind
 from fibseg.case._found import FoundTracts
 from fibseg.case._steps import Steps
 from fibseg.case._warnings import status_warnings
@@ -84,8 +85,9 @@ class Searching(FoundTracts):
             )
         elif not self.fibers.sides_known:
             raise InputError(
-                "the fibers' sides are unknown, so left and right cannot be named; open them with "
-                "--space or --reference"
+                "the fibers' sides are unknown, so left and right cannot be named",
+                way_out="open them with --space or --reference",
+                kind=Kind.SIDES_UNKNOWN,
             )
         else:
             search = name_tracts(self.fibers, chosen, only=only, lesion=lesion, on_found=on_found)
@@ -93,8 +95,7 @@ class Searching(FoundTracts):
         to_atlas = None if search.to_atlas is None else search.to_atlas.tolist()
         self.provenance = self.provenance.replace(atlas=chosen.credit, to_atlas=to_atlas)
         self._atlas_overlay = search.aligned if len(search.aligned) else None
-        for message in status_warnings(self.tracts):
-            warn(message)
+        pass_on(status_warnings(self.tracts))
         sought = {key for one in search.findings for key in (one.code, one.name)}
         return tuple(tract for tract in self.tracts if {tract.code, tract.name} & sought)
 
@@ -134,7 +135,9 @@ def atlas_of_case(case: Steps, source: str) -> "Atlas":
     from fibseg.tracts.atlas import Atlas
 
     if not (named := [bundle for bundle in case.bundles if bundle.name]):
-        raise InputError(f"{source} has no named bundle; name some in the app, and save it")
+        raise InputError(
+            f"{source} has no named bundle", way_out="name some in the app, and save it"
+        )
     return Atlas.of_fibers(
         case.fibers,
         {bundle.name: bundle.fibers for bundle in named},

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError, pass_on
+from fibseg._base.notes import Note
 from fibseg.case import _stored, _version1
 from fibseg.case._cluster_ids import ClusterIds
 from fibseg.case._history import History
@@ -77,7 +78,7 @@ class Segmentation(Searching):
 
     name: str
     _warnings: list[str]
-    _current_warnings: list[str]
+    _current_warnings: list[Note]
 
     def __init__(
         self,
@@ -91,7 +92,9 @@ class Segmentation(Searching):
         consensus: str | None = None,
     ) -> None:
         if isinstance(fibers, str | os.PathLike):
-            raise InputError(f"{fibers}: a Segmentation takes fibers; open it with load_fibers")
+            raise InputError(
+                "a Segmentation takes fibers", about=fibers, way_out="open it with load_fibers"
+            )
         settings = clustering_settings(
             method,
             distance=distance,
@@ -107,8 +110,7 @@ class Segmentation(Searching):
         unclustered = State(Decisions(fibers, len(fibers), settings), np.empty(0, np.int32), {})
         self._start(History.starting(self._clustered(unclustered)), ImageStore())
         self.input_files += fibers.sources
-        for message in fiber_warnings(fibers):
-            warn(message)
+        pass_on(fiber_warnings(fibers))
 
     def __repr__(self) -> str:
         counts = f"{len(self.fibers):,} fibers, {len(self.bundles)} bundles"
@@ -129,7 +131,7 @@ class Segmentation(Searching):
         self._warnings = messages
 
     @property
-    def current_warnings(self) -> list[str]:
+    def current_warnings(self) -> list[Note]:
         """Those of `warnings` that follow from the case's state."""
         return list(current_warnings(self))
 
@@ -252,8 +254,7 @@ class Segmentation(Searching):
         case._engine = Engine(case.fibers, case.n_points, case._decisions.settled)
         case.input_files, case._file_sums = [Path(path).resolve()], {sha256}
         remove_abandoned(folder)
-        for message in absence_warnings(case):
-            warn(message)
+        pass_on(absence_warnings(case))
         return case
 
     def _start(self, history: History, images: ImageStore) -> None:

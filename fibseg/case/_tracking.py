@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.case import _tract_edits as edits
 from fibseg.case._bundles import Chosen
 from fibseg.case._fiber_edits import FiberEdits
@@ -67,11 +68,14 @@ class MoreTracking(FiberEdits, Lesions):
         settings = self._tracking_settings(fibers, chosen)
         more, cause = self._tracked(shape, settings)
         if not len(more):
-            raise InputError(f"no fibers could be tracked: {cause()}")
+            raise InputError(f"no fibers could be tracked: {cause()}", kind=Kind.FEW_FIBERS)
         origin = region.name if isinstance(region, Region) and region.name else "a region"
         self._commit(f"Track {len(more):,} fibers from {origin}", self._extended(more))
         if len(more) < fibers:
-            warn(f"only {len(more):,} of {fibers:,} fibers could be tracked: {cause()}")
+            warn(
+                Kind.FEW_FIBERS,
+                f"only {len(more):,} of {fibers:,} fibers could be tracked: {cause()}",
+            )
         return np.arange(len(self.fibers) - len(more), len(self.fibers))
 
     def track_like(self, bundle: Chosen, *, fibers: int = 500) -> np.ndarray:
@@ -104,7 +108,10 @@ class MoreTracking(FiberEdits, Lesions):
         tried, _ = self._tracked(seeds, settings)
         like = np.flatnonzero(self._growth.like(bundle.fibers, tried) if len(tried) else [])
         if not len(more := tried.take(like[:fibers])):
-            raise InputError(f"none of {len(tried):,} new fibers runs as {bundle.title} does")
+            raise InputError(
+                f"none of {len(tried):,} new fibers runs as {bundle.title} does",
+                kind=Kind.FEW_FIBERS,
+            )
         new = np.arange(len(self.fibers), len(self.fibers) + len(more), dtype=np.int32)
         with self.step(f"Track {len(more):,} more fibers into {bundle.title}"):
             self._state, tract = edits.as_tract(self._state, bundle, self._ids)
@@ -115,8 +122,9 @@ class MoreTracking(FiberEdits, Lesions):
     def _tracking_settings(self, fibers: int, chosen: Mapping[str, Any]) -> TrackingSettings:
         if not self.can_track:
             raise InputError(
-                "tracking needs the scan's tensors; open the scan, a case made from it, or the "
-                "tracks.trx beside its maps"
+                "tracking needs the scan's tensors",
+                way_out="open the scan, a case made from it, or the tracks.trx beside its maps",
+                kind=Kind.ABSENT_IMAGE,
             )
         stored = self.provenance.tracking or {}
         known: dict[str, Any] = {
@@ -145,8 +153,10 @@ class MoreTracking(FiberEdits, Lesions):
             return fibers, lambda: tracker.shortfall(tensors, settings, region)
         if "fod" not in self.image_roles:
             raise InputError(
-                "this case has tensors only; to track through crossings, open its scan again with "
-                "the model csd, or with fibseg tracts"
+                "this case has tensors only",
+                way_out="to track through crossings, open its scan again with the model csd, or "
+                "with fibseg tracts",
+                kind=Kind.ABSENT_IMAGE,
             )
         field = Orientations(self.image("fod"))
         fibers = tracker.track_orientations(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError, LinkConflict
+from fibseg._base.notes import Kind
 from fibseg.case._cluster_ids import ClusterIds
 from fibseg.case._state import State
 from fibseg.data.links import MUST, Link, Links
@@ -48,13 +49,16 @@ def named(state: State, tract: Tract, name: str) -> State:
     """Give a tract a person's name for it, which replaces the verdict of any search."""
     name = " ".join(str(name).split())
     if name.casefold() == OUTLIERS_NAME:
-        raise InputError(f"{name!r} stands for the fibers in no bundle; choose another name")
+        raise InputError(
+            f"{name!r} stands for the fibers in no bundle", way_out="choose another name"
+        )
     tract = replace(tract, name=name, code="", status="", confidence=None, reason="", course=None)
     for other in state.decisions.tracts:
         if name and name == other.name and other.id != tract.id:
             if len(other.fibers):
                 raise InputError(
-                    f"another bundle is named {name!r}; merge them, or choose another name"
+                    f"another bundle is named {name!r}",
+                    way_out="merge them, or choose another name",
                 )
             state = state.without_tract(other)  # the tract that was missing has turned up
             known = {"code": other.code, "color": other.color, "course": other.course}
@@ -79,7 +83,9 @@ def checked_color(color: str) -> str:
 
 def refuse_locked(tract: Tract | None, action: str) -> None:
     if tract and tract.locked:
-        raise InputError(f"{tract.title} is locked; unlock it to {action}")
+        raise InputError(
+            f"{tract.title} is locked", way_out=f"unlock it to {action}", kind=Kind.LOCKED
+        )
 
 
 def with_fibers(
@@ -109,7 +115,9 @@ def without_links(state: State, broken: Sequence[Link], *, drop_links: bool) -> 
     if not broken:
         return state
     if not drop_links:
-        raise LinkConflict(f"this would break {listed(broken)}; remove them first", broken)
+        raise LinkConflict(
+            f"this would break {listed(broken)}", broken, way_out="remove them first"
+        )
     gone = set(broken)
     return state.but(links=tuple(s for s in state.decisions.links if s.link not in gone))
 

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from fibseg._base.errors import InputError, LinkConflict, warn
+from fibseg._base.notes import Kind
 from fibseg.case._cluster_ids import ClusterIds
 from fibseg.case._state import LOOSE, State, StoredLink
 from fibseg.case._tract_edits import breaks, listed, reduced
@@ -94,7 +95,7 @@ def _set_free(
 ) -> State:
     """Take fibers that must join a tract from wherever they are."""
     if state.clusters[joining[0]] < 0:
-        raise InputError(f"{link}: fiber {joining[0]} is not a curve, and stays an outlier")
+        raise InputError(f"fiber {joining[0]} is not a curve, and stays an outlier", about=link)
     inside = state.ids == tract.id
     inside[joining] = True
     links = state.links
@@ -103,7 +104,7 @@ def _set_free(
         raise LinkConflict(f"{link} contradicts {listed(against)}", against, link)
     if other := state.tract_of(int(joining[0])):
         state = reduced(state, other, other.fibers[~inside[other.fibers]], ids)
-        warn(f"{len(joining):,} fiber(s) left {other.title} for {tract.title}")
+        warn(Kind.FIBERS_MOVED, f"{len(joining):,} fiber(s) left {other.title} for {tract.title}")
     discarded = state.decisions.discarded
     if inside[discarded].any():
         state = state.but(discarded=discarded[~inside[discarded]])

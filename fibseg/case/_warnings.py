@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind, Note
 from fibseg.case._images import TRACKED_ROLES
 from fibseg.case._lesions import Lesions
 from fibseg.data.fibers import Fibers
@@ -17,10 +18,12 @@ _POINTS = 50_000  # enough to tell whether fibers lie in a box
 _OUTSIDE = 0.001  # a smaller share is the tips of fibers, at the edge of the scan
 
 
-def current_warnings(case: Lesions) -> Iterator[str]:
+def current_warnings(case: Lesions) -> Iterator[Note]:
     fibers = case.fibers
     if not fibers.sides_known:
-        yield "the sides are unknown: left and right may be swapped throughout"
+        yield Note(
+            Kind.SIDES_UNKNOWN, "the sides are unknown: left and right may be swapped throughout"
+        )
     yield from fiber_warnings(fibers)
     yield from absence_warnings(case)
     yield from _image_warnings(case)
@@ -32,7 +35,7 @@ def current_warnings(case: Lesions) -> Iterator[str]:
     yield from status_warnings(case.tracts)
 
 
-def status_warnings(tracts: Sequence[Tract]) -> Iterator[str]:
+def status_warnings(tracts: Sequence[Tract]) -> Iterator[Note]:
     advice = {
         DOUBTFUL: "found with low confidence, so check against the anatomy and confirm",
         INTERRUPTED: "interrupted, so only their parts are shown",
@@ -48,26 +51,31 @@ def status_warnings(tracts: Sequence[Tract]) -> Iterator[str]:
     for (status, reason), names in sorted(groups.items()):
         # A tract that the user's limit refused must not be taken for a destroyed one.
         lead = "left unnamed" if PERHAPS_THERE in reason else advice[status]
-        yield f"{lead}: {', '.join(names)}{reason}"
+        yield Note(Kind.TRACT_STATUS, f"{lead}: {', '.join(names)}{reason}", status=status)
 
 
-def fiber_warnings(fibers: Fibers) -> Iterator[str]:
+def fiber_warnings(fibers: Fibers) -> Iterator[Note]:
     if unusable := np.count_nonzero(~fibers.usable):
-        yield (
+        yield Note(
+            Kind.LEFT_OUT,
             f"{unusable:,} of {len(fibers):,} fibers have under two different points, or "
-            "points that are not numbers; they are outliers"
+            "points that are not numbers; they are outliers",
         )
 
 
-def absence_warnings(case: Lesions) -> Iterator[str]:
+def absence_warnings(case: Lesions) -> Iterator[Note]:
     for exists, cause in ((False, "is not where it was"), (True, "has changed since it was saved")):
         away = {role: path for role, path in case.absent_images.items() if path.exists() == exists}
         if away:
             files = ", ".join(f"{role} ({path.name})" for role, path in away.items())
-            yield f"each of these images {cause}, and is left out until it is back: {files}"
+            yield Note(
+                Kind.ABSENT_IMAGE,
+                f"each of these images {cause}, and is left out until it is back: {files}",
+                roles=list(away),
+            )
 
 
-def _image_warnings(case: Lesions) -> Iterator[str]:
+def _image_warnings(case: Lesions) -> Iterator[Note]:
     alignments, roles, grids = case.alignments, case.image_roles, {}
     for role in (role for role in roles if role == "fa" or role not in TRACKED_ROLES):
         with suppress(InputError):  # users may refer to files of any kind
@@ -79,12 +87,16 @@ def _image_warnings(case: Lesions) -> Iterator[str]:
     for title, grid in grids.items():
         share = _share_outside(case.fibers, grid)
         if share > 0.5:
-            yield (
-                f"the fibers miss {title}: {share:.0%} of their points lie outside it; check that "
-                "both are of the same scan, and align the image"
+            yield Note(
+                Kind.OUTSIDE_IMAGE,
+                f"the fibers miss {title}: {share:.0%} of their points lie outside it",
+                way_out="check that both are of the same scan, and align the image",
             )
         elif share > _OUTSIDE:
-            yield f"fibers leave the box of {title} with {share:.1%} of their points"
+            yield Note(
+                Kind.OUTSIDE_IMAGE,
+                f"fibers leave the box of {title} with {share:.1%} of their points",
+            )
 
 
 def _share_outside(fibers: Fibers, grid: Grid) -> float:

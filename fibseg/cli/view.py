@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 
 _QT = "PySide6-Essentials>=6.8,!=6.11.0,!=6.11.1"
 _QT_BACKENDS = ("PySide6", "PyQt6", "PyQt5")
@@ -54,10 +55,12 @@ def command(
     if sample and files:
         raise click.UsageError("give either --sample or files, not both")
     if screenshot is not None and screenshot.suffix.lower() != ".png":
-        raise InputError(f"{screenshot}: a screenshot's name ends in .png")
+        raise InputError("a screenshot's name ends in .png", about=screenshot)
     for file in files:
         if not os.path.exists(file):  # noqa: PTH110 (never raises)
-            raise InputError(f"{file}: there is no such file; check the path")
+            raise InputError(
+                "there is no such file", about=file, way_out="check the path", kind=Kind.UNREADABLE
+            )
     _require_qt_and_display()
     from fibseg.render.pictures import opengl_works
 
@@ -72,11 +75,17 @@ def command(
 
 def _require_qt_and_display() -> None:
     if not any(map(find_spec, _QT_BACKENDS)):
-        raise InputError(f'the app needs Qt; install it with: pip install "{_QT}"')
+        raise InputError(
+            "the app needs Qt",
+            way_out=f'install it with: pip install "{_QT}"',
+            kind=Kind.UNAVAILABLE,
+        )
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY"))):
         raise InputError(
-            "there is no display for the app; start it from a desktop or under xvfb-run, or use "
-            "`fibseg run`, which needs none"
+            "there is no display for the app",
+            way_out="start it from a desktop or under xvfb-run, or use `fibseg run`, which needs "
+            "none",
+            kind=Kind.UNAVAILABLE,
         )
 
 
@@ -90,8 +99,10 @@ def _require_opengl(opengl_works: Callable[[], bool]) -> None:
         draws = opengl_works()
     if qt.returncode == _NO_QT_OPENGL and draws:
         raise InputError(
-            "Qt has no OpenGL on this display; unset QT_XCB_GL_INTEGRATION, use a display of 24 "
-            "bits, or use `fibseg run`, which needs no window"
+            "Qt has no OpenGL on this display",
+            way_out="unset QT_XCB_GL_INTEGRATION, use a display of 24 bits, or use `fibseg run`, "
+            "which needs no window",
+            kind=Kind.UNAVAILABLE,
         )
     if qt.returncode or not draws:
         cause = (
@@ -100,5 +111,7 @@ def _require_opengl(opengl_works: Callable[[], bool]) -> None:
             else "there is no usable OpenGL"
         )
         raise InputError(
-            f"{cause}; check DISPLAY, and on Debian or Ubuntu install {_DEBIAN_PACKAGES}"
+            cause,
+            way_out=f"check DISPLAY, and on Debian or Ubuntu install {_DEBIAN_PACKAGES}",
+            kind=Kind.UNAVAILABLE,
         )

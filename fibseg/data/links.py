@@ -115,7 +115,7 @@ class Links:
         if (outside := (self.pairs < 0) | (self.pairs >= count)).any():
             link, missing = self._links[outside.any(axis=1).argmax()], self.pairs[outside][0]
             raise InputError(
-                f"{link}: there is no {noun} {missing}; they count from 0 to {count - 1}"
+                f"there is no {noun} {missing}; they count from 0 to {count - 1}", about=link
             )
 
     @cached_property

@@ -12,6 +12,7 @@ from nibabel.affines import from_matvec
 from scipy import ndimage, optimize
 
 from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.volume import Volume
 from fibseg.diffusion._sampling import (
@@ -55,18 +56,20 @@ def align_rigid(moving: Volume, fixed: Volume, name: str = "the anatomy") -> np.
         raise _unaligned(name, "fits the scan nowhere")
     if lead < _FAIR_LEAD:
         warn(
-            f"{name} fits the scan no better than another person's head would; check that it is "
-            "this patient's, and look at the fit"
+            Kind.POOR_FIT,
+            f"{name} fits the scan no better than another person's head would",
+            way_out="check that it is this patient's, and look at the fit",
         )
     return np.linalg.inv(best)
 
 
 def _unaligned(name: str, cause: str) -> MissingFact:
     return MissingFact(
-        f"{name} {cause}; check its header and that it shows this patient's brain, do without it "
-        "with --anatomy none, or add --aligned if it lies on the scan already",
+        f"{name} {cause}",
         f"This image {cause}, so its header may be wrong. Does it lie on the scan already?",
         {"It is aligned already": {"aligned": True}},
+        way_out="check its header and that it shows this patient's brain, do without it with "
+        "--anatomy none, or add --aligned if it lies on the scan already",
     )
 
 
@@ -149,7 +152,9 @@ def _prepared(image: Volume, spacing: float) -> Volume:
     """Scale to 0..1, half by value and half by rank, so that the brain in a CT has contrast too."""
     if image.data.ndim != 3 or min(image.data.shape) < 4:
         shape = "×".join(map(str, image.data.shape))
-        raise InputError(f"an image of {shape} voxels cannot be aligned; choose a 3D one of a head")
+        raise InputError(
+            f"an image of {shape} voxels cannot be aligned", way_out="choose a 3D one of a head"
+        )
     data = image.stored_as_ras().data.astype(np.float32)
     known = np.isfinite(data)
     data[~known] = data.min(where=known, initial=0)
@@ -160,7 +165,9 @@ def _prepared(image: Volume, spacing: float) -> Volume:
     floor = max(image.data.min(), -1000) if image.data.max() > 0 else image.data.min()
     data = np.maximum(image.data - floor, 0)
     if not (head := data[data > data.mean()]).size:
-        raise InputError("an image of one value cannot be aligned; choose one that shows the head")
+        raise InputError(
+            "an image of one value cannot be aligned", way_out="choose one that shows the head"
+        )
     ranks = np.linspace(0.1, 0.995, 40)
     knots = np.quantile(head[:: 1 + head.size // 50_000], ranks)
     knots, first = np.unique(knots, return_index=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fibseg._base.errors import MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg.data.gradients import name_volumes
 from fibseg.data.scan import ReversedSeries, Scan
 from fibseg.data.volume import Volume
@@ -75,7 +76,11 @@ def correct_scan(
             tensors = fit_tensors(scan, brain)
     done = _Done(scan, measured, motion, distortion, fix, unchecked, settings)
     if measured and measured.significant.any():
-        warn(f"{scan.name}: {done.motion_sentence[0].lower()}{done.motion_sentence[1:-1]}")
+        warn(
+            Kind.MOTION,
+            f"{done.motion_sentence[0].lower()}{done.motion_sentence[1:-1]}",
+            about=scan.name,
+        )
     return CorrectedScan(scan, brain, tensors, done.quality(brain, snr))
 
 
@@ -87,16 +92,20 @@ def _distortion(
     name = partner.files[0].name
     if found.likeness < _LEAST_LIKENESS:
         raise MissingFact(
-            f"{name}: even when corrected it does not look like the b0 of {scan.name}, or does not "
-            "cover its brain; name this scan's own reversed series, or use --reverse none",
+            f"even when corrected it does not look like the b0 of {scan.name}, or does not cover "
+            "its brain",
             f"{name} does not match the scan. Go on without correcting distortion?",
             {"Leave the distortion": {"reverse": "none"}},
+            about=name,
+            way_out="name this scan's own reversed series, or use --reverse none",
         )
     slight = np.percentile(np.abs(found.in_voxels[brain.data]), 95) < _LEAST_SHIFT
     if slight or found.remaining > _MOST_REMAINING:
         warn(
-            f"{name}: it is bent no differently from {scan.name}, so its phase encoding is "
-            "probably not reversed; distortion remains"
+            Kind.DISTORTION,
+            f"it is bent no differently from {scan.name}, so its phase encoding is probably not "
+            "reversed; distortion remains",
+            about=name,
         )
         return None
     return found

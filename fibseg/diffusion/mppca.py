@@ -21,8 +21,10 @@ def denoise(scan: Scan, mask: Volume) -> Scan:
     radius = 2 if data.shape[3] < 125 else 3  # a patch needs more voxels than there are volumes
     if min(data.shape[:3]) <= 2 * radius:
         raise InputError(
-            f"{scan.name}: denoising needs {2 * radius + 1} slices along each axis, and it has "
-            f"{min(data.shape[:3])}; leave denoising off"
+            f"denoising needs {2 * radius + 1} slices along each axis, and it has "
+            f"{min(data.shape[:3])}",
+            about=scan.name,
+            way_out="leave denoising off",
         )
     clean = data.copy()
     cuts = [np.array_split(range(size), math.ceil(size / _BLOCK)) for size in data.shape[:3]]

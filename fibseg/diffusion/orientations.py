@@ -12,6 +12,7 @@ from dipy.reconst.shm import real_sh_tournier, sph_harm_ind_list
 from scipy.special import eval_legendre
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.data.gradients import Gradients
@@ -44,8 +45,9 @@ class Orientations:
     def __post_init__(self) -> None:
         if self.image.data.ndim != 4 or self.image.data.shape[3] not in _ORDERS:
             raise InputError(
-                "an image of fiber orientations has 28 or 45 volumes; "
-                "choose the one that tracking wrote"
+                "an image of fiber orientations has 28 or 45 volumes",
+                way_out="choose the one that tracking wrote",
+                kind=Kind.UNREADABLE,
             )
 
     @property

@@ -10,6 +10,7 @@ from dipy.tracking.tracker import eudx_tracking
 from nibabel import orientations as axis_codes
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import core_count, thread_map
 from fibseg.data.fibers import Fibers, offsets_of
@@ -98,7 +99,9 @@ def _collect(
         if found >= 100 and stored / found * settings.fibers > MAX_POINTS:
             raise InputError(
                 f"{settings.fibers:,} fibers at a step of {settings.step:g} mm would pass the "
-                f"limit of {MAX_POINTS:,} points; ask for fewer fibers or a longer step"
+                f"limit of {MAX_POINTS:,} points",
+                way_out="ask for fewer fibers or a longer step",
+                kind=Kind.TOO_LARGE,
             )
     offsets = offsets_of(np.concatenate(counts))
     return Fibers.from_flat(np.concatenate(points), offsets, grid=grid)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fibseg._base.errors import MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg.data.gradients import brain_diffusivity, name_volumes
 from fibseg.data.scan import Scan
 from fibseg.diffusion.gradient_check import (
@@ -34,7 +35,7 @@ def tell_overrides(name: str, settings: TrackingSettings) -> None:
         (settings.keep_volumes, "keep-volumes", "volumes that look faulty stay in the fit"),
     ):
         if used:
-            warn(f"{name}: {what}, on the user's word (--{flag})")
+            warn(Kind.OVERRIDDEN, f"{what}, on the user's word (--{flag})", about=name)
 
 
 def sound_volumes(scan: Scan, signal: SignalVerdict, settings: TrackingSettings) -> np.ndarray:
@@ -47,18 +48,19 @@ def sound_volumes(scan: Scan, signal: SignalVerdict, settings: TrackingSettings)
         numbers.setdefault(fault, []).append(scan.numbers[place])
     found = "; ".join(f"{name_volumes(np.array(n))}: {fault}" for fault, n in numbers.items())
     if settings.keep_volumes:
-        warn(f"{scan.name}: {found}; kept in the fit")
+        warn(Kind.OVERRIDDEN, f"{found}; kept in the fit", about=scan.name)
         return np.ones_like(kept)
     rest = scan.gradients.take(kept)
     if kept.mean() < 0.5 or rest.independent_directions < 6 or not rest.is_b0.any():
         raise MissingFact(
-            f"{scan.name}: {found}; too few sound volumes remain for tensors, so repeat the scan, "
-            "or use all volumes regardless with --keep-volumes",
+            f"{found}; too few sound volumes remain for tensors, so repeat the scan, or use all "
+            "volumes regardless with --keep-volumes",
             "Too many volumes of this scan are faulty, so its fibers would be unreliable. Use "
             "them regardless?",
             {"Use all volumes": {"keep_volumes": True}},
+            about=scan.name,
         )
-    warn(f"{scan.name}: {found}; left out of the fit")
+    warn(Kind.LEFT_OUT, f"{found}; left out of the fit", about=scan.name)
     return kept
 
 
@@ -75,12 +77,13 @@ def check_slices(scan: Scan, settings: TrackingSettings) -> None:
             )
             if not settings.keep_volumes:
                 raise MissingFact(
-                    f"{fault}; convert the scan again, or go on regardless with --keep-volumes",
+                    fault,
                     "Slices in the midst of this scan are blank, so its tracts would seem "
                     "interrupted. Use it regardless?",
                     {"Use it as it is": {"keep_volumes": True}},
+                    way_out="convert the scan again, or go on regardless with --keep-volumes",
                 )
-            warn(fault)
+            warn(Kind.POOR_SCAN, fault)
 
 
 def check_diffusivity(scan: Scan, tensors: Tensors, settings: TrackingSettings) -> None:
@@ -92,12 +95,13 @@ def check_diffusivity(scan: Scan, tensors: Tensors, settings: TrackingSettings) 
     possible = median > least and low < _MOST_TISSUE_MD and high < _MOST_FLUID_MD
     if not possible and not settings.unusual_tissue:
         raise MissingFact(
-            f"{scan.name}: the median MD is {median:.2g} mm²/s, where a living brain has about "
-            f"{usual:.1g}; use this scan's own b-values, in s/mm², and check that its b0 is not "
-            "dark; for fixed tissue or a phantom, add --unusual-tissue",
+            f"the median MD is {median:.2g} mm²/s, where a living brain has about {usual:.1g}",
             "The diffusivity in this scan is impossible for a living brain, so its b-values or "
             "its b0 are probably wrong. Is it of something else, such as fixed tissue?",
             {"It is unusual tissue": {"unusual_tissue": True}},
+            about=scan.name,
+            way_out="use this scan's own b-values, in s/mm², and check that its b0 is not dark; "
+            "for fixed tissue or a phantom, add --unusual-tissue",
         )
 
 
@@ -112,14 +116,21 @@ def check_directions(
     if fault := _beyond_repair(scan, tensors, verdict, signal):
         if not settings.trust_gradients:
             raise MissingFact(
-                f"{scan.name}: {fault}; use the table that was converted with this scan, or go on "
-                "regardless with --trust-gradients",
+                fault,
                 f"In this scan {fault}. Its fibers would be wrong. Use the table regardless?",
                 {"Use the table as it is": {"trust_gradients": True}},
+                about=scan.name,
+                way_out="use the table that was converted with this scan, or go on regardless "
+                "with --trust-gradients",
             )
-        warn(f"{scan.name}: {fault}")
+        warn(Kind.POOR_SCAN, fault, about=scan.name)
     elif isinstance(verdict, Incoherent):
-        warn(f"{scan.name}: the fibers hardly hang together, as in a noisy scan; try --denoise")
+        warn(
+            Kind.POOR_SCAN,
+            "the fibers hardly hang together, as in a noisy scan",
+            about=scan.name,
+            way_out="try --denoise",
+        )
     fix = verdict if isinstance(verdict, TableFix) and not fault else None
     unchecked = []
     if isinstance(verdict, Unchecked) or brain_millilitres(scan, tensors.inside) < LEAST_BRAIN_ML:
@@ -161,18 +172,19 @@ def _beyond_repair(
 
 def _contradicted_header(scan: Scan, posture: str) -> MissingFact:
     return MissingFact(
-        f"{scan.name}: by its header the head lies {posture}, so left and right cannot be "
-        "trusted either; convert the scan again from DICOM, or go on with --trust-header",
+        f"by its header the head lies {posture}, so left and right cannot be trusted either",
         f"The anatomy contradicts the header, by which the head lies {posture}. Left and "
         "right may be swapped. Go on regardless?",
         {"The header is right": {"trust_header": True}},
+        about=scan.name,
+        way_out="convert the scan again from DICOM, or go on with --trust-header",
     )
 
 
 def _may_apply(scan: Scan, fix: TableFix, settings: TrackingSettings) -> bool:
     evidence = f"fibers run {fix.gain:.1f} times as far with the fix '{fix}' to the gradient table"
     if settings.trust_gradients and not settings.fix_gradients:
-        warn(f"{scan.name}: {evidence}, which was not applied")
+        warn(Kind.GRADIENT_TABLE, f"{evidence}, which was not applied", about=scan.name)
         return False
     # Mirrored values need the flip of the left-right axis. A mirrored header needs that of x,
     # which FSL's convention negates so as to keep its axes left-handed.
@@ -182,16 +194,20 @@ def _may_apply(scan: Scan, fix: TableFix, settings: TrackingSettings) -> bool:
     plain = fix.is_swap or fix.flipped_axis not in (None, *mirroring)
     if not plain and not settings.fix_gradients:
         raise MissingFact(
-            f"{scan.name}: {evidence}, but a mirrored image would need that too, and its left and "
-            "right would be swapped; convert the scan again from DICOM, or if the image is known "
-            "to be right, add --fix-gradients",
+            f"{evidence}, but a mirrored image would need that too, and its left and right would "
+            "be swapped",
             "Either the gradient table is flipped or the image is mirrored, which would swap left "
             "and right. Do you know that the image shows the sides correctly?",
             {"The image is right: fix the table": {"fix_gradients": True}},
+            about=scan.name,
+            way_out="convert the scan again from DICOM, or if the image is known to be right, add "
+            "--fix-gradients",
         )
     word = "" if plain else ", on the user's word that the image is not mirrored (--fix-gradients)"
     warn(
-        f"{scan.name}: the fix '{fix}' was applied to the gradient table{word}; "
-        f"fibers run {fix.gain:.1f} times as far with it"
+        Kind.GRADIENT_TABLE,
+        f"the fix '{fix}' was applied to the gradient table{word}; fibers run {fix.gain:.1f} "
+        "times as far with it",
+        about=scan.name,
     )
     return True

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.ensemble._measures import DISTANCES, check_metric, distance
@@ -195,7 +196,8 @@ def _quasi_distances(table: np.ndarray, metric: str, epsilon: float) -> np.ndarr
         if (between > (1 + epsilon) * np.add.outer(via, via) + 1e-12).any():
             raise InputError(
                 f"{metric} breaks the triangle inequality on these partitions by more than "
-                f"epsilon={epsilon:g}; raise it"
+                f"epsilon={epsilon:g}",
+                way_out="raise it",
             )
     return between
 
@@ -217,8 +219,9 @@ def _lp_bound(totals: np.ndarray, coefficients: np.ndarray, slack: float, is_met
 def _mirkin_bound(units: Units) -> float:
     if len(units) > MAX_MIRKIN_ROWS:
         raise InputError(
-            f"the Mirkin bound takes up to {MAX_MIRKIN_ROWS:,} distinct rows, not {len(units):,}; "
-            "use kind='lp'"
+            f"the Mirkin bound takes up to {MAX_MIRKIN_ROWS:,} distinct rows, not {len(units):,}",
+            way_out="use kind='lp'",
+            kind=Kind.TOO_LARGE,
         )
     total = 0.0
     for span in spans(len(units), max(1, 2_000_000 // len(units))):

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.data.links import Links
 from fibseg.ensemble._consensus.small_clusters import unanimous_clusters, without_catch_all
 from fibseg.ensemble._consensus.task import ConsensusTask
@@ -179,7 +180,10 @@ def combine(
         return Consensus(_run_foreign(chosen, task, settings, weights is not None), method)
     _check_size(chosen, task)
     if unplaced := int((unit_of < 0).sum()):
-        warn(f"no partition labels {unplaced:,} of the objects; they keep the label -1")
+        warn(
+            Kind.LEFT_OUT,
+            f"no partition labels {unplaced:,} of the objects; they keep the label -1",
+        )
     if k == 1 or len(units) in (1, k):
         forced = np.zeros(len(units), int) if k == 1 else np.arange(len(units))
         return Consensus(by_size(task.to_objects(forced)), method, "only one result is possible")
@@ -231,24 +235,28 @@ def _with_unanimous_clusters(task: ConsensusTask, result: Consensus) -> Consensu
 def _check_needs(method: ConsensusMethod, k: int | None, X: ArrayLike | None, links: Links) -> None:
     if links and not method.takes_links:
         able = ", ".join(name for name in methods() if describe(name).takes_links)
-        raise InputError(f"{method.name} cannot take links; use one of {able}")
+        raise InputError(f"{method.name} cannot take links", way_out=f"use one of {able}")
     if method.needs_k and k is None:
         raise InputError(
-            f"{method.name} needs the number of clusters; give n_clusters, or use a method that "
-            "chooses it, such as auto"
+            f"{method.name} needs the number of clusters",
+            way_out="give n_clusters, or use a method that chooses it, such as auto",
         )
     if method.needs_X and X is None:
         raise InputError(f"{method.name} needs the data table X")
     if k == 1 and len(links.cannot):
-        raise InputError("the cannot-links make n_clusters=1 impossible; raise it, or leave it out")
+        raise InputError(
+            "the cannot-links make n_clusters=1 impossible", way_out="raise it, or leave it out"
+        )
 
 
 def _check_size(method: ConsensusMethod, task: ConsensusTask) -> None:
     count = len(task.units)
     if method.max_objects is not None and count > method.max_objects:
         raise InputError(
-            f"{method.name} takes up to {method.max_objects:,} objects with distinct labels, "
-            f"not {count:,}; use eac-al, boem or auto"
+            f"{method.name} takes up to {method.max_objects:,} objects with distinct labels, not "
+            f"{count:,}",
+            way_out="use eac-al, boem or auto",
+            kind=Kind.TOO_LARGE,
         )
     if task.k is not None and task.k > count:
         cause = "the partitions and must-links" if len(task.links.must) else "the partitions"
@@ -305,5 +313,7 @@ def _run_foreign(
     labels = as_labels(result, f"the result of {method.name}", len(task.partitions))
     for link in task.links:
         if (labels[link.a] == labels[link.b]) != (link.kind == "must"):
-            raise InputError(f"the result of {method.name} breaks {link}; use another method")
+            raise InputError(
+                f"the result of {method.name} breaks {link}", way_out="use another method"
+            )
     return by_size(labels)

@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 
 from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble._consensus.repair import colour_exactly
@@ -258,7 +259,9 @@ def shortcut_distances(X: np.ndarray, links: Links) -> np.ndarray:
     if len(X) > MAX_SHORTCUT_OBJECTS or len(links) > MAX_SHORTCUT_LINKS:
         raise InputError(
             f"COPGB-KMeans takes up to {MAX_SHORTCUT_OBJECTS:,} objects and "
-            f"{MAX_SHORTCUT_LINKS:,} links, not {len(X):,} and {len(links):,}; use COP-KMeans"
+            f"{MAX_SHORTCUT_LINKS:,} links, not {len(X):,} and {len(links):,}",
+            way_out="use COP-KMeans",
+            kind=Kind.TOO_LARGE,
         )
     paths = cdist(X, X).astype(np.float32)
     groups = links.groups(len(X))

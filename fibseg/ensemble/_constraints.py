@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import pdist
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.links import CANNOT, MUST, Link, Links
 from fibseg.ensemble._table import Pairs, as_links, as_table
@@ -78,7 +79,8 @@ def soft_closure(links: Iterable[Sequence[float]]) -> list[tuple[int, int, float
     if len(names) > MAX_SOFT_OBJECTS:
         raise InputError(
             f"the soft closure takes links among up to {MAX_SOFT_OBJECTS:,} objects, "
-            f"not {len(names):,}"
+            f"not {len(names):,}",
+            kind=Kind.TOO_LARGE,
         )
     place = {name: number for number, name in enumerate(names)}
     joined, parted = np.eye(len(names)), np.zeros((len(names),) * 2)

@@ -186,8 +186,10 @@ class _SuperPixels:
         for link, a, b in ends:
             if link.kind == "cannot" and groups.decides(a, b):
                 raise InputError(
-                    f"{link}: no segmentation has a border between these pixels, or those "
-                    "must-linked to them; remove the link, or add a finer segmentation"
+                    "no segmentation has a border between these pixels, or those must-linked to "
+                    "them",
+                    about=link,
+                    way_out="remove the link, or add a finer segmentation",
                 )
         return Links((link.kind, a, b) for link, a, b in ends)
 
@@ -204,7 +206,7 @@ class _SuperPixels:
     def large(self, min_size: int) -> np.ndarray:
         large = (self.sizes >= min_size) & (self.rows >= 0).any(axis=1)
         if not large.any():
-            raise InputError(f"no super-pixel has {min_size:,} pixels; lower min_size")
+            raise InputError(f"no super-pixel has {min_size:,} pixels", way_out="lower min_size")
         return large
 
     def units(self, most: int, large: np.ndarray, linked: np.ndarray) -> np.ndarray:

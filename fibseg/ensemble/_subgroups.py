@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.impute import KNNImputer
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.data.identifiers import is_identifier, is_named_id
 from fibseg.ensemble._combine import combine
 from fibseg.ensemble._table import Pairs, as_links, as_table
@@ -116,8 +117,8 @@ def find_subgroups(
     links = as_links(must_link, cannot_link, len(given))
     if len(lost := np.setdiff1d(links.members, rows)):
         raise InputError(
-            f"object {lost[0]} has a link, but is left out for its empty cells; "
-            "remove the link, or fill the cells"
+            f"object {lost[0]} has a link, but is left out for its empty cells",
+            way_out="remove the link, or fill the cells",
         )
     linked: dict[str, Any] = {
         "must_link": np.searchsorted(rows, links.must),
@@ -136,8 +137,9 @@ def find_subgroups(
     p_value = structure_p_value(table, count, scale="none", random_state=random_state)
     if p_value > SIGNIFICANCE and count > 1:
         warn(
+            Kind.WEAK_CLUSTERS,
             f"the {count} clusters are no stronger than in shuffled data (p = {p_value:.2f}), "
-            "so they are no evidence of subgroups"
+            "so they are no evidence of subgroups",
         )
 
     def for_all_rows(values: np.ndarray, left_out: float) -> np.ndarray:
@@ -171,7 +173,7 @@ def _without_identifiers(frame: pd.DataFrame) -> tuple[np.ndarray, dict[str, np.
         if named or is_identifier(str(name), numbers, distinct=column.is_unique):
             identifiers[str(name)] = column.to_numpy()
         elif numbers is None:
-            warn(f"{name!r} holds text and was left out")
+            warn(Kind.LEFT_OUT, f"{name!r} holds text and was left out")
         else:
             attributes.append(numbers)
     if not attributes:
@@ -186,16 +188,20 @@ def _completed(table: np.ndarray, missing: str) -> tuple[np.ndarray, np.ndarray]
         return np.arange(len(table)), table
     if missing == "refuse":
         row, column = np.argwhere(empty)[0]
-        raise InputError(f"X[{row}, {column}] is empty; pass missing='drop' or missing='fill'")
+        raise InputError(
+            f"X[{row}, {column}] is empty", way_out="pass missing='drop' or missing='fill'"
+        )
     rows = np.flatnonzero(~empty.any(axis=1) if missing == "drop" else ~empty.all(axis=1))
     if len(rows) < 2:
         raise InputError(
-            "fewer than 2 rows are complete; fill the cells, or remove the emptiest columns"
+            "fewer than 2 rows are complete",
+            way_out="fill the cells, or remove the emptiest columns",
         )
     if left_out := len(table) - len(rows):
         warn(
+            Kind.LEFT_OUT,
             f"{left_out:,} of {len(table):,} objects were left out for their empty cells, "
-            "and have the label -1"
+            "and have the label -1",
         )
     table = table[rows][:, ~empty.all(axis=0)]
     if gaps := int(np.isnan(table).sum()):
@@ -203,5 +209,8 @@ def _completed(table: np.ndarray, missing: str) -> tuple[np.ndarray, np.ndarray]
         spread[spread == 0] = 1
         estimates = KNNImputer(n_neighbors=_NEIGHBOURS).fit_transform(table / spread) * spread
         table = np.where(np.isnan(table), estimates, table)
-        warn(f"empty cells were filled from the most similar objects: {gaps:,} in all")
+        warn(
+            Kind.INTERPRETED,
+            f"empty cells were filled from the most similar objects: {gaps:,} in all",
+        )
     return rows, table

@@ -16,13 +16,15 @@ def as_table(X: ArrayLike, *, empty_cells: bool = False) -> np.ndarray:
     try:
         table = np.asarray(X, float)
     except (TypeError, ValueError):
-        raise InputError("X must hold numbers only; encode text columns first") from None
+        raise InputError("X must hold numbers only", way_out="encode text columns first") from None
     if table.ndim != 2 or len(table) < 2 or not table.shape[1]:
         raise InputError(f"X must be a table of 2 or more objects, one a row, not {table.shape}")
     faults = np.isinf(table) if empty_cells else ~np.isfinite(table)
     if faults.any():
         row, column = np.argwhere(faults)[0]
-        raise InputError(f"X[{row}, {column}] is {table[row, column]}; fill it in or drop the row")
+        raise InputError(
+            f"X[{row}, {column}] is {table[row, column]}", way_out="fill it in or drop the row"
+        )
     return table
 
 

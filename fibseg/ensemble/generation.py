@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.settings import Settings
 from fibseg.data.links import Links
@@ -131,8 +132,9 @@ def generate(
             repeats += 1
     if repeats > 0.8 * count:
         warn(
-            f"{repeats} of the {count} partitions nearly repeat an earlier one; "
-            "widen the range of K, or use fewer attributes or other algorithms"
+            Kind.WEAK_CLUSTERS,
+            f"{repeats} of the {count} partitions nearly repeat an earlier one",
+            way_out="widen the range of K, or use fewer attributes or other algorithms",
         )
     return partitions
 
@@ -215,12 +217,13 @@ def _algorithm_names(
     for name in list(algorithms) or [""]:
         if name not in ALGORITHMS:
             raise InputError(
-                f"there is no algorithm {name!r}; choose from mixed, {', '.join(ALGORITHMS)}"
+                f"there is no algorithm {name!r}",
+                way_out=f"choose from mixed, {', '.join(ALGORITHMS)}",
             )
         if links and name in PLAIN:
             raise InputError(
-                f"{name} cannot take links; use {', '.join(CONSTRAINED)}, "
-                "or give the links to the consensus alone"
+                f"{name} cannot take links",
+                way_out=f"use {', '.join(CONSTRAINED)}, or give the links to the consensus alone",
             )
     return list(algorithms)
 

@@ -9,6 +9,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg._base.settings import Settings
 from fibseg.ensemble import options as declared
 from fibseg.ensemble.options import Option, options_of
@@ -132,7 +133,9 @@ def describe(method: str) -> ConsensusMethod:
     [('metric', 'auto'), ('sweeps', 60), ('heat', 1.0)]
     """
     if not isinstance(method, str) or method not in _registry():
-        raise InputError(f"there is no method {method!r}; choose from {', '.join(methods())}")
+        raise InputError(
+            f"there is no method {method!r}", way_out=f"choose from {', '.join(methods())}"
+        )
     return _registry()[method]
 
 
@@ -141,12 +144,18 @@ def _registry() -> dict[str, ConsensusMethod]:
     known = {method.name: method for method in _BUILT_IN}
     for point in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda point: point.name):
         if point.name in known:
-            warn(f"the consensus method {point.name!r} of {point.value} is ignored: name taken")
+            warn(
+                Kind.IGNORED,
+                f"the consensus method {point.name!r} of {point.value} is ignored: name taken",
+            )
             continue
         try:
             known[point.name] = _from_signature(point.name, point.load())
         except Exception as error:  # another package's fault must not disable ours
-            warn(f"the consensus method {point.name!r} of {point.value} failed to load: {error}")
+            warn(
+                Kind.IGNORED,
+                f"the consensus method {point.name!r} of {point.value} failed to load: {error}",
+            )
     return known
 
 

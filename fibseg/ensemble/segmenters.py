@@ -9,6 +9,7 @@ from scipy import ndimage
 from skimage import filters, segmentation
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.ensemble.options import Keywords
 
@@ -107,12 +108,15 @@ def generate_segmentations(
     if axes not in (2, 3) or not 0 < pixels[..., 0].size <= MAX_PIXELS:
         raise InputError(
             f"an image to segment has 2 or 3 axes and up to {MAX_PIXELS:,} pixels, "
-            f"not the shape {pixels.shape[:-1]}"
+            f"not the shape {pixels.shape[:-1]}",
+            kind=Kind.TOO_LARGE,
         )
     suited = segmenters_for(axes)
     name = algorithm or suited[0]
     if name not in suited:
-        raise InputError(f"{name!r} cannot segment a {axes}D image; use {', '.join(suited)}")
+        raise InputError(
+            f"{name!r} cannot segment a {axes}D image", way_out=f"use {', '.join(suited)}"
+        )
     segmenter = SEGMENTERS[name]
     first, last = segmenter.low if low is None else low, segmenter.high if high is None else high
     if not 0 < first <= last < np.inf or (name == "slic" and first < 1):

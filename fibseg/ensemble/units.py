@@ -9,6 +9,7 @@ from scipy.special import xlogy
 
 from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.data.links import Links
@@ -323,6 +324,7 @@ def distinct_rows(partitions: np.ndarray) -> np.ndarray:
 def check_cells(rows: int, columns: int, limit: int = MAX_CELLS) -> None:
     if int(rows) * int(columns) > limit:
         raise InputError(
-            f"this needs a table of {rows:,} by {columns:,}, over the limit of {limit:,} cells; "
-            "use fewer clusters or fewer objects"
+            f"this needs a table of {rows:,} by {columns:,}, over the limit of {limit:,} cells",
+            way_out="use fewer clusters or fewer objects",
+            kind=Kind.TOO_LARGE,
         )

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 
 _MISSING = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "."}
 
@@ -47,8 +48,10 @@ def parse_columns(path: Path, table: np.ndarray) -> list[CellColumn]:
     doubtful = text[by_point.notna() & text.str.contains(",")]
     if len(doubtful) and by_point.isna().equals(by_comma.isna()):
         raise InputError(
-            f"{path}: the comma in {doubtful.iloc[0]!r} may mark decimals or thousands; "
-            "write the numbers with a decimal point and no grouping"
+            f"the comma in {doubtful.iloc[0]!r} may mark decimals or thousands",
+            about=path,
+            way_out="write the numbers with a decimal point and no grouping",
+            kind=Kind.UNREADABLE,
         )
     numbers = max(by_point, by_comma, key=pd.Series.count)
     words = text.where(numbers.isna(), "").str.casefold().str.split().str.join(" ")

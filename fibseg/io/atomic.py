@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.io.permissions import restrict
 
 PathLike = str | os.PathLike[str]
@@ -38,7 +39,12 @@ def scratch_folder(folder: PathLike) -> Iterator[Path]:
             yield scratch
     except OSError as error:
         cause = "it is not a folder" if target.is_file() else error.strerror or error
-        raise InputError(f"{target}: cannot write there ({cause}); choose another place") from error
+        raise InputError(
+            f"cannot write there ({cause})",
+            about=target,
+            way_out="choose another place",
+            kind=Kind.UNWRITABLE,
+        ) from error
     finally:
         for path in created:
             with suppress(OSError):  # it holds the results, or was never made
@@ -75,7 +81,12 @@ def publish(moves: Mapping[Path, Path], sources: Iterable[PathLike] = ()) -> Non
     sources = [Path(source) for source in sources]
     for file, place in moves.items():
         if place.is_dir():
-            raise InputError(f"{place}: a folder of this name is in the way; choose another place")
+            raise InputError(
+                "a folder of this name is in the way",
+                about=place,
+                way_out="choose another place",
+                kind=Kind.UNWRITABLE,
+            )
         with file.open("r+b") as stream:
             os.fsync(stream.fileno())  # else a power cut could publish an empty file
         restrict(file, place, [*sources, place])

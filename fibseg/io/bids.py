@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.io.gradients import holds_whole_table
 from fibseg.io.images import PathLike, embedded_table, image_stem
 
@@ -37,8 +38,10 @@ def load_sidecar(image: Path) -> tuple[dict[str, Any], list[Path]]:
             fields |= json.loads(file.read_bytes())
         except (OSError, ValueError, TypeError) as error:
             raise InputError(
-                f"{file}: cannot be read as a JSON sidecar ({error}); correct it, or do without "
-                "a reversed series with --reverse none"
+                f"cannot be read as a JSON sidecar ({error})",
+                about=file,
+                way_out="correct it, or do without a reversed series with --reverse none",
+                kind=Kind.UNREADABLE,
             ) from None
     return fields, files
 
@@ -62,8 +65,11 @@ def _find_table(scan: Path, kind: str) -> Path:
         if found := _applicable(folder, stem, kind):
             return found
     raise InputError(
-        f"{scan}: no {kind} file found; looked for {stem}.{kind} and {kind}s beside it, for "
-        f"{stem}.b, and for one that it inherits by BIDS; put it there or name it with --{kind}"
+        f"no {kind} file found; looked for {stem}.{kind} and {kind}s beside it, for {stem}.b, and "
+        "for one that it inherits by BIDS",
+        about=scan,
+        way_out=f"put it there or name it with --{kind}",
+        kind=Kind.UNREADABLE,
     )
 
 
@@ -99,5 +105,5 @@ def _applicable(folder: Path, stem: str, kind: str) -> Path | None:
     if found:
         names = " and ".join(file.name for file in found)
         way_out = "remove one" if kind == "json" else f"name one with --{kind}"
-        raise InputError(f"{folder}: {names} both apply to {stem}; {way_out}")
+        raise InputError(f"{names} both apply to {stem}", about=folder, way_out=way_out)
     return None

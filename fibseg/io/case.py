@@ -13,6 +13,7 @@ import numpy as np
 
 from fibseg import __version__
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import SCANNER_SPACE, Grid
 from fibseg.io.atomic import staged_file
@@ -87,6 +88,8 @@ def load_case(path: str | os.PathLike[str]) -> CaseFile:
 class _Refused(InputError):
     """Already worded for the user."""
 
+    usual_kind = Kind.UNREADABLE
+
 
 @contextmanager
 def damaged_as_input_error(path: str | os.PathLike[str]) -> Iterator[None]:
@@ -96,10 +99,12 @@ def damaged_as_input_error(path: str | os.PathLike[str]) -> Iterator[None]:
     except _Refused:
         raise
     except OSError as error:
-        raise _Refused(f"{path}: cannot be read ({error.strerror or error})") from error
+        raise _Refused(f"cannot be read ({error.strerror or error})", about=path) from error
     except (zipfile.BadZipFile, zlib.error, RuntimeError, *faults) as error:
         raise _Refused(
-            f"{path}: not a fibseg case, or a damaged one ({error}); open an earlier copy"
+            f"not a fibseg case, or a damaged one ({error})",
+            about=path,
+            way_out="open an earlier copy",
         ) from error
 
 
@@ -109,8 +114,9 @@ def _read_record(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict
     record = json.loads(archive.read(_RECORD))
     if record["version"] > FORMAT_VERSION:
         raise _Refused(
-            f"{path}: a newer fibseg wrote this case, in format version {record['version']}; "
-            f"this one reads up to version {FORMAT_VERSION}. Update fibseg"
+            f"a newer fibseg wrote this case, in format version {record['version']}; "
+            f"this one reads up to version {FORMAT_VERSION}. Update fibseg",
+            about=path,
         )
     return record
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.gradients import B0_MAX, Gradients, GradientTable, name_volumes
 from fibseg.io.images import embedded_table, is_image
 
@@ -38,8 +39,10 @@ def load_table(bval: Path, bvec: Path, affine: np.ndarray, volumes: int) -> Grad
         vectors, axes = _read_vectors(bvec), fsl_axes(affine)
     if not volumes == len(bvals) == len(vectors):
         raise InputError(
-            f"{bval if len(bvals) != volumes else bvec}: the counts differ: {volumes} volumes, "
-            f"{len(bvals)} b-values, {len(vectors)} vectors; use the files made with this scan"
+            f"the counts differ: {volumes} volumes, {len(bvals)} b-values, {len(vectors)} vectors",
+            about=bval if len(bvals) != volumes else bvec,
+            way_out="use the files made with this scan",
+            kind=Kind.MISMATCH,
         )
     return GradientTable(bvals, vectors, axes)
 
@@ -53,12 +56,20 @@ def _whole_table(path: Path) -> GradientTable:
     if is_image(path):
         if table := embedded_table(path):
             return table
-        raise InputError(f"{path}: the image holds no gradient table; choose a bval or bvec file")
+        raise InputError(
+            "the image holds no gradient table",
+            about=path,
+            way_out="choose a bval or bvec file",
+            kind=Kind.UNREADABLE,
+        )
     rows = _read_numbers(path)
     if rows.shape[1] != 4:
         raise InputError(
-            f"{path}: {len(rows)} rows of {rows.shape[1]} numbers are no table of MRtrix3, which "
-            "has x, y, z and b in each row; correct the file"
+            f"{len(rows)} rows of {rows.shape[1]} numbers are no table of MRtrix3, which has x, "
+            "y, z and b in each row",
+            about=path,
+            way_out="correct the file",
+            kind=Kind.UNREADABLE,
         )
     return GradientTable(rows[:, 3], rows[:, :3], np.eye(3))
 
@@ -67,8 +78,10 @@ def _read_bvals(path: Path) -> np.ndarray:
     table = _read_numbers(path)
     if min(table.shape) != 1:
         raise InputError(
-            f"{path}: {len(table)} rows of {table.shape[1]} numbers are no b-values; "
-            "choose a bval file, which has one row or one column"
+            f"{len(table)} rows of {table.shape[1]} numbers are no b-values",
+            about=path,
+            way_out="choose a bval file, which has one row or one column",
+            kind=Kind.UNREADABLE,
         )
     return table.ravel()
 
@@ -76,13 +89,18 @@ def _read_bvals(path: Path) -> np.ndarray:
 def _check_bvals(bvals: np.ndarray, path: Path) -> None:
     if len(bad := np.flatnonzero(~((bvals >= 0) & (bvals < np.inf)))):
         raise InputError(
-            f"{path}: the b-value of {name_volumes(bad)} is negative or missing; correct the file"
+            f"the b-value of {name_volumes(bad)} is negative or missing",
+            about=path,
+            way_out="correct the file",
+            kind=Kind.UNREADABLE,
         )
     if not B0_MAX < bvals.max() <= _HIGHEST_B:
         cause = "are not in s/mm²; convert them" if bvals.any() else "show no diffusion weighting"
         raise InputError(
-            f"{path}: b-values from {bvals.min():g} to {bvals.max():g} {cause} "
-            "(a usual scan has 0 and about 1000 s/mm²)"
+            f"b-values from {bvals.min():g} to {bvals.max():g} {cause} (a usual scan has 0 and "
+            "about 1000 s/mm²)",
+            about=path,
+            kind=Kind.UNREADABLE,
         )
 
 
@@ -90,8 +108,10 @@ def _read_vectors(path: Path) -> np.ndarray:
     table = _read_numbers(path)
     if 3 not in table.shape:
         raise InputError(
-            f"{path}: {len(table)} rows of {table.shape[1]} numbers are no vectors; "
-            "choose a bvec file, which has three rows or three columns"
+            f"{len(table)} rows of {table.shape[1]} numbers are no vectors",
+            about=path,
+            way_out="choose a bvec file, which has three rows or three columns",
+            kind=Kind.UNREADABLE,
         )
     return table.T if len(table) == 3 else table
 
@@ -99,18 +119,43 @@ def _read_vectors(path: Path) -> np.ndarray:
 def _read_numbers(path: Path) -> np.ndarray:
     try:
         if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{path}: too large for a gradient table; choose a bval or bvec file")
+            raise InputError(
+                "too large for a gradient table",
+                about=path,
+                way_out="choose a bval or bvec file",
+                kind=Kind.UNREADABLE,
+            )
         text = path.read_text("utf-8-sig")
     except OSError as error:
-        raise InputError(f"{path}: cannot read it ({error.strerror}); check the path") from None
+        raise InputError(
+            f"cannot read it ({error.strerror})",
+            about=path,
+            way_out="check the path",
+            kind=Kind.UNREADABLE,
+        ) from None
     except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; save it as plain text in UTF-8") from None
+        raise InputError(
+            "not UTF-8 text",
+            about=path,
+            way_out="save it as plain text in UTF-8",
+            kind=Kind.UNREADABLE,
+        ) from None
     # A spreadsheet that parts its cells by semicolons writes decimal commas.
     text = text.replace(",", "." if ";" in text else " ").replace(";", " ")
     if not any(line.partition("#")[0].strip() for line in text.splitlines()):
-        raise InputError(f"{path}: the file holds no numbers; convert the scan again")
+        raise InputError(
+            "the file holds no numbers",
+            about=path,
+            way_out="convert the scan again",
+            kind=Kind.UNREADABLE,
+        )
     try:
         return np.loadtxt(text.splitlines(), ndmin=2, quotechar='"')
     except ValueError as error:
         cause = str(error).partition(";")[0].rstrip(".")
-        raise InputError(f"{path}: not a table of numbers ({cause}); correct the file") from None
+        raise InputError(
+            f"not a table of numbers ({cause})",
+            about=path,
+            way_out="correct the file",
+            kind=Kind.UNREADABLE,
+        ) from None

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import staged_file
@@ -43,19 +44,26 @@ def load_label_images(paths: Sequence[PathLike], like: LabelImages | None = None
     for done, path in enumerate(map(Path, paths)):
         report("Reading segmentations", done / len(paths))
         if not is_label_image(path) or (images and is_image(path) != (grid is not None)):
-            raise InputError(f"{path}: segmentations must be all NIfTI or all PNG files")
+            raise InputError(
+                "segmentations must be all NIfTI or all PNG files", about=path, kind=Kind.MISMATCH
+            )
         if is_image(path):
             if grid and states_sides(path) != sides_known:
                 raise InputError(
-                    f"{path}: of this and {names[0]}, only one has an orientation, so left and "
-                    "right may differ; save both with the header of the image that they segment"
+                    f"of this and {names[0]}, only one has an orientation, so left and right may "
+                    "differ",
+                    about=path,
+                    way_out="save both with the header of the image that they segment",
+                    kind=Kind.MISMATCH,
                 )
             volume = _whole_numbers(path, load_volume(path, orientation="unknown"))
             grid = grid or volume.grid
             if not sides_known and not grid.matches(volume.grid):
                 raise InputError(
-                    f"{path}: has no orientation and another grid than {names[0]}; save both "
-                    "with the header of the image that they segment"
+                    f"has no orientation and another grid than {names[0]}",
+                    about=path,
+                    way_out="save both with the header of the image that they segment",
+                    kind=Kind.MISMATCH,
                 )
             data = _on_grid(path, volume, grid)
             found = list(np.moveaxis(data, 3, 0)) if data.ndim == 4 else [data]
@@ -64,8 +72,10 @@ def load_label_images(paths: Sequence[PathLike], like: LabelImages | None = None
             found, first_png = png.images, first_png or png
             if images and found[0].shape != images[0].shape:
                 raise InputError(
-                    f"{path}: has {found[0].shape} pixels and {names[0]} has {images[0].shape}; "
-                    "give segmentations of one image"
+                    f"has {found[0].shape} pixels and {names[0]} has {images[0].shape}",
+                    about=path,
+                    way_out="give segmentations of one image",
+                    kind=Kind.MISMATCH,
                 )
         images += found
         names += [path.name + f" #{n + 1}" * (len(found) > 1) for n in range(len(found))]
@@ -93,7 +103,12 @@ def save_label_image(labels: np.ndarray, like: LabelImages, path: PathLike) -> N
         if like.palette and labels.max() < len(like.palette) // 3:
             image.putpalette(like.palette)
     else:
-        raise InputError(f"{path}: PNG cannot hold {labels.max():,} regions; ask for fewer")
+        raise InputError(
+            f"PNG cannot hold {labels.max():,} regions",
+            about=path,
+            way_out="ask for fewer",
+            kind=Kind.TOO_LARGE,
+        )
     with staged_file(path) as scratch:
         image.save(scratch, "PNG")
 
@@ -101,7 +116,9 @@ def save_label_image(labels: np.ndarray, like: LabelImages, path: PathLike) -> N
 def check_output(like: LabelImages, path: PathLike) -> None:
     if not is_label_image(path) or is_image(path) != (like.grid is not None):
         suffix = ".nii.gz" if like.grid else ".png"
-        raise InputError(f"{path}: the result is an image like the inputs; name it *{suffix}")
+        raise InputError(
+            "the result is an image like the inputs", about=path, way_out=f"name it *{suffix}"
+        )
 
 
 def _whole_numbers(path: Path, volume: Volume) -> Volume:
@@ -110,7 +127,12 @@ def _whole_numbers(path: Path, volume: Volume) -> Volume:
     values = np.nan_to_num(volume.data, nan=-1)
     # Labels that a tool stored as scaled integers come back slightly off.
     if np.abs(values).max() >= 2**31 or np.abs(values - np.rint(values)).max() > 0.01:
-        raise InputError(f"{path}: holds values that are no labels; give a segmentation")
+        raise InputError(
+            "holds values that are no labels",
+            about=path,
+            way_out="give a segmentation",
+            kind=Kind.UNREADABLE,
+        )
     return Volume(np.rint(values).astype(np.int32), volume.affine)
 
 
@@ -119,13 +141,20 @@ def _on_grid(path: Path, volume: Volume, grid: Grid) -> np.ndarray:
         return volume.data
     covered = Volume(np.ones(volume.grid.shape, np.uint8), volume.affine).resampled(grid, order=0)
     if not covered.data.any():
-        raise InputError(f"{path}: does not overlap the first segmentation; align them first")
+        raise InputError(
+            "does not overlap the first segmentation",
+            about=path,
+            way_out="align them first",
+            kind=Kind.MISMATCH,
+        )
     moved = Volume(volume.data.astype(np.int32), volume.affine).resampled(grid, order=0).data
     moved[covered.data == 0] = -1
     to_source = (np.linalg.inv(volume.affine) @ grid.affine)[:3]
     only_turned = np.allclose(to_source, np.rint(to_source), atol=1e-3) and covered.data.all()
     if not only_turned or moved.size != volume.data.size:
-        warn(f"{path.name}: was resampled to the grid of the first segmentation")
+        warn(
+            Kind.INTERPRETED, "was resampled to the grid of the first segmentation", about=path.name
+        )
     return moved
 
 
@@ -136,7 +165,12 @@ def _load_png(path: Path) -> LabelImages:
             palette = image.getpalette()
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"{path}: cannot be read as PNG ({cause}); check the file") from error
+        raise InputError(
+            f"cannot be read as PNG ({cause})",
+            about=path,
+            way_out="check the file",
+            kind=Kind.UNREADABLE,
+        ) from error
     if pixels.ndim == 2:
         return LabelImages([pixels], [path.name], palette=palette)
     has_alpha = pixels.shape[2] in (2, 4)

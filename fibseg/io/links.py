@@ -4,6 +4,7 @@ import os
 import re
 
 from fibseg._base.errors import InputError, LinkConflict
+from fibseg._base.notes import Kind
 from fibseg.data.links import CANNOT, MUST, Link, Links
 from fibseg.io.tables import TableRow, read_rows, write_table
 
@@ -22,8 +23,10 @@ def load_links(path: str | os.PathLike[str], count: int, *, noun: str = "fiber")
     for row in rows:
         if any(row.cells[width:]):  # a thousands mark would shift the numbers
             raise InputError(
-                f"{path}: row {row.line}: has more cells than the header names; name every "
-                "column, and write whole numbers in digits only"
+                f"row {row.line}: has more cells than the header names",
+                about=path,
+                way_out="name every column, and write whole numbers in digits only",
+                kind=Kind.UNREADABLE,
             )
         link = _parse(path, row, columns, noun)
         lines.setdefault(link, row.line)
@@ -31,8 +34,10 @@ def load_links(path: str | os.PathLike[str], count: int, *, noun: str = "fiber")
             beyond.append((row.line, link.a if link.a < 0 else link.b))
     if beyond:
         raise InputError(
-            f"{path}: {_name_rows([line for line, _ in beyond])}: there is no {noun} "
-            f"{beyond[0][1]}; they count from 0 to {count - 1}"
+            f"{_name_rows([line for line, _ in beyond])}: there is no {noun} {beyond[0][1]}; they "
+            f"count from 0 to {count - 1}",
+            about=path,
+            kind=Kind.UNREADABLE,
         )
     try:
         return Links(lines)
@@ -40,7 +45,11 @@ def load_links(path: str | os.PathLike[str], count: int, *, noun: str = "fiber")
         ring = [link for link in (*conflict.links, conflict.refused) if link]
         at_fault = _name_rows(sorted(lines[Link(*link)] for link in ring))
         raise LinkConflict(
-            f"{path}: {at_fault}: {conflict}; remove one", conflict.links, conflict.refused
+            f"{at_fault}: {conflict}",
+            conflict.links,
+            conflict.refused,
+            about=path,
+            way_out="remove one",
         ) from None
 
 
@@ -64,21 +73,31 @@ def _find_columns(
             return [places[0] for places in found], width, below
         if _KINDS.keys() & names:
             break
-    raise InputError(f"{path}: needs a header row that names once each of {','.join(HEADER)}")
+    raise InputError(
+        f"needs a header row that names once each of {','.join(HEADER)}",
+        about=path,
+        kind=Kind.UNREADABLE,
+    )
 
 
 def _parse(path: str | os.PathLike[str], row: TableRow, columns: list[int], noun: str) -> Link:
     kind, *ends = (row.cells[column] if column < len(row.cells) else "" for column in columns)
     if _plain(kind) not in _KINDS:
-        raise InputError(f"{path}: row {row.line}: the kind is 'must' or 'cannot', not {kind!r}")
+        raise InputError(
+            f"row {row.line}: the kind is 'must' or 'cannot', not {kind!r}",
+            about=path,
+            kind=Kind.UNREADABLE,
+        )
     numbers = []
     for end in ends:
         # 12.0 is a number formatted as a decimal, but 12.000 may be twelve thousand.
         digits = re.sub(r"(?<=\d)[\s'’](?=\d{3}\b)", "", end)  # these only ever mark thousands
         if not (match := re.fullmatch(r"([-+]?\d{1,18})(?:[.,](?!000$)0+)?", digits)):
             raise InputError(
-                f"{path}: row {row.line}: {end!r} is not a {noun}'s number; "
-                "write whole numbers in digits only"
+                f"row {row.line}: {end!r} is not a {noun}'s number",
+                about=path,
+                way_out="write whole numbers in digits only",
+                kind=Kind.UNREADABLE,
             )
         numbers.append(int(match[1]))
     return Link.between(_KINDS[_plain(kind)], *numbers)

@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.io.atomic import PathLike, files_in, publish, scratch_folder
 from fibseg.io.checksums import checksum
 
@@ -103,8 +104,10 @@ class OutputFolder:
             return {name: list(sums) for name, sums in files.items() if _is_inside(name)}
         except (ValueError, LookupError, TypeError, AttributeError):
             raise InputError(
-                f"{ledger}: is damaged, so fibseg cannot tell its results from other files; "
-                "choose another folder"
+                "is damaged, so fibseg cannot tell its results from other files",
+                about=ledger,
+                way_out="choose another folder",
+                kind=Kind.UNREADABLE,
             ) from None
 
     def _write_ledger(self, files: dict[str, list[str]]) -> None:
@@ -128,14 +131,25 @@ class OutputFolder:
         place = self.folder / name
         if self._is_input(name):
             raise InputError(
-                f"{place}: is an input, and a result has its name; choose another folder"
+                "is an input, and a result has its name",
+                about=place,
+                way_out="choose another folder",
+                kind=Kind.WOULD_LOSE_WORK,
             )
         if place.is_dir():
-            raise InputError(f"{place}: a folder of this name is in the way; choose another place")
+            raise InputError(
+                "a folder of this name is in the way",
+                about=place,
+                way_out="choose another place",
+                kind=Kind.UNWRITABLE,
+            )
         if listed.get(name) != []:
             cause = "was changed after fibseg wrote it" if name in listed else "is not fibseg's"
             raise InputError(
-                f"{place}: {cause}, and a result has its name; move it, or choose another folder"
+                f"{cause}, and a result has its name",
+                about=place,
+                way_out="move it, or choose another folder",
+                kind=Kind.WOULD_LOSE_WORK,
             )
 
     def _set_aside(self, names: list[str]) -> None:
@@ -147,8 +161,9 @@ class OutputFolder:
             (place / name).parent.mkdir(parents=True, exist_ok=True)
             (self.folder / name).replace(place / name)
         warn(
+            Kind.EARLIER_FILES,
             f"{len(names)} result(s) of an earlier release may have been edited, so they are kept "
-            f"in {place.name}"
+            f"in {place.name}",
         )
 
     def _delete(self, name: str) -> None:

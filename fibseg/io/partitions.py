@@ -14,6 +14,7 @@ from scipy.io import loadmat
 from scipy.io.matlab import MatReadError
 
 from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.settings import Settings
 from fibseg.data.identifiers import are_whole, is_identifier, is_named_id, may_be_identifier
@@ -68,14 +69,24 @@ def load_table(path: str | os.PathLike[str], **known: Any) -> ObjectTable:
     suffix = path.suffix.lower()
     if suffix in (".npy", ".mat"):
         if facts.truth is not None:
-            raise InputError(f"{path}: has no named columns; give the truth as a file")
+            raise InputError(
+                "has no named columns",
+                about=path,
+                way_out="give the truth as a file",
+                kind=Kind.UNREADABLE,
+            )
         array = _load_array(path)
         columns = [(f"column {n}", one) for n, one in enumerate(_columns_of(path, array), 1)]
         lines: Sequence[int] = range(1, len(array) + 1)
     else:
         columns, lines = _read_columns(path, facts.header)
     if len(lines) < 2:
-        raise InputError(f"{path}: holds fewer than 2 objects; give each object a row")
+        raise InputError(
+            "holds fewer than 2 objects",
+            about=path,
+            way_out="give each object a row",
+            kind=Kind.UNREADABLE,
+        )
     columns = [(name, c) for name, c in columns if c.is_text.any() or not np.isnan(c.numbers).all()]
     _refuse_units_and_errors(path, columns, lines)
     truth_name, classes = _take_truth(path, columns, facts.truth)
@@ -90,18 +101,24 @@ def load_table(path: str | os.PathLike[str], **known: Any) -> ObjectTable:
         if facts.missing == "refuse" and len(numeric) > 1 and np.isnan(numeric).all():
             found = f"row {lines[0]} has no number, and may hold units"
             raise MissingFact(
-                f"{path}: {found}; remove it, or pass --missing drop if it is an object",
+                found,
                 f"In {path.name}, {found}. Is it an object? If not, remove it.",
                 {"It is an object; leave it out": {"missing": "drop"}},
+                about=path,
+                way_out="remove it, or pass --missing drop if it is an object",
             )
     kept = {}
     for place, (name, column) in enumerate(columns):
         if column.mostly_text and (is_data or (column.labels.max() == 0 and len(columns) > 1)):
-            warn(f"{path.name}: {name!r} holds text and was left out")
+            warn(Kind.LEFT_OUT, f"{name!r} holds text and was left out", about=path.name)
         else:
             kept[place] = (_numbers if is_data else _labels)(path, name, column, lines, facts)
     if not kept:
-        raise InputError(f"{path}: has no column of {'numbers' if is_data else 'labels'}")
+        raise InputError(
+            f"has no column of {'numbers' if is_data else 'labels'}",
+            about=path,
+            kind=Kind.UNREADABLE,
+        )
     values = np.column_stack(list(kept.values()))
     names = [columns[place][0] or f"column {place + 1}" for place in kept]
     if not is_data:
@@ -109,10 +126,11 @@ def load_table(path: str | os.PathLike[str], **known: Any) -> ObjectTable:
             c.is_text[0] or np.isfinite(c.numbers[0]) for _, c in columns
         ):
             raise MissingFact(
-                f"{path}: row {lines[0]} has no label, and may hold units; remove it, or pass "
-                "--partitions if it is an object",
+                f"row {lines[0]} has no label, and may hold units",
                 f"Row {lines[0]} of {path.name} has no label. Is it an object? If not, remove it.",
                 {"It is an object": {"is_data": False}},
+                about=path,
+                way_out="remove it, or pass --partitions if it is an object",
             )
         _check_rows(path, values, names, lines, told=facts.is_data is not None)
     return ObjectTable(values, names, is_data, classes, truth_name, identifiers)
@@ -129,14 +147,24 @@ def load_labels(path: str | os.PathLike[str], like: ObjectTable | None = None) -
     """
     table = load_table(path, is_data=False)
     if table.truth is None and table.values.shape[1] > 1:
-        raise InputError(f"{path}: has several columns; call the one with the classes 'label'")
+        raise InputError(
+            "has several columns",
+            about=path,
+            way_out="call the one with the classes 'label'",
+            kind=Kind.UNREADABLE,
+        )
     labels = table.values[:, 0] if table.truth is None else table.truth
     ours = {name.casefold(): cells for name, cells in table.identifiers.items()}
     for name, theirs in like.identifiers.items() if like else ():
         by_name = dict(zip(ours.get(name.casefold(), ()), labels.tolist(), strict=False))
         if len(by_name) == len(labels):
             if absent := [one for one in theirs if one not in by_name]:
-                raise InputError(f"{path}: has no row whose {name!r} is {absent[0]}; add it")
+                raise InputError(
+                    f"has no row whose {name!r} is {absent[0]}",
+                    about=path,
+                    way_out="add it",
+                    kind=Kind.UNREADABLE,
+                )
             return np.array([by_name[one] for one in theirs])
     return labels
 
@@ -150,20 +178,47 @@ def _load_array(path: Path) -> np.ndarray:
             with path.open("rb") as stream:
                 array = loadmat(stream, variable_names=["EM"])["EM"]
     except KeyError:
-        raise InputError(f"{path}: has no variable EM; save the partitions under it") from None
+        raise InputError(
+            "has no variable EM",
+            about=path,
+            way_out="save the partitions under it",
+            kind=Kind.UNREADABLE,
+        ) from None
     except NotImplementedError:
-        raise InputError(f"{path}: is a MATLAB 7.3 file; save it again with -v7") from None
+        raise InputError(
+            "is a MATLAB 7.3 file",
+            about=path,
+            way_out="save it again with -v7",
+            kind=Kind.UNREADABLE,
+        ) from None
     except (OSError, ValueError, TypeError, IndexError, MatReadError, zlib.error) as error:
         if cause := getattr(error, "strerror", None):
-            raise InputError(f"{path}: cannot be read ({cause}); check the path") from error
-        raise InputError(f"{path}: holds no plain array ({error}); save it again") from error
+            raise InputError(
+                f"cannot be read ({cause})",
+                about=path,
+                way_out="check the path",
+                kind=Kind.UNREADABLE,
+            ) from error
+        raise InputError(
+            f"holds no plain array ({error})",
+            about=path,
+            way_out="save it again",
+            kind=Kind.UNREADABLE,
+        ) from error
     if array.dtype.kind not in "biufU" or array.ndim not in (1, 2) or 0 in array.shape:
         raise InputError(
-            f"{path}: holds {array.dtype} of shape {array.shape}; "
-            "save a matrix of numbers, an object a row"
+            f"holds {array.dtype} of shape {array.shape}",
+            about=path,
+            way_out="save a matrix of numbers, an object a row",
+            kind=Kind.UNREADABLE,
         )
     if np.prod(array.shape) > MAX_CELLS:
-        raise InputError(f"{path}: is past the limit of {MAX_CELLS:,} values; take a sample")
+        raise InputError(
+            f"is past the limit of {MAX_CELLS:,} values",
+            about=path,
+            way_out="take a sample",
+            kind=Kind.TOO_LARGE,
+        )
     return array.toarray() if sparse.issparse(array) else np.array(array).reshape(len(array), -1)
 
 
@@ -189,17 +244,20 @@ def _read_columns(path: Path, header: bool | None) -> tuple[_Columns, list[int]]
     for line, cells in rows:
         if len(cells) != len(first):
             raise InputError(
-                f"{path}: row {line} has {len(cells)} cells and row {rows[0].line} has "
-                f"{len(first)}; complete or remove it"
+                f"row {line} has {len(cells)} cells and row {rows[0].line} has {len(first)}",
+                about=path,
+                way_out="complete or remove it",
+                kind=Kind.UNREADABLE,
             )
     columns = parse_columns(path, np.array([row.cells for row in rows], object))
     is_named = has_header(columns) if header is None else header
     if is_named is None:
         raise MissingFact(
-            f"{path}: row {rows[0].line} may be a header or an object; give each column a name of "
-            "its own, or pass --header or --no-header",
+            f"row {rows[0].line} may be a header or an object",
             f"Does row {rows[0].line} of {path.name} name the columns?",
             {"It names the columns": {"header": True}, "It is an object": {"header": False}},
+            about=path,
+            way_out="give each column a name of its own, or pass --header or --no-header",
         )
     names = first if is_named else [f"column {n + 1}" for n in range(len(first))]
     objects = np.arange(int(is_named), len(rows))
@@ -217,15 +275,21 @@ def _refuse_units_and_errors(path: Path, columns: _Columns, lines: Sequence[int]
             faults |= {word for word in set(column.words) if _INFINITE.fullmatch(word)}
         if len(rows := np.flatnonzero(np.isin(column.words, [*faults]) | np.isinf(column.numbers))):
             raise InputError(
-                f"{path}: row {lines[rows[0]]}: {name!r} is {str(column.cells[rows[0]])!r}, the "
-                "result of a failed calculation; correct it, or empty the cell"
+                f"row {lines[rows[0]]}: {name!r} is {str(column.cells[rows[0]])!r}, the result of "
+                "a failed calculation",
+                about=path,
+                way_out="correct it, or empty the cell",
+                kind=Kind.UNREADABLE,
             )
     numeric = [column for _, column in columns if not column.mostly_text]
     is_bare = all(np.isnan(column.numbers[0]) for column in numeric)
     if is_bare and any(c.is_text[0] and c.words[0] not in c.words[1:] for c in numeric):
         raise InputError(
-            f"{path}: row {lines[0]} has text where the other rows have numbers, such as units or "
-            "a second header; remove the row"
+            f"row {lines[0]} has text where the other rows have numbers, such as units or a "
+            "second header",
+            about=path,
+            way_out="remove the row",
+            kind=Kind.UNREADABLE,
         )
 
 
@@ -238,16 +302,21 @@ def _holds_data(
     numbers = np.column_stack([values for _, values in numeric])
     fractions = numbers[np.isfinite(numbers) & (np.floor(numbers) != numbers)]
     if len(fractions) and told is False:
-        raise InputError(f"{path}: {fractions[0]:g} is no label; labels are whole numbers or text")
+        raise InputError(
+            f"{fractions[0]:g} is no label; labels are whole numbers or text",
+            about=path,
+            kind=Kind.UNREADABLE,
+        )
     if len(fractions) or told is False or named:
         return bool(len(fractions))
     if are_partitions(numbers, [name for name, _ in numeric], has_truth=has_truth):
         return False
     raise MissingFact(
-        f"{path}: its whole numbers may be measurements or the labels of partitions; "
-        "pass --data or --partitions",
+        "its whole numbers may be measurements or the labels of partitions",
         f"Are the whole numbers in {path.name} measurements, or the labels of clusters?",
         {"Measurements": {"is_data": True}, "Labels": {"is_data": False}},
+        about=path,
+        way_out="pass --data or --partitions",
     )
 
 
@@ -262,8 +331,8 @@ def _take_truth(path: Path, columns: _Columns, truth: str | None) -> tuple[str, 
         places = [place for place, name in enumerate(names) if name.casefold() == truth.casefold()]
         if len(places) != 1:
             raise InputError(
-                f"{path}: the truth {truth!r} is no file, nor one of the columns "
-                f"{', '.join(names[:20])}"
+                f"the truth {truth!r} is no file, nor one of the columns {', '.join(names[:20])}",
+                about=path,
             )
     name, column = columns.pop(places[0])
     # In a truth, -1 is a class as often as it is a gap: two classes are often coded -1 and 1.
@@ -279,7 +348,7 @@ def _take_identifiers(
     names = [name for name, _ in columns]
     for name in (*facts.identifiers, *facts.measurements):
         if not _among(name, names):
-            raise InputError(f"{path}: {name!r} is none of the columns {', '.join(names[:20])}")
+            raise InputError(f"{name!r} is none of the columns {', '.join(names[:20])}", about=path)
 
     def names_objects(name: str, column: CellColumn) -> bool:
         if _among(name, (*facts.identifiers, *facts.measurements)):
@@ -305,13 +374,14 @@ def _take_further_identifiers(
         taken.append(is_open and named)
         if is_open and not named and may_be_identifier(column.numbers, is_first=place == 0):
             raise MissingFact(
-                f"{path}: the column {name!r} may name the objects or measure them; "
-                f"pass it to --identifier or to --measurement",
+                f"the column {name!r} may name the objects or measure them",
                 f"Does the column {name!r} of {path.name} name the objects, or measure them?",
                 {
                     "It names them": {"identifiers": (*facts.identifiers, name)},
                     "It measures them": {"measurements": (*facts.measurements, name)},
                 },
+                about=path,
+                way_out="pass it to --identifier or to --measurement",
             )
     return _take(columns, taken)
 
@@ -342,12 +412,18 @@ def _labels(
         word = str(column.cells[first])
         found = f"row {lines[first]}: {word!r} is text among the numbers of {name!r}"
         raise MissingFact(
-            f"{path}: {found}; correct it, or pass --partitions if it names a cluster",
+            found,
             f"In {path.name}, {found}. Does it name a cluster? If not, correct the file.",
             {"It names a cluster": {"is_data": False}},
+            about=path,
+            way_out="correct it, or pass --partitions if it names a cluster",
         )
     if len(set(column.words[words])) < len(set(column.cells[words])):
-        warn(f"{path.name}: in {name!r}, labels that differ only in case or spacing count as one")
+        warn(
+            Kind.INTERPRETED,
+            f"in {name!r}, labels that differ only in case or spacing count as one",
+            about=path.name,
+        )
     return column.labels
 
 
@@ -356,15 +432,19 @@ def _numbers(
 ) -> np.ndarray:
     if len(faults := np.flatnonzero(column.is_text)):
         raise InputError(
-            f"{path}: row {lines[faults[0]]}: {name!r} is {str(column.cells[faults[0]])!r}, "
-            "not a number; correct it, or empty the cell"
+            f"row {lines[faults[0]]}: {name!r} is {str(column.cells[faults[0]])!r}, not a number",
+            about=path,
+            way_out="correct it, or empty the cell",
+            kind=Kind.UNREADABLE,
         )
     if facts.missing == "refuse" and len(empty := np.flatnonzero(np.isnan(column.numbers))):
         found = f"row {lines[empty[0]]}: {name!r} is empty"
         raise MissingFact(
-            f"{path}: {found}; pass --missing drop to leave such rows out, or --missing fill",
+            found,
             f"In {path.name}, {found}. What should happen to empty cells?",
             EMPTY_CELL_ANSWERS,
+            about=path,
+            way_out="pass --missing drop to leave such rows out, or --missing fill",
         )
     return column.numbers
 
@@ -377,13 +457,20 @@ def _check_rows(
     if width > count and not told and names[0].startswith("column "):
         if width > 3 * count:
             raise MissingFact(
-                f"{path}: reads as {reading}; give each object a row, or pass --partitions if "
-                "each has one",
+                f"reads as {reading}",
                 f"Does {path.name} hold {reading}? If its rows are the partitions, transpose it.",
                 {"Each row is an object": {"is_data": False}},
+                about=path,
+                way_out="give each object a row, or pass --partitions if each has one",
             )
-        warn(f"{path.name}: was read as {reading}, since each object is a row")
+        warn(
+            Kind.INTERPRETED, f"was read as {reading}, since each object is a row", about=path.name
+        )
     for name in np.array(names)[partitions.max(axis=0) == 0][:1].tolist():
-        warn(f"{path.name}: {name!r} counts as a partition with one cluster")
+        warn(Kind.INTERPRETED, f"{name!r} counts as a partition with one cluster", about=path.name)
     if len(bare := np.flatnonzero((partitions < 0).all(axis=1))):
-        warn(f"{path.name}: row {lines[bare[0]]} has no label at all, but counts as an object")
+        warn(
+            Kind.INTERPRETED,
+            f"row {lines[bare[0]]} has no label at all, but counts as an object",
+            about=path.name,
+        )

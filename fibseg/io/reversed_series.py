@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.scan import ReversedSeries
 from fibseg.data.volume import Grid
 from fibseg.io.bids import load_sidecar
@@ -82,15 +83,19 @@ def load_reversed(path: PathLike, scan: PathLike, grid: Grid) -> ReversedSeries:
     path, scan = Path(path), Path(scan)
     image = load_volume(path)
     if path.samefile(scan):
-        raise InputError(f"{path}: this is the scan itself; name the reversed series in --reverse")
+        raise InputError(
+            "this is the scan itself", about=path, way_out="name the reversed series in --reverse"
+        )
     (ours, our_files), (theirs, their_files) = load_sidecar(scan), load_sidecar(path)
     first, second = _phase_direction(ours, grid), _phase_direction(theirs, image.grid)
     if first is not None and second is not None:
         signed = "PhaseEncodingDirection" in ours and "PhaseEncodingDirection" in theirs
         if (-first @ second if signed else abs(first @ second)) < _PARALLEL:
             raise InputError(
-                f"{path}: by its sidecar, its phase encoding is not the reverse of the scan's; "
-                "name the reversed series, or do without one with --reverse none"
+                "by its sidecar, its phase encoding is not the reverse of the scan's",
+                about=path,
+                way_out="name the reversed series, or do without one with --reverse none",
+                kind=Kind.MISMATCH,
             )
     stated = first if first is not None else second
     axis = None if stated is None else int(np.abs(stated @ _unit_axes(grid)).argmax())

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg.data.gradients import B0_MAX, Gradients, GradientTable, brain_diffusivity, name_volumes
 from fibseg.data.scan import Scan, is_signal
 from fibseg.io.bids import find_gradients
@@ -60,15 +61,19 @@ def load_scan(
     shape = load_shape(path)
     if len(shape) == 3:
         raise InputError(
-            f"{path}: a 3D image ({'×'.join(map(str, shape))}) is no diffusion scan; "
-            "choose the 4D one, of at least 7 volumes"
+            f"a 3D image ({'×'.join(map(str, shape))}) is no diffusion scan",
+            about=path,
+            way_out="choose the 4D one, of at least 7 volumes",
+            kind=Kind.UNREADABLE,
         )
     bval, bvec = find_gradients(path, bval, bvec)
     grid = load_grid(path, orientation=orientation)
     if grid.voxel_size.min() > _LARGEST_VOXEL_MM:
         raise InputError(
-            f"{path}: by its header, no side of a voxel is under {grid.voxel_size.min():g} mm; "
-            "correct the header's unit, or convert the scan again from DICOM"
+            f"by its header, no side of a voxel is under {grid.voxel_size.min():g} mm",
+            about=path,
+            way_out="correct the header's unit, or convert the scan again from DICOM",
+            kind=Kind.UNREADABLE,
         )
     table = load_table(bval, bvec, grid.affine, shape[3])
     b0_max = _b0_limit(table, b0_max, bval)
@@ -79,13 +84,16 @@ def load_scan(
     gradients = _settle_lengths(table, b0_max, levels, bvec)
     gradients, kept = _settle_undirected(gradients, levels, bvec)
     if 0 < (blank := levels == _BLANK).sum() < len(blank):
-        warn(f"{path.name}: no signal in {_named(blank)}; left out of the fit")
+        warn(Kind.LEFT_OUT, f"no signal in {_named(blank)}; left out of the fit", about=path.name)
         kept &= ~blank
     _need_six_directions(gradients.take(kept), bvec)
     if not gradients.is_b0[kept].any():
         raise InputError(
-            f"{bval}: none of the {kept.sum()} volumes is a b0 (b up to {b0_max:g}; the lowest is "
-            f"{gradients.bvals[kept].min():g}); add the scan's b0 volume, or raise --b0-max"
+            f"none of the {kept.sum()} volumes is a b0 (b up to {b0_max:g}; the lowest is "
+            f"{gradients.bvals[kept].min():g})",
+            about=bval,
+            way_out="add the scan's b0 volume, or raise --b0-max",
+            kind=Kind.UNREADABLE,
         )
     if not blank.all() and not trust_gradients:
         kept &= ~_unsound_b0s(gradients, levels, kept, bval)
@@ -129,8 +137,10 @@ def _named(marked: np.ndarray) -> str:
 def _need_six_directions(gradients: Gradients, bvec: Path) -> None:
     if (count := gradients.independent_directions) < 6:
         raise InputError(
-            f"{bvec}: {len(gradients)} vectors hold {count} independent directions, and a tensor "
-            "needs 6; choose a scan with more, not a trace or ADC series"
+            f"{len(gradients)} vectors hold {count} independent directions, and a tensor needs 6",
+            about=bvec,
+            way_out="choose a scan with more, not a trace or ADC series",
+            kind=Kind.UNREADABLE,
         )
 
 
@@ -139,8 +149,10 @@ def _b0_limit(table: GradientTable, b0_max: float, bval: Path) -> float:
         b0_max = _B0_MAX_IN_NEED
     if (raised := (table.bvals > B0_MAX) & (table.bvals <= b0_max)).any():
         warn(
-            f"{bval.name}: b = {table.bvals[raised].max():g} in {_named(raised)} is used as a b0; "
-            "--b0-max sets the limit"
+            Kind.INTERPRETED,
+            f"b = {table.bvals[raised].max():g} in {_named(raised)} is used as a b0",
+            about=bval.name,
+            way_out="--b0-max sets the limit",
         )
     return b0_max
 
@@ -174,8 +186,10 @@ def _settle_lengths(
     )
     ends = dict.fromkeys(f"{end(lengths[far_off]):.2f}" for end in (np.min, np.max))
     warn(
-        f"{bvec.name}: the vectors of {_named(far_off)} are far off unit length "
-        f"({' to '.join(ends)}); {verdict}"
+        Kind.INTERPRETED,
+        f"the vectors of {_named(far_off)} are far off unit length ({' to '.join(ends)}); "
+        f"{verdict}",
+        about=bvec.name,
     )
     return scaled if scales else stated
 
@@ -218,7 +232,11 @@ def _settle_undirected(
         (traces, "the signal is not that of a b0, so it is left out as a trace image"),
     ):
         if marked.any():
-            warn(f"{bvec.name}: b > 0 with a zero vector in {_named(marked)}; {verdict}")
+            warn(
+                Kind.INTERPRETED,
+                f"b > 0 with a zero vector in {_named(marked)}; {verdict}",
+                about=bvec.name,
+            )
     return Gradients(np.where(true_b0, 0, gradients.bvals), gradients.vectors), ~traces
 
 
@@ -243,18 +261,24 @@ def _unsound_b0s(
         if not b0s[brightest]:
             how = f"no brighter than the others, of which volume {brightest} is the brightest"
         raise MissingFact(
-            f"{bval}: the b0 in {_named(b0s)} is {how}; use the table made with this scan, in its "
-            "order, or go on regardless with --trust-gradients",
+            f"the b0 in {_named(b0s)} is {how}",
             "The volume that the table calls unweighted is too dark, so the table is probably "
             "out of order, and the fibers would be wrong. Use it regardless?",
             {"Use the table as it is": {"trust_gradients": True}},
+            about=bval,
+            way_out="use the table made with this scan, in its order, or go on regardless with "
+            "--trust-gradients",
         )
     # Drift leaves sound b0s alike. The one that suits a brain best speaks for them.
     expected = level + b * brain_diffusivity(b)
     sound = levels[bright][np.abs(levels[bright] - expected).argmin()]
     if (unsound := b0s & (~bright | (np.abs(levels - sound) > _B0S_AGREE))).any():
         how = "darker" if (levels[unsound] < sound).all() else "brighter or darker"
-        warn(f"{bval.name}: the b0 in {_named(unsound)} is far {how} than a sound one; left out")
+        warn(
+            Kind.LEFT_OUT,
+            f"the b0 in {_named(unsound)} is far {how} than a sound one; left out",
+            about=bval.name,
+        )
     return unsound
 
 
@@ -270,4 +294,8 @@ def _tell_shells(gradients: Gradients, bval: Path) -> None:
             for part in (chosen, ~chosen)
         )
         rest = f"; b = {left_out} is left out, as the tensor model fails there" if left_out else ""
-        warn(f"{bval.name}: several shells; the tensors are fitted to b = {fitted}{rest}")
+        warn(
+            Kind.INTERPRETED,
+            f"several shells; the tensors are fitted to b = {fitted}{rest}",
+            about=bval.name,
+        )

@@ -16,6 +16,7 @@ from statistics import median_high
 from typing import NamedTuple
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
 
 MAX_TABLE_BYTES = 200 * 2**20
@@ -39,11 +40,20 @@ def read_rows(path: str | os.PathLike[str]) -> list[TableRow]:
     """
     try:
         if Path(path).stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(f"{path}: is past the limit of {MAX_TABLE_BYTES >> 20} MB for a table")
+            raise InputError(
+                f"is past the limit of {MAX_TABLE_BYTES >> 20} MB for a table",
+                about=path,
+                kind=Kind.TOO_LARGE,
+            )
         # Other encodings differ only in labels, which stay distinct when escaped.
         text = Path(path).read_text("utf-8-sig", "backslashreplace")
         if "\0" in text:
-            raise InputError(f"{path}: is not a text table; save it as CSV (UTF-8)")
+            raise InputError(
+                "is not a text table",
+                about=path,
+                way_out="save it as CSV (UTF-8)",
+                kind=Kind.UNREADABLE,
+            )
         mark = _delimiter(text)
         reader = csv.reader(io.StringIO(text), delimiter=mark, skipinitialspace=True, strict=True)
         rows = [
@@ -52,9 +62,19 @@ def read_rows(path: str | os.PathLike[str]) -> list[TableRow]:
             if any(cells := list(map(str.strip, raw))) and not re.match(r"#\s\S", mark.join(raw))
         ]
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+        raise InputError(
+            f"cannot be read ({error.strerror})",
+            about=path,
+            way_out="check the path",
+            kind=Kind.UNREADABLE,
+        ) from error
     except csv.Error as error:
-        raise InputError(f"{path}: is not valid CSV ({error}); check its quotes") from error
+        raise InputError(
+            f"is not valid CSV ({error})",
+            about=path,
+            way_out="check its quotes",
+            kind=Kind.UNREADABLE,
+        ) from error
     starts = Counter(row.cells[0] for row in rows)  # a label comes again, a title or total does not
     usual = median_high([len(row.cells) for row in rows] or [0])
     has_columns = any(any(row.cells[1:]) for row in rows)
@@ -67,7 +87,11 @@ def read_rows(path: str | os.PathLike[str]) -> list[TableRow]:
 
     rows = list(dropwhile(is_title, rows))
     if len(rows) > 2 and _TOTAL.fullmatch(last := rows[-1].cells[0]) and starts[last] == 1:
-        warn(f"{Path(path).name}: row {rows.pop().line} holds totals, and was left out")
+        warn(
+            Kind.LEFT_OUT,
+            f"row {rows.pop().line} holds totals, and was left out",
+            about=Path(path).name,
+        )
     width = max((n for row in rows for n, cell in enumerate(row.cells, 1) if cell), default=0)
     return [TableRow(line, cells[:width]) for line, cells in rows]
 

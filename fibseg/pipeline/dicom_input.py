@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fibseg._base.errors import A_FILE, InputError, MissingFact
+from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Segmentation
 from fibseg.data.regions import Region
 from fibseg.io import dicom
@@ -67,8 +68,9 @@ def refuse_series_numbers(source: object, recipe: Recipe) -> None:
     for name in ("series", "reverse", "anatomy"):
         if (value := getattr(recipe, name)) not in (None, "auto", "none") and names_a_series(value):
             raise InputError(
-                f"{source}: is no DICOM study, so it has no series {value}; give --{name} a file, "
-                "or a study and a number as FOLDER#N"
+                f"is no DICOM study, so it has no series {value}",
+                about=source,
+                way_out=f"give --{name} a file, or a study and a number as FOLDER#N",
             )
 
 
@@ -191,8 +193,10 @@ def _require_same_patient(case: Segmentation, series: "Series", study: "Study") 
     known, new = _patient_of(case, study), series.identity
     if known and (known.id, known.name.casefold()) != (new.id, new.name.casefold()):
         raise InputError(
-            f"{study.source}: {series.name} is of another patient than the case; choose that "
-            "patient's study"
+            f"{series.name} is of another patient than the case",
+            about=study.source,
+            way_out="choose that patient's study",
+            kind=Kind.MISMATCH,
         )
 
 
@@ -209,10 +213,11 @@ def _patient_of(case: Segmentation, at_hand: "Study") -> "dicom.Identity | None"
             if found := [series for series in study.series if series.reference in own]:
                 return found[0].identity
     raise MissingFact(
-        f"{at_hand.source}: the case is anonymous, so fibseg cannot tell whether this is its "
-        "patient; give the case's own study with --identity",
+        "the case is anonymous, so fibseg cannot tell whether this is its patient",
         "This case is anonymous. To check that the patient is the same, where is its own study?",
         {"Choose the study…": {"identity": A_FILE}},
+        about=at_hand.source,
+        way_out="give the case's own study with --identity",
     )
 
 

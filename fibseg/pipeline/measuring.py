@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.case import MEASURED_ROLES, Segmentation
 from fibseg.data.volume import Volume
 from fibseg.io.images import PathLike, image_stem, load_volume
@@ -52,7 +53,9 @@ def warn_of_absent_maps(case: Segmentation, measures: Measures) -> None:
     if absent := [role for role in case.map_roles if role not in measures.maps]:
         files = ", ".join(case.absent_images[role].name for role in absent)
         warn(
-            f"there are no figures for {', '.join(absent)}; put back {files} as saved with the case"
+            Kind.ABSENT_IMAGE,
+            f"there are no figures for {', '.join(absent)}",
+            way_out=f"put back {files} as saved with the case",
         )
 
 
@@ -71,7 +74,9 @@ def add_map(named: dict[str, PathLike | Volume], name: str, path: PathLike) -> N
     last = re.split(r"[\W_]", stem)[-1].lower()
     name = _map_name(name or (last if last in MEASURED_ROLES else stem))
     if name in named:
-        raise InputError(f"{path}: another map is also called {name!r}; name one, as NAME=FILE")
+        raise InputError(
+            f"another map is also called {name!r}", about=path, way_out="name one, as NAME=FILE"
+        )
     named[name] = path
 
 
@@ -86,8 +91,9 @@ def read_maps(named: Mapping[str, PathLike | Volume]) -> dict[str, Volume]:
         volume = source if isinstance(source, Volume) else load_volume(source)
         if volume.data.ndim != 3:
             raise InputError(
-                f"{name if source is volume else source}: a map is one 3D volume, not "
-                f"{'×'.join(map(str, volume.data.shape))}; choose a scalar image such as FA"
+                f"a map is one 3D volume, not {'×'.join(map(str, volume.data.shape))}",
+                about=name if source is volume else source,
+                way_out="choose a scalar image such as FA",
             )
         volumes[name] = volume
     return volumes

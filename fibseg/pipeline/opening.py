@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fibseg._base.errors import InputError, MissingFact, collect_warnings, silenced, warn
+from fibseg._base.notes import Kind, Note
 from fibseg.case import TRACKED_ROLES, Segmentation, listed_codes, load_atlas, unplaced_mask
 from fibseg.data.fibers import Fibers
 from fibseg.data.grids import is_part_of, is_same_place
@@ -220,7 +221,11 @@ def _note_scan(case: Segmentation, tracking: "Tracking", files: ScanFiles, recip
         except MissingFact:
             if named:
                 raise
-            warn(f"{series.name} does not fit the scan, and is left out; --anatomy names another")
+            warn(
+                Kind.POOR_FIT,
+                f"{series.name} does not fit the scan, and is left out",
+                way_out="--anatomy names another",
+            )
 
 
 def _new_case(fibers: Any, name: str, recipe: Recipe) -> Segmentation:
@@ -241,7 +246,9 @@ def _reopened(path: Path, recipe: Recipe) -> Segmentation:
         case.n_points,
         clustering_settings().n_points,
     ):
-        raise InputError(f"{path}: a case keeps its n_points; start from the tractogram")
+        raise InputError(
+            "a case keeps its n_points", about=path, way_out="start from the tractogram"
+        )
     if "consensus" in settings:
         settings.setdefault("method", clustering_settings(consensus=settings["consensus"]).method)
     for key in ("method", "distance", "consensus", "threshold", "min_size"):
@@ -291,7 +298,7 @@ def _furnish(case: Segmentation, recipe: Recipe, on_found: OnFound, scan: "Serie
         case.find_tracts(recipe.atlas, only=recipe.only, on_found=on_found)
 
 
-def _keep_warnings(case: Segmentation, messages: list[str]) -> None:
+def _keep_warnings(case: Segmentation, messages: list[Note]) -> None:
     """Keep for the report what the making warned of."""
     known = list(case.warnings)
     notes = [m for m in messages if m not in known and not any(part in m for part in _OF_THE_BOX)]

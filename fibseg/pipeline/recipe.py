@@ -98,4 +98,4 @@ class Recipe:
         """Refuse options that would do nothing for this source."""
         for name in names:
             if name in self.tracking or getattr(self, name, None) is not None:
-                raise InputError(f"{source}: {name} is for {kind} only")
+                raise InputError(f"{name} is for {kind} only", about=source)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fibseg._base.errors import collect_warnings, warn
+from fibseg._base.notes import Kind, Note
 from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.maps import MAP_DESCRIPTIONS
@@ -61,7 +62,7 @@ class Tracking:
     fibers: Fibers
     maps: dict[str, Volume]
     settings: TrackingSettings
-    warnings: list[str]
+    warnings: list[Note]
     scan: Scan
     tensors: Tensors
     orientations: Orientations | None
@@ -112,7 +113,11 @@ def track_scan(
             fibers = track_fibers(tensors, settings, region)
         fibers.grid = grid
         if len(fibers) < settings.fibers:
-            warn(f"{scan.name}: {_too_few(fibers, orientations or tensors, settings, region)}")
+            warn(
+                Kind.FEW_FIBERS,
+                _too_few(fibers, orientations or tensors, settings, region),
+                about=scan.name,
+            )
     masks = [file for each in (mask, seed_mask) if each for file in image_files(each)]
     inputs = tuple(dict.fromkeys([*scan.files, *masks, *(partner.files if partner else ())]))
     return Tracking(
@@ -145,7 +150,11 @@ def _partner(dwi: PathLike, reverse: PathLike | None, scan: Scan) -> ReversedSer
         return None
     path = find_partner(dwi) if reverse in ("auto", None) else reverse
     if path and path != reverse:
-        warn(f"{scan.name}: {Path(path).name} is used as its reversed series, against distortion")
+        warn(
+            Kind.DISTORTION,
+            f"{Path(path).name} is used as its reversed series, against distortion",
+            about=scan.name,
+        )
     return load_reversed(path, dwi, scan.image.grid) if path else None
 
 
@@ -163,10 +172,12 @@ def _sized_to(brain: Volume, scan: Scan, settings: TrackingSettings) -> Tracking
         del sized["max_length"]
     settings = settings.replace(**sized)
     warn(
-        f"{scan.name}: the brain is only {length:.0f} mm long, so fibers of "
-        f"{settings.min_length:g} to {settings.max_length:g} mm are tracked in steps of "
-        f"{settings.step:g} mm; to cluster them, "
-        f"set --threshold to {share:.2g} times what suits a person's brain"
+        Kind.INTERPRETED,
+        f"the brain is only {length:.0f} mm long, so fibers of {settings.min_length:g} to "
+        f"{settings.max_length:g} mm are tracked in steps of {settings.step:g} mm",
+        about=scan.name,
+        way_out=f"to cluster them, set --threshold to {share:.2g} times what suits a person's "
+        "brain",
     )
     return settings
 

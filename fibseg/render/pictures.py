@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Mark
@@ -47,8 +48,9 @@ def render_pictures(order: Order) -> list[Image.Image]:
         if (drawn := file.with_suffix(".npy")).exists():
             return [Image.fromarray(pixels) for pixels in np.load(drawn)]
     warn(
-        "the pictures could not be drawn, most likely for lack of OpenGL; on Debian or "
-        "Ubuntu, install libegl1 and libgl1-mesa-dri"
+        Kind.UNAVAILABLE,
+        "the pictures could not be drawn, most likely for lack of OpenGL",
+        way_out="on Debian or Ubuntu, install libegl1 and libgl1-mesa-dri",
     )
     return []
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.case import Segmentation
 from fibseg.data.protocol import ScanProtocol
 from fibseg.tracts.bands import FALSE_ALARMS, MIN_CONTROLS, MIN_FIBERS, Band, bands_of
@@ -71,8 +72,10 @@ class Controls:
         if not bands:
             cause = next((f"{title}: {why}" for title, why in left_out.items()), "none has a name")
             raise InputError(
-                f"{self.folder}: no tract can be compared with these controls ({cause}); "
-                "find the case's tracts with the study's own atlas or example"
+                f"no tract can be compared with these controls ({cause})",
+                about=self.folder,
+                way_out="find the case's tracts with the study's own atlas or example",
+                kind=Kind.MISMATCH,
             )
         tracts = len({label for label, _ in bands})
         summary = (
@@ -88,19 +91,26 @@ class Controls:
         """Return one scan of each other person who was scanned and processed as the case was."""
         if (protocol := ScanProtocol.within(case.provenance.quality)) is None:
             raise InputError(
-                f"{self.folder}: the case does not say how it was scanned, so these controls may "
-                "be unlike it; make the case from its scan"
+                "the case does not say how it was scanned, so these controls may be unlike it",
+                about=self.folder,
+                way_out="make the case from its scan",
+                kind=Kind.MISMATCH,
             )
         if not (alike := [scan for scan in self.scans if scan.protocol.is_like(protocol)]):
             raise InputError(
-                f"{self.folder}: the controls have another protocol ({self.scans[0].protocol}) "
-                f"than the case ({protocol}); choose controls that were scanned alike"
+                f"the controls have another protocol ({self.scans[0].protocol}) than the case "
+                f"({protocol})",
+                about=self.folder,
+                way_out="choose controls that were scanned alike",
+                kind=Kind.MISMATCH,
             )
         making = bool((case.provenance.tracking or {}).get("denoise")), case.provenance.atlas
         if not (alike := [scan for scan in alike if (scan.denoised, scan.atlas) == making]):
             raise InputError(
-                f"{self.folder}: the controls differ from the case in their atlas or in denoising; "
-                "make the case with the study's settings"
+                "the controls differ from the case in their atlas or in denoising",
+                about=self.folder,
+                way_out="make the case with the study's settings",
+                kind=Kind.MISMATCH,
             )
         files = [Path(file).resolve() for file in (*case.input_files, *case.images.values())]
         own = {
@@ -110,8 +120,10 @@ class Controls:
         people = {s.subject: s for s in reversed(alike) if f"sub-{s.subject}" not in own}
         if len(people) < MIN_CONTROLS:
             raise InputError(
-                f"{self.folder}: only {len(people)} other people{self.choice} were scanned as the "
-                f"case was; a band needs {MIN_CONTROLS} controls, so choose a larger study"
+                f"only {len(people)} other people{self.choice} were scanned as the case was",
+                about=self.folder,
+                way_out=f"a band needs {MIN_CONTROLS} controls, so choose a larger study",
+                kind=Kind.MISMATCH,
             )
         return list(people.values())
 

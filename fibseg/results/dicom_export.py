@@ -9,6 +9,7 @@ from matplotlib.colors import to_rgb
 from nibabel.affines import apply_affine
 
 from fibseg._base.errors import A_FILE, InputError, MissingFact
+from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Bundle, Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.grids import is_same_place
@@ -28,10 +29,11 @@ _LESION_COLOR, _MARGIN_COLOR = (230, 40, 60), (255, 170, 170)
 
 def missing_identity(source: object) -> MissingFact:
     return MissingFact(
-        f"{source}: DICOM needs the patient's own study, and none is at hand; give its folder or "
-        "zip with --identity",
+        "DICOM needs the patient's own study, and none is at hand",
         "DICOM results join the patient's study. Where is it?",
         {"Choose the study…": {"identity": A_FILE}},
+        about=source,
+        way_out="give its folder or zip with --identity",
     )
 
 
@@ -90,7 +92,9 @@ def _target(case: Segmentation, study: "Study", frame: Alignment) -> "Target":
     role = frame.role or next((r for r in ("b0", "fa") if r in case.image_roles), "")
     if role not in case.image_roles:
         raise InputError(
-            "DICOM results lie on an image, and the case has none at hand; give one with --anatomy"
+            "DICOM results lie on an image, and the case has none at hand",
+            way_out="give one with --anatomy",
+            kind=Kind.ABSENT_IMAGE,
         )
     image = case.image(role)
     image = Volume(image.data, np.linalg.inv(frame.matrix) @ image.affine)
@@ -101,8 +105,9 @@ def _target(case: Segmentation, study: "Study", frame: Alignment) -> "Target":
 def _items(case: Segmentation, bundles: Sequence[Bundle], frame: Alignment) -> list["Item"]:
     if not case.fibers.sides_known:
         raise InputError(
-            "the fibers' sides are unknown, so they cannot be drawn into a patient's study; open "
-            "them with --space or --reference"
+            "the fibers' sides are unknown, so they cannot be drawn into a patient's study",
+            way_out="open them with --space or --reference",
+            kind=Kind.SIDES_UNKNOWN,
         )
     to_image, items = np.linalg.inv(frame.matrix), []
     for bundle in bundles:

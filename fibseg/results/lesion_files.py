@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Segmentation
 from fibseg.data.volume import Volume
 from fibseg.io.images import save_volume
@@ -30,7 +31,10 @@ def lesion_images(case: Segmentation, frame: Alignment) -> list[LesionImages]:
             grown = mask_on(region.shape, in_scan, case.margin).data
             margin = Volume(grown | lesion, frame.grid.affine)
         if not lesion.any():
-            warn(f"the lesion {name!r} lies outside the image that it is exported on")
+            warn(
+                Kind.OUTSIDE_IMAGE,
+                f"the lesion {name!r} lies outside the image that it is exported on",
+            )
         images.append(LesionImages(name, Volume(lesion, frame.grid.affine), margin))
     return images
 

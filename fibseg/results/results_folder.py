@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from fibseg._base.errors import InputError, silenced, warn
+from fibseg._base.notes import Kind
 from fibseg.case import TRACKED_ROLES, Segmentation, descends_from, save_with_images
 from fibseg.io.atomic import PathLike, files_in
 from fibseg.io.case import SUFFIX, read_summary
@@ -67,11 +68,16 @@ def protect_case(
     if descends_from(new, old) or output.is_unchanged(name):
         return
     if carried_on and any(old.samefile(path) for path in new.input_files if path.exists()):
-        raise InputError(f"{old}: was saved again meanwhile, and is kept; start again from it")
+        raise InputError(
+            "was saved again meanwhile, and is kept",
+            about=old,
+            way_out="start again from it",
+            kind=Kind.WOULD_LOSE_WORK,
+        )
     names = (f"{old.stem}-earlier-{number}{SUFFIX}" for number in count(1))
     earlier = next(name for name in names if not (output.folder / name).exists())
     _keep(old, output, earlier)
-    warn(f"{name} may have been corrected, so it is kept as {earlier}")
+    warn(Kind.EARLIER_FILES, f"{name} may have been corrected, so it is kept as {earlier}")
 
 
 def warn_of_leftovers(output: OutputFolder) -> None:
@@ -84,8 +90,10 @@ def warn_of_leftovers(output: OutputFolder) -> None:
     going = {name for name in output.changes() if output.is_unchanged(name)}
     if left := [name for name in names if name not in written and name not in going]:
         warn(
+            Kind.EARLIER_FILES,
             f"{len(left)} earlier file(s), such as {left[0]}, were not written this time and may "
-            "show other bundles; remove them"
+            "show other bundles",
+            way_out="remove them",
         )
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError, pass_on
+from fibseg._base.notes import Kind
 from fibseg.case import Segmentation, follow_move, save_staged
 from fibseg.data.fibers import Fibers
 from fibseg.io.case import SUFFIX
@@ -82,7 +83,9 @@ def run_scan(
             case.images.update({role: path for role, path in paths.items() if role not in given})
             _write_case(case, output, recipe, writing, as_made=True)
     if case is None:
-        raise InputError(f"{tracking.warnings[-1]}; only the maps were written to {out}")
+        raise InputError(
+            f"{tracking.warnings[-1]}; only the maps were written to {out}", kind=Kind.FEW_FIBERS
+        )
     follow_move(case, output.scratch, Path(out))
     return case
 
@@ -122,8 +125,7 @@ def write_results(
         prefix=prefix,
         controls=writing.controls,
     )
-    for message in (*case.current_warnings, *(measures.warnings if measures else ())):
-        warn(message)
+    pass_on((*case.current_warnings, *(measures.warnings if measures else ())))
     results.warn_of_leftovers(output)
 
 

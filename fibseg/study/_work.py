@@ -9,6 +9,7 @@ from typing import Any
 
 from fibseg import __version__
 from fibseg._base.errors import InputError, collect_warnings, silenced
+from fibseg._base.notes import Kind
 from fibseg.case import Segmentation, save_staged
 from fibseg.data.fibers import Fibers
 from fibseg.io.atomic import files_in
@@ -202,7 +203,10 @@ class ScanWork:
         if not self.plan.corrected:
             if is_corrected(job, read_record(job)):
                 raise InputError(
-                    f"{job.path(CASE)}: was corrected meanwhile, and is kept; run again"
+                    "was corrected meanwhile, and is kept",
+                    about=job.path(CASE),
+                    way_out="run again",
+                    kind=Kind.WOULD_LOSE_WORK,
                 )
             self._record["case_sha256"] = checksum(new[job.path(CASE).name])
         kept = {

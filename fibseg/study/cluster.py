@@ -9,6 +9,7 @@ from typing import Any
 
 from fibseg import __version__
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.study.naming import Naming
 from fibseg.study.records import Outcome, ScanJob
@@ -26,7 +27,9 @@ def connected(address: str) -> Iterator[Any]:
         from distributed import Client
     except ImportError as error:
         raise InputError(
-            "a scheduler needs Dask; install it beside fibseg with pip install 'dask[distributed]'"
+            "a scheduler needs Dask",
+            way_out="install it beside fibseg with pip install 'dask[distributed]'",
+            kind=Kind.UNAVAILABLE,
         ) from error
     # The atlas and the example are sent once, as one large task.
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
@@ -34,7 +37,10 @@ def connected(address: str) -> Iterator[Any]:
             client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise InputError(
-                f"{address}: no Dask scheduler answers there ({error}); check the address"
+                f"no Dask scheduler answers there ({error})",
+                about=address,
+                way_out="check the address",
+                kind=Kind.UNAVAILABLE,
             ) from error
         with client:
             _require_fibseg_on_scheduler(client, address)
@@ -49,8 +55,10 @@ def _require_fibseg_on_scheduler(client: Any, address: str) -> None:
         found = None
     if found != __version__:
         raise InputError(
-            f"{address}: the scheduler has {f'fibseg {found}' if found else 'no fibseg'}; "
-            f"it needs fibseg {__version__}, as its workers do, so install that there"
+            f"the scheduler has {f'fibseg {found}' if found else 'no fibseg'}",
+            about=address,
+            way_out=f"it needs fibseg {__version__}, as its workers do, so install that there",
+            kind=Kind.UNAVAILABLE,
         )
 
 
@@ -78,7 +86,10 @@ def run_on_cluster(
             if staffed and _has_workers(client):
                 staffed = time.monotonic()
             elif staffed and waiting and time.monotonic() - staffed > _IDLE_SECONDS:
-                warn("the scheduler has no worker; the scans wait until one joins, or Ctrl-C")
+                warn(
+                    Kind.UNAVAILABLE,
+                    "the scheduler has no worker; the scans wait until one joins, or Ctrl-C",
+                )
                 staffed = None
             time.sleep(0.25)
     finally:

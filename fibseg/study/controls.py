@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fibseg._base.errors import InputError, MissingFact
+from fibseg._base.notes import Kind
 from fibseg.data.protocol import ScanProtocol
 from fibseg.io.images import PathLike
 from fibseg.results.comparison import Control, ControlProfile, Controls
@@ -39,13 +40,16 @@ def load_controls(folder: PathLike, where: str | None = None) -> Controls:
         raise
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(
-            f"{folder}: holds no finished study; give the output folder of fibseg batch, "
-            "or run that again"
+            "holds no finished study",
+            about=folder,
+            way_out="give the output folder of fibseg batch, or run that again",
+            kind=Kind.UNREADABLE,
         ) from error
     if not scans:
         raise InputError(
-            f"{folder}: no scan{choice} has tracts that an atlas or example named; "
-            "run the study on the scans, with --tracts or --like"
+            f"no scan{choice} has tracts that an atlas or example named",
+            about=folder,
+            way_out="run the study on the scans, with --tracts or --like",
         )
     return Controls(folder, tuple(scans), choice)
 
@@ -60,17 +64,19 @@ def _chosen(table: Any, columns: list[str], where: str | None, folder: Path) -> 
         column, _, value = (part.strip() for part in where.partition("="))
         if column not in columns:
             raise InputError(
-                f"{folder}: its participants have no column {column!r}; give COLUMN=VALUE with one "
-                f"of: {', '.join(columns) or 'none'}"
+                f"its participants have no column {column!r}",
+                about=folder,
+                way_out=f"give COLUMN=VALUE with one of: {', '.join(columns) or 'none'}",
             )
         values = [value] if (table[column] == value).any() else []
     if not values:
         present = table[column].unique()[:10]
         raise MissingFact(
-            f"{folder}: {column} is {' or '.join(present)} there; "
-            f"say who the controls are with --controls-where {column}=VALUE",
+            f"{column} is {' or '.join(present)} there",
             "Who are the controls in this study?",
             {f"Those with {column} {one}": {"where": f"{column}={one}"} for one in present},
+            about=folder,
+            way_out=f"say who the controls are with --controls-where {column}=VALUE",
         )
     return table[table[column].isin(values)], f" with {column} {' or '.join(values)}"
 

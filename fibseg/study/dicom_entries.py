@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from fibseg._base.errors import InputError, silenced, warn
+from fibseg._base.notes import Kind
 from fibseg._base.threads import thread_map
 from fibseg.io import dicom
 from fibseg.study.entries import (
@@ -41,7 +42,11 @@ def dicom_entries(
     )
     for source, entries in zip(studies, found, strict=True):
         if not entries:
-            warn(f"{source}: is left out, as none of its series is a diffusion scan")
+            warn(
+                Kind.LEFT_OUT,
+                "is left out, as none of its series is a diffusion scan",
+                about=source,
+            )
     return [entry for entries in found for entry in entries]
 
 

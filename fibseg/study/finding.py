@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.io import dicom
 from fibseg.io.images import image_stem, is_dwi, is_image, load_shape
 from fibseg.io.reversed_series import scan_served_by
@@ -23,21 +24,37 @@ def find_entries(
     folder: Path, out: Path, choice: SeriesChoice | None = None, *, anonymous: bool = True
 ) -> list[StudyEntry]:
     if not folder.is_dir():
-        raise InputError(f"{folder}: is not a folder; give a BIDS dataset or a folder of scans")
+        raise InputError(
+            "is not a folder",
+            about=folder,
+            way_out="give a BIDS dataset or a folder of scans",
+            kind=Kind.UNREADABLE,
+        )
     derived = [place for place in sorted(folder.glob("derivatives/*")) if _bids_files(place)]
     if _bids_files(folder):
         entries = _bids_entries(folder)
         if derived:
-            warn(f"the raw scans are used; for the preprocessed ones, give the folder {derived[0]}")
+            warn(
+                Kind.INTERPRETED,
+                "the raw scans are used",
+                way_out=f"for the preprocessed ones, give the folder {derived[0]}",
+            )
     elif len(derived) > 1:
         names = " and ".join(place.name for place in derived)
-        raise InputError(f"{folder}: {names} both hold scans; give one of those folders")
+        raise InputError(
+            f"{names} both hold scans", about=folder, way_out="give one of those folders"
+        )
     elif derived:
         entries = _bids_entries(derived[0])
     else:
         entries = _plain_entries(folder, out, choice or SeriesChoice(), anonymous)
     if not entries:
-        raise InputError(f"{folder}: holds no diffusion scan and no tractogram; check the path")
+        raise InputError(
+            "holds no diffusion scan and no tractogram",
+            about=folder,
+            way_out="check the path",
+            kind=Kind.UNREADABLE,
+        )
     return told_apart(entries, folder)
 
 
@@ -64,7 +81,10 @@ def _bids_entries(root: Path) -> list[StudyEntry]:
             continue
         siblings = (other for other in files if other.parent == file.parent)
         if "dir" in entities and _has_few_volumes(file) and any(map(is_dwi, siblings)):
-            warn(f"{file.name} was left out: it has too few volumes, as a reverse-phase b0 has")
+            warn(
+                Kind.LEFT_OUT,
+                f"{file.name} was left out: it has too few volumes, as a reverse-phase b0 has",
+            )
             continue
         name = name_by_path(file, root)
         stem = re.sub(r"_desc-[^_]*", "", name) + "_desc-brain_mask"
@@ -74,7 +94,7 @@ def _bids_entries(root: Path) -> list[StudyEntry]:
     found = {entry.source.relative_to(root).parts[0] for entry in entries}
     subjects = [place.name for place in sorted(root.glob("sub-*")) if place.is_dir()]
     if without := [subject for subject in subjects if subject not in found]:
-        warn(f"no dwi/*_dwi.nii or .nii.gz was found for {', '.join(without)}")
+        warn(Kind.LEFT_OUT, f"no dwi/*_dwi.nii or .nii.gz was found for {', '.join(without)}")
     return entries
 
 
@@ -96,13 +116,21 @@ def _plain_entries(
     studies = [s for s in dicom.find_studies(root) if any(_is_of(s, p) for p in with_dicom)]
     for place in with_dicom:
         if not any(_is_of(study, place) for study in studies):
-            warn(f"{place}: its DICOM files are left out, as they are no readable study")
+            warn(
+                Kind.LEFT_OUT,
+                "its DICOM files are left out, as they are no readable study",
+                about=place,
+            )
     images = [entry.source for entry in entries if entry.is_scan]
     for study in list(studies):
         # One person would otherwise stand in the tables twice.
         beside = study if study.is_dir() else study.parent
         if any(beside in image.parents for image in images) and (study == root or beside != root):
-            warn(f"{study}: its DICOM is left out, as a scan lies there as an image file too")
+            warn(
+                Kind.LEFT_OUT,
+                "its DICOM is left out, as a scan lies there as an image file too",
+                about=study,
+            )
             studies.remove(study)
     return entries + dicom_entries(studies, root, choice, anonymous)
 
@@ -122,7 +150,12 @@ def _plain_files(folder: Path, out: Path, above: tuple[Path, ...] = ()) -> Itera
         yield folder
     for file in files:
         if file.name.lower().endswith(_OTHER_IMAGES):
-            warn(f"{file}: is left out; if it is a scan, convert it to NIfTI")
+            warn(
+                Kind.LEFT_OUT,
+                "is left out",
+                about=file,
+                way_out="if it is a scan, convert it to NIfTI",
+            )
     for path in paths:
         if suffix_of(path):
             if not (path.name == "bundles.trx" and "case.fibseg" in names):  # tracks.trx again
@@ -143,7 +176,10 @@ def _is_only_a_partner(file: Path) -> bool:
     except InputError:  # the scan's own run reports what is wrong with it
         return False
     if scan is not None:
-        warn(f"{file.name} is the reversed partner of {scan.name}, and no scan of its own")
+        warn(
+            Kind.INTERPRETED,
+            f"{file.name} is the reversed partner of {scan.name}, and no scan of its own",
+        )
     return scan is not None
 
 
@@ -156,7 +192,11 @@ def _listed(folder: Path) -> list[Path]:
     try:
         return sorted(folder.iterdir())
     except OSError as error:
-        warn(f"{folder}: cannot be read ({error.strerror}), so any scans in it are left out")
+        warn(
+            Kind.LEFT_OUT,
+            f"cannot be read ({error.strerror}), so any scans in it are left out",
+            about=folder,
+        )
         return []
 
 

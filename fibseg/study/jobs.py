@@ -9,6 +9,7 @@ from typing import Any, Literal
 from pydantic import Field, field_validator
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg._base.settings import Settings
 from fibseg.io.images import is_image, load_grid
 from fibseg.pipeline.dicom_input import names_a_series
@@ -93,7 +94,8 @@ def make_jobs(
         files[MAP + name] = found = files_by_pattern(str(pattern), entries, study)
         if without := [entry.name for entry in entries if entry not in found]:
             warn(
-                f"no map {name!r} was found for {', '.join(without)}, so its cells are empty there"
+                Kind.INCOMPLETE,
+                f"no map {name!r} was found for {', '.join(without)}, so its cells are empty there",
             )
     _refuse_what_needs_dicom(study, entries, options, files.get("anatomy", {}).values())
     jobs = []
@@ -121,11 +123,14 @@ def _refuse_what_needs_dicom(
         if (value := getattr(options, name)) not in (None, "auto", "none") and names_a_series(
             value
         ):
-            raise InputError(f"{study}: holds no DICOM, so it has no series {value} for --{name}")
+            raise InputError(
+                f"holds no DICOM, so it has no series {value} for --{name}", about=study
+            )
     if set(options.export) & set(DICOM) and all(map(is_image, anatomies)):
         raise InputError(
-            f"{study}: DICOM results join each patient's own study, and it holds none; "
-            "give the DICOM scans, or each one's study with --anatomy PATTERN"
+            "DICOM results join each patient's own study, and it holds none",
+            about=study,
+            way_out="give the DICOM scans, or each one's study with --anatomy PATTERN",
         )
 
 

@@ -31,7 +31,9 @@ class Naming:
         min_confidence: float | None,
     ) -> "Naming":
         if min_confidence is not None and like is None:
-            raise InputError("min_confidence applies to an example's bundles; give one with like")
+            raise InputError(
+                "min_confidence applies to an example's bundles", way_out="give one with like"
+            )
         limit = FOUND_FROM if min_confidence is None else checked_confidence(min_confidence)
         loaded = load_atlas(atlas) if tracts or atlas is not None or only is not None else None
         codes = None

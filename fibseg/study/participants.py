@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.io.tables import read_rows
 from fibseg.study.entries import StudyEntry, label_of
 
@@ -28,7 +29,12 @@ def read_participants(study: Path, entries: Sequence[StudyEntry]) -> Participant
     table = read_rows(file)
     header = [_column(cell) for row in table[:1] for cell in row.cells]
     if ID not in header or len(set(header)) < len(header):
-        raise InputError(f"{file}: needs a column {ID}, and no name twice; correct its first row")
+        raise InputError(
+            f"needs a column {ID}, and no name twice",
+            about=file,
+            way_out="correct its first row",
+            kind=Kind.UNREADABLE,
+        )
     listed: dict[tuple[str, str], dict[str, str]] = {}
     for line, cells in table[1:]:
         row = dict(zip(header, ("" if cell == "n/a" else cell for cell in cells), strict=False))
@@ -40,7 +46,9 @@ def read_participants(study: Path, entries: Sequence[StudyEntry]) -> Participant
             fault = (
                 "more cells than the first" if len(cells) > len(header) else "an earlier one's id"
             )
-            raise InputError(f"{file}: row {line} has {fault}; correct it")
+            raise InputError(
+                f"row {line} has {fault}", about=file, way_out="correct it", kind=Kind.UNREADABLE
+            )
     columns, rows, unlisted = [name for name in header if name], {}, []
     subjects = {label for entry in entries for label in entry.labels}
     for entry in entries:
@@ -53,7 +61,9 @@ def read_participants(study: Path, entries: Sequence[StudyEntry]) -> Participant
         rows[entry.name] = [subject if name == ID else own.get(name, "") for name in columns]
         unlisted += [] if own else [subject]
     if unlisted:
-        warn(f"participants.tsv has no row for {', '.join(dict.fromkeys(unlisted))}")
+        warn(
+            Kind.INCOMPLETE, f"participants.tsv has no row for {', '.join(dict.fromkeys(unlisted))}"
+        )
     return Participants(file, columns, rows)
 
 

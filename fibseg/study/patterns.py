@@ -19,20 +19,25 @@ def files_by_pattern(
     """Return the file of each entry that has one. Nobody is ever given another person's."""
     if unknown := set(_FIELD.findall(pattern)) - set(_FIELDS):
         raise InputError(
-            f"{pattern}: {{{min(unknown)}}} means nothing; use {{subject}}, {{session}} or {{scan}}"
+            f"{{{min(unknown)}}} means nothing",
+            about=pattern,
+            way_out="use {subject}, {session} or {scan}",
         )
     found = {entry: file for entry in entries if (file := _own_file(pattern, entry, study))}
     if not found:
         raise InputError(
-            f"{pattern}: matches no file of any scan; give a path from the study's folder, such as "
-            "derivatives/noddi/sub-{subject}/*_ndi.nii.gz"
+            "matches no file of any scan",
+            about=pattern,
+            way_out="give a path from the study's folder, such as "
+            "derivatives/noddi/sub-{subject}/*_ndi.nii.gz",
         )
     owners: dict[Path, str] = {}
     for entry, file in found.items():
         if (owner := owners.setdefault(file, entry.entities["sub"])) != entry.entities["sub"]:
             raise InputError(
-                f"{pattern}: gives {file.name} to both sub-{owner} and {entry.name}; "
-                "put {subject} into the pattern"
+                f"gives {file.name} to both sub-{owner} and {entry.name}",
+                about=pattern,
+                way_out="put {subject} into the pattern",
             )
     return found
 
@@ -50,8 +55,9 @@ def _own_file(pattern: str, entry: StudyEntry, study: Path) -> Path | None:
             nearest = [f for f, depth in zip(files, shared, strict=True) if depth == max(shared)]
             if len(nearest) > 1:
                 raise InputError(
-                    f"{pattern}: both {nearest[0]} and {nearest[1]} match it for {entry.name}; "
-                    "narrow it with {subject}, {session} or {scan}"
+                    f"both {nearest[0]} and {nearest[1]} match it for {entry.name}",
+                    about=pattern,
+                    way_out="narrow it with {subject}, {session} or {scan}",
                 )
             return nearest[0]
     return None

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from fibseg import __version__
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.io.bids import find_gradients, load_sidecar
 from fibseg.io.checksums import checksum
 from fibseg.io.images import image_files, is_image
@@ -205,7 +206,10 @@ def _described(job: ScanJob, files: Mapping[str, Path]) -> Inputs:
         }
     except OSError as error:
         raise InputError(
-            f"{error.filename}: cannot be read ({error.strerror}); check the file, or fetch it"
+            f"cannot be read ({error.strerror})",
+            about=error.filename,
+            way_out="check the file, or fetch it",
+            kind=Kind.UNREADABLE,
         ) from error
 
 

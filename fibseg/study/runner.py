@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from fibseg._base.errors import InputError, collect_warnings, warn
+from fibseg._base.notes import Kind, Note
 from fibseg._base.threads import thread_map
 from fibseg.case import Segmentation
 from fibseg.io.atomic import unwinding_on_sigterm
@@ -231,9 +232,9 @@ def _working(
 
 def _warn_of(outcome: Outcome, *_: int) -> None:
     for message in outcome.warnings:
-        warn(f"{outcome.name}: {message}")
+        warn(Note.of(message).kind, message, about=outcome.name)
     if outcome.status == "failed":
-        warn(f"{outcome.name} failed: {outcome.message}")
+        warn(Kind.FAILED, f"{outcome.name} failed: {outcome.message}")
 
 
 def _warn_of_strangers(everyone: Sequence[ScanJob]) -> None:
@@ -242,8 +243,10 @@ def _warn_of_strangers(everyone: Sequence[ScanJob]) -> None:
     records = {*out.glob(f"sub-*/dwi/*_{RECORD}"), *out.glob(f"sub-*/ses-*/dwi/*_{RECORD}")}
     if strangers := records - ours:
         warn(
-            f"{out}: holds the results of {len(strangers)} scan(s) that the study no longer has "
-            "under that name; they stay there, and are left out of the tables"
+            Kind.LEFT_OUT,
+            f"holds the results of {len(strangers)} scan(s) that the study no longer has under "
+            "that name; they stay there, and are left out of the tables",
+            about=out,
         )
 
 

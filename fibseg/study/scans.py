@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.data.protocol import ScanProtocol
 from fibseg.study.entries import digest_of
 from fibseg.study.records import Outcome, Record, ScanJob, make_plan, read_record
@@ -36,7 +37,12 @@ class StudyScan:
 
     def record(self) -> Record:
         if (record := read_record(self.job)) is None:
-            raise InputError(f"{self.job.folder}: lost its results during the run; run again")
+            raise InputError(
+                "lost its results during the run",
+                about=self.job.folder,
+                way_out="run again",
+                kind=Kind.FAILED,
+            )
         return record
 
     def bundle_rows(self, verdicts: Verdicts) -> list[Row]:
@@ -95,7 +101,10 @@ def gather(jobs: Sequence[ScanJob], outcomes: Mapping[str, Outcome]) -> list[Stu
         listed = "; ".join(
             f"{n}: {g[0].protocol}, {len(g)} scan(s)" for n, g in enumerate(groups, 1)
         )
-        warn(f"the protocols differ, so only scans of the same one are compared ({listed})")
+        warn(
+            Kind.MISMATCH,
+            f"the protocols differ, so only scans of the same one are compared ({listed})",
+        )
     numbers = {scan.name: number for number, group in enumerate(groups, 1) for scan in group}
     return [replace(scan, group=numbers.get(scan.name)) for scan in scans]
 

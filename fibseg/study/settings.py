@@ -9,6 +9,7 @@ from typing import Any
 import tomli_w
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.atomic import staged_file
 from fibseg.tracts.clustering.settings import SETTING_NAMES, clustering_settings
@@ -57,13 +58,22 @@ def _load(path: Path) -> Tables:
             tables["segmentation"]["n_points"] = None
         _checked(tables)
     except OSError as error:
-        raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+        raise InputError(
+            f"cannot be read ({error.strerror})",
+            about=path,
+            way_out="check the path",
+            kind=Kind.UNREADABLE,
+        ) from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}; correct the TOML there") from error
+        raise InputError(
+            error, about=path, way_out="correct the TOML there", kind=Kind.UNREADABLE
+        ) from error
     except UnicodeError as error:
-        raise InputError(f"{path}: is not in UTF-8; save it as that") from error
+        raise InputError(
+            "is not in UTF-8", about=path, way_out="save it as that", kind=Kind.UNREADABLE
+        ) from error
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error}", kind=Kind.UNREADABLE) from error
     return tables
 
 
@@ -72,7 +82,7 @@ def _with_underscores(table: dict[str, Any]) -> dict[str, Any]:
     spelt: dict[str, str] = {}
     for key in table:
         if (first := spelt.setdefault(key.replace("-", "_"), key)) != key:
-            raise InputError(f"{first!r} and {key!r} are one setting; remove one of them")
+            raise InputError(f"{first!r} and {key!r} are one setting", way_out="remove one of them")
     return {name: table[key] for name, key in spelt.items()}
 
 

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from fibseg import __version__
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.io.atomic import scratch_folder, staged_file
 from fibseg.io.output_folder import OutputFolder, output_folder
 
@@ -26,7 +27,12 @@ def is_own_output(folder: Path) -> bool:
 
 def check_output(out: Path, study: Path) -> None:
     if out == study.resolve() or ((out / DESCRIPTION).exists() and not is_own_output(out)):
-        raise InputError(f"{out}: holds another dataset; choose a folder for the results alone")
+        raise InputError(
+            "holds another dataset",
+            about=out,
+            way_out="choose a folder for the results alone",
+            kind=Kind.WOULD_LOSE_WORK,
+        )
 
 
 @contextmanager
@@ -39,7 +45,10 @@ def claimed(out: Path, *, afq: bool) -> Iterator[None]:
                 stack.enter_context(FileLock(out / _LOCK, timeout=0))
             except Timeout:
                 raise InputError(
-                    f"{out}: another batch is writing there; wait for it, or choose another folder"
+                    "another batch is writing there",
+                    about=out,
+                    way_out="wait for it, or choose another folder",
+                    kind=Kind.IN_USE,
                 ) from None
             stack.callback(_remove_lock, out)
             OutputFolder(out, scratch, _PREFIX, _unlisted_results).check(names)

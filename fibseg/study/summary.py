@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from fibseg._base.errors import collect_warnings, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.study.discretion import Discretion
 from fibseg.study.page import write_page
@@ -62,8 +63,10 @@ def _warn_of_idle_verdicts(scans: Sequence[StudyScan], verdicts: Verdicts) -> No
         idle -= own
     if idle := {key for key in idle if verdicts[key]["verdict"]}:
         warn(
+            Kind.IGNORED,
             f"{len(idle)} verdict(s) name no scan or tract of this study, and do nothing, such as "
-            f"{' '.join(min(idle)).strip()!r}; write the names as the page shows them"
+            f"{' '.join(min(idle)).strip()!r}",
+            way_out="write the names as the page shows them",
         )
 
 

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.io.atomic import remove_abandoned
 from fibseg.study.naming import Naming
 from fibseg.study.records import Outcome, Plan, ScanJob, make_plan, read_record
@@ -95,9 +96,14 @@ def _run_process(job: ScanJob, plan: Plan, naming: Naming, threads: int, watcher
     if process.returncode < 0:
         hint = ", perhaps for lack of memory" if process.returncode == -signal.SIGKILL else ""
         cause = signal.strsignal(-process.returncode)
-        raise InputError(f"its worker was killed (signal {-process.returncode}, {cause}){hint}")
+        raise InputError(
+            f"its worker was killed (signal {-process.returncode}, {cause}){hint}", kind=Kind.FAILED
+        )
     if process.returncode:
-        raise InputError(printed[-1] if printed else f"its worker ended with {process.returncode}")
+        raise InputError(
+            printed[-1] if printed else f"its worker ended with {process.returncode}",
+            kind=Kind.FAILED,
+        )
 
 
 def _watch(process: subprocess.Popen[bytes], watcher: Watcher) -> None:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
 from fibseg.io.tables import read_rows, write_table
 
@@ -64,7 +65,10 @@ def _read(file: Path) -> Verdicts:
     header = [cell.lower() if cell.lower() in COLUMNS else cell for cell in rows[0].cells]
     if not {"scan", "verdict"} <= set(header):
         raise InputError(
-            f"{file}: needs the columns scan, tract and verdict; correct its first row"
+            "needs the columns scan, tract and verdict",
+            about=file,
+            way_out="correct its first row",
+            kind=Kind.UNREADABLE,
         )
     verdicts: Verdicts = {}
     for line, cells in rows[1:]:
@@ -73,7 +77,10 @@ def _read(file: Path) -> Verdicts:
         row["verdict"] = {"accept": ACCEPTED, "reject": REJECTED}.get(word, word)
         if row["verdict"] not in ("", ACCEPTED, REJECTED):
             raise InputError(
-                f"{file}: row {line} has the verdict {word!r}; write accepted, rejected or nothing"
+                f"row {line} has the verdict {word!r}",
+                about=file,
+                way_out="write accepted, rejected or nothing",
+                kind=Kind.UNREADABLE,
             )
         verdicts[row["scan"], row["tract"]] = row | {"time": _sortable(row["time"])}
     return verdicts

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind, Note
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region
@@ -67,7 +68,7 @@ class Measures:
     lesions: tuple[Lesion, ...]
     pairs: tuple[Pair, ...]
     grid: Grid
-    warnings: tuple[str, ...]
+    warnings: tuple[Note, ...]
     margin: float = 0.0
 
     def rows(self) -> list[dict[str, Any]]:
@@ -100,7 +101,9 @@ def measure_bundles(
     """Measure these bundles, and the fibers in none of them as the outliers."""
     for name, volume in maps.items():
         if volume.data.ndim != 3:
-            raise InputError(f"{name}: a map is one 3D volume; choose a scalar image such as FA")
+            raise InputError(
+                "a map is one 3D volume", about=name, way_out="choose a scalar image such as FA"
+            )
     samplers = {name: Sampler(volume) for name, volume in maps.items()}
     integrals = {name: sampler.integrals(fibers) for name, sampler in samplers.items()}
     lesions = tuple(Lesion(fibers, region, margin) for region in regions if region.role == "lesion")
@@ -162,18 +165,20 @@ def measure_bundles(
     return Measures(tuple(rows), tuple(maps), lesions, pairs, grid, warnings, margin)
 
 
-def _coverage_warnings(maps: Mapping[str, Volume], rows: list[BundleMeasures]) -> Iterator[str]:
+def _coverage_warnings(maps: Mapping[str, Volume], rows: list[BundleMeasures]) -> Iterator[Note]:
     """Maps that leave as many bundles bare, as those of one scan do, share a warning."""
     names: dict[int, list[str]] = {}
     for name in maps:
         if bare := sum(row.figures[f"{name}_covered"] < _LEAST_COVERED for row in rows):
-            names.setdefault(bare, []).append(repr(name))
+            names.setdefault(bare, []).append(name)
     for bare, group in names.items():
         which = "the map" if len(group) == 1 else "each of the maps"
-        yield (
-            f"{which} {', '.join(group)} covers under {_LEAST_COVERED:.0%} of the length of {bare} "
-            f"bundle{'s' * (bare > 1)}, whose figures for it are empty; "
-            "check that it is of this scan"
+        yield Note(
+            Kind.OUTSIDE_IMAGE,
+            f"{which} {', '.join(map(repr, group))} covers under {_LEAST_COVERED:.0%} of the "
+            f"length of {bare} bundle{'s' * (bare > 1)}, whose figures for it are empty",
+            way_out="check that it is of this scan",
+            maps=group,
         )
 
 
@@ -187,13 +192,15 @@ def counting_grid(fibers: Fibers, maps: Mapping[str, Volume]) -> Grid:
 
 def _lesion_warnings(
     lesions: tuple[Lesion, ...], fa: Volume | None, bundles: list[BundleMeasures]
-) -> Iterator[str]:
+) -> Iterator[Note]:
     for number, lesion in enumerate(lesions):
         nears = [near for bundle in bundles if (near := bundle.approaches[number])]
         gap = min((near.distance for near in nears), default=0.0)
         outside = fa is not None and not fa.grid.contains(lesion.center)
         if outside or gap > _STRAY_MM:
-            yield (
+            yield Note(
+                Kind.OUTSIDE_IMAGE,
                 f"the lesion {lesion.name!r} lies {'outside the scan, ' * outside}{gap:.0f} mm "
-                "from the nearest fiber; check that it is aligned to the scan"
+                "from the nearest fiber",
+                way_out="check that it is aligned to the scan",
             )

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from fibseg._base.notes import Kind, Note
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.tracts.bundles import Tract
@@ -44,7 +45,7 @@ def midline_of(fa: Volume | None) -> float | None:
     return float(fa.grid.to_world(np.argwhere(brain).mean(axis=0))[0])
 
 
-def side_warnings(fibers: Fibers, tracts: Sequence[Tract], midline: float | None) -> Iterator[str]:
+def side_warnings(fibers: Fibers, tracts: Sequence[Tract], midline: float | None) -> Iterator[Note]:
     """Call out names that contradict the anatomy. x grows towards the patient's right."""
     names, x = {}, {}
     for tract in tracts:
@@ -53,9 +54,10 @@ def side_warnings(fibers: Fibers, tracts: Sequence[Tract], midline: float | None
             names[tract.id], x[tract.id] = tract.name, sample.points[:, 0].mean(dtype=float)
     for _, left, right in named_pairs(names):
         if x[left] > x[right]:
-            yield (
-                f"{names[left]!r} lies to the patient's right of {names[right]!r}; "
-                "check the names, and the sides of the scan"
+            yield Note(
+                Kind.WRONG_SIDE,
+                f"{names[left]!r} lies to the patient's right of {names[right]!r}",
+                way_out="check the names, and the sides of the scan",
             )
     if midline is None:
         return
@@ -63,7 +65,9 @@ def side_warnings(fibers: Fibers, tracts: Sequence[Tract], midline: float | None
         offset = x[label] - midline
         found = "right" if offset > 0 else "left"
         if abs(offset) > _MIDLINE_MM and found != split_side(name)[0]:
-            yield (
+            yield Note(
+                Kind.WRONG_SIDE,
                 f"{name!r} has its centre {abs(offset):.0f} mm to the patient's {found} of "
-                "the brain's middle; check the name, and the sides of the scan"
+                "the brain's middle",
+                way_out="check the name, and the sides of the scan",
             )

@@ -4,6 +4,7 @@ import numpy as np
 
 from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
+from fibseg._base.notes import Kind
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid, Volume
@@ -48,7 +49,10 @@ def cropped(mask: Volume) -> Volume:
 def refuse_outside(mask: Volume, scan: Grid, source: object) -> None:
     if not scan.contains(mask.grid.to_world(np.argwhere(mask.data))).any():
         raise InputError(
-            f"{source}: the mask does not overlap the scan; align it to the scan first"
+            "the mask does not overlap the scan",
+            about=source,
+            way_out="align it to the scan first",
+            kind=Kind.MISMATCH,
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.case import TRACKED_ROLES, Alignment, Segmentation, role_of
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
@@ -43,14 +44,17 @@ class ImageFile(NamedTuple):
             return cls(path, "dwi mean", Volume(mean, volume.affine))
         if volume.data.shape[3:] not in ((), (3,)) and is_shown_role(role):
             raise InputError(
-                f"{path}: {volume.data.shape[3]} volumes are too few for a diffusion scan, which "
-                "has 7 or more, and too many for an image; choose the whole scan or one volume"
+                f"{volume.data.shape[3]} volumes are too few for a diffusion scan, which has 7 or "
+                "more, and too many for an image",
+                about=path,
+                way_out="choose the whole scan or one volume",
+                kind=Kind.UNREADABLE,
             )
         values = np.nan_to_num(volume.data)
         if values.ndim > 3 or len(distinct := np.unique(values)) > _MOST_MASK_VALUES:
             return cls(path, role, volume)
         if not len(labels := distinct[distinct != 0]):
-            warn(f"{path.name}: every voxel is 0")
+            warn(Kind.INTERPRETED, "every voxel is 0", about=path.name)
         numbered = np.where(values != 0, np.searchsorted(labels, values) + 1, 0).astype(np.uint8)
         return cls(path, role, Volume(numbered, volume.affine), len(labels))
 

@@ -44,7 +44,9 @@ def write_fibers(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     elif isinstance(source, Workspace) and source.segmentation is not None:
         save_fibers(grouped_fibers(source.segmentation), path)
     else:
-        raise InputError(f"{attributes['name']}: this layer holds no fibers; choose “Fibers”")
+        raise InputError(
+            "this layer holds no fibers", about=attributes["name"], way_out="choose “Fibers”"
+        )
     return [path]
 
 

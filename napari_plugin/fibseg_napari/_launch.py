@@ -9,6 +9,7 @@ from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
 from fibseg_napari._app import App
 from fibseg_napari._opening import open_paths
@@ -66,7 +67,7 @@ def _wait_for_bundles(app: App, start: Callable[[], None]) -> None:
     while app.workspace.busy:
         _pause()
     if errors:
-        raise InputError(errors[0])
+        raise InputError(errors[0], kind=Kind.FAILED)
     while not app.views.is_drawn:
         _pause()
     if app.workspace.segmentation is not None:

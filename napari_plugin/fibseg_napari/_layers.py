@@ -54,7 +54,7 @@ def layer_arguments(volume: Volume, *, order: int = 1) -> tuple[np.ndarray, dict
 def layer_volume(layer: Layer) -> Volume:
     """Return a copy of a 3D Image or Labels layer's data, where it is shown in the world."""
     if layer.ndim != 3 or layer.multiscale:
-        raise InputError(f"{layer.name}: choose a layer with three axes and one resolution")
+        raise InputError("choose a layer with three axes and one resolution", about=layer.name)
     origin = swap_axes(layer.data_to_world((0, 0, 0)))
     steps = swap_axes([layer.data_to_world(step) for step in np.eye(3)[::-1]]) - origin
     affine = np.eye(4)

@@ -241,7 +241,8 @@ def _anchor(case: Segmentation, tract: Bundle, judged: int) -> int:
     is_vouched_for = judged in case.links.members or (tract.tract and tract.tract.seed == judged)
     if is_vouched_for or not len(others):
         raise InputError(
-            f"this fiber stands for {tract.title} in its links; click another, or delete it"
+            f"this fiber stands for {tract.title} in its links",
+            way_out="click another, or delete it",
         )
     return int(others[0])
 

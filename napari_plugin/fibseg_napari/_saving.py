@@ -10,6 +10,7 @@ from pathlib import Path
 from qtpy.QtCore import QObject, Signal
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.case import Segmentation
 from fibseg.io.case import SUFFIX
 from fibseg.io.images import load_volume
@@ -135,7 +136,9 @@ class CaseSaver(QObject):
         try:
             self.autosave = self.autosave or Autosave.start()
         except OSError as error:
-            raise InputError(f"{error.filename}: {error.strerror}") from error
+            raise InputError(
+                str(error.strerror), about=error.filename, kind=Kind.UNWRITABLE
+            ) from error
         self.autosave.write(snapshot, origin)
 
     def _note_failure(self, message: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from fibseg._base.errors import InputError, collect_warnings
+from fibseg._base.notes import Note
 from fibseg._base.progress import Cancelled, listening
 
 _STACK_BYTES = 16 << 20  # macOS gives a thread 512 kB, too little for LAPACK and numba
@@ -34,7 +35,7 @@ class Task:
     failed: Callable[[str], object] | None = None
     rescue: Callable[[Exception], bool] | None = None
     blocks: bool = True  # False for a quick task, behind which the next click may queue
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Note] = field(default_factory=list)
     cancelled: bool = False
 
     def cancel(self) -> None:

@@ -10,6 +10,7 @@ from dipy.data.fetcher import FetcherError
 from nibabel.streamlines import TrkFile
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers
 
@@ -41,7 +42,8 @@ def fetch_scan() -> Path:
         _, folder = dipy.data.fetch_stanford_hardi()
     except (FetcherError, OSError) as error:
         raise InputError(
-            f"the Stanford HARDI scan could not be downloaded ({error}); "
-            "check the connection, or open the phantom, which needs none"
+            f"the Stanford HARDI scan could not be downloaded ({error})",
+            way_out="check the connection, or open the phantom, which needs none",
+            kind=Kind.UNAVAILABLE,
         ) from error
     return Path(folder) / "HARDI150.nii.gz"

@@ -56,6 +56,6 @@ TOYS = tuple(_MAKERS)
 def make_toy(name: str, *, random_state: int = 0) -> tuple[np.ndarray, np.ndarray]:
     """Return the table of one of `TOYS`, an object a row, and each object's true class."""
     if name not in _MAKERS:
-        raise InputError(f"there is no toy set {name!r}; choose from {', '.join(TOYS)}")
+        raise InputError(f"there is no toy set {name!r}", way_out=f"choose from {', '.join(TOYS)}")
     classes = _MAKERS[name](np.random.default_rng(random_state))
     return np.vstack(classes), np.repeat(np.arange(len(classes)), list(map(len, classes)))

@@ -1,3 +1,5 @@
+import json
+import pickle
 import subprocess
 import sys
 import threading
@@ -6,6 +8,7 @@ import pytest
 
 import fibseg
 from fibseg._base.errors import collect_warnings, warn
+from fibseg._base.notes import Kind, Note
 from fibseg._base.progress import listening
 from fibseg._base.threads import core_count, thread_map
 from fibseg.cli._terminal import plain_warnings
@@ -51,10 +54,10 @@ def test_a_cpu_quota_limits_the_threads(monkeypatch):
 
 def test_warnings_are_collected_by_thread():
     with pytest.warns(fibseg.FibsegWarning), collect_warnings() as collected:
-        other = threading.Thread(target=warn, args=["theirs"])
+        other = threading.Thread(target=warn, args=[Kind.PLAIN, "theirs"])
         other.start()
         other.join()
-        warn("ours")
+        warn(Kind.PLAIN, "ours")
     assert collected == ["ours"]
 
 
@@ -69,7 +72,27 @@ def test_a_failed_write_leaves_things_as_they_were(tmp_path):
 
 def test_a_command_prints_a_warning_once(capsys):
     with plain_warnings():
-        warn("a cause")
-        warn("another")
-        warn("a cause")
+        warn(Kind.PLAIN, "a cause")
+        warn(Kind.PLAIN, "another")
+        warn(Kind.PLAIN, "a cause")
     assert capsys.readouterr().err == "warning: a cause\nwarning: another\n"
+
+
+def test_a_refusal_keeps_its_kind_and_facts_in_json_and_between_processes():
+    error = fibseg.InputError(
+        "is cut short; 3 of 9", about="a: b.trk", way_out="copy it", kind=Kind.UNREADABLE, fibers=3
+    )
+    assert str(error) == "a: b.trk: is cut short; 3 of 9; copy it"
+    stored = Note.of(json.loads(json.dumps(error.note.record)))
+    for note in (stored, pickle.loads(pickle.dumps(error)).note):
+        assert (note, note.kind, note.facts) == (str(error), Kind.UNREADABLE, {"fibers": 3})
+        assert note.without_way_out == "a: b.trk: is cut short; 3 of 9"
+
+
+def test_one_cause_gives_one_warning_within_a_job():
+    with pytest.warns(fibseg.FibsegWarning) as heard, collect_warnings():
+        warn(Kind.MOTION, "the head moved")
+        with collect_warnings() as of_a_stage:
+            warn(Kind.MOTION, "the head moved")
+    assert [warning.message.args[0].kind for warning in heard] == [Kind.MOTION]
+    assert of_a_stage == ["the head moved"]

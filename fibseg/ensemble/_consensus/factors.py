@@ -6,6 +6,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.ensemble._consensus.centres import qmi
 from fibseg.ensemble._consensus.repair import repair, winners
@@ -84,7 +85,11 @@ def relax(units: Units, k: int, tolerance: float) -> tuple[float, np.ndarray]:
         if solution["info"]["status_val"] == scs.SOLVED:
             break
     else:
-        raise InputError(f"sdp did not reach tolerance={tolerance:g}; raise it, or use qmi")
+        raise InputError(
+            f"sdp did not reach tolerance={tolerance:g}",
+            way_out="raise it, or use qmi",
+            kind=Kind.FAILED,
+        )
     z = np.zeros((count, count))
     z[i, j] = z[j, i] = solution["x"] / stretch
     return float((gains * z).sum()), z

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.ensemble._bounds import best_pairing, pair_gains, pair_totals
 from fibseg.ensemble._consensus.repair import completed, repair
@@ -20,7 +21,10 @@ def best_of_k(task: ConsensusTask, *, metric: str) -> np.ndarray:
     for labels in ranked:
         if task.k in (None, labels.max() + 1):
             return labels
-    warn(f"no partition has {task.k} clusters; bok merged or split those of the best one")
+    warn(
+        Kind.INTERPRETED,
+        f"no partition has {task.k} clusters; bok merged or split those of the best one",
+    )
     return repair(task.units, ranked[0], task.k)
 
 

@@ -8,6 +8,7 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.ensemble._consensus.tree import MergeTree
@@ -193,11 +194,12 @@ def colour_exactly(scores: np.ndarray, apart: np.ndarray) -> np.ndarray:
         return solved.x.reshape(count, k).argmax(axis=1)
     if solved.status == 2:
         raise InputError(
-            f"the cannot-links make n_clusters={k} impossible; raise it, or leave it out"
+            f"the cannot-links make n_clusters={k} impossible", way_out="raise it, or leave it out"
         )
     raise InputError(
-        f"no way to keep the cannot-links with n_clusters={k} was found in "
-        f"{_COLOURING_SECONDS} s; raise it, or leave it out"
+        f"no way to keep the cannot-links with n_clusters={k} was found in {_COLOURING_SECONDS} s",
+        way_out="raise it, or leave it out",
+        kind=Kind.FAILED,
     )
 
 

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import NearestNeighbors
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.ensemble._consensus.linkage import cut
@@ -83,7 +84,8 @@ def _most_alike(objects: Units, neighbors: int) -> sparse.coo_array:
     if count > MAX_OBJECTS_WITHOUT_GRAPH:
         raise InputError(
             f"random-walker needs X or a graph for more than {MAX_OBJECTS_WITHOUT_GRAPH:,} "
-            f"objects; there are {count:,}"
+            f"objects; there are {count:,}",
+            kind=Kind.TOO_LARGE,
         )
     nearest = np.empty((count, neighbors + 1), np.int64)
     for span in spans(count, max(1, 2_000_000 // count)):

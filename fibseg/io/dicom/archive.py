@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path, PureWindowsPath
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.io.dicom.detection import START, ZIP_ERRORS, starts_as_dicom
 
@@ -31,8 +32,10 @@ def unpack(path: Path, folder: Path) -> list[Path]:
                             shutil.copyfileobj(stream, copy)
     except (*ZIP_ERRORS, OSError) as error:
         raise InputError(
-            f"{path}: cannot unpack the zip ({error}); copy it again, or unpack it yourself and "
-            "open the folder"
+            f"cannot unpack the zip ({error})",
+            about=path,
+            way_out="copy it again, or unpack it yourself and open the folder",
+            kind=Kind.UNREADABLE,
         ) from error
     return files
 
@@ -42,20 +45,32 @@ def _check(path: Path, members: list[zipfile.ZipInfo], folder: Path) -> None:
         name = PureWindowsPath(member.filename)  # takes both kinds of slash
         if name.anchor or ".." in name.parts:
             raise InputError(
-                f"{path}: the entry {member.filename!r} points outside the zip, so the zip is not "
-                "trusted; export the study again"
+                f"the entry {member.filename!r} points outside the zip, so the zip is not trusted",
+                about=path,
+                way_out="export the study again",
+                kind=Kind.UNREADABLE,
             )
         if member.flag_bits & 1:
-            raise InputError(f"{path}: the zip has a password; unpack it, and open the folder")
+            raise InputError(
+                "the zip has a password",
+                about=path,
+                way_out="unpack it, and open the folder",
+                kind=Kind.UNREADABLE,
+            )
     size = sum(member.file_size for member in members)
     plausible = min(_MAX_BYTES, max(_ALWAYS_UNPACKED, _MAX_RATIO * path.stat().st_size))
     if size > plausible or len(members) > MAX_FILES:
         raise InputError(
-            f"{path}: it unpacks to {size / 1e9:,.1f} GB in {len(members):,} files, too much for "
-            "a study in a zip of this size; export the study again, as a folder"
+            f"it unpacks to {size / 1000000000.0:,.1f} GB in {len(members):,} files, too much for "
+            "a study in a zip of this size",
+            about=path,
+            way_out="export the study again, as a folder",
+            kind=Kind.TOO_LARGE,
         )
     if size > shutil.disk_usage(folder).free:
         raise InputError(
-            f"{path}: the temporary folder has no room for {size / 1e9:,.1f} GB; free some space, "
-            "or set TMPDIR to another disk"
+            f"the temporary folder has no room for {size / 1000000000.0:,.1f} GB",
+            about=path,
+            way_out="free some space, or set TMPDIR to another disk",
+            kind=Kind.UNWRITABLE,
         )

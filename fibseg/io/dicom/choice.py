@@ -102,10 +102,11 @@ def question(
         answers["None of them"] = {keyword: "none"}
         way_out += f", or --{keyword} none"
     return MissingFact(
-        f"{candidates[0].source}: {len(candidates)} series{whose} could be {role} ({listed}); "
-        f"choose with {way_out}",
+        f"{len(candidates)} series{whose} could be {role} ({listed})",
         f"Which series is {role}?",
         answers,
+        about=candidates[0].source,
+        way_out=f"choose with {way_out}",
     )
 
 

@@ -9,6 +9,7 @@ import nibabel as nib
 import numpy as np
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.data.volume import Volume
 from fibseg.io.dicom.completeness import what_is_missing
 from fibseg.io.dicom.converter import Stack
@@ -45,8 +46,11 @@ def convert(series: Series) -> Converted:
         np.savetxt(bvec, np.zeros((3, stack.shape[3])), "%d")
     else:
         raise InputError(
-            f"{series.source}: {series.name} has {stack.shape[3]} volumes but no gradient "
-            "directions, which anonymising often removes; export it again with its private fields"
+            f"{series.name} has {stack.shape[3]} volumes but no gradient directions, which "
+            "anonymising often removes",
+            about=series.source,
+            way_out="export it again with its private fields",
+            kind=Kind.UNREADABLE,
         )
     shutil.copyfile(stack.path, image)
     return Converted(image, bval, bvec, sidecar)
@@ -57,43 +61,61 @@ def load_volume(series: Series) -> Volume:
     image = _placed_exactly(_checked_stack(series).image, series)
     data = np.asanyarray(image.dataobj[:, :, :, 0] if image.ndim > 3 else image.dataobj)
     if data.dtype.names or data.ndim < 3 or min(data.shape) < 2:
-        raise InputError(f"{series.source}: {series.name} is no grey 3D image; choose another")
+        raise InputError(
+            f"{series.name} is no grey 3D image",
+            about=series.source,
+            way_out="choose another",
+            kind=Kind.UNREADABLE,
+        )
     return Volume(data.astype(np.float32) if data.dtype.kind == "f" else data, image.affine)
 
 
 def _checked_stack(series: Series) -> Stack:
     if series.kind == "segmentation" or not any(all(one.size) for one in series.instances):
-        raise InputError(f"{series.source}: {series.name} is no image; choose another series")
+        raise InputError(
+            f"{series.name} is no image",
+            about=series.source,
+            way_out="choose another series",
+            kind=Kind.UNREADABLE,
+        )
     if missing := what_is_missing(series):
         raise InputError(
-            f"{series.source}: {series.name} has {missing}; export the whole series again, or "
-            "choose another"
+            f"{series.name} has {missing}",
+            about=series.source,
+            way_out="export the whole series again, or choose another",
+            kind=Kind.UNREADABLE,
         )
     output = series.output
     if output.failed or not output.stacks:
         lines = output.log.splitlines() or ["no message"]
         cause = next((line for line in lines if line.startswith("Error")), lines[-1])
         raise InputError(
-            f"{series.source}: dcm2niix cannot convert {series.name} ({cause.strip()}); export "
-            "it again, uncompressed"
+            f"dcm2niix cannot convert {series.name} ({cause.strip()})",
+            about=series.source,
+            way_out="export it again, uncompressed",
+            kind=Kind.UNREADABLE,
         )
     stack, *others = output.stacks
     if others := [other for other in others if other.shape[2] > 1]:
         if series.kind == "diffusion" and any(other.directions for other in others):
             raise InputError(
-                f"{series.source}: {series.name} falls into {len(others) + 1} scans; convert it "
-                "with dcm2niix, and open the one that you want"
+                f"{series.name} falls into {len(others) + 1} scans",
+                about=series.source,
+                way_out="convert it with dcm2niix, and open the one that you want",
+                kind=Kind.UNREADABLE,
             )
         warn(
+            Kind.INTERPRETED,
             f"{series.short} holds {len(others) + 1} images; the largest is used, and of equal "
-            "ones that with the longest echo time"
+            "ones that with the longest echo time",
         )
     # One acquisition can fill several series, so this count is a hint and no proof.
     stated = integer(series.header, "ImagesInAcquisition") or 0
     if stated > series.frame_count > 1 and stated % series.frame_count:
         warn(
+            Kind.INCOMPLETE,
             f"{series.short} holds {series.frame_count} of the {stated} images of its acquisition; "
-            "it has no gaps and is used, but check that nothing is cut off"
+            "it has no gaps and is used, but check that nothing is cut off",
         )
     return stack
 

@@ -17,6 +17,7 @@ import pydicom
 from pydicom.uid import ExplicitVRLittleEndian
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.io.dicom.headers import read_file
 
@@ -124,8 +125,9 @@ def run_dcm2niix(files: Sequence[Path], scratch: Path) -> Output:
         shutil.rmtree(folder / "in")
     except OSError as error:
         raise InputError(
-            f"cannot convert DICOM in the temporary folder ({error}); free some space there, or "
-            "set TMPDIR to another disk"
+            f"cannot convert DICOM in the temporary folder ({error})",
+            way_out="free some space there, or set TMPDIR to another disk",
+            kind=Kind.UNWRITABLE,
         ) from error
     stacks = [
         Stack(path)

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 
 PathLike = str | os.PathLike[str]
 
@@ -31,7 +32,12 @@ def is_dicom(path: PathLike) -> bool:
 
 def refuse_dicom(path: Path) -> None:
     if is_dicom(path):
-        raise InputError(f"{path}: DICOM cannot be used here; choose a NIfTI image")
+        raise InputError(
+            "DICOM cannot be used here",
+            about=path,
+            way_out="choose a NIfTI image",
+            kind=Kind.UNREADABLE,
+        )
 
 
 def split_series(path: PathLike) -> tuple[Path, str | None]:

@@ -9,8 +9,8 @@ from pydicom.uid import SegmentationStorage
 from fibseg.io.dicom.converter import B0_LIMIT, Stack
 from fibseg.io.dicom.headers import MAKER, frame_group, number, text, words
 
-Kind = Literal["diffusion", "derived", "T1", "T2", "FLAIR", "CT", "segmentation", "other"]
-ANATOMY: tuple[Kind, ...] = ("T1", "T2", "FLAIR", "CT")
+SeriesKind = Literal["diffusion", "derived", "T1", "T2", "FLAIR", "CT", "segmentation", "other"]
+ANATOMY: tuple[SeriesKind, ...] = ("T1", "T2", "FLAIR", "CT")
 
 _LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
 _FEWEST_SLICES = 12  # of an anatomy; with fewer it is a scout
@@ -26,7 +26,7 @@ _T2 = re.compile(r"(?<![a-z])[se]?t2(?!\d)|3dt2")
 _FLAIR = re.compile(r"flair|dark ?fluid|da fl|fluid attenuated")
 
 
-def kind_from_header(header: Dataset, slices: int) -> Kind:
+def kind_from_header(header: Dataset, slices: int) -> SeriesKind:
     if text(header, "SOPClassUID") in (SegmentationStorage, _LABEL_MAP_STORAGE):
         return "segmentation"
     if text(header, "Manufacturer") == MAKER or _MAP_TYPES & _image_type(header):
@@ -54,7 +54,7 @@ def may_be_diffusion(header: Dataset, repeats: bool) -> bool:
     return _says_diffusion(header) or repeats
 
 
-def kind_from_volumes(header: Dataset, stack: Stack | None) -> Kind | None:
+def kind_from_volumes(header: Dataset, stack: Stack | None) -> SeriesKind | None:
     """Return "diffusion" or "derived", or None if the series has nothing to do with diffusion."""
     if stack and stack.directions >= 6:
         return "diffusion"
@@ -94,9 +94,9 @@ def _says_diffusion(header: Dataset) -> bool:
     return is_stated or is_named or (_b_value(header) or 0) > 0
 
 
-def _kind_from_timing(header: Dataset) -> Kind:
+def _kind_from_timing(header: Dataset) -> SeriesKind:
     """For series whose name says nothing, or was removed. Times are in milliseconds."""
-    stated: dict[str, Kind] = {"T1": "T1", "T2": "T2", "FLUID_ATTENUATED": "FLAIR"}
+    stated: dict[str, SeriesKind] = {"T1": "T1", "T2": "T2", "FLUID_ATTENUATED": "FLAIR"}
     if kind := stated.get(text(header, "AcquisitionContrast")):
         return kind
     echo = number(frame_group(header, "MREchoSequence"), "EffectiveEchoTime")

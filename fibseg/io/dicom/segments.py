@@ -7,6 +7,7 @@ import numpy as np
 from pydicom import Dataset
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.dicom.headers import (
     LPS,
@@ -68,9 +69,13 @@ def read_segments(path: Path, series: Series) -> list[Segment]:
         else:
             empty.append(label)
     if not segments:
-        raise InputError(f"{where} is empty; choose one in which something is drawn")
+        raise InputError(
+            f"{where} is empty",
+            way_out="choose one in which something is drawn",
+            kind=Kind.UNREADABLE,
+        )
     if empty:
-        warn(f"{series.short}: nothing is drawn in {', '.join(empty)}; left out")
+        warn(Kind.LEFT_OUT, f"nothing is drawn in {', '.join(empty)}; left out", about=series.short)
     return segments
 
 
@@ -83,7 +88,11 @@ def _read(path: Path, where: str) -> tuple[Dataset, np.ndarray]:
         return dataset, dataset.pixel_array.reshape(shape)
     except Exception as error:  # pydicom and its decoders raise errors of many kinds
         cause = str(error).partition("\n")[0]
-        raise InputError(f"{where} cannot be read ({cause}); export it uncompressed") from error
+        raise InputError(
+            f"{where} cannot be read ({cause})",
+            way_out="export it uncompressed",
+            kind=Kind.UNREADABLE,
+        ) from error
 
 
 def _grid_of(dataset: Dataset, shape: tuple[int, ...], where: str) -> tuple[Grid, np.ndarray]:
@@ -95,7 +104,11 @@ def _grid_of(dataset: Dataset, shape: tuple[int, ...], where: str) -> tuple[Grid
     measures = frame_group(dataset, "PixelMeasuresSequence")
     pixel = numbers(measures, "PixelSpacing", 2)
     if len(planes) < shape[0] or pixel is None or pixel.min() <= 0:
-        raise InputError(f"{where} does not say where its slices lie; export it again")
+        raise InputError(
+            f"{where} does not say where its slices lie",
+            way_out="export it again",
+            kind=Kind.UNREADABLE,
+        )
     first = planes[0]
     positions = np.array([plane.position for plane in planes])
     heights = positions @ first.normal
@@ -123,7 +136,11 @@ def _grid_of(dataset: Dataset, shape: tuple[int, ...], where: str) -> tuple[Grid
                 affine = np.eye(4)
                 affine[:3] = LPS[:, None] * np.column_stack([axes, origin + axes @ low])
                 return Grid((x, y, z), affine), corners - low
-    raise InputError(f"{where} has slices that form no even stack; draw it on a 3D series")
+    raise InputError(
+        f"{where} has slices that form no even stack",
+        way_out="draw it on a 3D series",
+        kind=Kind.UNREADABLE,
+    )
 
 
 def _cropped(mask: np.ndarray, grid: Grid) -> Volume:

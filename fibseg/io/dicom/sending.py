@@ -11,6 +11,7 @@ from pynetdicom.association import Association
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.io.dicom.detection import PathLike, files_under, is_dicom_file
 from fibseg.io.dicom.headers import read_file, read_header, text
@@ -38,9 +39,11 @@ def send(folder: PathLike, to: str, *, calling: str = "FIBSEG", timeout: float =
     """
     address = _ADDRESS.fullmatch(to)
     if not address or not address[1].strip() or not 0 < int(address[3]) < 2**16:
-        raise InputError(f"{to!r} is no PACS address; write AET@HOST:PORT, as in PACS@pacs:104")
+        raise InputError(
+            f"{to!r} is no PACS address", way_out="write AET@HOST:PORT, as in PACS@pacs:104"
+        )
     if not re.fullmatch(_TITLE, calling) or not calling.strip():
-        raise InputError(f"{calling!r} is no AE title; give 1 to 16 ASCII characters")
+        raise InputError(f"{calling!r} is no AE title", way_out="give 1 to 16 ASCII characters")
     delivery = Delivery()
     if not (kinds := _kinds_of_files(Path(folder), delivery)):
         return delivery
@@ -84,7 +87,12 @@ def _kinds_of_files(folder: Path, delivery: Delivery) -> dict[Path, tuple[UID, U
             elif "DirectoryRecordSequence" not in header:
                 delivery.refused[file] = "not sent, as the file is damaged"
     if not kinds and not delivery.refused:
-        raise InputError(f"{folder}: it holds no DICOM files; export some with --export dicom-seg")
+        raise InputError(
+            "it holds no DICOM files",
+            about=folder,
+            way_out="export some with --export dicom-seg",
+            kind=Kind.UNREADABLE,
+        )
     return kinds
 
 
@@ -98,18 +106,27 @@ def _connect(entity: AE, address: re.Match[str]) -> Association:
             evt_handlers=[(evt.EVT_CONN_OPEN, opened.append)],
         )
     except (OSError, UnicodeError) as error:
-        raise InputError(f"{address[0]}: cannot reach the PACS ({error}); check the host") from None
+        raise InputError(
+            f"cannot reach the PACS ({error})",
+            about=address[0],
+            way_out="check the host",
+            kind=Kind.UNAVAILABLE,
+        ) from None
     if association.is_rejected:
         answer = association.acceptor.primitive
         raise InputError(
-            f"{address[0]}: the PACS rejects the connection ({getattr(answer, 'reason_str', '')}); "
-            f"check its AE title, and that it knows ours, {entity.ae_title}"
+            f"the PACS rejects the connection ({getattr(answer, 'reason_str', '')})",
+            about=address[0],
+            way_out=f"check its AE title, and that it knows ours, {entity.ae_title}",
+            kind=Kind.UNAVAILABLE,
         )
     if not association.is_established and not association.rejected_contexts:
         cause = "it gave no DICOM answer" if opened else "nothing answers there"
         raise InputError(
-            f"{address[0]}: cannot reach the PACS ({cause}), so nothing was sent; check the host "
-            "and the port, and that it runs"
+            f"cannot reach the PACS ({cause}), so nothing was sent",
+            about=address[0],
+            way_out="check the host and the port, and that it runs",
+            kind=Kind.UNAVAILABLE,
         )
     return association
 
@@ -134,7 +151,7 @@ def _store(association: Association, file: Path, delivery: Delivery) -> bool:
     if category in ("Success", "Warning"):
         delivery.stored.append(file)
         if category == "Warning":
-            warn(f"the PACS stored files with a warning: {said}")
+            warn(Kind.INCOMPLETE, f"the PACS stored files with a warning: {said}")
     else:
         delivery.refused[file] = f"the PACS answered {answer.Status:04X} ({said})"
     return True

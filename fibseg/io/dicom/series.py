@@ -13,12 +13,13 @@ from PIL import Image
 from pydicom import Dataset
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.io.dicom.converter import Output, Stack, run_dcm2niix
 from fibseg.io.dicom.headers import Plane, integer, plane_of, read_header, text, words
 from fibseg.io.dicom.identity import Identity, SeriesReference, display_name, iso_date
 from fibseg.io.dicom.kinds import (
     ANATOMY,
-    Kind,
+    SeriesKind,
     kind_from_header,
     kind_from_volumes,
     may_be_diffusion,
@@ -109,7 +110,7 @@ class Series:
         return f"series {self.key}"
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> SeriesKind:
         kind = kind_from_header(self.header, self.frame_count)
         planes = [instance.plane for instance in self.instances]
         planes += [plane_of(self.header, index) for index in range(self._middle.frames)]
@@ -210,8 +211,10 @@ def require_same_patient(series: Series, other: Series) -> None:
     """Refuse ``other`` unless it names the patient of ``series``."""
     if series.patient != other.patient:
         raise InputError(
-            f"{other.source}: {other.name} has another patient's name or id than {series.name}; "
-            "choose a series of the same patient"
+            f"{other.name} has another patient's name or id than {series.name}",
+            about=other.source,
+            way_out="choose a series of the same patient",
+            kind=Kind.MISMATCH,
         )
 
 

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.data.volume import Volume
 from fibseg.io.atomic import scratch_folder
 from fibseg.io.dicom import conversion
@@ -46,7 +47,11 @@ class Study:
         """Return the series of this key, number or UID."""
         found = [one for one in self.series if str(key) in (one.key, str(one.number), one.uid)]
         if not found:
-            raise InputError(f"{self.source}: it has no series {key}; it holds {self._contents()}")
+            raise InputError(
+                f"it has no series {key}; it holds {self._contents()}",
+                about=self.source,
+                kind=Kind.UNREADABLE,
+            )
         return only(found, f"number {key}", keyword)
 
     def find(self, reference: SeriesReference) -> Series:
@@ -54,9 +59,11 @@ class Study:
         found = [one for one in self.series if one.reference == reference]
         if len(found) != 1:
             raise InputError(
-                f"{self.source}: {'several series claim' if found else 'no series has'} the UID "
-                f"of the case's series {reference.number}; give the case's own study with "
-                "--identity"
+                f"{'several series claim' if found else 'no series has'} the UID of the case's "
+                f"series {reference.number}",
+                about=self.source,
+                way_out="give the case's own study with --identity",
+                kind=Kind.MISMATCH,
             )
         return found[0]
 
@@ -90,8 +97,10 @@ class Study:
                 if is_reversed(scan, other) and other.is_scan:
                     use = "corrects its distortion" if other is choice.reverse else "is left out"
                     warn(
+                        Kind.INTERPRETED,
                         f"of two diffusion series with reversed phase encoding, {scan.short} is "
-                        f"the scan, and {other.short} {use}; --series {other.key} tracks the other"
+                        f"the scan, and {other.short} {use}",
+                        way_out=f"--series {other.key} tracks the other",
                     )
         return choice
 
@@ -100,8 +109,10 @@ class Study:
         found = [self.named] if self.named else anatomies_among(self.series, of)
         if not (found := found or anatomies_among(self.series, None)):
             raise InputError(
-                f"{self.source}: no series is known as a T1, T2, FLAIR or CT; it holds "
-                f"{self._contents()}; name one as {self.source}#N"
+                f"no series is known as a T1, T2, FLAIR or CT; it holds {self._contents()}",
+                about=self.source,
+                way_out=f"name one as {self.source}#N",
+                kind=Kind.UNREADABLE,
             )
         if of is not None:
             require_same_patient(of, found[0])
@@ -129,7 +140,12 @@ class Study:
         """Return the segments of the study's Segmentation, for the scan ``of``."""
         found = [self.named] if self.named else self.series
         if not (found := [one for one in found if one.kind == "segmentation"]):
-            raise InputError(f"{self.source}: this is no DICOM Segmentation; choose one, or a mask")
+            raise InputError(
+                "this is no DICOM Segmentation",
+                about=self.source,
+                way_out="choose one, or a mask",
+                kind=Kind.UNREADABLE,
+            )
         if of is not None:
             found = [one for one in found if one.patient == of.patient] or found
             require_same_patient(of, found[0])
@@ -155,15 +171,20 @@ class Study:
             if scans := self.scans():
                 return only(scans, "the diffusion scan", "series")
             raise InputError(
-                f"{self.source}: no series is a diffusion scan with six or more gradient "
-                f"directions; it holds {self._contents()}; export the scan's original series"
+                "no series is a diffusion scan with six or more gradient directions; it holds "
+                f"{self._contents()}",
+                about=self.source,
+                way_out="export the scan's original series",
+                kind=Kind.UNREADABLE,
             )
         scan = self.get(key)
         if not scan.is_scan:
             what = "computed by the scanner, and " if scan.kind == "derived" else ""
             raise InputError(
-                f"{self.source}: {scan.name} is {what}no diffusion scan with six or more gradient "
-                f"directions; choose another of {self._contents()}"
+                f"{scan.name} is {what}no diffusion scan with six or more gradient directions",
+                about=self.source,
+                way_out=f"choose another of {self._contents()}",
+                kind=Kind.UNREADABLE,
             )
         return scan
 
@@ -175,8 +196,10 @@ class Study:
                 return only(partners, f"the reversed partner of series {scan.key}", "reverse")
             if unsure := [one.key for one in self.series if may_be_reversed(scan, one)]:
                 warn(
-                    f"series {', '.join(unsure)} may be reversed to {scan.short}, but the files do "
-                    "not say, so it is not used; if it is, give its number with --reverse"
+                    Kind.DISTORTION,
+                    f"series {', '.join(unsure)} may be reversed to {scan.short}, but the files "
+                    "do not say, so it is not used",
+                    way_out="if it is, give its number with --reverse",
                 )
             return None
         partner = self.get(key, "reverse")
@@ -184,8 +207,10 @@ class Study:
         if partner is scan or partner.kind not in ("diffusion", "other"):
             what = "the scan itself" if partner is scan else f"of the kind {partner.kind}"
             raise InputError(
-                f"{self.source}: {partner.name} is {what}; give --reverse a b0 or diffusion "
-                "series with the opposite phase encoding"
+                f"{partner.name} is {what}",
+                about=self.source,
+                way_out="give --reverse a b0 or diffusion series with the opposite phase encoding",
+                kind=Kind.MISMATCH,
             )
         return partner
 
@@ -204,7 +229,12 @@ class Study:
 
     def _as_anatomy(self, series: Series) -> Series:
         if series.kind == "segmentation":
-            raise InputError(f"{self.source}: {series.name} is a Segmentation; choose an image")
+            raise InputError(
+                f"{series.name} is a Segmentation",
+                about=self.source,
+                way_out="choose an image",
+                kind=Kind.UNREADABLE,
+            )
         return series
 
 
@@ -223,7 +253,12 @@ def open_study(path: PathLike) -> Iterator[Study]:
         scratch = cleanup.enter_context(scratch_folder(tempfile.gettempdir()))
         study = Study(source, list_series(_files_of(source, scratch), source, scratch))
         if not study.series:
-            raise InputError(f"{source}: it holds no readable DICOM; choose the study's folder")
+            raise InputError(
+                "it holds no readable DICOM",
+                about=source,
+                way_out="choose the study's folder",
+                kind=Kind.UNREADABLE,
+            )
         study.named = study.get(key) if key else _series_of_file(study)
         yield study
     finally:
@@ -236,7 +271,12 @@ def _is_index(path: Path) -> bool:
 
 def _files_of(source: Path, scratch: Path) -> list[Path]:
     if not source.exists():
-        raise InputError(f"{source}: there is no such folder or file; check the path")
+        raise InputError(
+            "there is no such folder or file",
+            about=source,
+            way_out="check the path",
+            kind=Kind.UNREADABLE,
+        )
     if is_zip(source):
         return unpack(source, scratch)
     if source.is_dir() or _is_index(source):
@@ -244,7 +284,12 @@ def _files_of(source: Path, scratch: Path) -> list[Path]:
     else:
         found = filter(Path.is_file, sorted(source.parent.glob("*")))
     if len(files := list(islice(found, MAX_FILES + 1))) > MAX_FILES:
-        raise InputError(f"{source}: it holds over {MAX_FILES:,} files; choose one study's folder")
+        raise InputError(
+            f"it holds over {MAX_FILES:,} files",
+            about=source,
+            way_out="choose one study's folder",
+            kind=Kind.TOO_LARGE,
+        )
     return list(filter(is_dicom_file, files))
 
 
@@ -256,4 +301,9 @@ def _series_of_file(study: Study) -> Series | None:
     for series in study.series:
         if (series.uid, series.patient) == (text(header, "SeriesInstanceUID"), patient_of(header)):
             return series
-    raise InputError(f"{source}: the file is damaged, or no DICOM; choose the study's folder")
+    raise InputError(
+        "the file is damaged, or no DICOM",
+        about=source,
+        way_out="choose the study's folder",
+        kind=Kind.UNREADABLE,
+    )

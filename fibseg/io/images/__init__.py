@@ -12,6 +12,7 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.gradients import GradientTable
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import staged_file
@@ -96,7 +97,12 @@ def load_values(path: PathLike) -> np.ndarray:
     if data.dtype.names:
         return structured_to_unstructured(data)[..., :3]
     if data.dtype.kind == "c":
-        raise InputError(f"{path}: the image is complex; save its magnitude and open that")
+        raise InputError(
+            "the image is complex",
+            about=path,
+            way_out="save its magnitude and open that",
+            kind=Kind.UNREADABLE,
+        )
     native = np.float32 if data.dtype.kind == "f" else data.dtype.newbyteorder("=")
     return data.astype(native, copy=not data.flags.writeable)
 
@@ -104,11 +110,21 @@ def load_values(path: PathLike) -> np.ndarray:
 def load_mask(path: PathLike, grid: Grid | None = None) -> Volume:
     """Read the non-zero voxels of a 3D image, on ``grid`` if one is given."""
     if len(shape := load_shape(path)) != 3:
-        raise InputError(f"{path}: a mask is one 3D volume, but this has {shape[3]}; choose a mask")
+        raise InputError(
+            f"a mask is one 3D volume, but this has {shape[3]}",
+            about=path,
+            way_out="choose a mask",
+            kind=Kind.UNREADABLE,
+        )
     image = load_volume(path)
     mask = image.grid.filled(np.nan_to_num(image.data) != 0)
     if not mask.data.any():
-        raise InputError(f"{path}: the mask is empty; choose one with voxels other than 0")
+        raise InputError(
+            "the mask is empty",
+            about=path,
+            way_out="choose one with voxels other than 0",
+            kind=Kind.UNREADABLE,
+        )
     if grid is None:
         return mask
     moved = mask.resampled(grid, order=0).data
@@ -116,7 +132,12 @@ def load_mask(path: PathLike, grid: Grid | None = None) -> Volume:
         points = mask.grid.to_world(np.argwhere(mask.data))
         moved[tuple(np.rint(grid.to_voxels(points[grid.contains(points)])).astype(int).T)] = True
     if not moved.any():
-        raise InputError(f"{path}: the mask does not overlap the scan; align it to the scan first")
+        raise InputError(
+            "the mask does not overlap the scan",
+            about=path,
+            way_out="align it to the scan first",
+            kind=Kind.MISMATCH,
+        )
     return grid.filled(moved)
 
 
@@ -134,7 +155,7 @@ def save_volume(
     unknown is written without orientation.
     """
     if not os.fspath(path).lower().endswith(_nifti.SUFFIXES):
-        raise InputError(f"{path}: an image is saved under a name that ends in .nii or .nii.gz")
+        raise InputError("an image is saved under a name that ends in .nii or .nii.gz", about=path)
     with staged_file(path, sources=sources) as scratch:
         _nifti.write(volume, scratch, sides_known=sides_known, description=description)
 
@@ -147,21 +168,39 @@ def _reading(path: Path) -> Iterator[None]:
         raise
     except (OSError, EOFError, zlib.error, HeaderDataError, ValueError, LookupError) as error:
         if isinstance(error, OSError) and error.strerror:
-            raise InputError(f"{path}: cannot read it ({error.strerror}); check the path") from None
-        raise InputError(f"{path}: the image is damaged ({error}); copy it again") from error
+            raise InputError(
+                f"cannot read it ({error.strerror})",
+                about=path,
+                way_out="check the path",
+                kind=Kind.UNREADABLE,
+            ) from None
+        raise InputError(
+            f"the image is damaged ({error})",
+            about=path,
+            way_out="copy it again",
+            kind=Kind.UNREADABLE,
+        ) from error
 
 
 def _read_header(path: Path) -> Header:
     with _reading(path):
         refuse_dicom(path)
         if path.is_dir():
-            raise InputError(f"{path}: this is a folder; choose an image, such as a .nii.gz file")
+            raise InputError(
+                "this is a folder",
+                about=path,
+                way_out="choose an image, such as a .nii.gz file",
+                kind=Kind.UNREADABLE,
+            )
         for suffix, read in _READERS.items():
             if path.name.lower().endswith(suffix):
                 return read(path)
         path.stat()  # a missing file is the likelier fault
     raise InputError(
-        f"{path}: not a NIfTI, MRtrix or NRRD image; convert it to .nii.gz, as mrconvert does"
+        "not a NIfTI, MRtrix or NRRD image",
+        about=path,
+        way_out="convert it to .nii.gz, as mrconvert does",
+        kind=Kind.UNREADABLE,
     )
 
 
@@ -170,10 +209,17 @@ def _shape(header: Header, path: Path) -> tuple[int, ...]:
     shape = (*[*stated, 1, 1][:3], *(size for size in stated[3:] if size != 1))
     text = "×".join(map(str, stated))
     if len(shape) > 4 or min(stated) < 1:
-        raise InputError(f"{path}: its shape is {text}; choose a 3D or 4D image")
+        raise InputError(
+            f"its shape is {text}",
+            about=path,
+            way_out="choose a 3D or 4D image",
+            kind=Kind.UNREADABLE,
+        )
     if math.prod(shape) > MAX_VALUES:
         raise InputError(
-            f"{path}: {text} values are past the limit of {MAX_VALUES:,}; "
-            "crop the image or leave out volumes"
+            f"{text} values are past the limit of {MAX_VALUES:,}",
+            about=path,
+            way_out="crop the image or leave out volumes",
+            kind=Kind.TOO_LARGE,
         )
     return shape

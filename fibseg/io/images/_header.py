@@ -9,6 +9,7 @@ import numpy as np
 from nibabel.openers import ImageOpener
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.data.gradients import GradientTable
@@ -49,7 +50,10 @@ def read_values(path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...]
     """Read piece by piece, so that memory fills only with what the file really holds."""
     size = math.prod(shape) * dtype.itemsize
     too_short = InputError(
-        f"{path}: the file holds less than the {size:,} bytes that its header states; copy it again"
+        f"the file holds less than the {size:,} bytes that its header states",
+        about=path,
+        way_out="copy it again",
+        kind=Kind.UNREADABLE,
     )
     packed = path.name.lower().endswith(".gz")
     if size > path.stat().st_size * (_DEFLATE_BEST_RATIO if packed else 1):

@@ -9,6 +9,7 @@ from nibabel.openers import ImageOpener
 from nibabel.orientations import inv_ornt_aff
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.gradients import GradientTable
 from fibseg.io.images._header import Header, Placement, read_values, scaled, spans_space
 
@@ -26,7 +27,12 @@ def read_header(path: Path) -> Header:
     sizes = tuple(int(size) for size in numbers("dim")[0])
     layout = [word.strip() for word in fields["layout"][0].split(",")]
     if len(sizes) < 3:
-        raise InputError(f"{path}: the image has {len(sizes)} axes; choose a 3D or 4D one")
+        raise InputError(
+            f"the image has {len(sizes)} axes",
+            about=path,
+            way_out="choose a 3D or 4D one",
+            kind=Kind.UNREADABLE,
+        )
     ranks = np.array([abs(int(word)) for word in layout])
     backwards = np.array([word.startswith("-") for word in layout])
     stored = np.argsort(ranks)  # the axes as they lie in the file, the fastest first
@@ -45,7 +51,12 @@ def read_header(path: Path) -> Header:
         table = GradientTable(scheme[:, 3], scheme[:, :3], np.eye(3))
     data_file, offset = fields["file"][0].split()
     if data_file != ".":
-        raise InputError(f"{path}: its values lie in another file; join them with mrconvert")
+        raise InputError(
+            "its values lie in another file",
+            about=path,
+            way_out="join them with mrconvert",
+            kind=Kind.UNREADABLE,
+        )
 
     def read() -> np.ndarray:
         shape, kind = tuple(sizes[axis] for axis in stored), fields["datatype"][0].lower()
@@ -67,7 +78,12 @@ def _fields(path: Path) -> dict[str, list[str]]:
     with ImageOpener(str(path)) as stream:
         text, end, _ = stream.read(_MAX_HEADER_BYTES).partition(b"\nEND")
     if not (text.startswith(b"mrtrix image") and end):
-        raise InputError(f"{path}: not an MRtrix image, despite its name; copy or convert it again")
+        raise InputError(
+            "not an MRtrix image, despite its name",
+            about=path,
+            way_out="copy or convert it again",
+            kind=Kind.UNREADABLE,
+        )
     fields = defaultdict(list)
     for line in text.decode("latin-1").splitlines():
         key, _, value = line.partition(":")
@@ -77,5 +93,10 @@ def _fields(path: Path) -> dict[str, list[str]]:
 
 def _dtype(kind: str, path: Path) -> np.dtype:
     if not (match := re.fullmatch(r"(u?int(?:8|16|32|64)|float(?:32|64))(le|be)?", kind)):
-        raise InputError(f"{path}: values of type {kind[:20]!r} are not read; save real numbers")
+        raise InputError(
+            f"values of type {kind[:20]!r} are not read",
+            about=path,
+            way_out="save real numbers",
+            kind=Kind.UNREADABLE,
+        )
     return np.dtype(match[1]).newbyteorder(">" if match[2] == "be" else "<")

@@ -8,6 +8,7 @@ from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.volume import Volume
 from fibseg.io.images._header import Header, Placement, read_values, scaled, spans_space
 
@@ -61,7 +62,12 @@ def _nibabel_header(path: Path) -> nib.Nifti1Header:
             if header["pixdim"][0] == 0:  # the standard reads a qfac of 0 as 1
                 header["pixdim"][0] = 1
             return header
-    raise InputError(f"{path}: not a NIfTI image, despite its name; copy or convert it again")
+    raise InputError(
+        "not a NIfTI image, despite its name",
+        about=path,
+        way_out="copy or convert it again",
+        kind=Kind.UNREADABLE,
+    )
 
 
 def _forms(header: nib.Nifti1Header) -> dict[str, tuple[np.ndarray, int]]:

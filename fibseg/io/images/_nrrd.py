@@ -9,6 +9,7 @@ import numpy as np
 from nibabel.affines import from_matvec
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.gradients import GradientTable
 from fibseg.io.images._header import Header, Placement, spans_space
 
@@ -29,14 +30,21 @@ def read_header(path: Path) -> Header:
     try:
         fields: Mapping[str, Any] = nrrd.read_header(str(path))
     except (nrrd.NRRDError, StopIteration) as error:
-        raise InputError(f"{path}: not a NRRD image ({error}); copy or convert it again") from None
+        raise InputError(
+            f"not a NRRD image ({error})",
+            about=path,
+            way_out="copy or convert it again",
+            kind=Kind.UNREADABLE,
+        ) from None
     sizes = [int(size) for size in fields["sizes"]]
     directions = np.asarray(fields.get("space directions", np.empty((0, 3))), float)
     spatial = np.flatnonzero(np.isfinite(directions).all(axis=1)).tolist()
     if len(spatial) != 3 or directions.shape[1] != 3:
         raise InputError(
-            f"{path}: the header gives no direction in space for three axes; save it again from "
-            "3D Slicer, or convert the scan again from DICOM"
+            "the header gives no direction in space for three axes",
+            about=path,
+            way_out="save it again from 3D Slicer, or convert the scan again from DICOM",
+            kind=Kind.UNREADABLE,
         )
     axes = [*spatial, *(axis for axis in range(len(sizes)) if axis not in spatial)]
     unit = _MM_IN_UNIT.get(fields.get("space units", ["mm"])[0], 1.0)
@@ -52,7 +60,12 @@ def read_header(path: Path) -> Header:
         except nrrd.NRRDError as error:
             raise ValueError(error) from error
         except FileNotFoundError:
-            raise InputError(f"{path}: its data file {detached} is missing; copy it too") from None
+            raise InputError(
+                f"its data file {detached} is missing",
+                about=path,
+                way_out="copy it too",
+                kind=Kind.UNREADABLE,
+            ) from None
 
     return Header(
         tuple(sizes[axis] for axis in axes),

@@ -8,6 +8,7 @@ from nibabel.affines import from_matvec
 from nibabel.orientations import aff2axcodes, axcodes2ornt
 
 from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg.io.images._header import Header, Placement, spans_space
 
 _FORMS_AGREE_MM = 0.5  # a qform is coarse near half turns, so it is never exact
@@ -28,30 +29,43 @@ def place(header: Header, shape: tuple[int, ...], path: Path, orientation: str |
         name = next(name for name in codes if orientation in (name, codes[name]))
         if _gap(header, shape) > _FORMS_AGREE_MM:
             warn(
-                f"{path.name}: qform and sform disagree; the {name} ({codes[name]}) is used, on "
-                "the user's word, and left and right depend on that"
+                Kind.OVERRIDDEN,
+                f"qform and sform disagree; the {name} ({codes[name]}) is used, on the user's "
+                "word, and left and right depend on that",
+                about=path.name,
             )
         return header.placements[name]
     if orientation not in (None, "header", "unknown", "sform", "qform"):
         raise InputError(
-            f"{path}: the header says that the axes run {' or '.join(sorted({*codes.values()}))}, "
-            f"not {orientation}; leave out --orientation, or convert the scan again from DICOM"
+            f"the header says that the axes run {' or '.join(sorted({*codes.values()}))}, not "
+            f"{orientation}",
+            about=path,
+            way_out="leave out --orientation, or convert the scan again from DICOM",
+            kind=Kind.MISMATCH,
         )
     if not is_stated(header) and orientation != "unknown":
         cause = (
-            f"{path}: qform and sform disagree on which side is left (sform {codes['sform']}, "
-            f"qform {codes['qform']}); convert it again from DICOM"
+            f"qform and sform disagree on which side is left (sform {codes['sform']}, "
+            f"qform {codes['qform']})"
         )
         if orientation is None:
-            raise InputError(f"{cause}, or correct the one that is wrong")
+            way_out = "convert it again from DICOM, or correct the one that is wrong"
+            raise InputError(cause, about=path, way_out=way_out, kind=Kind.UNREADABLE)
         raise MissingFact(
-            f"{cause}, or name the right one with --orientation sform or --orientation qform",
+            cause,
             f"The header of {path.name} says in two ways which side is left, and they disagree. "
             "Which is right? If you do not know, convert the scan again from DICOM.",
             {f"The {name} ({code})": {"orientation": name} for name, code in codes.items()},
+            about=path,
+            way_out="convert it again from DICOM, or name the right one with --orientation sform "
+            "or --orientation qform",
         )
     if (gap := _gap(header, shape)) > _FORMS_AGREE_MM:
-        warn(f"{path.name}: qform and sform disagree by up to {gap:.1f} mm; the sform is used")
+        warn(
+            Kind.INTERPRETED,
+            f"qform and sform disagree by up to {gap:.1f} mm; the sform is used",
+            about=path.name,
+        )
     return first
 
 
@@ -66,30 +80,48 @@ def _without_placement(
     header: Header, shape: tuple[int, ...], path: Path, orientation: str | None
 ) -> Placement:
     cause = (
-        f"{path}: the header gives no orientation (neither sform nor qform is set), so left and "
+        "the header gives no orientation (neither sform nor qform is set), so left and "
         "right are unknown"
     )
     if orientation is None:
-        raise InputError(f"{cause}; save it again with the header of the image that it belongs to")
+        raise InputError(
+            cause,
+            about=path,
+            way_out="save it again with the header of the image that it belongs to",
+            kind=Kind.UNREADABLE,
+        )
     if orientation in ("header", "sform", "qform"):
         raise MissingFact(
-            f"{cause}; convert it again from DICOM, or say where its three axes point with "
-            "--orientation, such as LAS for left, anterior, superior",
+            cause,
             f"{path.name} does not say how the head lies. If its other axes run to the front and "
             "to the top, to which side of the patient does its first axis run?",
             {"Left (LAS)": {"orientation": "LAS"}, "Right (RAS)": {"orientation": "RAS"}},
+            about=path,
+            way_out="convert it again from DICOM, or say where its three axes point with "
+            "--orientation, such as LAS for left, anterior, superior",
         )
     axes = np.zeros((3, 3))
     for axis, (world, sign) in enumerate(axcodes2ornt(orientation.replace("unknown", "LAS"))):
         axes[int(world), axis] = sign * (header.voxel_size[axis] if shape[axis] > 1 else 1)
     affine = from_matvec(axes, -axes @ (np.array(shape[:3]) - 1) / 2)
     if not spans_space(affine):
-        raise InputError(f"{path}: the header gives no voxel size; convert the scan again")
+        raise InputError(
+            "the header gives no voxel size",
+            about=path,
+            way_out="convert the scan again",
+            kind=Kind.UNREADABLE,
+        )
     if orientation == "unknown":
-        warn(f"{path.name}: neither sform nor qform is set, so the sides are unknown")
+        warn(
+            Kind.SIDES_UNKNOWN,
+            "neither sform nor qform is set, so the sides are unknown",
+            about=path.name,
+        )
     else:
         warn(
-            f"{path.name}: the header gives no orientation; the axes are taken to run "
-            f"{orientation}, on the user's word, and left and right depend on that"
+            Kind.OVERRIDDEN,
+            f"the header gives no orientation; the axes are taken to run {orientation}, on the "
+            "user's word, and left and right depend on that",
+            about=path.name,
         )
     return Placement(affine)

@@ -6,6 +6,7 @@ from pathlib import Path
 from types import ModuleType
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 
 VTK_SUFFIXES = (".vtk", ".vtp")
 WRITTEN_SUFFIXES = (".trx", ".trk", ".trk.gz", ".tck", *VTK_SUFFIXES)
@@ -43,7 +44,10 @@ def needs_space(path: str | os.PathLike[str]) -> bool:
 def reader_of(path: Path) -> ModuleType:
     if path.name.lower().endswith(".fib.gz"):
         raise InputError(
-            f"{path}: a DSI Studio .fib file holds no fibers; track there and save as .tt.gz"
+            "a DSI Studio .fib file holds no fibers",
+            about=path,
+            way_out="track there and save as .tt.gz",
+            kind=Kind.UNREADABLE,
         )
     return _module(path, SUFFIXES, "reads")
 
@@ -56,8 +60,10 @@ def _module(path: Path, suffixes: tuple[str, ...], verb: str) -> ModuleType:
     suffix = suffix_of(path)
     if suffix is None or suffix not in suffixes:
         raise InputError(
-            f"{path}: not a tractogram format that fibseg {verb}; the name must end in "
-            f"{', '.join(suffixes[:-1])} or {suffixes[-1]}"
+            f"not a tractogram format that fibseg {verb}; the name must end in "
+            f"{', '.join(suffixes[:-1])} or {suffixes[-1]}",
+            about=path,
+            kind=Kind.UNREADABLE,
         )
     # On demand, so that only VTK files load VTK.
     return import_module(f"{__package__}.{suffix.split('.')[1]}")

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
 from fibseg.io.tractograms._formats import VTK_SUFFIXES, reader_of, stem_of, suffix_of
@@ -118,9 +119,18 @@ def _read(path: Path, space: str | None, grid: Grid | None, sample: int | None) 
     except OSError as error:
         if error.errno is None:  # from gzip, not from the system
             raise damaged(path, error) from error
-        raise InputError(f"{path}: cannot be read ({error.strerror}); check the path") from error
+        raise InputError(
+            f"cannot be read ({error.strerror})",
+            about=path,
+            way_out="check the path",
+            kind=Kind.UNREADABLE,
+        ) from error
     if request.space == "lps" and suffix_of(path) not in VTK_SUFFIXES:
-        warn(f"{path.name}: --space lps was ignored, since this format has its own axes")
+        warn(
+            Kind.IGNORED,
+            "--space lps was ignored, since this format has its own axes",
+            about=path.name,
+        )
     members = sorted(path.rglob("*")) if path.is_dir() else []
     fibers.sources += tuple(file.absolute() for file in (path, *members))
     return fibers

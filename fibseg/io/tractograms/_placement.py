@@ -11,6 +11,7 @@ import numpy as np
 from nibabel import orientations
 
 from fibseg._base.errors import A_FILE, MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg.data.volume import Grid
 from fibseg.io.tractograms import _reading
 from fibseg.io.tractograms._reading import UNKNOWN, Request
@@ -80,24 +81,30 @@ def place(stated: StatedGrid, voxels: np.ndarray, request: Request) -> Placement
         if not (misfit := _misfit(stated, voxels, image)):
             if not stated.axes:
                 warn(
-                    f"{path.name}: has no voxel order, so it was read along the axes of the "
-                    f"image it was tracked on, {axes_of(image.affine)}"
+                    Kind.INTERPRETED,
+                    "has no voxel order, so it was read along the axes of the image it was "
+                    f"tracked on, {axes_of(image.affine)}",
+                    about=path.name,
                 )
             return Placement(image.affine, axes_of(image.affine), request.grid, True)
         fault += f", and {misfit}"
     if request.space != UNKNOWN:
         raise MissingFact(
-            f"{path}: {fault}, so its place and sides are unknown; give the image it was tracked "
-            "on with --reference or, if you have none, open it without sides with --space unknown",
+            f"{fault}, so its place and sides are unknown",
             f"{path.name} {fault}. Which image was it tracked on?",
             {
                 "Choose the image…": {"reference": A_FILE},
                 "I have none: open it without sides": {"space": UNKNOWN},
             },
+            about=path,
+            way_out="give the image it was tracked on with --reference or, if you have none, open "
+            "it without sides with --space unknown",
         )
     warn(
-        f"{path.name}: {fault}, and was opened all the same, so the sides are unknown: lengths "
-        "are right, but left may be right, and the fibers may lie off their image"
+        Kind.SIDES_UNKNOWN,
+        f"{fault}, and was opened all the same, so the sides are unknown: lengths are right, but "
+        "left may be right, and the fibers may lie off their image",
+        about=path.name,
     )
     axes = axes or _DEFAULT_AXES
     if matrix is None or not _same_size(Grid(stated.shape, matrix), stated):

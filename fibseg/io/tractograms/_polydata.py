@@ -16,6 +16,7 @@ from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 
 from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.io.tractograms import _reading, _writing
@@ -64,7 +65,12 @@ def read(kind: str, title: str, request: Request, *, ends_abruptly: bool = False
     offsets, order = mesh.offsets.astype(np.int64), mesh.order
     counts = np.diff(offsets)
     if not len(counts) and mesh.faces:
-        raise InputError(f"{path}: holds a surface, not fibers; export the tracts as lines")
+        raise InputError(
+            "holds a surface, not fibers",
+            about=path,
+            way_out="export the tracts as lines",
+            kind=Kind.UNREADABLE,
+        )
     if not len(counts) or mesh.points is None:
         raise _reading.no_fibers(path)
     if offsets[0] or offsets[-1] != len(order) or (counts < 0).any():
@@ -76,9 +82,18 @@ def read(kind: str, title: str, request: Request, *, ends_abruptly: bool = False
     tags = f"{title} {mesh.tags}"
     space = _space(tags, request)
     if ends_abruptly and (mesh.per_point or mesh.per_cell):
-        warn(f"{path.name}: ends without a line break, so its last value may be cut short")
+        warn(
+            Kind.INCOMPLETE,
+            "ends without a line break, so its last value may be cut short",
+            about=path.name,
+        )
     if others := mesh.vertices + mesh.faces:
-        warn(f"{path.name}: {others:,} cells that are not lines were left out; check the export")
+        warn(
+            Kind.LEFT_OUT,
+            f"{others:,} cells that are not lines were left out",
+            about=path.name,
+            way_out="check the export",
+        )
 
     per_point = _columns(mesh.per_point, len(mesh.points), path)
     per_cell = _columns(mesh.per_cell, len(counts) + others, path)
@@ -106,22 +121,27 @@ def _space(tags: str, request: Request) -> str:
     if stated:
         if request.space not in (None, stated, UNKNOWN):
             warn(
-                f"{path.name}: --space {request.space} was ignored, "
-                f"since the file says SPACE={stated.upper()}"
+                Kind.IGNORED,
+                f"--space {request.space} was ignored, since the file says SPACE={stated.upper()}",
+                about=path.name,
             )
         return stated
     if request.space is None:
         raise MissingFact(
-            f"{path}: has no SPACE= tag, and a wrong guess would swap left with right; give "
-            "--space ras or --space lps, or open it without sides with --space unknown",
+            "has no SPACE= tag, and a wrong guess would swap left with right",
             f"{path.name} does not say which side is left. Its coordinates are either RAS or LPS, "
             "and the wrong choice swaps left with right and front with back. Which are they?",
             {"RAS": {"space": "ras"}, "LPS": {"space": "lps"}, "I do not know": {"space": UNKNOWN}},
+            about=path,
+            way_out="give --space ras or --space lps, or open it without sides with --space "
+            "unknown",
         )
     if request.space == UNKNOWN:
         warn(
-            f"{path.name}: has no SPACE= tag, and was read as RAS all the same, so the sides are "
-            "unknown: left may be right, and front back"
+            Kind.SIDES_UNKNOWN,
+            "has no SPACE= tag, and was read as RAS all the same, so the sides are unknown: left "
+            "may be right, and front back",
+            about=path.name,
         )
     return request.space
 
@@ -141,8 +161,10 @@ def _turned(
             doubtful.append(name)
     if doubtful:
         warn(
-            f"{path.name}: the points were turned between LPS and RAS, but not the values of "
-            f"{', '.join(map(repr, doubtful))}, which are not known to be vectors or tensors"
+            Kind.INTERPRETED,
+            "the points were turned between LPS and RAS, but not the values of "
+            f"{', '.join(map(repr, doubtful))}, which are not known to be vectors or tensors",
+            about=path.name,
         )
     return turned
 
@@ -150,7 +172,7 @@ def _turned(
 def _columns(arrays: dict[str, np.ndarray | None], rows: int, path: Path) -> dict[str, np.ndarray]:
     for name, values in arrays.items():
         if values is None:
-            warn(f"{path.name}: {name!r} does not hold numbers and was left out")
+            warn(Kind.LEFT_OUT, f"{name!r} does not hold numbers and was left out", about=path.name)
         elif len(values) != rows:
             raise _reading.damaged(path, f"{name!r} has the wrong number of values")
     return {name: values for name, values in arrays.items() if values is not None}

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.fibers import offsets_of
 from fibseg.data.volume import Grid
@@ -52,22 +53,39 @@ class Request:
 
 def damaged(path: Path, cause: object) -> InputError:
     cause = " ".join(str(cause).split()).rstrip(".")
-    return InputError(f"{path}: is cut short or damaged ({cause}); copy or export it again")
+    return InputError(
+        f"is cut short or damaged ({cause})",
+        about=path,
+        way_out="copy or export it again",
+        kind=Kind.UNREADABLE,
+    )
 
 
 def wrong_content(path: Path, kind: str) -> InputError:
-    return InputError(f"{path}: is not a {kind} file, whatever its name says; check the file")
+    return InputError(
+        f"is not a {kind} file, whatever its name says",
+        about=path,
+        way_out="check the file",
+        kind=Kind.UNREADABLE,
+    )
 
 
 def no_fibers(path: Path) -> InputError:
-    return InputError(f"{path}: holds no fibers; check the tracking or selection that made it")
+    return InputError(
+        "holds no fibers",
+        about=path,
+        way_out="check the tracking or selection that made it",
+        kind=Kind.UNREADABLE,
+    )
 
 
 def sides_known(path: Path, marked_unknown: bool) -> bool:
     if marked_unknown:
         warn(
-            f"{path.name}: the sides are unknown, as they were in the file that it was made from; "
-            "make it again from that file with --space or --reference"
+            Kind.SIDES_UNKNOWN,
+            "the sides are unknown, as they were in the file that it was made from",
+            about=path.name,
+            way_out="make it again from that file with --space or --reference",
         )
     return not marked_unknown
 

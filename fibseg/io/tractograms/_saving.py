@@ -7,6 +7,7 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
 from fibseg.io.atomic import scratch_folder, staged_file
@@ -65,7 +66,7 @@ def save_tractograms(
     for path, fibers in files.items():
         writer_of(path)
         if not len(fibers.points):
-            raise InputError(f"{path}: there are no fibers to write")
+            raise InputError("there are no fibers to write", about=path)
     on_grid: dict[Grid, list[Fibers]] = {}
     left_out: dict[str, dict[Path, list[str]]] = {}
     for path, fibers in files.items():
@@ -86,7 +87,12 @@ def save_tractograms(
     for suffix, losses in left_out.items():
         which = next(iter(losses)).name if len(losses) == 1 else f"{len(losses)} {suffix} files"
         parts = dict.fromkeys(part for lost in losses.values() for part in lost)
-        warn(f"{which}: this format cannot hold {', '.join(parts)}; use .trx to keep all")
+        warn(
+            Kind.LEFT_OUT,
+            f"this format cannot hold {', '.join(parts)}",
+            about=which,
+            way_out="use .trx to keep all",
+        )
 
 
 def convert(
@@ -101,12 +107,18 @@ def convert(
     """Load and save, but find a bad target before the reading. Return the number of fibers."""
     _check_target(target, out_space or "ras")
     if target.exists() and source.exists() and target.samefile(source):
-        raise InputError(f"{target}: is the file being read; give another name")
+        raise InputError(
+            "is the file being read",
+            about=target,
+            way_out="give another name",
+            kind=Kind.WOULD_LOSE_WORK,
+        )
     writes_vtk, reads_vtk = (suffix_of(path) in VTK_SUFFIXES for path in (target, source))
     if space == "lps" and not out_space and writes_vtk and not reads_vtk:
         raise InputError(
-            f"{source}: has its own axes, and --space describes the file being read; "
-            f"to write {target.name} in LPS, give --out-space lps"
+            "has its own axes, and --space describes the file being read",
+            about=source,
+            way_out=f"to write {target.name} in LPS, give --out-space lps",
         )
     with scratch_folder(target.parent):
         fibers = load_fibers(source, space=space, reference=reference, sample=sample)
@@ -123,4 +135,6 @@ def _checked_space(space: str) -> str:
 def _check_target(path: Path, space: str) -> None:
     writer_of(path)
     if _checked_space(space) == "lps" and suffix_of(path) not in VTK_SUFFIXES:
-        raise InputError(f"{path}: this format has its own axes; for LPS, write .vtk or .vtp")
+        raise InputError(
+            "this format has its own axes", about=path, way_out="for LPS, write .vtk or .vtp"
+        )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid, Volume
@@ -41,13 +42,15 @@ def check_overlap(
     share = points / sum(len(bundle.points) for bundle in bundles)
     if share > 0.5:
         warn(
-            f"the fibers miss {image}: {share:.0%} of their points lie outside it; "
-            "check that both are of the same scan, and the fibers' --space or --reference"
+            Kind.OUTSIDE_IMAGE,
+            f"the fibers miss {image}: {share:.0%} of their points lie outside it",
+            way_out="check that both are of the same scan, and the fibers' --space or --reference",
         )
     else:
         warn(
+            Kind.OUTSIDE_IMAGE,
             f"{leaving:,} of {sum(map(len, bundles)):,} fibers leave the box of {image}; they are "
-            "kept whole, but check that both are of the same scan"
+            "kept whole, but check that both are of the same scan",
         )
 
 

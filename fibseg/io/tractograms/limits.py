@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from fibseg._base.errors import InputError, MissingFact
+from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 
 MAX_FIBERS = 10_000_000
@@ -19,12 +21,12 @@ _ALWAYS_UNPACKED = 64 * 2**20
 class TooLarge(MissingFact):
     """The whole tractogram is past a limit, but a sample of it can be read."""
 
-    def __init__(self, message: str, sample: int = 1_000_000) -> None:
-        super().__init__(
-            message,
-            f"{message.partition('; take a sample')[0]}. Open a sample?",
-            {f"Open {sample:,} of its fibers, drawn at random": {"sample": sample}},
-        )
+    usual_kind = Kind.TOO_LARGE
+
+    def __init__(self, cause: str, sample: int = 1_000_000, **parts: Any) -> None:
+        answers = {f"Open {sample:,} of its fibers, drawn at random": {"sample": sample}}
+        super().__init__(cause, answers=answers, **parts)
+        self.question = f"{self.note.without_way_out}. Open a sample?"
         self.sample = sample
 
 
@@ -41,7 +43,10 @@ def check_size(path: Path, fibers: int, points: int = 0, size: int = 0) -> None:
         return
     sample = max(1, min(1_000_000, fibers // 10))
     raise TooLarge(
-        f"{path}: {cause}; take a sample with: fibseg convert IN OUT --sample {sample}", sample
+        cause,
+        sample,
+        about=path,
+        way_out=f"take a sample with: fibseg convert IN OUT --sample {sample}",
     )
 
 
@@ -53,17 +58,20 @@ def check_together(path: Path, parts: Sequence[Fibers], files: int) -> None:
     except TooLarge as error:
         sample = max(1, error.sample // files)
         raise TooLarge(
-            f"{path}: with the files before it, it is too large to open; take a sample of each "
-            f"with: fibseg convert IN OUT --sample {sample}",
+            "with the files before it, it is too large to open",
             sample,
+            about=path,
+            way_out=f"take a sample of each with: fibseg convert IN OUT --sample {sample}",
         ) from error
 
 
 def check_unpacking(path: Path, packed: int, unpacked: int) -> None:
     if unpacked > max(_ALWAYS_UNPACKED, _MAX_PACKING * packed):
         raise InputError(
-            f"{path}: claims to unpack to over {_MAX_PACKING} times its size, as no tractogram "
-            "does; it is damaged, so copy or export it again"
+            f"claims to unpack to over {_MAX_PACKING} times its size, as no tractogram does",
+            about=path,
+            way_out="it is damaged, so copy or export it again",
+            kind=Kind.UNREADABLE,
         )
 
 
@@ -72,6 +80,9 @@ def check_whole(path: Path, size: int) -> None:
     free = psutil.virtual_memory().available
     if size > free:
         raise InputError(
-            f"{path}: needs about {size / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB are free; "
-            "export it as .tck or .trx, of which a sample can be read"
+            f"needs about {size / 1000000000.0:.1f} GB of memory, and {free / 1000000000.0:.1f} "
+            "GB are free",
+            about=path,
+            way_out="export it as .tck or .trx, of which a sample can be read",
+            kind=Kind.TOO_LARGE,
         )

@@ -12,6 +12,7 @@ import numpy as np
 from nibabel.streamlines import TckFile
 
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.io.tractograms import _reading, _writing
@@ -42,8 +43,10 @@ def read(request: Request) -> Fibers:
         points = _reading.read_runs(stream, dtype, starts, counts[chosen], 3)
     if claimed and claimed != len(counts):
         warn(
-            f"{path.name}: its header counts {claimed:,} fibers, but it holds {len(counts):,}; "
-            "they are numbered as found, so check any list that refers to them by number"
+            Kind.INCOMPLETE,
+            f"its header counts {claimed:,} fibers, but it holds {len(counts):,}; they are "
+            "numbered as found, so check any list that refers to them by number",
+            about=path.name,
         )
     return Fibers.from_flat(
         points,

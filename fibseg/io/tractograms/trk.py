@@ -17,6 +17,7 @@ from nibabel.streamlines import trk as layout
 from nibabel.streamlines.tractogram_file import HeaderError
 
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers, offsets_of
@@ -114,8 +115,10 @@ def _count_points(stream: IO[bytes], request: Request, header: Header, order: st
         raise EOFError(f"it holds {len(counts):,} of the {claimed:,} fibers it claims")
     if 0 < claimed < len(counts):  # 0 means that they were not counted
         warn(
-            f"{path.name}: its header counts {claimed:,} fibers, but it holds {len(counts):,}, "
-            "and all were read"
+            Kind.INTERPRETED,
+            f"its header counts {claimed:,} fibers, but it holds {len(counts):,}, and all were "
+            "read",
+            about=path.name,
         )
     return np.array(counts, np.int64)
 

@@ -19,6 +19,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.data.volume import Grid
@@ -166,8 +167,11 @@ def _arrays(path: Path, members: Members) -> dict[str, dict[str, _Array]]:
             unread.append(member)
     if unread:
         warn(
-            f"{path.name}: {unread[0]!r} and what else is not data per point, data per fiber or a "
-            f"group ({len(unread)} in all) was left out; keep this file if you need it"
+            Kind.LEFT_OUT,
+            f"{unread[0]!r} and what else is not data per point, data per fiber or a group "
+            f"({len(unread)} in all) was left out",
+            about=path.name,
+            way_out="keep this file if you need it",
         )
     return arrays
 

@@ -15,6 +15,7 @@ from nibabel.affines import apply_affine
 from scipy.io.matlab import MatReadError, loadmat
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.io.tractograms import _reading
@@ -118,8 +119,11 @@ def _groups(clusters: np.ndarray, chosen: np.ndarray, path: Path) -> dict[str, n
         names = [line.strip() for line in beside.read_text("utf-8-sig", "replace").splitlines()]
         if clusters.max() >= len(names):
             raise InputError(
-                f"{beside}: has {len(names)} names for the {clusters.max() + 1} bundles of "
-                f"{path.name}, so it belongs to another file; replace it, or move it away"
+                f"has {len(names)} names for the {clusters.max() + 1} bundles of {path.name}, so "
+                "it belongs to another file",
+                about=beside,
+                way_out="replace it, or move it away",
+                kind=Kind.MISMATCH,
             )
     elif clusters.any():
         names = [""] * (clusters.max() + 1)

@@ -8,6 +8,7 @@ import numpy as np
 from vtkmodules.vtkIOLegacy import vtkPolyDataWriter
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.io.tractograms import _polydata, _reading
 from fibseg.io.tractograms._reading import SIDES_UNKNOWN, Request
@@ -31,7 +32,12 @@ def read(request: Request) -> Fibers:
         raise _reading.wrong_content(path, "vtk")
     dataset = re.search(r"^DATASET\s+(\w+)", head, re.MULTILINE | re.IGNORECASE)
     if dataset and dataset[1].upper() != "POLYDATA":
-        raise InputError(f"{path}: holds {dataset[1]}, not fibers; export the tracts as POLYDATA")
+        raise InputError(
+            f"holds {dataset[1]}, not fibers",
+            about=path,
+            way_out="export the tracts as POLYDATA",
+            kind=Kind.UNREADABLE,
+        )
     binary = "".join(head.split("\n")[2:3]).strip().upper() == "BINARY"
     _check_claims(request, old_layout=int(version[1]) < 5, binary=binary)
     with path.open("rb") as stream:

@@ -34,7 +34,7 @@ class FiberProblem:
         members = self.members
         columns = [place for place, name in enumerate(members.names) if name in chosen]
         if not columns:
-            raise InputError("no member is chosen; tick one or more under Generation")
+            raise InputError("no member is chosen", way_out="tick one or more under Generation")
         plan = replace(
             plan,
             n_clusters=plan.n_clusters or members.n_clusters,

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble.plots import new_axes
@@ -48,11 +49,13 @@ def combine_files(
         facts["is_data"] = True
     problem = load_problem(inputs, truth=truth, **facts)
     if generates and not problem.needs_generation:
-        raise InputError(f"{inputs[0]}: is no data table; leave out the options for generating")
+        raise InputError(
+            "is no data table", about=inputs[0], way_out="leave out the options for generating"
+        )
     if problem.segmentations:
         check_output(problem.segmentations, out)
     elif is_label_image(out) or out.suffix.lower() in (".npy", ".mat"):
-        raise InputError(f"{out}: the result is a text table; name it *.csv")
+        raise InputError("the result is a text table", about=out, way_out="name it *.csv")
     if links:
         noun = "pixel" if problem.is_image else "object"
         plan = replace(plan, links=load_links(links, problem.count, noun=noun))
@@ -99,7 +102,10 @@ def _check_targets(targets: Sequence[Path], sources: Sequence[Path]) -> None:
         twice = target.resolve() in [other.resolve() for other in targets[:place]]
         if twice or (target.exists() and any(s.exists() and target.samefile(s) for s in sources)):
             raise InputError(
-                f"{target}: is in use as another file of this run; choose another name"
+                "is in use as another file of this run",
+                about=target,
+                way_out="choose another name",
+                kind=Kind.WOULD_LOSE_WORK,
             )
 
 

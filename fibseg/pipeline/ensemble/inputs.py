@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from fibseg._base.errors import InputError, MissingFact
+from fibseg._base.notes import Kind
 from fibseg.ensemble.partitions import as_labels
 from fibseg.ensemble.units import Units
 from fibseg.io.label_images import LabelImages, is_label_image, load_label_images
@@ -90,7 +91,9 @@ def load_problem(
     if any(map(is_label_image, paths)):
         found = load_label_images(paths)
         if len(found.images) < 2:
-            raise InputError(f"{first}: is one segmentation; give two or more to combine")
+            raise InputError(
+                "is one segmentation", about=first, way_out="give two or more to combine"
+            )
         return Problem(
             f"{first.name} and {len(paths) - 1} more" if len(paths) > 1 else first.name,
             segmentations=found,
@@ -100,7 +103,7 @@ def load_problem(
             sources=(*sources, Path(truth)) if truth else sources,
         )
     if len(paths) > 1:
-        raise InputError(f"{paths[1]}: give one table, with each partition as a column")
+        raise InputError("give one table, with each partition as a column", about=paths[1])
     truth_file = Path(truth) if truth and Path(truth).is_file() else None
     table = load_table(first, truth=None if truth_file else truth, **facts)
     known, truth_name = table.truth, f"the column {table.truth_name!r}"
@@ -108,8 +111,10 @@ def load_problem(
         known, truth_name = load_labels(truth_file, table), truth_file.name
         if len(known) != len(table.values):
             raise InputError(
-                f"{truth_file}: has {len(known):,} labels, and {first.name} has "
-                f"{len(table.values):,} objects; give each object one"
+                f"has {len(known):,} labels, and {first.name} has {len(table.values):,} objects",
+                about=truth_file,
+                way_out="give each object one",
+                kind=Kind.MISMATCH,
             )
     return Problem(
         first.name,
@@ -136,14 +141,18 @@ def problem_of_columns(
 ) -> Problem:
     """Take named columns, such as the features of points, as attributes or as partitions."""
     if not columns or len(next(iter(columns.values()))) < 2:
-        raise InputError(f"{name}: needs two or more objects, and a column to use")
+        raise InputError("needs two or more objects, and a column to use", about=name)
     for title, values in columns.items() if is_data else ():
         if values.dtype.kind not in "biuf" or np.isinf(values).any() or np.isnan(values).all():
-            raise InputError(f"{name}: {title!r} is not a number for every object; leave it out")
+            raise InputError(
+                f"{title!r} is not a number for every object", about=name, way_out="leave it out"
+            )
         if missing == "refuse" and np.isnan(values).any():
             found = f"{name}: {title!r} is empty for some objects"
             question = f"{found}. What should happen to empty cells?"
-            raise MissingFact(f"{found}; leave them out, or fill it", question, EMPTY_CELL_ANSWERS)
+            raise MissingFact(
+                found, question, EMPTY_CELL_ANSWERS, way_out="leave them out, or fill it"
+            )
     table = np.column_stack(
         [values if is_data else as_labels(values, title) for title, values in columns.items()]
     )

@@ -9,6 +9,7 @@ import numpy as np
 
 from fibseg import ensemble
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.data.links import Links
 from fibseg.ensemble.plots import CoassociationPlot, PartitionMap
@@ -169,8 +170,9 @@ def _against_shuffled(partitions: np.ndarray, plan: RunPlan) -> dict[str, float]
     p_value = ensemble.agreement_p_value(counted, random_state=plan.seed)
     if p_value > SIGNIFICANCE:
         warn(
+            Kind.WEAK_CLUSTERS,
             f"the partitions' agreement is no stronger than in shuffled data (p = {p_value:.2f}), "
-            "so their consensus is no evidence of clusters"
+            "so their consensus is no evidence of clusters",
         )
     return {P_VALUE: p_value}
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import platformdirs
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.io.atomic import PathLike, staged_folder
 
@@ -41,7 +42,12 @@ def atlas_path(path: PathLike | None = None) -> Path | None:
         file = Path(named, FIBERS_FILE) if Path(named).is_dir() else Path(named)
         if not file.is_file():
             source = "the atlas" if path else "FIBSEG_ATLAS"
-            raise InputError(f"{file}: there is no such file; {source} must name an atlas's file")
+            raise InputError(
+                "there is no such file",
+                about=file,
+                way_out=f"{source} must name an atlas's file",
+                kind=Kind.UNREADABLE,
+            )
         return file
     installed = all((atlas_folder() / name).is_file() for name in CHECKSUMS)
     return atlas_folder() / FIBERS_FILE if installed else None
@@ -64,8 +70,10 @@ def download_atlas() -> Path:
                     else "what arrived has the wrong checksum"
                 )
                 raise InputError(
-                    f"{ADDRESS}{name}: {cause}; try again, or fetch {' and '.join(CHECKSUMS)} "
-                    "elsewhere and run 'fibseg atlas --install FOLDER'"
+                    f"{ADDRESS}{name}: {cause}",
+                    way_out=f"try again, or fetch {' and '.join(CHECKSUMS)} elsewhere and run "
+                    "'fibseg atlas --install FOLDER'",
+                    kind=Kind.UNAVAILABLE,
                 ) from error
     return atlas_folder() / FIBERS_FILE
 
@@ -76,11 +84,18 @@ def install_atlas(folder: PathLike) -> Path:
         for name, checksum in CHECKSUMS.items():
             source = Path(folder, name)
             if not (source.is_file() and os.access(source, os.R_OK)):
-                raise InputError(f"{folder}: holds no readable {name}; get it from {ADDRESS}{name}")
+                raise InputError(
+                    f"holds no readable {name}",
+                    about=folder,
+                    way_out=f"get it from {ADDRESS}{name}",
+                    kind=Kind.UNREADABLE,
+                )
             if _sha256(source) != checksum:
                 raise InputError(
-                    f"{source}: its checksum is not the atlas's, so it is damaged or another "
-                    f"version; get it again from {ADDRESS}{name}"
+                    "its checksum is not the atlas's, so it is damaged or another version",
+                    about=source,
+                    way_out=f"get it again from {ADDRESS}{name}",
+                    kind=Kind.UNREADABLE,
                 )
             shutil.copyfile(source, scratch / name)
     return atlas_folder() / FIBERS_FILE

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.io.atomic import PathLike
 from fibseg.io.tractograms import load_fibers, stem_of
@@ -99,7 +100,9 @@ class Atlas:
                 chosen.append(part[some(len(part), _PER_TRACT)])
         kept = np.intersect1d(np.concatenate(chosen), np.flatnonzero(fibers.usable))
         if (labels[kept] < 0).all():
-            raise InputError("an atlas needs named fibers; name some bundles in the app, and save")
+            raise InputError(
+                "an atlas needs named fibers", way_out="name some bundles in the app, and save"
+            )
         curves = resample(fibers.take(kept), POINTS)
         atlas = cls(
             tuple(members), curves, labels[kept], branches[kept], credit, fibers.sides_known
@@ -174,17 +177,26 @@ def _listed_groups(path: Path, count: int) -> dict[str, np.ndarray]:
     if file is None:
         wanted = f"{path.name}.txt" if path.name.endswith(".tt.gz") else beside[0].name
         raise InputError(
-            f"{path}: its fibers have no names, so it is no atlas; put {wanted} beside it, "
-            "or give a file with groups"
+            "its fibers have no names, so it is no atlas",
+            about=path,
+            way_out=f"put {wanted} beside it, or give a file with groups",
+            kind=Kind.UNREADABLE,
         )
     try:
         names = np.array([line.strip() for line in file.read_text("utf-8-sig").splitlines()])
     except (OSError, UnicodeError) as error:
-        raise InputError(f"{file}: cannot be read as UTF-8 text; save it as that") from error
+        raise InputError(
+            "cannot be read as UTF-8 text",
+            about=file,
+            way_out="save it as that",
+            kind=Kind.UNREADABLE,
+        ) from error
     if len(names) < count or any(names[count:]):
         raise InputError(
-            f"{file}: has {len(names):,} lines for the {count:,} fibers of {path.name}; "
-            "give one name a fiber, and an empty line for a fiber of no tract"
+            f"has {len(names):,} lines for the {count:,} fibers of {path.name}",
+            about=file,
+            way_out="give one name a fiber, and an empty line for a fiber of no tract",
+            kind=Kind.MISMATCH,
         )
     return {name: np.flatnonzero(names == name) for name in dict.fromkeys(names.tolist()) if name}
 

@@ -9,6 +9,7 @@ from scipy.linalg import polar
 from scipy.spatial.transform import Rotation
 
 from fibseg._base.errors import warn
+from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
@@ -116,8 +117,10 @@ def bent(
         raise UnlikeAtlas(too_unlike(rough.atlas))
     if overlap < 0.6:
         warn(
+            Kind.POOR_FIT,
             f"only {overlap:.0%} of the fibers here, or of the atlas's or example's, have a "
-            "counterpart in the other; check the tracts found, and their sides"
+            "counterpart in the other",
+            way_out="check the tracts found, and their sides",
         )
     return replace(rough, curves=placed)
 
@@ -137,7 +140,7 @@ def refused(
     on_found: Callable[[Finding], object] | None,
 ) -> Search:
     """Return the search in which no tract is named, and warn of it."""
-    warn(str(why))
+    warn(Kind.POOR_FIT, str(why))
     sentence = f"{str(why)[0].upper()}{str(why)[1:]}."
     findings = tuple(Finding.missing(atlas.tracts[number], sentence) for number in numbers)
     if on_found:

@@ -207,7 +207,7 @@ class Engine:
         if (must & ~usable).any():
             link = links[int(np.argmax(must & ~usable))]
             bad = link.a if self.ordered.places[link.a] < 0 else link.b
-            raise InputError(f"{link}: fiber {bad} is not a curve, and stays an outlier")
+            raise InputError(f"fiber {bad} is not a curve, and stays an outlier", about=link)
         return pairs[usable], must[usable]
 
     def _sample(self, fibers: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 
 from fibseg._base.errors import InputError, MissingFact
+from fibseg._base.notes import Kind
 from fibseg.data.identifiers import is_identifier, is_named_id
 from fibseg.ensemble.segmenters import MAX_PIXELS
 from fibseg.io.label_images import LabelImages
@@ -288,7 +289,11 @@ class LabelsPage(Page):
         for name, image in images.items():
             same = image.shape == images[first.name].shape
             if not same or not np.allclose(layer_matrix(layers[name]), layer_matrix(first)):
-                raise InputError(f"{name} does not lie on the pixels of {first.name}; untick one.")
+                raise InputError(
+                    f"{name} does not lie on the pixels of {first.name}",
+                    way_out="untick one.",
+                    kind=Kind.MISMATCH,
+                )
         problem = Problem(
             f"{len(names)} Labels layers",
             segmentations=LabelImages([images[name] for name in names], names),
@@ -320,8 +325,8 @@ def _pixels(layer: Any) -> np.ndarray:
     """Return a copy, since the user may paint on during a run."""
     if layer.multiscale or layer.ndim > 3 or np.prod(layer.data.shape[: layer.ndim]) > MAX_PIXELS:
         raise InputError(
-            f"{layer.name}: choose a layer with 2 or 3 axes, one resolution and up to "
-            f"{MAX_PIXELS:,} pixels."
+            f"choose a layer with 2 or 3 axes, one resolution and up to {MAX_PIXELS:,} pixels.",
+            about=layer.name,
         )
     return np.array(layer.data)
 

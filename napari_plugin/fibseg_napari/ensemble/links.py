@@ -7,6 +7,7 @@ from qtpy.QtCore import QSignalBlocker, Signal
 from qtpy.QtWidgets import QCheckBox, QListWidget, QWidget
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.data.links import CANNOT, MUST, Link, Links
 from fibseg.io.links import load_links
 from fibseg_napari import _dialogs
@@ -111,7 +112,9 @@ class LinkEditor(QWidget):
     def _change(self, change: Callable[[], None]) -> bool:
         try:
             if self._on_fibers and self.workspace.busy:
-                raise InputError("Wait until the running task ends, or cancel it.")
+                raise InputError(
+                    "Wait until the running task ends, or cancel it.", kind=Kind.IN_USE
+                )
             change()
         except InputError as error:
             self.said.emit("error", str(error))

@@ -97,7 +97,7 @@ class RegionMaker(QWidget):
     def _take_layer(self, layer: Labels) -> None:
         def read() -> Volume:
             if not (mask := cropped(layer_volume(layer))).data.any():
-                raise InputError(f"{layer.name}: nothing is painted in this layer")
+                raise InputError("nothing is painted in this layer", about=layer.name)
             return mask
 
         def done(mask: Volume) -> None:

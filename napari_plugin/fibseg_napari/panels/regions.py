@@ -9,6 +9,7 @@ import numpy as np
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QWidget
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.regions import Region
 from fibseg.tracts.selection import SELECTING_ROLES, select
@@ -128,7 +129,9 @@ class RegionsPanel(QWidget):
 
         def change(case: Segmentation, drop_links: bool) -> None:
             if case.bundle(tract).locked:
-                raise InputError(f"{tract.title} is locked; unlock it to change it")
+                raise InputError(
+                    f"{tract.title} is locked", way_out="unlock it to change it", kind=Kind.LOCKED
+                )
             if len(joining):
                 case.add_to_bundle(joining, tract, drop_links=drop_links)
             if len(leaving):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from fibseg._base.errors import InputError, warn
+from fibseg._base.notes import Kind
 from fibseg.io.dicom.detection import PathLike
 from fibseg.io.dicom.writing.burned import write_burned
 from fibseg.io.dicom.writing.items import Item, Rasteriser
@@ -34,7 +35,9 @@ def write_dicom(
     if kind not in KINDS:
         raise InputError(f"{kind!r} is no DICOM export; they are {', '.join(KINDS)}")
     if not (items := [item for item in items if not item.is_empty]):
-        raise InputError(f"there is no tract or lesion to write as {kind}; make one first")
+        raise InputError(
+            f"there is no tract or lesion to write as {kind}", way_out="make one first"
+        )
     _check_overlap(target, items)
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
@@ -42,8 +45,9 @@ def write_dicom(
         return write_burned(target, items, folder, rasterise)
     if not target.is_in_frame_of_series:
         warn(
+            Kind.OWN_FRAME,
             "the anatomy is not a DICOM series, so the DICOM results have a frame of reference of "
-            "their own; dicom-burned is the image that goes with them"
+            "their own; dicom-burned is the image that goes with them",
         )
     if kind == "dicom-seg":
         return write_segmentation(target, items, folder / "segmentation.dcm", rasterise)
@@ -61,8 +65,13 @@ def _check_overlap(target: Target, items: Sequence[Item]) -> None:
     outside = [item.name for item in items if not target.grid.contains(item.points()).any()]
     if len(outside) == len(items):
         raise InputError(
-            f"{target.series.source}: nothing that is to be written lies inside the anatomy; "
-            "align the anatomy to the scan first"
+            "nothing that is to be written lies inside the anatomy",
+            about=target.series.source,
+            way_out="align the anatomy to the scan first",
+            kind=Kind.MISMATCH,
         )
     if outside:
-        warn(f"wholly outside the anatomy, and so in none of its slices: {', '.join(outside)}")
+        warn(
+            Kind.OUTSIDE_IMAGE,
+            f"wholly outside the anatomy, and so in none of its slices: {', '.join(outside)}",
+        )

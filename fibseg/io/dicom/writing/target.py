@@ -159,7 +159,9 @@ def _turned(volume: Volume, in_plane: np.ndarray) -> Volume:
 def _upright(image: Volume) -> Volume:
     """Cut an image into axial slices, unless others have square pixels, which navigation wants."""
     if image.data.ndim != 3:
-        raise InputError("the anatomy is no grey 3D image; choose another for the DICOM exports")
+        raise InputError(
+            "the anatomy is no grey 3D image", way_out="choose another for the DICOM exports"
+        )
     cuts = [_turned(image, np.array(_USUAL_AXES[across], float)) for across in (2, 0, 1)]
     volume = next((cut for cut in cuts if np.ptp(cut.grid.voxel_size[:2]) < 1e-3), cuts[0])
     grid = volume.grid
