@@ -58,9 +58,7 @@ nav:
       - measures.md
       - formats.md
       - ensemble.md
-      - ensemble-tools.md
-      - ensemble-subgroups.md
-      - ensemble-panel.md
+      - ensemble-engine.md
   - Reference:
       - python.md
       - reference/segmentation.md
