@@ -226,8 +226,8 @@ def _mirkin_bound(units: Units) -> float:
     total = 0.0
     for span in spans(len(units), max(1, 2_000_000 // len(units))):
         report("Comparing objects", span.start / len(units))
-        some = units.only(np.arange(span.start, span.stop))
-        together = units.association(some)
-        judged = units.seen @ (some.seen * units.weights).T
+        block = units.only(np.arange(span.start, span.stop))
+        together = units.association(block)
+        judged = units.seen @ (block.seen * units.weights).T
         total += (judged * np.minimum(together, 1 - together).clip(min=0)).sum()
     return float(total)

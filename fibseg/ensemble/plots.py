@@ -181,7 +181,7 @@ class CoassociationPlot:
                 )
                 ax.plot(*(square - 0.5), color="#ff5c5c", linewidth=0.8)
         ax.figure.colorbar(picture, ax=ax, label="Share of partitions that join two")
-        some = f"{count:,} of " * (count < self.total)
+        shown = f"{count:,} of " * (count < self.total)
         order = "by consensus cluster" if len(self.borders) else "by co-association"
-        ax.set(xticks=[], yticks=[], xlabel=f"{some}{self.total:,} objects, {order}")
+        ax.set(xticks=[], yticks=[], xlabel=f"{shown}{self.total:,} objects, {order}")
         return ax

@@ -37,7 +37,10 @@ def warped(moving: np.ndarray, fixed: np.ndarray, lesion: Volume | None = None) 
     for done, width in enumerate(_WARP_WIDTHS_MM):
         report(_STAGE, (2 + done / len(_WARP_WIDTHS_MM)) / 3)
         moving = np.ascontiguousarray(result[:, ::2])
-        own, others = moving[some(len(moving), _WARP_FIBERS)], fixed[some(len(fixed), _WARP_FIBERS)]
+        own, others = (
+            moving[sample_indices(len(moving), _WARP_FIBERS)],
+            fixed[sample_indices(len(fixed), _WARP_FIBERS)],
+        )
         (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
         gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
         trust = np.repeat(np.exp(-((gaps / 2) ** 2)), moving.shape[1])
@@ -61,7 +64,7 @@ def transformed(fibers: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     return (fibers @ matrix[:3, :3].T + matrix[:3, 3]).astype(np.float32)
 
 
-def some(count: int, size: int) -> np.ndarray:
+def sample_indices(count: int, size: int) -> np.ndarray:
     """Return up to ``size`` sorted numbers below ``count``, at random but always the same."""
     return np.sort(np.random.default_rng(0).permutation(count)[:size])
 
@@ -151,7 +154,7 @@ def _registered(
 
 def landmarks(fibers: np.ndarray) -> np.ndarray:
     """Return typical long fibers, spread over the brain whatever the bundles' sizes."""
-    fibers = fibers[some(len(fibers), 4000)]
+    fibers = fibers[sample_indices(len(fibers), 4000)]
     lengths = np.linalg.norm(np.diff(fibers, axis=1), axis=2).sum(axis=1)
     fibers = fibers[lengths >= min(40, np.median(lengths))]
     distances = distance_matrix(fibers)

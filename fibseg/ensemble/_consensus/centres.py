@@ -45,8 +45,10 @@ def qmi(task: ConsensusTask, *, starts: int) -> np.ndarray:
     units, k, rng = task.units, task.known_k, task.rng()
     check_cells(len(units), k)
     chosen = units.sample(max(_SAMPLE, 20 * k), rng)
-    some = units.only(chosen)
-    tried = (_k_means(some, s) for s in _starts(some, set_median(task)[chosen], k, starts, rng))
+    sampled = units.only(chosen)
+    tried = (
+        _k_means(sampled, s) for s in _starts(sampled, set_median(task)[chosen], k, starts, rng)
+    )
     return _k_means(units, _spread(units, chosen, min(tried, key=lambda run: run[0])[1]))[1]
 
 
@@ -62,13 +64,13 @@ def mixture(task: ConsensusTask, *, starts: int) -> np.ndarray:
     ks = np.unique(ks.clip(max=len(units)))
     check_cells(len(units), ks[-1])
     chosen = units.sample(max(_SAMPLE, 20 * ks[-1]), rng)
-    some, median = units.only(chosen), set_median(task)[chosen]
+    sampled, median = units.only(chosen), set_median(task)[chosen]
 
     def best_fit(k: int, tries: int) -> tuple[float, int, np.ndarray]:
-        fits = (expect_and_maximise(some, s) for s in _starts(some, median, k, tries, rng))
+        fits = (expect_and_maximise(sampled, s) for s in _starts(sampled, median, k, tries, rng))
         likelihood, labels = max(fits, key=lambda fit: fit[0])
         parameters = k * (1 + (counts - 1).sum()) - 1
-        return parameters * np.log(some.sizes.sum()) - 2 * likelihood, k, labels
+        return parameters * np.log(sampled.sizes.sum()) - 2 * likelihood, k, labels
 
     k = min(best_fit(k, 1) for k in ks)[1] if len(ks) > 1 else ks[0]
     labels = _spread(units, chosen, best_fit(k, starts)[2])

@@ -13,9 +13,9 @@ from fibseg.ensemble.units import Units, distinct_rows
 def average(task: ConsensusTask, *, sample: int) -> np.ndarray:
     units = task.units
     chosen = units.sample(max(sample, 2 * (task.k or 0)), task.rng())
-    some = units.only(chosen)
+    sampled = units.only(chosen)
     labels = np.full(len(units), -1)
-    labels[chosen] = cut(MergeTree.grow(some), some, task.k)
+    labels[chosen] = cut(MergeTree.grow(sampled), sampled, task.k)
     return repair(units, labels, task.k)
 
 

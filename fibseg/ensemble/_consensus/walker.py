@@ -35,8 +35,8 @@ def random_walker(task: ConsensusTask, *, neighbors: int, beta: float) -> np.nda
     regions = replace(objects, apart=apart).merged(region_of)
     chosen = regions.sample(max(_MAX_REGIONS, 2 * (task.k or 0)), task.rng())
     grouped = np.full(len(regions) + 1, -1)
-    some = regions.only(chosen)
-    grouped[chosen] = cut(MergeTree.grow(some), some, task.k)  # eq. 4.1 is average linkage
+    sampled = regions.only(chosen)
+    grouped[chosen] = cut(MergeTree.grow(sampled), sampled, task.k)  # eq. 4.1 is average linkage
     seeds = grouped[region_of]
     unseeded_links = task.links.members[seeds[task.links.members] < 0]
     if len(unseeded_links):

@@ -15,7 +15,7 @@ from fibseg.tracts.atlas.model import POINTS
 from fibseg.tracts.atlas.placement import FAR_MM, Placement
 from fibseg.tracts.atlas.recognition import belonging
 from fibseg.tracts.mcpd import distance_matrix, resample
-from fibseg.tracts.registration import some
+from fibseg.tracts.registration import sample_indices
 
 _STEP_MM = 1.25
 _LEAST_SUPPORT = 0.5  # of the strongest directions, along a whole fiber
@@ -62,7 +62,7 @@ class TrackedBranch:
             else:
                 chosen = stumps.reach >= max(0.7 * np.quantile(stumps.reach, 0.75), 0.1)
             numbers = np.flatnonzero(chosen)
-            numbers = numbers[some(len(numbers), self.wanted // (6 if at_damage else 2))]
+            numbers = numbers[sample_indices(len(numbers), self.wanted // (6 if at_damage else 2))]
             parts.append(without_strays(stumps.fibers.take(numbers)))
         return parts
 
@@ -95,7 +95,7 @@ class GuidedTracker:
     ) -> TrackedBranch:
         """Seed around the curves, which are of this tract, until there are enough whole fibers."""
         atlas, placed = self.placement.atlas, self.placement.curves
-        curves = self.clipped(curves[some(len(curves), _MOST_GUIDES)])
+        curves = self.clipped(curves[sample_indices(len(curves), _MOST_GUIDES)])
         opposite = placed[atlas.labels == atlas.opposites.get(number, -2)]
         if not len(curves) or not (corridor := Corridor(curves, opposite, seeded_from)).millilitres:
             return TrackedBranch(Fibers([]))
@@ -114,7 +114,7 @@ class GuidedTracker:
         peak = np.nan_to_num(self._peak.sample(curves.reshape(-1, 3)))
         gaps = gaps_in(curves, (peak < CUTOFF).reshape(curves.shape[:2]) & self.in_view(curves))
         return TrackedBranch(
-            whole=whole.take(some(len(whole), wanted)),
+            whole=whole.take(sample_indices(len(whole), wanted)),
             success=len(whole) / (len(found) * _BATCH),
             blocked=gaps.any(axis=1).mean(),
             gaps=curves[gaps],
@@ -126,7 +126,9 @@ class GuidedTracker:
     def _rivals(self, curves: np.ndarray, number: int) -> np.ndarray:
         """Return the fibers of the atlas's other tracts that are near enough to be mistaken."""
         others = self.placement.curves[self.placement.atlas.labels != number]
-        gaps = distance_matrix(curves[some(len(curves), 32), ::4], others[:, ::4]).min(axis=0)
+        gaps = distance_matrix(curves[sample_indices(len(curves), 32), ::4], others[:, ::4]).min(
+            axis=0
+        )
         return self.clipped(others[gaps < 1.5 * FAR_MM])[:, ::2]
 
     def _supported(

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from fibseg.data.regions import Sphere
 from fibseg.diffusion.orientations import Orientations
 from fibseg.tracts.atlas.damage import CUTOFF, MOST_MASSES
-from fibseg.tracts.registration import AROUND_MASS_MM, pushed, some
+from fibseg.tracts.registration import AROUND_MASS_MM, pushed, sample_indices
 
 _SHALLOWEST_MM = 5.0
 _BLUR_MM = 3.0  # denoising spreads orientations about this far into a hollow
@@ -51,7 +51,7 @@ def pushes_by_signal(
 def _best_push(curves: np.ndarray, orientations: Orientations, mass: Sphere) -> Sphere | None:
     near = np.linalg.norm(curves - mass.center, axis=2) < mass.radius + AROUND_MASS_MM
     numbers = np.flatnonzero(near.any(axis=1))
-    numbers = numbers[some(len(numbers), _FIBERS)]
+    numbers = numbers[sample_indices(len(numbers), _FIBERS)]
     curves, near = curves[numbers], near[numbers]
     if not len(numbers):
         return None

@@ -19,7 +19,7 @@ from fibseg.tracts.atlas import catalogue, files
 from fibseg.tracts.atlas.anatomy import to_geniculate
 from fibseg.tracts.atlas.catalogue import AtlasTract
 from fibseg.tracts.mcpd import resample
-from fibseg.tracts.registration import some
+from fibseg.tracts.registration import sample_indices
 from fibseg.tracts.sides import named_pairs
 
 POINTS = 39  # of each fiber; every other one serves for comparing fibers
@@ -93,11 +93,11 @@ class Atlas:
         credit: str,
     ) -> "Atlas":
         labels, branches = np.full(len(fibers), -1), np.zeros(len(fibers), int)
-        chosen = [some(len(fibers), _MOST_FIBERS)]
+        chosen = [sample_indices(len(fibers), _MOST_FIBERS)]
         for number, parts in enumerate(members.values()):
             for branch, part in enumerate(parts):
                 labels[part], branches[part] = number, branch
-                chosen.append(part[some(len(part), _PER_TRACT)])
+                chosen.append(part[sample_indices(len(part), _PER_TRACT)])
         kept = np.intersect1d(np.concatenate(chosen), np.flatnonzero(fibers.usable))
         if (labels[kept] < 0).all():
             raise InputError(

@@ -24,7 +24,7 @@ from fibseg.tracts.registration import (
     landmarks,
     pushed,
     pushes_by_fibers,
-    some,
+    sample_indices,
     transformed,
     warped,
 )
@@ -58,7 +58,7 @@ class Placement:
         shown = {}
         for number, tract in enumerate(self.atlas.tracts):
             own = self.curves[self.atlas.labels == number]
-            shown[tract.code] = own[some(len(own), _SHOWN_PER_TRACT)]
+            shown[tract.code] = own[sample_indices(len(own), _SHOWN_PER_TRACT)]
         aligned = as_fibers(np.concatenate(list(shown.values())))
         owners = np.repeat(list(shown), [len(own) for own in shown.values()])
         aligned.groups = {code: np.flatnonzero(owners == code) for code in shown}
@@ -110,7 +110,8 @@ def bent(
     placed = warped(reduce(pushed, pushes, rough.curves), curves, lesion)
     taught = np.ascontiguousarray(placed[:, ::2])
     forth, back = (
-        nearest(a[some(len(a), 4000)], b, 1)[1] for a, b in ((curves, taught), (taught, curves))
+        nearest(a[sample_indices(len(a), 4000)], b, 1)[1]
+        for a, b in ((curves, taught), (taught, curves))
     )
     overlap = min((forth < FAR_MM).mean(), (back < FAR_MM).mean())
     if overlap < 0.1 or min(np.median(forth), np.median(back)) > _UNLIKE_MM:

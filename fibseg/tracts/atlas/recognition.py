@@ -14,7 +14,7 @@ from fibseg.tracts.atlas.placement import COMPARED_POINTS, FAR_MM, UnlikeAtlas, 
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
 from fibseg.tracts.mcpd import distance_matrix, resample
 from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import some, typical_gap
+from fibseg.tracts.registration import sample_indices, typical_gap
 
 _VOTERS = 5
 _TIE_MM = 1.5
@@ -120,7 +120,9 @@ def _interrupted(
     """Return the free curves of each lost tract that stop on both sides of a place without any."""
     if not lost.any():
         return {}
-    occupied = KDTree(curves[some(len(curves), 50_000)].reshape(-1, 3), balanced_tree=False)
+    occupied = KDTree(
+        curves[sample_indices(len(curves), 50_000)].reshape(-1, 3), balanced_tree=False
+    )
     free, found = free.copy(), {}
     for number in np.flatnonzero(lost).tolist():
         own = taught[labels == number]

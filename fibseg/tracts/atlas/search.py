@@ -43,7 +43,7 @@ from fibseg.tracts.atlas.slab import fitted_to_slab
 from fibseg.tracts.bundles import INTERRUPTED
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import some
+from fibseg.tracts.registration import sample_indices
 
 _FEWEST = 20  # fibers that show a tract, or a part of one
 _PLENTY = 100
@@ -112,7 +112,7 @@ def _fit(orientations: Orientations, curves: np.ndarray) -> tuple[float, float]:
 
     The agreement is the amplitude along the curves, against the highest in the same places.
     """
-    curves = curves[some(len(curves), 1000)]
+    curves = curves[sample_indices(len(curves), 1000)]
     points, directions = curves.reshape(-1, 3), np.gradient(curves, axis=1).reshape(-1, 3)
     peaks = orientations.peak.sample(points)
     filled = peaks > CUTOFF

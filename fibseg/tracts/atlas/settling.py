@@ -9,7 +9,7 @@ from dipy.data import default_sphere
 from fibseg._base.progress import report
 from fibseg.data.volume import Volume
 from fibseg.diffusion.orientations import Orientations, harmonics
-from fibseg.tracts.registration import shifted, smoothed_field, some
+from fibseg.tracts.registration import sample_indices, shifted, smoothed_field
 
 # Each round's reach, and the width over which its shifts are smoothed, in mm.
 _ROUNDS = [(5.0, 20.0)] * 4 + [(3.5, 15.0)] * 4 + [(3.5, 10.0)] * 4
@@ -19,7 +19,7 @@ _FIBERS = 2500
 
 def settled(curves: np.ndarray, orientations: Orientations, lesion: Volume | None) -> np.ndarray:
     """Bend the curves smoothly toward higher amplitudes along them. A lesion pulls nothing."""
-    sample = np.ascontiguousarray(curves[some(len(curves), _FIBERS), ::2])
+    sample = np.ascontiguousarray(curves[sample_indices(len(curves), _FIBERS), ::2])
     origins, moved = sample.reshape(-1, 3), sample
     middle, shifts = np.median(origins, axis=0), 0.0
     for done, (reach, width) in enumerate(_ROUNDS):

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from fibseg._base.progress import report
 from fibseg.data.volume import Volume
 from fibseg.diffusion.orientations import Orientations
-from fibseg.tracts.registration import some
+from fibseg.tracts.registration import sample_indices
 
 _CUT_SHARE = 0.5  # of the brain's widest section; a face that holds more of it cuts the brain
 _FIBERS = 1200
@@ -40,7 +40,7 @@ def fitted_to_slab(
     """
     if (axis := _cut_axis(orientations.brain)) is None:
         return matrix
-    sample, grid = curves[some(len(curves), _FIBERS)], orientations.brain.grid
+    sample, grid = curves[sample_indices(len(curves), _FIBERS)], orientations.brain.grid
     points, ways = (part[:, ::4].reshape(-1, 3) for part in (sample, np.gradient(sample, axis=1)))
     middle = points.mean(axis=0)
     # The first fit's squeeze and shear are what is wrong, so only its turn and width are kept.
