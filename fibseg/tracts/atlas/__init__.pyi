@@ -1,5 +1,6 @@
 from .catalogue import AtlasTract
-from .findings import FOUND_FROM, SURE_FROM, Finding, Search, checked_confidence
+from .findings import Finding, Search, checked_confidence
+from .limits import FOUND_FROM, SURE_FROM
 from .model import Atlas, find_atlas
 from .recognition import name_tracts
 from .search import find_tracts

@@ -8,10 +8,9 @@ import numpy as np
 from fibseg._base.errors import InputError
 from fibseg.data.fibers import Fibers
 from fibseg.tracts.atlas.catalogue import AtlasTract
+from fibseg.tracts.atlas.limits import FOUND_FROM, SURE_FROM
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, MISSING
-
-FOUND_FROM = 0.5  # the confidence below which a tract is not there whole
-SURE_FROM = 0.85  # below this a neighbouring tract can pass for it, so a person is asked to look
+from fibseg.tracts.extent import Extent
 
 OUT_OF_VIEW = "It lies outside the field of view."
 
@@ -22,6 +21,7 @@ class Finding:
 
     A scan gives new ``fibers``, and a tractogram the numbers of its ``members``. ``course`` is the
     centre line of the atlas's tract as aligned: 100 points, in a direction that the atlas fixes.
+    Only a scan gives an ``extent``.
     """
 
     code: str
@@ -33,6 +33,7 @@ class Finding:
     fibers: Fibers | None = None
     members: np.ndarray | None = None
     course: np.ndarray | None = None
+    extent: Extent | None = None
 
     @classmethod
     def missing(

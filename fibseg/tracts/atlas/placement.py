@@ -15,6 +15,7 @@ from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
 from fibseg.tracts.atlas.damage import masses_of
 from fibseg.tracts.atlas.findings import Finding, Search
+from fibseg.tracts.atlas.limits import FAR_MM
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.mcpd import as_fibers, resample
 from fibseg.tracts.neighbours import nearest
@@ -30,7 +31,6 @@ from fibseg.tracts.registration import (
 )
 
 COMPARED_POINTS = 20
-FAR_MM = 10.0  # no fiber farther than this is a counterpart
 
 _UNLIKE_MM = 6.5  # two brains' typical gap is below this; that of unrelated curves is not
 _SIZES = 0.72, 1.4  # of an adult's brain against another's, in length

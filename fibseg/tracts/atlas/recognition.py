@@ -8,9 +8,10 @@ from scipy.spatial import KDTree
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.tracts.atlas.damage import gaps_in
-from fibseg.tracts.atlas.findings import FOUND_FROM, OUT_OF_VIEW, Finding, Search, status_of
+from fibseg.tracts.atlas.findings import OUT_OF_VIEW, Finding, Search, status_of
+from fibseg.tracts.atlas.limits import FAR_MM, FOUND_FROM
 from fibseg.tracts.atlas.model import Atlas
-from fibseg.tracts.atlas.placement import COMPARED_POINTS, FAR_MM, UnlikeAtlas, place, refused
+from fibseg.tracts.atlas.placement import COMPARED_POINTS, UnlikeAtlas, place, refused
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
 from fibseg.tracts.mcpd import distance_matrix, resample
 from fibseg.tracts.neighbours import nearest

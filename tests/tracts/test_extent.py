@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from nibabel.affines import from_matvec
+from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
+
+from fibseg import Fibers, Volume
+from fibseg.data.volume import Grid
+from fibseg.tracts.extent import Extent
+
+
+def upright(*xs):
+    return Fibers([np.c_[np.full(41, x), np.zeros(41), np.arange(-20, 21)] for x in xs])
+
+
+DRAWN = upright(0, 1)
+EXTENT = Extent(upright(6, -9), np.array([0.3, 0.1]), Volume(np.full((2, 2, 2), 2.5), np.eye(4)))
+
+
+def test_the_image_is_above_0_exactly_within_the_leeway_on_an_oblique_grid():
+    axes = Rotation.from_rotvec([0.3, -0.2, 0.5]).as_matrix() * [-1, 1.5, 2]
+    grid = Grid((40, 30, 20), from_matvec(axes, -axes @ [20.1, 15.2, 10.3]))
+    image = EXTENT.image(DRAWN, grid).data.ravel()
+    places = grid.to_world(np.indices(grid.shape).reshape(3, -1).T)
+    gaps = KDTree(EXTENT.balls(DRAWN)[0]).query(places)[0]
+    np.testing.assert_array_equal(image > 0, gaps <= 2.5)
+    assert image.max() == 1
+    assert 0.05 <= image[(image > 0) & (places[:, 0] < -5)].max() <= 0.1 + 1e-6
+
+
+def test_dropping_a_near_miss_narrows_the_extent():
+    def gaps(points):
+        return 15 - points[:, 0]
+
+    assert EXTENT.distance(DRAWN, gaps) == pytest.approx(6.5)
+    assert EXTENT.keeping([1]).distance(DRAWN, gaps) == pytest.approx(12, abs=0.5)
+    assert EXTENT.distance(DRAWN, lambda points: np.abs(7 - points[:, 0])) == 0
