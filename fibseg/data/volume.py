@@ -45,7 +45,22 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """An image: three spatial axes, perhaps a fourth of channels, and a voxel-to-RAS+ affine."""
+    """An image: three spatial axes, perhaps a fourth of channels, and a voxel-to-RAS+ affine.
+
+    Examples
+    --------
+    A mask of 2 mm voxels selects the fibers that pass through it. For an image that nibabel has
+    loaded, write ``Volume(image.get_fdata(), image.affine)``.
+
+    >>> import fibseg
+    >>> import numpy as np
+    >>> data = np.zeros((10, 10, 10), bool)
+    >>> data[5, 5, 5] = True
+    >>> mask = fibseg.Volume(data, np.diag([2.0, 2, 2, 1]))
+    >>> fibers = fibseg.Fibers([[(10, 10, 0), (10, 10, 18)], [(0, 0, 0), (0, 0, 18)]])
+    >>> fibseg.select(fibers, [fibseg.Region(mask)]).tolist()
+    [0]
+    """
 
     data: np.ndarray
     affine: np.ndarray

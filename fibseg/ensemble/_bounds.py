@@ -209,7 +209,7 @@ def _lp_bound(totals: np.ndarray, coefficients: np.ndarray, slack: float, is_met
     pick = sparse.eye_array(len(coefficients), format="csr")
     apart = totals[i, j] / totals.max()
     rows, limits = [-slack * (pick[i] + pick[j])], [-apart]
-    if not is_metric:  # for a metric these hold at the optimum by themselves
+    if not is_metric:  # a metric's optimum meets these constraints without being told
         rows += [pick[j] - slack * pick[i], pick[i] - slack * pick[j]]
         limits += [slack * apart] * 2
     solved = linprog(coefficients / coefficients.max(), sparse.vstack(rows), np.concatenate(limits))

@@ -191,7 +191,7 @@ def combine(
         result = Consensus(*chosen._function()(task, **settings))
     else:
         result = Consensus(task.run(chosen._function(), settings), method)
-    if settings.get("metric") == "auto":  # a metric that the user names gets its own median
+    if settings.get("metric") == "auto":  # with a named metric, the plain median is wanted
         if (placed := without_catch_all(task, result.labels)) is not None:
             note = "strays filled a cluster, so a mixture model placed the objects"
             result = replace(result, labels=placed, reason=f"{result.reason}; {note}".lstrip("; "))
@@ -220,7 +220,7 @@ def _with_unanimous_clusters(task: ConsensusTask, result: Consensus) -> Consensu
         given[name] = np.searchsorted(rest, links[np.isin(links, rest).all(axis=1)])
     partitions, k = task.partitions[rest], None if task.k is None else task.k - count
     try:
-        # A K below that of every partition asks for merges, and the smallest cost least.
+        # If K is below that of every partition, the median would merge the small clusters first.
         coarse = k is not None and task.known_k < task.units.cluster_counts.min()
         if k is not None and coarse and k <= consensus(partitions, "eac-al", **given).max():
             return result

@@ -74,7 +74,7 @@ def soft_closure(links: Iterable[Sequence[float]]) -> list[tuple[int, int, float
     [(0, 1, 0.9), (0, 2, -0.4), (1, 2, -0.4)]
     """
     given = [_as_soft(link) for link in links]
-    Links(link for link, strength in given if strength == 1)  # hard ones must not contradict
+    Links(link for link, strength in given if strength == 1)  # raises if hard links clash
     names = sorted({end for link, _ in given for end in link[1:]})
     if len(names) > MAX_SOFT_OBJECTS:
         raise InputError(

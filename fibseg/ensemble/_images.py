@@ -20,8 +20,8 @@ from fibseg.ensemble.partitions import as_partitions, as_weights
 from fibseg.ensemble.registry import describe
 from fibseg.ensemble.units import distinct_rows, renumber
 
-_MOST_KINDS = 3000  # of super-pixels that differ in their labels
-_ROWS = 50_000  # shared among the super-pixels by area, so that a consensus function weighs them
+_MOST_KINDS = 3000  # a kind is all super-pixels with the same row of labels
+_ROWS = 50_000  # super-pixels are repeated by area into this many rows, which weights them
 
 
 def combine_segmentations(
@@ -110,7 +110,7 @@ def combine_segmentations(
     areas = np.bincount(unit_of + 1, pieces.sizes)[1:]
     copies = np.ceil(areas * min(1, _ROWS / areas.sum())).astype(int)
     piece_of, first = np.repeat(example, copies), np.cumsum(copies) - copies
-    ties = np.c_[np.repeat(first, copies), np.arange(len(piece_of))]  # each copy to its first
+    ties = np.c_[np.repeat(first, copies), np.arange(len(piece_of))]  # copies to their original
     edges = np.r_[ties, first[unit_of[borders][(unit_of[borders] >= 0).all(axis=1)]]]
     edges = edges[edges[:, 0] != edges[:, 1]]
     bound = np.isin(ties[:, 0], first[unit_of[between.members]])

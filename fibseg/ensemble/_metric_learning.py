@@ -55,7 +55,7 @@ def fit_metric(X: np.ndarray, links: Links, diagonal: bool = False) -> np.ndarra
     units = 1 / np.where(spread > 0, spread, 1)
     near, far = ((X[pairs[:, 0]] - X[pairs[:, 1]]) * units for pairs in (links.must, links.cannot))
     identity = np.eye(X.shape[1])
-    if not far.any():  # no metric parts equal rows
+    if not far.any():  # all cannot-links join equal rows, which no metric can separate
         return np.diag(units)
     scatter = (near.T @ near + 2 * _RIDGE * identity) / len(near)
     free = identity if diagonal else np.ones_like(identity)

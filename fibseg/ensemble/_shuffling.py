@@ -24,7 +24,7 @@ class Shuffler:
         """Return a copy. Its covariance must be the table's, or that would decide the test."""
         copy = self._shuffled(self._values)
         if len(copy) < _ROWS_A_COLUMN * copy.shape[1]:
-            # Half keep the values and half the covariance, and the table must beat both kinds.
+            # With so few rows no copy can keep both the values and the covariance, so keep either.
             return copy if self._rng.random() < 0.5 else self._with_covariance(copy)
         for _ in range(_MATCHINGS):
             copy = _in_order_of(self._with_covariance(copy), self._values)

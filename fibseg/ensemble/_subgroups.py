@@ -128,7 +128,7 @@ def find_subgroups(
     partitions = generate(
         table, **(linked if takes_links(recipe.get("algorithms")) else {}) | recipe
     )
-    table = scaled(table, recipe.get("scale", "standard"))  # as the partitions saw it
+    table = scaled(table, recipe.get("scale", "standard"))  # scaled as for the partitions
     shared = {"weights": weights, "random_state": random_state, **linked}
     if n_clusters is None and method == "auto":
         n_clusters = natural_count(partitions, **shared)

@@ -183,7 +183,7 @@ class _PartitionSampler:
 
 
 def scaled(table: np.ndarray, scale: str) -> np.ndarray:
-    GenerationOptions().replace(scale=scale)  # refuses an unknown one
+    GenerationOptions().replace(scale=scale)  # raises for an unknown scale
     varies = np.ptp(table, axis=0) > 0
     if not varies.any():
         raise InputError("all objects are equal, so there is nothing to cluster")

@@ -42,8 +42,8 @@ def _slic(image: np.ndarray, regions: float) -> np.ndarray:
 def _watershed(image: np.ndarray, smoothing: float) -> np.ndarray:
     channels = np.moveaxis(image, -1, 0)
     edges = np.sum([ndimage.gaussian_gradient_magnitude(one, smoothing) for one in channels], 0)
-    # The largest calm patches are the markers, so noise starts no basins of its own.
-    textured = edges[edges > 0] if edges.any() else edges  # a masked background sets no level
+    # The markers are the largest patches of low gradient, so noise starts no basins of its own.
+    textured = edges[edges > 0] if edges.any() else edges  # ignore a flat, masked background
     patches = ndimage.label(edges <= np.quantile(textured, _CALM_SHARE[edges.ndim]))[0]
     sizes = np.bincount(patches.ravel())
     smallest = min(edges.size**0.5 / 6, sizes[1:].max())

@@ -1,4 +1,8 @@
-"""Laying one tractogram on another. Fibers are (N, n, 3) arrays of evenly spaced points."""
+"""Laying one tractogram on another.
+
+The linear part is dipy's streamline registration, and the smooth warp is our own. Fibers are
+(N, n, 3) arrays of evenly spaced points.
+"""
 
 from collections.abc import Sequence
 from itertools import product
@@ -43,6 +47,7 @@ def warped(moving: np.ndarray, fixed: np.ndarray, lesion: Volume | None = None) 
         )
         (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
         gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
+        # A pair that lies much farther apart than is typical is probably no true match.
         trust = np.repeat(np.exp(-((gaps / 2) ** 2)), moving.shape[1])
         places = np.concatenate([own, others + back]).reshape(-1, 3)
         pulls = np.concatenate([forth, -back]).reshape(-1, 3)
@@ -71,7 +76,7 @@ def sample_indices(count: int, size: int) -> np.ndarray:
 
 def typical_gap(forth: np.ndarray, back: np.ndarray) -> float:
     """Return how far counterparts lie apart, from the nearest distances in both directions."""
-    # The lower one: either tractogram may hold fibers that the other lacks.
+    # Take the lower median, since either tractogram may hold fibers that the other lacks.
     return float(np.clip(min(np.median(forth), np.median(back)), 1, USUAL_GAP_MM))
 
 

@@ -16,7 +16,7 @@ def auto(task: ConsensusTask, *, metric: str) -> tuple[np.ndarray, str, str, dic
     """Return the objects' labels, the method that won, the reason, and each method's score."""
     asked, (task, metric) = metric, resolve_metric(task, metric)
     names, results = _suitable(task), {}
-    # Only the walker parts a unit; without it, a second copy of the ensemble is not needed.
+    # Only the walker can split a unit, so only its result must be scored object by object.
     objects = (
         Units.of_rows(task.partitions, task.units.weights) if "random-walker" in names else None
     )

@@ -12,8 +12,8 @@ from fibseg.ensemble._consensus.task import ConsensusTask
 from fibseg.ensemble.units import Units, check_cells, renumber
 
 _MAX_ROUNDS = 100
-_SAMPLE = 5000  # units on which starts, and values of K, compete
-_PRIOR = 0.01  # objects a cell, so that no label is impossible
+_SAMPLE = 5000  # starts and values of K are compared on this many units
+_PRIOR = 0.01  # added to every count, so that no label has a probability of 0
 _MAX_TRIED_KS = 12
 
 
@@ -24,7 +24,7 @@ def voting(task: ConsensusTask) -> np.ndarray:
     for _ in range(_MAX_ROUNDS):
         report("Voting")
         table = units.table(labels)
-        meaning = table.argmax(axis=0)  # for the clusters that a matching leaves over
+        meaning = table.argmax(axis=0)  # unmatched clusters vote for their largest overlap
         for partition in range(len(units.weights)):
             own = np.flatnonzero(units.owner == partition)
             ours, theirs = linear_sum_assignment(table[:, own], maximize=True)
@@ -33,7 +33,7 @@ def voting(task: ConsensusTask) -> np.ndarray:
         ballots = np.zeros(table.T.shape)
         ballots[np.arange(len(meaning)), meaning] = units.weights[units.owner]
         votes = units.cells @ ballots
-        votes[np.arange(len(units)), labels] *= 1 + 1e-9  # a tie changes nothing
+        votes[np.arange(len(units)), labels] *= 1 + 1e-9  # on a tie, a unit keeps its label
         previous, labels = labels, winners(votes) if task.k else renumber(votes.argmax(axis=1))
         if np.array_equal(previous, labels):
             break

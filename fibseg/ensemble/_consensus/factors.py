@@ -1,4 +1,7 @@
-"""Methods that factor the co-association matrix: NMF (thesis 3.3.1 B) and the poster's SDP."""
+"""Methods that factor the co-association matrix: NMF (thesis 3.3.1 B) and the SDP.
+
+The SDP is that of Singh and others' poster on ensemble clustering by semidefinite programming.
+"""
 
 import numpy as np
 import scs

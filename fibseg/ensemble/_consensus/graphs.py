@@ -14,8 +14,8 @@ from fibseg.ensemble._consensus.repair import repair, winners
 from fibseg.ensemble._consensus.task import ConsensusTask
 from fibseg.ensemble.units import check_cells, indicator
 
-_WEIGHT_BUDGET = 2.0**29  # the library sums weights in 32 bits
-_lock = threading.Lock()  # its seed and its threads are global
+_WEIGHT_BUDGET = 2.0**29  # Mt-KaHyPar sums weights in 32 bits
+_lock = threading.Lock()  # Mt-KaHyPar's seed and threads are global
 
 
 def cspa(task: ConsensusTask, *, imbalance: float) -> np.ndarray:
@@ -75,7 +75,7 @@ def _cut(
     if k == len(sizes):
         return np.arange(k)
     report("Cutting the graph")
-    # A unit cannot be cut, so one above a block's share counts as that share.
+    # A unit that outweighs a whole block would make balance impossible, so cap its weight.
     for _ in range(k):
         sizes = np.minimum(sizes, np.ceil(sizes.sum() / k))
     with _lock:

@@ -15,7 +15,8 @@ from fibseg.ensemble._consensus.tree import MergeTree
 from fibseg.ensemble.units import Units, renumber
 
 _COLOURING_SECONDS = 20
-_TABU_STEPS, _TABU_WORK = 200, 500_000_000  # for each row, and steps times rows
+_TABU_STEPS = 200  # for each row
+_TABU_WORK = 500_000_000  # the most steps times rows
 _MAX_MERGED = 5000
 _CELLS_AT_ONCE = 10_000_000
 

@@ -81,7 +81,7 @@ class LocalSearch:
         while moved := self.sweep(order):
             report("Moving objects", 1 - moved / len(order))
             if len(order) > _FEW_UNITS:
-                # Only close calls still move, so settle those before the next pass over all.
+                # Only units with two nearly equal choices still move, so sweep those first.
                 gaps = self.margins_of_choice
                 close = np.flatnonzero(gaps <= np.quantile(gaps, _CLOSE_SHARE, method="lower"))
                 while self.sweep(close):
@@ -203,7 +203,7 @@ def _choose(
     """Return the cluster to go to, and how much dearer the second best is than the best."""
     best, lowest, second, has_empty = old, np.inf, np.inf, members[old] == 0
     for k in range(len(costs)):
-        if not members[k] and k != old:  # all empty clusters are one choice
+        if not members[k] and k != old:  # empty clusters are all alike, so try just one
             if has_empty:
                 costs[k] = np.inf
             has_empty = True

@@ -49,7 +49,7 @@ class MergeTree:
         """Return the K that holds over the widest range of association (Fred and Jain)."""
         lifetimes = -np.diff(np.r_[self.cohesion, self.association, 0])[::-1]
         if self.fewest == 1 and len(self.pairs):
-            # Chance alone makes any two clusters somewhat alike; only a majority joins the last.
+            # Any two clusters are joined by some members, so K = 1 counts only what exceeds half.
             lifetimes[0] -= 0.5
         return self.fewest + int(lifetimes[: max(1, most - self.fewest + 1)].argmax())
 
@@ -61,7 +61,7 @@ def _chain(matrix: np.ndarray, sizes: np.ndarray, single: bool) -> tuple[np.ndar
     for i in range(count):
         matrix[i, i] = -np.inf
         for j in range(i):
-            matrix[i, j] = matrix[j, i]  # rounding must not make a ring of nearest neighbours
+            matrix[i, j] = matrix[j, i]  # without exact symmetry, the chain could loop
     pairs, association = np.empty((count, 2), np.int64), np.empty(count)
     active, chain = np.arange(count), np.empty(count, np.int64)
     length = merges = 0

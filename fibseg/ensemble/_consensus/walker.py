@@ -113,7 +113,7 @@ def _regions(
     kept = (agreement >= bar) & free[a] & free[b]
     graph = sparse.coo_array((agreement[kept], (a[kept], b[kept])), shape=(count, count))
     region = connected_components(graph, directed=False)[1].astype(np.int64)
-    # No walk can speak for an object that shares a cluster with none of its neighbours.
+    # No walk reaches an object that shares a cluster with none of its neighbours.
     seeded = free & ((np.bincount(region)[region] > 1) | (strongest == 0))
     region = np.where(seeded, region, -1)
     region[linked] = count + task.unit_of[linked]
