@@ -10,21 +10,24 @@ from napari import Viewer
 from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import QApplication, QDockWidget, QMainWindow, QSizePolicy, QWidget
 
-from fibseg_napari._keys import Keys
-from fibseg_napari._opening import kind_of, open_paths
-from fibseg_napari._parts import STYLE, fill_with
-from fibseg_napari._tasks import later
-from fibseg_napari._workspace import Workspace
+from fibseg_napari._window import PANEL, NapariWindow, open_dock
+from fibseg_napari.files.opening import kind_of, open_paths
+from fibseg_napari.layers.case_layers import CaseLayers
+from fibseg_napari.layers.center import Center
 from fibseg_napari.panels.main import MainPanel
 from fibseg_napari.panels.open_page import Welcome
 from fibseg_napari.panels.tracking import TrackingPanel
+from fibseg_napari.state.tasks import later
+from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views import Views
-
-PANEL = "Fiber bundles"
+from fibseg_napari.widgets.controls import STYLE, fill_with
+from fibseg_napari.widgets.keys import Keys
 
 
 class App(QObject):
     """One for each window. It outlives its docks, which the user may close and open again."""
+
+    center: Center  # from the first `show` on
 
     @classmethod
     def of(cls, viewer: Viewer) -> App:
@@ -35,29 +38,27 @@ class App(QObject):
         super().__init__(workspace)
         self.workspace, self.viewer = workspace, workspace.viewer
         self.views = Views(workspace)
+        self.layers = CaseLayers(self.views.display)
         self.panel, self.welcome = MainPanel(workspace), Welcome(workspace)
         self.views.set_welcome(self.welcome)
-        self.contents = {PANEL: self.panel}
-        self.holders: dict[str, QWidget] = {}
+        self.holder: QWidget | None = None
         self.window: QMainWindow | None = None
         self.keys = Keys(self.viewer, [*self.panel.keys(), *self.views.keys()], self)
         self.panel.list_keys(self.views.gestures, self.keys.all)
-        self._docks: dict[str, QDockWidget] = {}
+        self._dock: QDockWidget | None = None
         self._is_asking = self._is_asked = self._is_closing = False
-        for content in self.contents.values():
-            content.setStyleSheet(STYLE)
-            content.setAcceptDrops(True)
-            content.installEventFilter(self)
+        self.panel.setStyleSheet(STYLE)
+        self.panel.setAcceptDrops(True)
+        self.panel.installEventFilter(self)
 
     def show(self) -> None:
         """Dock the panel beside the views, unless it is there."""
-        docks = {PANEL: self.viewer.window.add_plugin_dock_widget("fibseg", PANEL)[0]}
+        dock = open_dock(self.viewer, PANEL)
         if self.window is None:
-            self._attach(docks[PANEL].parentWidget())
-        if docks != self._docks and self.window is not None:
-            self._docks = docks
-            for dock in docks.values():
-                dock.installEventFilter(self.keys)  # it is a window of its own when floated
+            self._attach(NapariWindow(dock))
+        if dock is not self._dock:
+            self._dock = dock
+            dock.installEventFilter(self.keys)  # it is a window of its own when floated
 
     def eventFilter(self, watched: QObject, event: Any) -> bool:
         kind = event.type()
@@ -87,25 +88,22 @@ class App(QObject):
         if (
             self._is_closing
             and event.spontaneous()
-            and (is_unsaved or self.views.owns_all_layers())
+            and (is_unsaved or set(self.viewer.layers) <= set(self.layers.own))
         ):
             self._is_asked = held = True
             later(self, lambda: self.window and self.window.close())
         event.setAccepted(not held)
         return held
 
-    def _attach(self, window: QMainWindow) -> None:
-        self.window, center = window, window.centralWidget()
-        self.views.install(window)
-        window.close = partial(self._close, window.close)
-        window.installEventFilter(self.keys)
-        for widget in (window, *(w for w in center.findChildren(QWidget) if w.acceptDrops())):
+    def _attach(self, window: NapariWindow) -> None:
+        self.window = window.qt
+        self.center = Center(window, self.views, self.layers)
+        self.views.layers_toggled.connect(self.center.toggle_layers)
+        window.skip_close_question(when=lambda: self.panel.saver.unsaved)
+        window.qt.installEventFilter(self.keys)
+        for widget in window.drop_targets:
             widget.installEventFilter(self)
         QApplication.instance().aboutToQuit.connect(self.workspace.close)
-
-    def _close(self, close: Any, quit_app: bool = False, confirm_need: bool = False) -> Any:
-        """File > Close and Exit ask whether to close, which our question on saving does too."""
-        return close(quit_app, confirm_need and not self.panel.saver.unsaved)
 
     def _take_files(self, event: Any) -> bool:
         """Open dropped files at once; napari would first ask which reader is to read NIfTI."""
@@ -118,21 +116,16 @@ class App(QObject):
         return True
 
 
-class _Holder(QWidget):
+class PanelDock(QWidget):
     """What napari docks. It brings the views along."""
 
-    def __init__(self, viewer: Viewer, name: str) -> None:
-        super().__init__()
-        app = App.of(viewer)
-        fill_with(self, app.contents[name])
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        app.holders[name] = self  # or closing the dock would delete its content
-        later(self, lambda: None if app.workspace.closed else app.show())
-
-
-class PanelDock(_Holder):
     def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__(napari_viewer, PANEL)
+        super().__init__()
+        app = App.of(napari_viewer)
+        fill_with(self, app.panel)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        app.holder = self  # or closing the dock would delete its content
+        later(self, lambda: None if app.workspace.closed else app.show())
 
 
 class TrackingDock(TrackingPanel):

@@ -20,11 +20,11 @@ from fibseg.io.images import load_volume, save_volume
 from fibseg.io.tractograms import load_fibers, save_fibers
 from fibseg.render.strands import Strands, fair_sample
 from fibseg.results.bundle_files import grouped_fibers
-from fibseg_napari import _samples
-from fibseg_napari._layers import layer_arguments, layer_volume, swap_axes
-from fibseg_napari._opening import kind_of, open_paths
-from fibseg_napari._tasks import later
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.files import samples
+from fibseg_napari.files.opening import kind_of, open_paths
+from fibseg_napari.layers.geometry import layer_arguments, layer_volume, swap_axes
+from fibseg_napari.state.tasks import later
+from fibseg_napari.state.workspace import Workspace
 
 LayerData = list[tuple[Any, ...]]
 
@@ -61,7 +61,7 @@ def write_image(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
 
 def sample_phantom() -> LayerData:
     if workspace := _workspace():
-        _samples.open_phantom(workspace)
+        samples.open_phantom(workspace)
         return _passing_layer(workspace)
     from fibseg.pipeline.tracking import track_scan
     from fibseg_samples.phantom import write_phantom
@@ -73,7 +73,7 @@ def sample_phantom() -> LayerData:
 
 def sample_bundles() -> LayerData:
     if workspace := _workspace():
-        _samples.open_bundles(workspace)
+        samples.open_bundles(workspace)
         return _passing_layer(workspace)
     from fibseg_samples.real import dipy_bundles
 
@@ -82,7 +82,7 @@ def sample_bundles() -> LayerData:
 
 def sample_scan() -> LayerData:
     if workspace := _workspace():
-        _samples.open_real_scan(workspace)
+        samples.open_real_scan(workspace)
         return _passing_layer(workspace)
     from fibseg_samples.real import fetch_scan
 

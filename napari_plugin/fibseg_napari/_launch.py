@@ -12,8 +12,9 @@ from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
 from fibseg_napari._app import App
-from fibseg_napari._opening import open_paths
-from fibseg_napari._samples import open_phantom
+from fibseg_napari._window import place_window, save_screenshot
+from fibseg_napari.files.opening import open_paths
+from fibseg_napari.files.samples import open_phantom
 
 _LARGEST_WINDOW = (1680, 1000)
 
@@ -43,7 +44,7 @@ def launch(
     try:
         with staged_file(screenshot) as scratch:
             _wait_for_bundles(app, start)
-            app.viewer.window.screenshot(str(scratch), flash=False)
+            save_screenshot(app.viewer, scratch)
     finally:
         app.viewer.close()
 
@@ -52,10 +53,10 @@ def new_window() -> App:
     viewer = napari.Viewer(title="fibseg", show_welcome_screen=False)
     screen = QApplication.primaryScreen().availableGeometry()
     width, height = map(min, _LARGEST_WINDOW, (screen.width(), screen.height() - 30))
-    viewer.window.set_geometry(screen.left(), screen.top() + 30, width, height)
+    place_window(viewer, screen.left(), screen.top() + 30, width, height)
     app = App.of(viewer)
     app.show()
-    app.views.show_layers(False)
+    app.center.show_layers(False)
     return app
 
 

@@ -52,7 +52,7 @@ def open_window(request, tmp_path_factory):
             live_in(tmp_path_factory.mktemp("home"), patch)
             import napari
 
-            from fibseg_napari._workspace import Workspace
+            from fibseg_napari.state.workspace import Workspace
 
             viewer = napari.Viewer(show_welcome_screen=False)
         viewer.window.resize(1366, 738)
@@ -77,7 +77,7 @@ def viewer(open_window, qtbot):
 
 @pytest.fixture
 def workspace(viewer):
-    from fibseg_napari._workspace import Workspace
+    from fibseg_napari.state.workspace import Workspace
 
     return Workspace.of(viewer)
 

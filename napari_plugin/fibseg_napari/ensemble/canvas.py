@@ -13,10 +13,10 @@ from fibseg.data.links import MUST, Links
 from fibseg.data.volume import Volume
 from fibseg.render.strands import rgb
 from fibseg.tracts.palette import color_of
-from fibseg_napari._layers import layer_arguments
-from fibseg_napari._view_state import Trial
-from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.source import Source
+from fibseg_napari.layers.geometry import layer_arguments
+from fibseg_napari.state.view_state import Recoloring
+from fibseg_napari.state.workspace import Workspace
 
 INPUT, LINKS, PICKED = "Ensemble input", "Ensemble links", "Ensemble picks"
 
@@ -52,8 +52,8 @@ def result_layer(
     return Labels(labels.copy(), name=name, **source.placement)
 
 
-def trial_of(fibers: Fibers, labels: np.ndarray, name: str) -> Trial:
-    return Trial(f"Colours of {name}", fibers, np.rint(255 * _colors(labels)))
+def recoloring_of(fibers: Fibers, labels: np.ndarray, name: str) -> Recoloring:
+    return Recoloring(f"Colours of {name}", fibers, np.rint(255 * _colors(labels)))
 
 
 def _colors(labels: np.ndarray) -> np.ndarray:
@@ -77,13 +77,13 @@ class Canvas(QObject):
         super().__init__(parent)
         self.viewer = workspace.viewer
         self.source: Source | None = None
-        self._trial: Trial | None = None
+        self._recoloring: Recoloring | None = None
         self._view, self._in_front = workspace.view, True
         self._own: dict[str, Layer] = {}
         self._alternatives: list[Layer] = []
         self.viewer.mouse_drag_callbacks.append(self._on_press)
         for signal in (workspace.opened, self._view.events.coloring):
-            signal.connect(lambda *_: self.show_trial(None))
+            signal.connect(lambda *_: self.show_recoloring(None))
 
     def show_source(self, source: Source | None, *, is_new: bool) -> None:
         self.source = source
@@ -104,7 +104,7 @@ class Canvas(QObject):
             self._add(layer, below=[self._own.get(name) for name in (LINKS, PICKED)])
         for other in self._alternatives:
             other.visible = other is layer
-        self.show_trial(None)
+        self.show_recoloring(None)
         if layer is not None and fit:
             self.viewer.fit_to_view(layers=[layer], margin=0.1)
 
@@ -139,15 +139,15 @@ class Canvas(QObject):
         self._put(LINKS, lines)
         self._put(PICKED, rings)
 
-    def show_trial(self, trial: Trial | None) -> None:
+    def show_recoloring(self, recoloring: Recoloring | None) -> None:
         """Colour the fibers in the case's own views by a run."""
-        self._trial = trial
-        self._view.trial = trial if self._in_front else None
+        self._recoloring = recoloring
+        self._view.recoloring = recoloring if self._in_front else None
 
     def set_in_front(self, in_front: bool) -> None:
         """Behind another panel, this one takes no clicks, and the case shows its own colours."""
         self._in_front = in_front
-        self.show_trial(self._trial)
+        self.show_recoloring(self._recoloring)
 
     def _coarsest_step(self) -> float:
         """napari's sliders step by the finest scale of any layer, so ours must not be finer."""

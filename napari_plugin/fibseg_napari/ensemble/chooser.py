@@ -8,12 +8,12 @@ from qtpy.QtCore import QTimer, Signal
 from qtpy.QtWidgets import QPushButton, QWidget
 
 from fibseg._base.errors import InputError, MissingFact
-from fibseg_napari._parts import button, choice, fill_with, row, text_label
-from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import is_ours
 from fibseg_napari.ensemble.forms import Form
 from fibseg_napari.ensemble.inputs import PAGES, FibersPage, FilePage, Page, Runner
 from fibseg_napari.ensemble.source import Source
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets.controls import button, choice, fill_with, row, text_label
 
 _LAYER_EVENTS = ("name", "data", "features", "scale", "translate", "affine")
 

@@ -1,16 +1,16 @@
 """The ensemble panel's place in the window."""
 
-from collections.abc import Callable
 from functools import partial
 
 from napari import Viewer
-from qtpy.QtCore import QSize, QTimer
-from qtpy.QtWidgets import QDockWidget, QSizePolicy, QWidget
+from qtpy.QtCore import QSize
+from qtpy.QtWidgets import QSizePolicy, QWidget
 
-from fibseg_napari._app import PANEL
-from fibseg_napari._parts import fill_with
-from fibseg_napari._workspace import Workspace
+from fibseg_napari._window import tab_with_main_panel
 from fibseg_napari.ensemble.panel import EnsemblePanel
+from fibseg_napari.state.tasks import later
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets.controls import fill_with
 
 _docks: dict[Workspace, "EnsembleDock"] = {}
 
@@ -28,27 +28,7 @@ class EnsembleDock(QWidget):
         fill_with(self, self.panel)
         self.setMinimumWidth(340)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        _soon(self, self._settle)
+        later(self, lambda: tab_with_main_panel(self, self.panel.canvas.set_in_front))
 
     def sizeHint(self) -> QSize:
         return QSize(420, 860)
-
-    def _settle(self) -> None:
-        dock = self.parentWidget()
-        if not isinstance(dock, QDockWidget) or not (window := dock.parentWidget()):
-            return
-        dock.visibilityChanged.connect(self.panel.canvas.set_in_front)
-        self.panel.canvas.set_in_front(True)
-        # One above the other, neither this nor the main panel would have room.
-        for other in window.findChildren(QDockWidget):
-            if other.objectName().startswith(PANEL) and other.isVisible():
-                window.tabifyDockWidget(other, dock)
-                _soon(dock, dock.raise_)
-
-
-def _soon(owner: QWidget, action: Callable[[], object]) -> None:
-    """Act once the event loop turns, unless the owner is gone by then."""
-    timer = QTimer(owner)
-    timer.setSingleShot(True)
-    timer.timeout.connect(action)
-    timer.start(0)

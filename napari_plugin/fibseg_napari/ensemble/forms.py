@@ -20,7 +20,7 @@ from qtpy.QtWidgets import (
 )
 
 from fibseg.ensemble.options import Option
-from fibseg_napari._parts import choice, tip
+from fibseg_napari.widgets.controls import choice, tip
 
 _LARGEST = 10**9
 

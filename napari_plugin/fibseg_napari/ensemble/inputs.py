@@ -17,13 +17,13 @@ from fibseg.ensemble.segmenters import MAX_PIXELS
 from fibseg.io.label_images import LabelImages
 from fibseg.io.partitions import TableFacts, names_truth
 from fibseg.pipeline.ensemble.inputs import Problem, load_problem, plane_of, problem_of_columns
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import start_folder
-from fibseg_napari._parts import button, choice, fill, fill_with, tip
-from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import is_ours
 from fibseg_napari.ensemble.forms import Checklist, Form
 from fibseg_napari.ensemble.source import Source, layer_matrix
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import button, choice, fill, fill_with, tip
 from fibseg_samples.toys import TOYS, make_toy
 
 Runner = Callable[[str, Callable[[], Any], Callable[[Any], object]], object]
@@ -165,7 +165,7 @@ class FilePage(Page):
 
     def _ask(self) -> None:
         start = self.paths[0].parent if self.paths else start_folder(self.workspace)
-        if paths := _dialogs.files_to_open("Open for an ensemble", start, _FILTER):
+        if paths := dialogs.files_to_open("Open for an ensemble", start, _FILTER):
             if self.paths and paths != self.paths:  # what was said of one file misreads another
                 self._show(dict(TableFacts()))
             self.paths = paths

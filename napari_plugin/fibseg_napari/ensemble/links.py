@@ -10,12 +10,12 @@ from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.links import CANNOT, MUST, Link, Links
 from fibseg.io.links import load_links
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import start_folder
-from fibseg_napari._parts import button, fill_with, row, text_label
-from fibseg_napari._workspace import Workspace
 from fibseg_napari.ensemble.canvas import Canvas
 from fibseg_napari.ensemble.source import Source
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import button, fill_with, row, text_label
 
 _FILTER = "Tables (*.csv *.tsv *.txt);;All files (*)"
 
@@ -82,7 +82,7 @@ class LinkEditor(QWidget):
 
     def _load(self) -> None:
         source, seg = self._source, self.workspace.segmentation
-        path = _dialogs.file_to_open("Open links", start_folder(self.workspace), _FILTER)
+        path = dialogs.file_to_open("Open links", start_folder(self.workspace), _FILTER)
         if path and source:
             count = source.problem.count if source.problem else len(seg.fibers) if seg else 0
             self._add(lambda: load_links(path, count, noun=source.noun))

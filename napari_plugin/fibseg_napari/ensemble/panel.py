@@ -19,18 +19,26 @@ from fibseg.data.links import Links
 from fibseg.pipeline.ensemble.fibers import FiberProblem
 from fibseg.pipeline.ensemble.files import KeptRun, export_runs
 from fibseg.pipeline.ensemble.run import CLUSTERS, Run, RunPlan, run_ensemble
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import start_folder
-from fibseg_napari._parts import STYLE, Section, button, column, fill_with, row, text_label
-from fibseg_napari._tasks import Task, Tasks
-from fibseg_napari._view_state import Trial
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.ensemble.canvas import Canvas, result_layer, trial_of
+from fibseg_napari.ensemble.canvas import Canvas, recoloring_of, result_layer
 from fibseg_napari.ensemble.chooser import InputChooser
 from fibseg_napari.ensemble.links import LinkEditor
 from fibseg_napari.ensemble.results import Results
 from fibseg_napari.ensemble.settings import ConsensusForm, GenerationForm
 from fibseg_napari.ensemble.source import Source
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.state.tasks import Task, Tasks
+from fibseg_napari.state.view_state import Recoloring
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import (
+    STYLE,
+    Section,
+    button,
+    column,
+    fill_with,
+    row,
+    text_label,
+)
 
 
 class EnsemblePanel(QWidget):
@@ -41,7 +49,7 @@ class EnsemblePanel(QWidget):
         self.tasks = Tasks(self)
         self.canvas = Canvas(workspace, self)
         self._case_task: Task | None = None
-        self._pictures: dict[KeptRun, tuple[object, Layer | Trial]] = {}
+        self._pictures: dict[KeptRun, tuple[object, Layer | Recoloring]] = {}
         self._build()
         self._connect()
         self._follow_tasks()
@@ -132,7 +140,7 @@ class EnsemblePanel(QWidget):
         work = partial(fibers.run, plan, self.generation.members.ticked())
 
         def keep(record: KeptRun) -> None:
-            self._add(record, key, partial(trial_of, fibers.fibers, record.labels))
+            self._add(record, key, partial(recoloring_of, fibers.fibers, record.labels))
 
         self.tasks.add(Task("Combining", work, keep))
 
@@ -140,7 +148,7 @@ class EnsemblePanel(QWidget):
         record = KeptRun(run, run.labels, source.file_like())
         self._add(record, key, partial(result_layer, source, run.labels, columns=run.columns))
 
-    def _add(self, record: KeptRun, key: object, draw: Callable[[str], Layer | Trial]) -> None:
+    def _add(self, record: KeptRun, key: object, draw: Callable[[str], Layer | Recoloring]) -> None:
         number, measures = len(self.results.records) + 1, record.run.measures
         self._pictures[record] = key, draw(f"Run {number}: {record.run.plan.method}")
         self.results.add(record)
@@ -149,8 +157,8 @@ class EnsemblePanel(QWidget):
     def _show_record(self, record: KeptRun | None) -> None:
         if record is not None:
             key, picture = self._pictures[record]
-            if isinstance(picture, Trial):
-                self.canvas.show_trial(picture)
+            if isinstance(picture, Recoloring):
+                self.canvas.show_recoloring(picture)
             else:
                 self.canvas.show_alone(picture, fit=key != self.inputs.key)
             # Clicks and links concern the input, so they rest while another input's run is shown.
@@ -168,13 +176,13 @@ class EnsemblePanel(QWidget):
                 seg.method = "ensemble"
                 seg.consensus = method
 
-        self.canvas.show_trial(None)
+        self.canvas.show_recoloring(None)
         note = f"The case is now clustered by an ensemble, with {method}; T sets how finely."
         self._start_on_case("Clustering the case", adopt, lambda _: self._say("note", note))
 
     def _export(self) -> None:
         proposal = start_folder(self.workspace) / "runs.csv"
-        if path := _dialogs.file_to_save("Export the runs", proposal, "Tables"):
+        if path := dialogs.file_to_save("Export the runs", proposal, "Tables"):
             work = partial(export_runs, list(self.results.records), path)
             self._start("Exporting", work, lambda to: self._say("note", f"Wrote {path} and {to}."))
 

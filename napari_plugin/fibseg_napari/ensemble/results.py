@@ -21,7 +21,7 @@ from fibseg.pipeline.ensemble.run import (
     SUM,
     format_measure,
 )
-from fibseg_napari._parts import column, text_label, tip
+from fibseg_napari.widgets.controls import column, text_label, tip
 
 _COMPARED = {
     "K": CLUSTERS,

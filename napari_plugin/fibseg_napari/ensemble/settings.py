@@ -13,9 +13,9 @@ from fibseg.ensemble.options import Option, options_of
 from fibseg.ensemble.segmenters import SEGMENTERS, generate_segmentations, segmenters_for
 from fibseg.ensemble.units import METRICS
 from fibseg.pipeline.ensemble.run import RunPlan
-from fibseg_napari._parts import choice, fill, fill_with, text_label, tip
 from fibseg_napari.ensemble.forms import Checklist, Form, OptionForm, keyword_option, number_field
 from fibseg_napari.ensemble.source import Source
+from fibseg_napari.widgets.controls import choice, fill, fill_with, text_label, tip
 
 _TABLE_OPTIONS = [
     replace(option, low=0.01) if option.type is float else option

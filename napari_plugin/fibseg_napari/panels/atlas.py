@@ -7,11 +7,11 @@ from qtpy.QtWidgets import QWidget
 
 from fibseg._base.errors import InputError
 from fibseg.tracts.atlas import files
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import start_folder
-from fibseg_napari._parts import button, fill_with, row, text_label
-from fibseg_napari._wording import sentence
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import button, fill_with, row, text_label
+from fibseg_napari.widgets.wording import sentence
 
 
 class AtlasBox(QWidget):
@@ -50,7 +50,7 @@ class AtlasBox(QWidget):
         self.offer.setVisible(path is None)
 
     def _choose_folder(self) -> None:
-        if folder := _dialogs.folder("The folder of the atlas", start_folder(self.workspace)):
+        if folder := dialogs.folder("The folder of the atlas", start_folder(self.workspace)):
             self._install(lambda: files.install_atlas(folder))
 
     def _install(self, work: Callable[[], Path]) -> None:

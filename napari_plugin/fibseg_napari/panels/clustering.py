@@ -9,10 +9,12 @@ from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from fibseg.case import Segmentation
 from fibseg.tracts.clustering.settings import METHODS
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import start_folder
-from fibseg_napari._editing import edit
-from fibseg_napari._parts import (
+from fibseg_napari.editing.edits import edit
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.panels.plots import INK, new_plot
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import (
     button,
     choice,
     fill,
@@ -23,8 +25,6 @@ from fibseg_napari._parts import (
     set_quietly,
     tip,
 )
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.plots import INK, new_plot
 
 _METHODS = {name: declared.title.capitalize() for name, declared in METHODS.items()}
 _DISTANCES = {"mean": "Mean MCPD", "min": "Smaller MCPD", "max": "Larger MCPD"}
@@ -94,8 +94,10 @@ class ClusteringPage(QWidget):
         share = case.min_size if case.min_size < 1 else case.min_size / len(case.fibers)
         set_quietly(self.cutoff, 100 * share)
         self.cutoff_count.setText(f"{int(np.ceil(share * len(case.fibers) - 1e-9)):,} fibers")
-        workspace.aside((self, "settings"), _settings_of, self._show_settings)
-        workspace.aside((self, "curve"), lambda c: (c.threshold, *c.threshold_curve()), self._draw)
+        workspace.compute_on_copy((self, "settings"), _settings_of, self._show_settings)
+        workspace.compute_on_copy(
+            (self, "curve"), lambda c: (c.threshold, *c.threshold_curve()), self._draw
+        )
 
     def _show_settings(self, settings: _Offered) -> None:
         low, high = (round(limit * _STEPS_A_MM) for limit in settings.limits)
@@ -126,7 +128,7 @@ class ClusteringPage(QWidget):
 
     def _save(self) -> None:
         proposal = start_folder(self.workspace) / "settings.toml"
-        if not (path := _dialogs.file_to_save("Save the settings", proposal, "Settings")):
+        if not (path := dialogs.file_to_save("Save the settings", proposal, "Settings")):
             return
 
         def save(case: Segmentation) -> None:

@@ -9,8 +9,13 @@ from qtpy.QtWidgets import QLabel, QSlider, QWidget
 
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.links import CANNOT, MUST
-from fibseg_napari._editing import edit, reshape
-from fibseg_napari._parts import (
+from fibseg_napari.editing.edits import edit, reshape
+from fibseg_napari.editing.review import Review
+from fibseg_napari.panels.regions import RegionsPanel
+from fibseg_napari.panels.track_more import TrackMorePanel
+from fibseg_napari.panels.tracts import confirm
+from fibseg_napari.state.view_state import Change
+from fibseg_napari.widgets.controls import (
     button,
     column,
     fill_with,
@@ -21,12 +26,7 @@ from fibseg_napari._parts import (
     tip,
     toggle,
 )
-from fibseg_napari._review import Review
-from fibseg_napari._view_state import Change
-from fibseg_napari._wording import counted, sentence
-from fibseg_napari.panels.regions import RegionsPanel
-from fibseg_napari.panels.track_more import TrackMorePanel
-from fibseg_napari.panels.tracts import confirm
+from fibseg_napari.widgets.wording import counted, sentence
 
 _MOST_STRAYS = 50  # percent
 
@@ -232,7 +232,7 @@ class ToolsPanel(QWidget):
         if self.strays.value():
             self.view.preview = None
         self._ranked = None
-        self.workspace.drop_aside(self)
+        self.workspace.cancel_computation(self)
         set_quietly(self.strays, 0)
         self._enable()
 
@@ -261,7 +261,9 @@ class ToolsPanel(QWidget):
             done(self._ranked)
         elif bundle := self._bundle:
             self.view.pick(())
-            self.workspace.aside(self, lambda case: case.strays(bundle, _MOST_STRAYS / 100), done)
+            self.workspace.compute_on_copy(
+                self, lambda case: case.strays(bundle, _MOST_STRAYS / 100), done
+            )
 
     def _prune(self) -> None:
         if bundle := self._bundle:

@@ -14,14 +14,14 @@ from fibseg.case import Bundle, Segmentation
 from fibseg.io.atomic import staged_file
 from fibseg.io.tables import safe_file_name
 from fibseg.results.kinds import DICOM, FORMATS
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import run_asking
-from fibseg_napari._distances import Distances
-from fibseg_napari._parts import button, choice, fill, fill_with, named, narrow, row, tip
-from fibseg_napari._roles import ANATOMY_ROLES, title_of
-from fibseg_napari._saving import CaseSaver
-from fibseg_napari._wording import counted
+from fibseg_napari.files.asking import run_asking
+from fibseg_napari.files.saving import CaseSaver
 from fibseg_napari.panels.sending import ask_and_send
+from fibseg_napari.state.distances import Distances
+from fibseg_napari.state.roles import ANATOMY_ROLES, title_of
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import button, choice, fill, fill_with, named, narrow, row, tip
+from fibseg_napari.widgets.wording import counted
 
 _TICKS = {
     "report": ("Report", "report.pdf and report.html"),
@@ -157,7 +157,7 @@ class HandOverPage(QWidget):
             self.workspace.case_edited.emit()
 
     def _browse(self) -> None:
-        if place := _dialogs.folder("Export into", Path(self.place.text())):
+        if place := dialogs.folder("Export into", Path(self.place.text())):
             self.place.setText(str(place))
 
     def _new_folder(self, title: str) -> Path:

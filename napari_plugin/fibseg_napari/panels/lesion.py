@@ -8,9 +8,10 @@ from fibseg.render.marks import Path3D
 from fibseg.results.columns import distance_text, robust_text
 from fibseg.tracts.bundles import MISSING
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
-from fibseg_napari._distances import Distances
-from fibseg_napari._editing import edit
-from fibseg_napari._parts import (
+from fibseg_napari.editing.edits import edit
+from fibseg_napari.panels.region_rows import RegionList, RegionMaker
+from fibseg_napari.state.distances import Distances
+from fibseg_napari.widgets.controls import (
     button,
     choice,
     column,
@@ -24,8 +25,7 @@ from fibseg_napari._parts import (
     text_label,
     toggle,
 )
-from fibseg_napari._wording import counted, listed
-from fibseg_napari.panels.region_rows import RegionList, RegionMaker
+from fibseg_napari.widgets.wording import counted, listed
 
 _MARK = "lesion distance"
 _RADIUS_MM = 10.0

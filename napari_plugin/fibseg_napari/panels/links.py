@@ -4,9 +4,9 @@ import numpy as np
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from fibseg.data.links import MUST
-from fibseg_napari._editing import edit
-from fibseg_napari._parts import button, fill_with, text_label
-from fibseg_napari._review import Review
+from fibseg_napari.editing.edits import edit
+from fibseg_napari.editing.review import Review
+from fibseg_napari.widgets.controls import button, fill_with, text_label
 
 _MOST_LISTED = 500  # the newest; a links file can hold thousands
 

@@ -9,13 +9,8 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
 from fibseg.data.links import CANNOT, MUST
 from fibseg.io.dicom import Identity
-from fibseg_napari._distances import Distances
-from fibseg_napari._keys import Key
-from fibseg_napari._parts import button, column, fill_with, named, row, text_label, tip
-from fibseg_napari._review import Review
-from fibseg_napari._saving import CaseSaver
-from fibseg_napari._wording import counted
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.editing.review import Review
+from fibseg_napari.files.saving import CaseSaver
 from fibseg_napari.panels import open_page
 from fibseg_napari.panels.clustering import ClusteringPage
 from fibseg_napari.panels.correct import CorrectPage
@@ -26,6 +21,11 @@ from fibseg_napari.panels.measures import MeasuresPage
 from fibseg_napari.panels.messages import KeysPage, Status, Warnings, WarningsPage
 from fibseg_napari.panels.tract_list import TractList
 from fibseg_napari.panels.tracts import TractsPage
+from fibseg_napari.state.distances import Distances
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets.controls import button, column, fill_with, named, row, text_label, tip
+from fibseg_napari.widgets.keys import Key
+from fibseg_napari.widgets.wording import counted
 
 STEPS = ("Open", "Tracts", "Correct", "Lesion", "Hand over")
 
@@ -53,7 +53,7 @@ class MainPanel(QWidget):
         self.redo = button("Redo", self.review.redo, "Ctrl+Shift+Z")
         self.tabs = {name: self._tab(name, "step") for name in STEPS}
         self.tabs |= {name: self._tab(name, "small", hint) for name, hint in _SIDE_PAGES.items()}
-        self.stage = _Stage()
+        self.page_holder = _PageHolder()
         self.tracts = TractList(workspace, self.distances)
         self.shown, self._step = "", STEPS[0]
         self._pages: dict[str, Any] = {}
@@ -85,7 +85,7 @@ class MainPanel(QWidget):
                 "Keys": lambda: KeysPage(*self._listed_keys),
             }
             self._pages[name] = makers[name]()
-            self.stage.add(self._pages[name])
+            self.page_holder.add(self._pages[name])
         return self._pages[name]
 
     def show_page(self, name: str) -> None:
@@ -98,7 +98,7 @@ class MainPanel(QWidget):
             self.review.set_active(self._step == "Correct")
             self.workspace.view.shows_links = self._step in STEPS[:3] or name == "Links"
             self.tracts.set_ranking(self._step == "Lesion")
-            self.stage.turn_to(self.page(name))
+            self.page_holder.turn_to(self.page(name))
         for other, tab in self.tabs.items():
             tab.setChecked(other == name)
         self._enable()
@@ -154,7 +154,7 @@ class MainPanel(QWidget):
         side_pages = row(*(self.tabs[name] for name in _SIDE_PAGES))
         top = column(heading, self.summary)
         top.layout().setSpacing(0)
-        fill_with(self, top, steps, self.stage, self.tracts, self.status, side_pages, foot)
+        fill_with(self, top, steps, self.page_holder, self.tracts, self.status, side_pages, foot)
         self.layout().setStretchFactor(self.tracts, 1)
         self.layout().setContentsMargins(6, 0, 4, 2)
 
@@ -222,7 +222,7 @@ class MainPanel(QWidget):
         case, idle = self.workspace.segmentation, not self.status.blocked
         for name, tab in self.tabs.items():
             tab.setEnabled(case is not None or name in _WITHOUT_A_CASE)
-        self.stage.widget().setEnabled(idle or self.shown in ("Warnings", "Keys"))
+        self.page_holder.widget().setEnabled(idle or self.shown in ("Warnings", "Keys"))
         self.save.setEnabled(idle and case is not None)
         self.undo.setEnabled(idle and case is not None and case.can_undo)
         self.redo.setEnabled(idle and case is not None and case.can_redo)
@@ -233,7 +233,7 @@ class MainPanel(QWidget):
         named(tab, "alert" if count else "small")
 
 
-class _Stage(QScrollArea):
+class _PageHolder(QScrollArea):
     """Holds the pages, and asks for the height of the one shown. It scrolls only if denied that."""
 
     def __init__(self) -> None:

@@ -12,9 +12,12 @@ from fibseg.case import Segmentation
 from fibseg.pipeline.measuring import measure_case
 from fibseg.results.columns import Column, asymmetry_text, columns_of
 from fibseg.tracts.measures import BundleMeasures, Measures, Pair
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import run_asking, start_folder
-from fibseg_napari._parts import (
+from fibseg_napari.files.asking import run_asking, start_folder
+from fibseg_napari.panels.plots import INK, new_plot
+from fibseg_napari.panels.table import Table
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import (
     button,
     choice,
     column,
@@ -25,10 +28,7 @@ from fibseg_napari._parts import (
     text_label,
     tip,
 )
-from fibseg_napari._wording import sentence
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.plots import INK, new_plot
-from fibseg_napari.panels.table import Table
+from fibseg_napari.widgets.wording import sentence
 
 if TYPE_CHECKING:
     from fibseg.results.comparison import Comparison, Controls
@@ -78,14 +78,14 @@ class MeasuresPage(QWidget):
     def _outdate(self) -> None:
         self.measured = None
         self.results.setEnabled(False)
-        self.workspace.drop_aside(self)
+        self.workspace.cancel_computation(self)
         if self.isVisible():
             self.title.setText("Measuring…")
             work = partial(_measure, controls=self.controls)
-            self.workspace.aside(self, work, self._take, self.title.setText)
+            self.workspace.compute_on_copy(self, work, self._take, self.title.setText)
 
     def _choose_controls(self) -> None:
-        if not (folder := _dialogs.folder("The results of a study", start_folder(self.workspace))):
+        if not (folder := dialogs.folder("The results of a study", start_folder(self.workspace))):
             return
 
         def load(where: str | None = None) -> "Controls":

@@ -6,10 +6,11 @@ from qtpy.QtCore import QObject, Qt, QTimer, Signal
 from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QFormLayout, QLabel, QProgressBar, QSizePolicy, QWidget
 
-from fibseg_napari._keys import Key
-from fibseg_napari._parts import button, fill_with, named, row, text_label, tip
-from fibseg_napari._wording import sentence
-from fibseg_napari._workspace import Workspace
+from fibseg._base.notes import Kind, Note
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets.controls import button, fill_with, named, row, text_label, tip
+from fibseg_napari.widgets.keys import Key
+from fibseg_napari.widgets.wording import sentence
 
 _QUICK_MS = 300  # a task that ends sooner shows no progress
 _LONGEST = 220  # characters of a message; the page of warnings has the rest
@@ -84,21 +85,29 @@ class Warnings(QObject):
         self._is_first = True
         workspace.opened.connect(self._start_over)
         for signal in (workspace.changed, workspace.case_edited):
-            signal.connect(lambda: workspace.aside(self, lambda case: case.warnings, self._take))
+            signal.connect(
+                lambda: workspace.compute_on_copy(self, lambda case: case.warnings, self._take)
+            )
 
     def _start_over(self) -> None:
         self.messages, self._is_first = [], True
         self.changed.emit()
 
     def _take(self, messages: list[str]) -> None:
-        known = {message.split(": ")[0] for message in self.messages}  # a list of names may follow
-        new = [message for message in messages if message.split(": ")[0] not in known]
+        known = set(map(_cause_of, self.messages))
+        new = [message for message in messages if _cause_of(message) not in known]
         if new and not self._is_first:
             self.workspace.warn("\n".join(new))
         elif any(sentence(m) in self._status.last[1] for m in {*self.messages} - {*messages}):
             self.workspace.say("")  # a warning goes with its cause
         self.messages, self._is_first = messages, False
         self.changed.emit()
+
+
+def _cause_of(message: str) -> object:
+    """Return what makes a warning the same as an earlier one, though its list of tracts differs."""
+    note = Note.of(message)
+    return note.facts.get("status", note) if note.kind == Kind.TRACT_STATUS else note
 
 
 class WarningsPage(QWidget):

@@ -7,10 +7,16 @@ from qtpy.QtWidgets import QDialog, QFrame, QScrollArea, QWidget
 
 from fibseg.case import TRACKED_ROLES
 from fibseg.io.dicom import is_dicom
-from fibseg_napari import _adding, _dialogs, _samples
-from fibseg_napari._asking import start_folder
-from fibseg_napari._opening import open_paths, open_study
-from fibseg_napari._parts import (
+from fibseg_napari.files import adding, samples
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.files.opening import open_paths, open_study
+from fibseg_napari.files.series_dialog import ANATOMY
+from fibseg_napari.panels.atlas import AtlasBox
+from fibseg_napari.panels.tracking import TrackingPanel
+from fibseg_napari.state.roles import title_of
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import (
     STYLE,
     button,
     choice,
@@ -24,22 +30,17 @@ from fibseg_napari._parts import (
     tip,
     toggle,
 )
-from fibseg_napari._roles import title_of
-from fibseg_napari._series_dialog import ANATOMY
-from fibseg_napari._wording import sentence
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.panels.atlas import AtlasBox
-from fibseg_napari.panels.tracking import TrackingPanel
+from fibseg_napari.widgets.wording import sentence
 
 
 def choose_files(workspace: Workspace) -> None:
     if not workspace.tasks.blocked:
         start = start_folder(workspace)
-        open_paths(workspace, _dialogs.files_to_open("Open", start, _dialogs.ANYTHING))
+        open_paths(workspace, dialogs.files_to_open("Open", start, dialogs.ANYTHING))
 
 
 def choose_folder(workspace: Workspace) -> None:
-    if folder := _dialogs.folder("Open a DICOM folder", start_folder(workspace)):
+    if folder := dialogs.folder("Open a DICOM folder", start_folder(workspace)):
         open_paths(workspace, [folder])
 
 
@@ -81,7 +82,7 @@ class OpenPage(QWidget):
             "A DICOM zip or DICOMDIR, a scan, tractograms, a case or images (Ctrl+O)",
         )
         self.folder = button("DICOM folder…", partial(choose_folder, workspace))
-        self.sample = button("Sample", partial(_samples.open_phantom, workspace))
+        self.sample = button("Sample", partial(samples.open_phantom, workspace))
         self.options = button("Options…", self._show_options, "How a scan is corrected and tracked")
         self.tracking: TrackingPanel | None = None
         self.atlas = AtlasBox(workspace)
@@ -131,7 +132,7 @@ class OpenPage(QWidget):
             self.fit.setText(f"The {title_of(role)} lies as its file says, and is not aligned.")
 
     def _align(self) -> None:
-        _adding.align(self.workspace, self.image.currentData())
+        adding.align(self.workspace, self.image.currentData())
 
     def _check(self, wanted: bool) -> None:
         self.view.anatomy_role = self.image.currentData()
@@ -139,16 +140,16 @@ class OpenPage(QWidget):
 
     def _add_image(self) -> None:
         start = start_folder(self.workspace)
-        if path := _dialogs.file_to_open("Add an image", start, _dialogs.IMAGES):
+        if path := dialogs.file_to_open("Add an image", start, dialogs.IMAGES):
             if is_dicom(path):
-                open_study(self.workspace, path, adding=ANATOMY)
+                open_study(self.workspace, path, only_for=ANATOMY)
             else:
-                _adding.add_images(self.workspace, [path])
+                adding.add_images(self.workspace, [path])
 
     def _show_options(self) -> None:
         if self.tracking is None:
             self.tracking = TrackingPanel(self.workspace)
-            self._dialog = dialog = QDialog(_dialogs.window())
+            self._dialog = dialog = QDialog(dialogs.window())
             dialog.setWindowTitle("Tracking options")
             scroller = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
             scroller.setWidget(column(self.tracking.native, None))

@@ -17,12 +17,16 @@ from fibseg.data.volume import Volume
 from fibseg.io.dicom import is_dicom
 from fibseg.render.marks import ROLE_COLORS
 from fibseg.tracts.voxels import cropped
-from fibseg_napari import _adding, _dialogs
-from fibseg_napari._asking import start_folder
-from fibseg_napari._editing import edit
-from fibseg_napari._layers import layer_volume
-from fibseg_napari._opening import open_study
-from fibseg_napari._parts import (
+from fibseg_napari.editing.edits import edit
+from fibseg_napari.files import adding
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.files.opening import open_study
+from fibseg_napari.files.series_dialog import LESION
+from fibseg_napari.layers.geometry import layer_volume
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.views.painting import Painter
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import (
     button,
     choice,
     fill_with,
@@ -35,9 +39,6 @@ from fibseg_napari._parts import (
     tip,
     toggle,
 )
-from fibseg_napari._series_dialog import LESION
-from fibseg_napari._workspace import Workspace
-from fibseg_napari.views.painting import Painter
 
 ROLES = {"through": "Through", "not-through": "Not through", "ends-in": "Ends in", "off": "Off"}
 
@@ -109,15 +110,15 @@ class RegionMaker(QWidget):
     def _open_mask(self) -> None:
         workspace, role = self.workspace, self._role()
         if not (
-            path := _dialogs.file_to_open("Open a mask", start_folder(workspace), _dialogs.IMAGES)
+            path := dialogs.file_to_open("Open a mask", start_folder(workspace), dialogs.IMAGES)
         ):
             return
         if role != "lesion":
-            _adding.add_mask(workspace, path, role)
+            adding.add_mask(workspace, path, role)
         elif is_dicom(path):
-            open_study(workspace, path, adding=LESION)
+            open_study(workspace, path, only_for=LESION)
         else:
-            _adding.add_lesion(workspace, path)
+            adding.add_lesion(workspace, path)
 
 
 class RegionList(QWidget):
@@ -147,7 +148,7 @@ class RegionRow(QWidget):
     def __init__(self, workspace: Workspace, region: Region) -> None:
         super().__init__()
         self.workspace, self.region = workspace, region
-        self.name = button("", lambda: workspace.view.move_cursor(_adding.centre_of(self.region)))
+        self.name = button("", lambda: workspace.view.move_cursor(adding.centre_of(self.region)))
         self.name.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.name.setStyleSheet("text-align: left; background: transparent; padding: 3px 0;")
         self.role = choice(ROLES, self._set_role)
@@ -195,7 +196,7 @@ class RegionRow(QWidget):
 
     def _rename(self) -> None:
         old = self.region
-        if name := _dialogs.text("Name of the lesion", old.name):
+        if name := dialogs.text("Name of the lesion", old.name):
             replace_region(self.workspace, old, replace(old, name=name), f"Rename {old.name}")
 
     def _remove(self) -> None:

@@ -13,12 +13,12 @@ from fibseg._base.notes import Kind
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.regions import Region
 from fibseg.tracts.selection import SELECTING_ROLES, select
-from fibseg_napari._editing import edit, reshape
-from fibseg_napari._parts import button, choice, column, fill_with, named, row, text_label
-from fibseg_napari._review import Review
-from fibseg_napari._view_state import Change
-from fibseg_napari._wording import counted
+from fibseg_napari.editing.edits import edit, reshape
+from fibseg_napari.editing.review import Review
 from fibseg_napari.panels.region_rows import ROLES, RegionList, RegionMaker
+from fibseg_napari.state.view_state import Change
+from fibseg_napari.widgets.controls import button, choice, column, fill_with, named, row, text_label
+from fibseg_napari.widgets.wording import counted
 
 _RADIUS_MM = 6.0
 _NONE = np.empty(0, int)
@@ -64,7 +64,7 @@ class RegionsPanel(QWidget):
         self._select()
 
     def hideEvent(self, event: object) -> None:
-        self.workspace.drop_aside(self)
+        self.workspace.cancel_computation(self)
         self._clear_views()
 
     @property
@@ -76,9 +76,11 @@ class RegionsPanel(QWidget):
         if not self.isVisible():
             return
         self.effect = None
-        self.workspace.drop_aside(self)
+        self.workspace.cancel_computation(self)
         if self._regions:
-            self.workspace.aside(self, partial(_effect, tract=self.review.in_hand), self._take)
+            self.workspace.compute_on_copy(
+                self, partial(_effect, tract=self.review.in_hand), self._take
+            )
         else:
             self._clear_views()
         self._show()

@@ -8,16 +8,16 @@ from qtpy.QtCore import QSettings
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QFormLayout, QLineEdit
 
 from fibseg.io import dicom
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import start_folder
-from fibseg_napari._parts import button, row
-from fibseg_napari._wording import counted
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import button, row
+from fibseg_napari.widgets.wording import counted
 
 
 class SendDialog(QDialog):
     def __init__(self, folder: Path | None, start: Path) -> None:
-        super().__init__(_dialogs.window())
+        super().__init__(dialogs.window())
         self.setWindowTitle("Send to a PACS")
         self.setMinimumWidth(520)
         self._start = start
@@ -45,7 +45,7 @@ class SendDialog(QDialog):
         self.go.setEnabled(all(field.text().strip() for field in (self.folder, self.address)))
 
     def _browse(self) -> None:
-        if folder := _dialogs.folder("The folder to send", self._start):
+        if folder := dialogs.folder("The folder to send", self._start):
             self.folder.setText(str(folder))
 
 

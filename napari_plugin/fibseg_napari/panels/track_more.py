@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from qtpy.QtWidgets import QFormLayout, QWidget
 
-from fibseg_napari._parts import button, choice, fill, narrow, number_box, row, text_label
-from fibseg_napari._wording import counted
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets.controls import button, choice, fill, narrow, number_box, row, text_label
+from fibseg_napari.widgets.wording import counted
 
 _HINT = "Oedema lowers FA, so a lower stop finds fibers there, but also more false ones."
 _NO_REGION = "Fibers start in a region or a lesion. Add one first."

@@ -17,9 +17,9 @@ from qtpy.QtWidgets import QLabel
 
 from fibseg._base.settings import range_of
 from fibseg.diffusion.settings import TrackingSettings
-from fibseg_napari._dialogs import IMAGES
-from fibseg_napari._opening import open_scan
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.files.opening import open_scan
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets.dialogs import IMAGES
 
 _FILES = {
     "dwi": ("Scan", IMAGES, "A diffusion scan"),

@@ -23,11 +23,11 @@ from fibseg.results.columns import distance_text, robust_text
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
 from fibseg.tracts.sides import split_side
-from fibseg_napari._distances import Distances
-from fibseg_napari._editing import edit
-from fibseg_napari._parts import button, fill_with, named, row, swatch, tip
-from fibseg_napari._wording import counted
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.editing.edits import edit
+from fibseg_napari.state.distances import Distances
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets.controls import button, fill_with, named, row, swatch, tip
+from fibseg_napari.widgets.wording import counted
 
 if TYPE_CHECKING:
     from fibseg.tracts.atlas import Finding

@@ -12,15 +12,15 @@ from qtpy.QtWidgets import QColorDialog, QWidget
 
 from fibseg.case import Bundle, Segmentation, name_like
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import run_asking, start_folder
-from fibseg_napari._editing import edit
-from fibseg_napari._parts import button, fill_with, named, row, text_label, toggle
-from fibseg_napari._roles import title_of
-from fibseg_napari._wording import counted, listed, sentence
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.editing.edits import edit
+from fibseg_napari.files.asking import run_asking, start_folder
 from fibseg_napari.panels.atlas import AtlasBox
 from fibseg_napari.panels.tract_list import TractList
+from fibseg_napari.state.roles import title_of
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import button, fill_with, named, row, text_label, toggle
+from fibseg_napari.widgets.wording import counted, listed, sentence
 
 _CHECK_ATLAS = "Lay the atlas's own fibers, as they were aligned, over the slices"
 _CONFIRM = "I have looked at it, and it is what it was taken for"
@@ -166,7 +166,7 @@ class TractsPage(QWidget):
     def _name_like(self) -> None:
         workspace, title = self.workspace, "Choose a case with named tracts"
 
-        if path := _dialogs.file_to_open(title, start_folder(workspace), _dialogs.CASES):
+        if path := dialogs.file_to_open(title, start_folder(workspace), dialogs.CASES):
             case = workspace.segmentation
             assert case is not None
             work = partial(_name_like_unlocked, case, path)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fibseg.render.strands import Drawn, Strands, rgb
-from fibseg_napari._view_state import Change, ViewState
+from fibseg_napari.state.view_state import Change, ViewState
 from fibseg_napari.views.drawing import Drawing
-from fibseg_napari.views.subject import Snapshot
+from fibseg_napari.views.shown_case import Snapshot
 
 JOINING_COLOR, LEAVING_COLOR, STAYING_COLOR = "#8cffe6", "#ff8a1f", "#7fb4ff"
 LIT_COLOR, NEAR_MISS_COLOR = "#ffe14d", "#565c68"
@@ -26,15 +26,15 @@ class Accents(NamedTuple):
 def accents_of(
     drawing: Drawing, view: ViewState, near_misses: np.ndarray, flash: Change | None
 ) -> Accents:
-    of, change = drawing.of, flash if view.preview is None else view.preview
-    near_misses = of.known(near_misses)
+    snapshot, change = drawing.snapshot, flash if view.preview is None else view.preview
+    near_misses = snapshot.known(near_misses)
     among = {NEAR_MISS_COLOR: near_misses[~drawing.wanted[near_misses]]}
     in_front, verbs = {}, {}
     if change is not None:
         in_front = {JOINING_COLOR: change.joining, LEAVING_COLOR: change.leaving}
         words = ("joined", "left") if view.preview is None else ("would join", "would leave")
         verbs = dict(zip(in_front, words, strict=True))
-    tract = of.in_hand(view.current)
+    tract = snapshot.in_hand(view.current)
     if tract and view.preview is not None:
         staying = np.setdiff1d(tract.fibers, view.preview.leaving)
         if len(staying) < len(tract.fibers) / 2:  # they would vanish behind those that leave
@@ -47,15 +47,17 @@ def accents_of(
     meanings += [("Near misses", NEAR_MISS_COLOR)] * bool(counts[NEAR_MISS_COLOR])
     if view.lit is not None:
         in_front[LIT_COLOR] = view.lit
-    layers = [_plain(of, among)]
+    layers = [_plain(snapshot, among)]
     if in_front:
         bold = sum(map(len, in_front.values())) <= _MOST_BOLD
-        layers.append(_plain(of, in_front)._replace(width=1.0 + bold, in_front=True))
+        layers.append(_plain(snapshot, in_front)._replace(width=1.0 + bold, in_front=True))
     return Accents([layer for layer in layers if len(layer.strands.numbers)], meanings, dims)
 
 
-def _plain(of: Snapshot, colored: Mapping[str, np.ndarray]) -> Drawn:
-    parts = [of.known(numbers)[:: len(numbers) // _MOST_LIT + 1] for numbers in colored.values()]
-    strands = Strands(of.fibers, np.concatenate(parts))
+def _plain(snapshot: Snapshot, colored: Mapping[str, np.ndarray]) -> Drawn:
+    parts = [
+        snapshot.known(numbers)[:: len(numbers) // _MOST_LIT + 1] for numbers in colored.values()
+    ]
+    strands = Strands(snapshot.fibers, np.concatenate(parts))
     colors = np.repeat([rgb(color) for color in colored], [len(part) for part in parts], axis=0)
     return Drawn(strands, strands.paint(colors, np.ones(len(colors), bool)))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from qtpy.QtCore import QObject, Signal
 
 from fibseg._base.errors import silenced
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.state.workspace import Workspace
 
 Result = TypeVar("Result")
 

@@ -9,10 +9,10 @@ from qtpy.QtWidgets import QComboBox, QHBoxLayout, QLabel, QMenu, QPushButton, Q
 
 from fibseg.render.anatomy import PLANES
 from fibseg.render.upright import degrees_of
-from fibseg_napari._parts import button, choice, fill, row
-from fibseg_napari._roles import title_of
+from fibseg_napari.state.roles import title_of
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.views.view3d import View3D
+from fibseg_napari.widgets.controls import button, choice, fill, row
 
 SIDE_KEYS = {"left": "1", "right": "2", "front": "3", "back": "4", "top": "5", "bottom": "6"}
 
@@ -72,7 +72,7 @@ class Bar(QWidget):
         for name in ("anatomy_role", "coloring", "style"):
             self.view.events[name].connect(self._refresh)
         view3d.workspace.volumes_changed.connect(self._refresh)
-        self.display.subject.changed.connect(self._refresh)
+        self.display.shown_case.changed.connect(self._refresh)
         self.painter.changed.connect(self._refresh)
         self._refresh()
 
@@ -115,7 +115,7 @@ class Bar(QWidget):
             self.view.coloring = "bundle"
 
     def _refresh(self) -> None:
-        view, now = self.view, self.display.subject.now
+        view, now = self.view, self.display.shown_case.snapshot
         roles = () if view.arrivals else self.view3d.workspace.volumes
         colorings = ["bundle", *_OF_FIBERS_ONLY] + ["distance"] * bool(now and now.lesions)
         _offer(self.images, {role: title_of(role) for role in roles}, view.anatomy_role)
@@ -131,7 +131,11 @@ class Bar(QWidget):
             _add(menu, f"{side.capitalize()}\t{key}", partial(self.view3d.turn_to, side))
 
     def _fill_menu(self, menu: QMenu) -> None:
-        view, now, volumes = self.view, self.display.subject.now, self.view3d.workspace.volumes
+        view, now, volumes = (
+            self.view,
+            self.display.shown_case.snapshot,
+            self.view3d.workspace.volumes,
+        )
         case = now.case if now else None
 
         def setter(name: str, value: object) -> Callable[[], None]:

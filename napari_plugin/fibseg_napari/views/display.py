@@ -1,24 +1,24 @@
 """All that the four views draw, worked out once for them all."""
 
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.background import Background
 from fibseg_napari.views.fibers import FiberDisplay
 from fibseg_napari.views.images import ImageDisplay
 from fibseg_napari.views.marks import MarkDisplay
-from fibseg_napari.views.sheaths import Sheaths
-from fibseg_napari.views.subject import Subject
+from fibseg_napari.views.shown_case import ShownCase
+from fibseg_napari.views.tract_shapes import TractShapes
 
 
 class Display:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.view = workspace, workspace.view
-        self.subject = Subject(workspace)
+        self.shown_case = ShownCase(workspace)
         self.slicing = Background(workspace)  # draws all three slices
-        self.images = ImageDisplay(self.subject)
-        self.fibers = FiberDisplay(self.subject)
-        self.sheaths = Sheaths(self.fibers)
+        self.images = ImageDisplay(self.shown_case)
+        self.fibers = FiberDisplay(self.shown_case)
+        self.tract_shapes = TractShapes(self.fibers)
         self.marks = MarkDisplay(self.fibers)
 
     @property
     def is_ready(self) -> bool:
-        return self.subject.quick.is_idle and self.subject.slow.is_idle
+        return self.shown_case.quick.is_idle and self.shown_case.slow.is_idle

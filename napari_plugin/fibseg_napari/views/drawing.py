@@ -17,8 +17,8 @@ from fibseg.render.strands import (
     rgb,
 )
 from fibseg.tracts.palette import color_of, distinct_colors
-from fibseg_napari._view_state import ViewState
-from fibseg_napari.views.subject import Snapshot
+from fibseg_napari.state.view_state import ViewState
+from fibseg_napari.views.shown_case import Snapshot
 
 _MOST_IN_FULL = 50_000
 _MOST_TOLD_APART = 12  # colours; more cannot all differ clearly for the red-green blind
@@ -26,7 +26,7 @@ _MOST_TOLD_APART = 12  # colours; more cannot all differ clearly for the red-gre
 
 @dataclass(frozen=True, eq=False)
 class Drawing:
-    of: Snapshot
+    snapshot: Snapshot
     wanted: np.ndarray  # of each fiber: whether it is in view, drawn or not
     drawn: Drawn
     bundles: Sequence[Bundle]  # that are in view
@@ -44,8 +44,8 @@ class Drawing:
         """Return the strands, with those of some bundles hidden."""
         if ids and (key := frozenset(ids)) not in self._masked:
             strands, rgba = self.drawn.strands, self.drawn.rgba.copy()
-            gone = np.array([*(bundle.id in key for bundle in self.of.bundles), False])
-            rgba[np.repeat(gone[self.of.labels[strands.numbers]], strands.counts), 3] = 0
+            gone = np.array([*(bundle.id in key for bundle in self.snapshot.bundles), False])
+            rgba[np.repeat(gone[self.snapshot.labels[strands.numbers]], strands.counts), 3] = 0
             self._masked[key] = Drawn(strands, rgba)
         return self._masked[key] if ids else self.drawn
 
@@ -54,80 +54,93 @@ class Drawing:
         strands, rgba, *_ = self.drawn
         if (stride := round(len(strands.numbers) / count)) < 2:
             return self.drawn
-        few = Strands(self.of.fibers, strands.numbers[::stride])
+        few = Strands(self.snapshot.fibers, strands.numbers[::stride])
         return Drawn(few, rgba[strands.owner % stride == 0])
 
 
-def compose(of: Snapshot, view: ViewState, earlier: Drawing | None) -> Drawing:
-    wanted, are_whole, caption = _wanted(of, view)
-    numbers = _sample(of, view, wanted, are_whole)
-    strands = earlier.drawn.strands if earlier and earlier.of.fibers is of.fibers else None
+def compose(snapshot: Snapshot, view: ViewState, earlier: Drawing | None) -> Drawing:
+    wanted, are_whole, caption = _wanted(snapshot, view)
+    numbers = _sample(snapshot, view, wanted, are_whole)
+    strands = (
+        earlier.drawn.strands if earlier and earlier.snapshot.fibers is snapshot.fibers else None
+    )
     if strands is None or not np.array_equal(numbers, strands.numbers):
-        strands = Strands(of.fibers, numbers)
+        strands = Strands(snapshot.fibers, numbers)
     if len(numbers) < wanted.sum():
         caption.append(f"{len(numbers):,} of {wanted.sum():,} fibers drawn")
-    bundles = [of.bundles[label] for label in np.unique(of.labels[wanted]) if label >= 0]
-    stand_ins, distance = _stand_ins(of, bundles), None
+    bundles = [
+        snapshot.bundles[label] for label in np.unique(snapshot.labels[wanted]) if label >= 0
+    ]
+    stand_ins, distance = _stand_ins(snapshot, bundles), None
     coloring: str = view.coloring
     shown = np.ones(len(numbers), bool)
-    if view.trial is not None and view.trial.fibers is of.fibers:
-        coloring, rgba = "trial", strands.paint(view.trial.colors[numbers], shown)
-        caption.insert(0, view.trial.title)
+    if view.recoloring is not None and view.recoloring.fibers is snapshot.fibers:
+        coloring, rgba = "recoloring", strands.paint(view.recoloring.colors[numbers], shown)
+        caption.insert(0, view.recoloring.title)
     elif coloring == "direction":
         rgba = strands.paint(None, shown)
-    elif coloring == "confidence" and of.case:
-        rgba = strands.paint(ramp(of.case.confidence[numbers], CONFIDENCE_COLORS), shown)
-    elif coloring == "distance" and of.lesions:
-        same = earlier is not None and earlier.of.lesions == of.lesions
-        distance = (earlier.distance if earlier and same else None) or LesionDistance(of.lesions)
+    elif coloring == "confidence" and snapshot.case:
+        rgba = strands.paint(ramp(snapshot.case.confidence[numbers], CONFIDENCE_COLORS), shown)
+    elif coloring == "distance" and snapshot.lesions:
+        same = earlier is not None and earlier.snapshot.lesions == snapshot.lesions
+        distance = (earlier.distance if earlier and same else None) or LesionDistance(
+            snapshot.lesions
+        )
         rgba = np.insert(distance.colors(strands.points), 3, 255, axis=1)
     else:
-        colors = [*(stand_ins.get(b.id, b.color) for b in of.bundles), OUTLIER_COLOR]
+        colors = [*(stand_ins.get(b.id, b.color) for b in snapshot.bundles), OUTLIER_COLOR]
         table = np.array([rgb(color) for color in colors])
-        coloring, rgba = "bundle", strands.paint(table[of.labels[numbers]], shown)
+        coloring, rgba = "bundle", strands.paint(table[snapshot.labels[numbers]], shown)
     drawn, text = Drawn(strands, rgba), " · ".join(caption)
-    return Drawing(of, wanted, drawn, bundles, are_whole, stand_ins, coloring, distance, text)
+    return Drawing(snapshot, wanted, drawn, bundles, are_whole, stand_ins, coloring, distance, text)
 
 
-def _wanted(of: Snapshot, view: ViewState) -> tuple[np.ndarray, bool, list[str]]:
+def _wanted(snapshot: Snapshot, view: ViewState) -> tuple[np.ndarray, bool, list[str]]:
     """Return which fibers are in view, whether these are whole bundles, and why."""
-    ids, usable = [*(bundle.id for bundle in of.bundles), None], of.fibers.usable
-    if of.case is None:
-        return usable, True, [f"Found so far: {len(of.bundles)}"]
+    ids, usable = [*(bundle.id for bundle in snapshot.bundles), None], snapshot.fibers.usable
+    if snapshot.case is None:
+        return usable, True, [f"Found so far: {len(snapshot.bundles)}"]
     if view.context is not None:
-        return _only(of, view.context), False, ["The fibers of this question"]
+        return _only(snapshot, view.context), False, ["The fibers of this question"]
     if (alone := np.array([id_ in view.alone for id_ in ids])).any():
-        names = [*("" if b.name or b.candidate else b.title for b in of.bundles), "Outliers"]
+        names = [*("" if b.name or b.candidate else b.title for b in snapshot.bundles), "Outliers"]
         loose = [name for name, shown in zip(names, alone, strict=True) if name and shown]
         caption = loose if len(loose) < 2 else [f"{len(loose)} unnamed bundles"]
-        return alone[of.labels] & usable, True, caption  # the legend names the tracts
-    wanted = np.array([id_ not in view.hidden for id_ in ids])[of.labels] & usable
+        return alone[snapshot.labels] & usable, True, caption  # the legend names the tracts
+    wanted = np.array([id_ not in view.hidden for id_ in ids])[snapshot.labels] & usable
     if view.selection is not None:
-        return wanted & _only(of, view.selection), False, [f"{len(view.selection):,} selected"]
+        return (
+            wanted & _only(snapshot, view.selection),
+            False,
+            [f"{len(view.selection):,} selected"],
+        )
     return wanted, True, []
 
 
-def _only(of: Snapshot, numbers: np.ndarray) -> np.ndarray:
-    chosen = np.zeros(len(of.fibers), bool)
-    chosen[of.known(numbers)] = True
+def _only(snapshot: Snapshot, numbers: np.ndarray) -> np.ndarray:
+    chosen = np.zeros(len(snapshot.fibers), bool)
+    chosen[snapshot.known(numbers)] = True
     return chosen
 
 
-def _sample(of: Snapshot, view: ViewState, wanted: np.ndarray, are_whole: bool) -> np.ndarray:
+def _sample(snapshot: Snapshot, view: ViewState, wanted: np.ndarray, are_whole: bool) -> np.ndarray:
     """What is shown apart, and the tract in hand, are drawn in full."""
     if view.alone or not are_whole:
-        return fair_sample(of.labels, wanted, _MOST_IN_FULL)
-    numbers = fair_sample(of.labels, wanted)
-    if tract := of.in_hand(view.current):
+        return fair_sample(snapshot.labels, wanted, _MOST_IN_FULL)
+    numbers = fair_sample(snapshot.labels, wanted)
+    if tract := snapshot.in_hand(view.current):
         return np.union1d(numbers, tract.fibers[wanted[tract.fibers]][:_MOST_IN_FULL])
     return numbers
 
 
-def _stand_ins(of: Snapshot, bundles: Sequence[Bundle]) -> dict[int, str]:
+def _stand_ins(snapshot: Snapshot, bundles: Sequence[Bundle]) -> dict[int, str]:
     """Return other colours for those in view that look too like another. The user's own stay."""
     if len({bundle.color for bundle in bundles}) > _MOST_TOLD_APART:
         bundles = [bundle for bundle in bundles if bundle.tract]
-    if of.case is None or not 1 < len({bundle.color for bundle in bundles}) <= _MOST_TOLD_APART:
+    if (
+        snapshot.case is None
+        or not 1 < len({bundle.color for bundle in bundles}) <= _MOST_TOLD_APART
+    ):
         return {}
     bundles = sorted(bundles, key=lambda bundle: (not bundle.tract, bundle.id))
     colors = {bundle.id: bundle.color for bundle in bundles}

@@ -16,8 +16,8 @@ from fibseg.render.anatomy import brain_window, bright_points, window
 from fibseg.render.strands import Drawn, Strands, fair_sample
 from fibseg.render.surfaces import fiber_density
 from fibseg.render.upright import AS_SCANNED, upright_turn
-from fibseg_napari._roles import ANATOMY_ROLES, best_image, title_of
-from fibseg_napari.views.subject import Snapshot, Subject
+from fibseg_napari.state.roles import ANATOMY_ROLES, best_image, title_of
+from fibseg_napari.views.shown_case import ShownCase, Snapshot
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,17 +36,21 @@ class Backdrop:
 class ImageDisplay(QObject):
     changed = Signal()
 
-    def __init__(self, subject: Subject) -> None:
-        super().__init__(subject)
-        self.subject, self.workspace, self.view = subject, subject.workspace, subject.view
+    def __init__(self, shown_case: ShownCase) -> None:
+        super().__init__(shown_case)
+        self.shown_case, self.workspace, self.view = (
+            shown_case,
+            shown_case.workspace,
+            shown_case.view,
+        )
         self.backdrop: Backdrop | None = None
         self.edges_of: Volume | None = None  # the image whose edges are laid over the backdrop
         self.atlas: Drawn | None = None
         self.tilt = self.turn = AS_SCANNED  # the head's axes, and those along which it is shown
         self.box = np.zeros((2, 3))  # two corners of the head, along the axes of `turn`
         self._source: object = None
-        subject.replaced.connect(self._forget)
-        subject.changed.connect(self._follow)
+        shown_case.replaced.connect(self._forget)
+        shown_case.changed.connect(self._follow)
         self.workspace.volumes_changed.connect(self._follow)
         for name in ("anatomy_role", "upright"):
             self.view.events[name].connect(self._follow)
@@ -65,18 +69,18 @@ class ImageDisplay(QObject):
 
     @property
     def sides_known(self) -> bool:
-        now, backdrop = self.subject.now, self.backdrop
+        now, backdrop = self.shown_case.snapshot, self.backdrop
         return (now is None or now.fibers.sides_known) and (not backdrop or backdrop.sides_known)
 
     def _forget(self) -> None:
         for key in ("image", "overlay"):
-            self.subject.quick.drop(key)
+            self.shown_case.quick.drop(key)
         self.backdrop = self.edges_of = self.atlas = self._source = None
         self.tilt = self.turn = AS_SCANNED
         self.changed.emit()
 
     def _follow(self) -> None:
-        now, workspace = self.subject.now, self.workspace
+        now, workspace = self.shown_case.snapshot, self.workspace
         if now is None and workspace.segmentation is not None:
             return  # the case is being opened
         self._follow_turn(now)
@@ -87,10 +91,10 @@ class ImageDisplay(QObject):
             if now and now.case:
                 files = [path for own, path in now.case.images.items() if own == role]
             # All of a scan's maps are framed alike, so that choosing another moves nothing.
-            frame = volumes[best_image(volumes) or role]
-            source: object = volumes[role], frame
+            framing = volumes[best_image(volumes) or role]
+            source: object = volumes[role], framing
             work: Callable[[], Backdrop | None] = partial(
-                _backdrop, role, volumes[role], frame, files
+                _backdrop, role, volumes[role], framing, files
             )
         elif now is not None:
             source, work = now.fibers, partial(_density, now)
@@ -98,7 +102,7 @@ class ImageDisplay(QObject):
             return
         if source != self._source:
             self._source = source
-            self.subject.quick.run("image", work, self._show)
+            self.shown_case.quick.run("image", work, self._show)
 
     def _follow_turn(self, now: Snapshot | None) -> None:
         self.tilt = upright_turn(now.case.provenance.to_atlas if now and now.case else None)
@@ -110,7 +114,7 @@ class ImageDisplay(QObject):
             self._show(self.backdrop)
 
     def _show(self, backdrop: Backdrop | None) -> None:
-        self.backdrop, now = backdrop, self.subject.now
+        self.backdrop, now = backdrop, self.shown_case.snapshot
         if backdrop is not None:
             self.box = np.percentile(backdrop.head @ self.turn.T, (0.05, 99.95), axis=0)
             if not self.view.is_cursor_placed:
@@ -120,7 +124,11 @@ class ImageDisplay(QObject):
         self._follow_check()
 
     def _follow_check(self) -> None:
-        now, b0, quick = self.subject.now, self.workspace.volumes.get("b0"), self.subject.quick
+        now, b0, quick = (
+            self.shown_case.snapshot,
+            self.workspace.volumes.get("b0"),
+            self.shown_case.quick,
+        )
         self.edges_of = self.atlas = None
         quick.drop("overlay")
         if now and now.case and self.view.check == "atlas" and now.case.atlas_overlay:
@@ -134,9 +142,9 @@ class ImageDisplay(QObject):
         self.changed.emit()
 
 
-def _backdrop(role: str, volume: Volume, frame: Volume, files: Sequence[Path]) -> Backdrop:
+def _backdrop(role: str, volume: Volume, framing: Volume, files: Sequence[Path]) -> Backdrop:
     limits = window(volume.data)
-    head = bright_points(frame, limits if frame is volume else window(frame.data))
+    head = bright_points(framing, limits if framing is volume else window(framing.data))
     if volume.data.dtype == np.float16:  # which scipy cannot sample
         volume = Volume(volume.data.astype(np.float32), volume.affine)
     if role in ANATOMY_ROLES and volume.data.ndim == 3:

@@ -37,7 +37,7 @@ class Legend(NamedTuple):
             lines.insert(0, (drawing.caption, ""))
         meanings = display.fibers.accents.meanings
         lines += [line for line in meanings if roomy or line[1] != NEAR_MISS_COLOR]
-        if roomy and (lesions := drawing.of.lesions):
+        if roomy and (lesions := drawing.snapshot.lesions):
             names = [lesion.name or "Lesion" for lesion in lesions]
             names = names if len(names) < 3 else [f"{len(names)} lesions"]
             names += [m.label for m in display.marks.marks.get("margin", ()) if isinstance(m, Body)]

@@ -31,11 +31,11 @@ class MarkDisplay(QObject):
 
     def __init__(self, fibers: FiberDisplay) -> None:
         super().__init__(fibers)
-        self.fibers, self.subject, self.view = fibers, fibers.subject, fibers.view
+        self.fibers, self.shown_case, self.view = fibers, fibers.shown_case, fibers.view
         self.marks: dict[str, tuple[Mark, ...]] = {}
         self._sources: dict[str, object] = {}
-        self.subject.replaced.connect(self._forget)
-        self.subject.changed.connect(self._follow_case)
+        self.shown_case.replaced.connect(self._forget)
+        self.shown_case.changed.connect(self._follow_case)
         self.view.events.glass_brain.connect(self._follow_case)
         self.view.events.picked.connect(self._follow_picked)
         self.view.events.marks.connect(self._follow_panels)
@@ -45,15 +45,15 @@ class MarkDisplay(QObject):
 
     def _forget(self) -> None:
         for key in self._sources.keys() | self.marks.keys():
-            self.subject.quick.drop(key)
-            self.subject.slow.drop(key)
+            self.shown_case.quick.drop(key)
+            self.shown_case.slow.drop(key)
             self._set(key, ())
         self._sources.clear()
 
     def _follow_case(self) -> None:
-        if (now := self.subject.now) is None or (case := now.case) is None:
+        if (now := self.shown_case.snapshot) is None or (case := now.case) is None:
             return
-        quick, slow = self.subject.quick, self.subject.slow
+        quick, slow = self.shown_case.quick, self.shown_case.slow
         self._make("regions", now.regions, quick, partial(region_bodies, now.regions))
         margin = partial(_margin, now.lesions, case.margin)
         self._make("margin", (now.lesions, case.margin), slow, margin)
@@ -62,7 +62,7 @@ class MarkDisplay(QObject):
         self._follow_picked()
 
     def _follow_picked(self) -> None:
-        now = self.subject.now
+        now = self.shown_case.snapshot
         if now and now.case and self._is_new(PICKED, (now.fibers, self.view.picked)):
             pairs = zip(now.known(np.array(self.view.picked)), PICKED_COLORS, strict=False)
             self._set(PICKED, [Path3D(now.fibers[n], c, dotted_ends=False) for n, c in pairs])
@@ -70,21 +70,23 @@ class MarkDisplay(QObject):
     def _follow_links(self) -> None:
         if (drawing := self.fibers.drawing) is None:
             return
-        of, wanted = drawing.of, drawing.wanted
-        finished = np.array([*(bundle.locked for bundle in of.bundles), False])[of.labels]
-        drawable = of.fibers.usable & ~finished & self.view.shows_links
+        snapshot, wanted = drawing.snapshot, drawing.wanted
+        finished = np.array([*(bundle.locked for bundle in snapshot.bundles), False])[
+            snapshot.labels
+        ]
+        drawable = snapshot.fibers.usable & ~finished & self.view.shows_links
         links = [
             (kind, a, b)
-            for kind, a, b in of.links
+            for kind, a, b in snapshot.links
             if drawable[a] and drawable[b] and (wanted[a] or wanted[b])
         ][-_MOST_LINKS:]
         if self._is_new("links", links):
-            self._set("links", [_link_mark(of.fibers, *link) for link in links])
+            self._set("links", [_link_mark(snapshot.fibers, *link) for link in links])
 
     def _follow_panels(self, new: Mapping[str, tuple], old: Mapping[str, tuple]) -> None:
         for key in new.keys() | old.keys():
             marks = new.get(key, ())
-            self._make(f"{key} marks", marks, self.subject.quick, partial(tuple, marks))
+            self._make(f"{key} marks", marks, self.shown_case.quick, partial(tuple, marks))
 
     def _make(
         self, key: str, source: object, thread: Background, marks: Callable[[], Iterable[Mark]]

@@ -14,7 +14,7 @@ from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
 from fibseg.tracts.painting import Brush, filled_between, with_stroke
 from fibseg.tracts.voxels import cropped
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.state.workspace import Workspace
 
 _VOXEL_MM = 1.0
 

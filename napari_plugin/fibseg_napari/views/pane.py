@@ -19,7 +19,7 @@ from qtpy.QtWidgets import QApplication, QToolButton, QWidget
 from fibseg.render.camera import Camera
 from fibseg.render.marks import BACKGROUND
 from fibseg.render.picking import plane_along
-from fibseg_napari._view_state import Enlarged, Plane
+from fibseg_napari.state.view_state import Enlarged, Plane
 from fibseg_napari.views.accents import LEAVING_COLOR
 from fibseg_napari.views.display import Display
 

@@ -12,12 +12,12 @@ from fibseg.render.anatomy import PLANES
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Path3D
 from fibseg.render.picking import pick
-from fibseg_napari._view_state import Plane
+from fibseg_napari.state.view_state import Plane
 from fibseg_napari.views.display import Display
-from fibseg_napari.views.frames import Frames, Work
 from fibseg_napari.views.marks import GLASS
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, RIGHT, SHIFT, Pane, write
+from fibseg_napari.views.picture_queue import PictureQueue, Work
 from fibseg_napari.views.slice_picture import Cutting, SlicePicture, Slicer, stroke
 
 _MARGIN = 1.22  # room for the letters
@@ -34,14 +34,16 @@ class SliceView(Pane):
         self.brush = Painter.of(display.workspace)
         self.picture: SlicePicture | None = None  # all but the cursor and the words
         self._slicer = Slicer()
-        self._frames = Frames(display.slicing, f"{self.name} slice", self._order, self._show)
+        self._pictures = PictureQueue(
+            display.slicing, f"{self.name} slice", self._order, self._show
+        )
         self._ordered: Camera | None = None
         self._wheel = 0
         events = self.view.events
         for name in ("slice_center", "slice_zoom", "radiological", "windows"):
             events[name].connect(self.redraw)
         events.cursor.connect(self._follow_cursor)
-        for part in (display.images, display.sheaths, display.marks, self.brush):
+        for part in (display.images, display.tract_shapes, display.marks, self.brush):
             part.changed.connect(self.redraw)
         display.fibers.accents_changed.connect(self.redraw)
         self.brush.painted.connect(self.redraw)
@@ -62,7 +64,7 @@ class SliceView(Pane):
 
     @property
     def is_drawn(self) -> bool:
-        return self._frames.is_idle
+        return self._pictures.is_idle
 
     def own_plane(self) -> Plane:
         return self.view.cursor, self.camera.axes[2]
@@ -160,9 +162,9 @@ class SliceView(Pane):
 
     def redraw(self) -> None:
         if self.images.backdrop is None:  # all that is drawn is of another patient
-            self._frames.drop()
+            self._pictures.drop()
             self._show(None)
-        self._frames.request()
+        self._pictures.request()
 
     def draw(self, painter: QPainter) -> None:
         if (picture := self.picture) is None:
@@ -190,7 +192,7 @@ class SliceView(Pane):
         checks = images.atlas is not None or images.edges_of is not None
         fibers = display.fibers if self.view.slice_style != "none" and not checks else None
         marks = [m for key, own in display.marks.marks.items() if key != GLASS for m in own]
-        bodies = list(display.sheaths.outlines.values()) if fibers else []
+        bodies = list(display.tract_shapes.outlines.values()) if fibers else []
         bodies += [m for m in marks if isinstance(m, Body) and not brush.owns(m.shape)]
         if brush.region is not None:
             bodies.append(replace(Body.of(brush.region), look="solid", opacity=0.55))
@@ -205,7 +207,7 @@ class SliceView(Pane):
             edges_of=images.edges_of,
             atlas=images.atlas,
             drawing=fibers.drawing if fibers else None,
-            outlined=frozenset(display.sheaths.outlines),
+            outlined=frozenset(display.tract_shapes.outlines),
             accents=fibers.accents.layers if fibers else (),
             bodies=bodies,
             paths=[mark for mark in marks if isinstance(mark, Path3D)],

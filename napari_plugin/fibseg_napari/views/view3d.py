@@ -16,11 +16,11 @@ from fibseg.render.picking import Hit, in_lasso, pick
 from fibseg_napari.views.background import Background
 from fibseg_napari.views.display import Display
 from fibseg_napari.views.drawing import Drawing
-from fibseg_napari.views.frames import Frames, Work
 from fibseg_napari.views.legend import Legend
 from fibseg_napari.views.marks import GLASS
 from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, Pane, rgb_rows
-from fibseg_napari.views.stage import Frame, Planes, Stage, Staging
+from fibseg_napari.views.picture_queue import PictureQueue, Work
+from fibseg_napari.views.scene_picture import Planes, SceneContents, ScenePicture, SceneRenderer
 
 _DEGREES_A_PIXEL = 0.45
 _MOVING_FRAME_SECONDS = 0.05
@@ -36,11 +36,11 @@ class View3D(Pane):
     def __init__(self, display: Display) -> None:
         super().__init__(display, "3d", "V")
         self.workspace = workspace = display.workspace
-        self.frame: Frame | None = None
-        self._stage = Stage()
+        self.frame: ScenePicture | None = None
+        self._renderer = SceneRenderer()
         # VTK draws into a hidden window, which only Linux lets any thread have.
         self._thread = Background(workspace, inline=sys.platform != "linux")
-        self._frames = Frames(self._thread, "3D view", self._order, self._show)
+        self._pictures = PictureQueue(self._thread, "3D view", self._order, self._show)
         self._shown: Sequence[object] = ()  # the drawing, its surfaces and its accents
         self._arrival_camera = Camera.standard("left")  # the open case keeps its own
         self._to_fit: Camera | None = None  # fitted while the fibers were still on their way
@@ -48,11 +48,11 @@ class View3D(Pane):
         self._still_seconds = 0.0  # that the last frame in full detail took
         self._rest = QTimer(self, singleShot=True, interval=250, timeout=self.end_drag)
         self._smooth = QTimer(self, singleShot=True, interval=400, timeout=self._smoothen)
-        subject = display.subject
-        subject.slow.run(_LOADING, partial(import_module, "fibseg.render.scene"), lambda _: None)
-        for thread in (subject.quick, subject.slow):
-            thread.finished.connect(self._frames.retry)
-        display.sheaths.changed.connect(self._follow_fibers)
+        shown_case = display.shown_case
+        shown_case.slow.run(_LOADING, partial(import_module, "fibseg.render.scene"), lambda _: None)
+        for thread in (shown_case.quick, shown_case.slow):
+            thread.finished.connect(self._pictures.retry)
+        display.tract_shapes.changed.connect(self._follow_fibers)
         display.fibers.accents_changed.connect(self._follow_fibers)
         display.marks.changed.connect(self._invalidate)
         display.images.changed.connect(self._invalidate)
@@ -73,7 +73,7 @@ class View3D(Pane):
 
     @property
     def is_drawn(self) -> bool:
-        return self._frames.is_idle and not self._moving
+        return self._pictures.is_idle and not self._moving
 
     def turn_to(self, side: str) -> None:
         self._fit(Camera.standard(side, self.display.images.turn))
@@ -86,13 +86,13 @@ class View3D(Pane):
         self.end_drag()
         if (drawing := self.display.fibers.drawing) is None:
             raise InputError("there are no fibers to draw yet")
-        staging = self._staging(drawing, fine=True)
-        self._show(frame := self._thread.wait_for(partial(self._stage.draw, staging)))
+        contents = self._contents(drawing, fine=True)
+        self._show(frame := self._thread.wait_for(partial(self._renderer.draw, contents)))
         image = frame.image.copy()
         with QPainter(image) as painter:
             painter.setFont(self.font())
-            painter.scale(staging.scale, staging.scale)
-            staging.legend.draw(painter, *self.pixels)
+            painter.scale(contents.scale, contents.scale)
+            contents.legend.draw(painter, *self.pixels)
         return rgb_rows(image)
 
     # The camera
@@ -106,7 +106,7 @@ class View3D(Pane):
             return self._arrival_camera
         if self.view.camera is not None:
             return self.view.camera
-        images, now = self.display.images, self.display.subject.now
+        images, now = self.display.images, self.display.shown_case.snapshot
         lesion = now.lesion_center if now else None
         right = lesion is not None and (lesion - images.middle) @ images.turn[0] > 0
         return Camera.standard("right" if right else "left", images.turn)
@@ -119,7 +119,7 @@ class View3D(Pane):
             self.view.camera = camera
 
     def _fit(self, camera: Camera) -> None:
-        early = any(map(self.display.subject.quick.is_working_on, _AWAITED[:2]))
+        early = any(map(self.display.shown_case.quick.is_working_on, _AWAITED[:2]))
         self._set_camera(camera := self._fitted(camera))
         self._to_fit = camera if early else None
 
@@ -127,7 +127,7 @@ class View3D(Pane):
         drawing, backdrop = self.display.fibers.drawing, self.display.images.backdrop
         points = drawing.drawn.strands.points if drawing else np.zeros((0, 3))
         parts = [points[:: len(points) // _MOST_FITTED + 1]]
-        marks, slow = self.display.marks.marks, self.display.subject.slow
+        marks, slow = self.display.marks.marks, self.display.shown_case.slow
         glass = marks.get(GLASS) or slow.is_working_on(GLASS)
         if backdrop is not None and (glass or not len(parts[0])):
             parts.append(backdrop.head)
@@ -174,18 +174,18 @@ class View3D(Pane):
         return point if hit is None else hit.point
 
     def take_loop(self, loop: np.ndarray) -> None:
-        if (drawing := self.display.fibers.drawing) is None or drawing.of.case is None:
+        if (drawing := self.display.fibers.drawing) is None or drawing.snapshot.case is None:
             return
         numbers, tool = np.flatnonzero(drawing.wanted), self.view.tool
-        if tract := drawing.of.in_hand(self.view.current):
+        if tract := drawing.snapshot.in_hand(self.view.current):
             numbers = tract.fibers[drawing.wanted[tract.fibers]]
-        work = partial(in_lasso, drawing.of.fibers, numbers, self.camera, self.pixels, loop)
+        work = partial(in_lasso, drawing.snapshot.fibers, numbers, self.camera, self.pixels, loop)
 
         def answer(found: np.ndarray) -> None:
             if self.view.tool is tool:
                 self.view.answer(found)
 
-        self.display.subject.quick.run("lasso", work, answer)
+        self.display.shown_case.quick.run("lasso", work, answer)
 
     def _under(self, position: QPointF) -> tuple[Hit | None, np.ndarray | None]:
         """Return the fiber at a pixel, and the point of whatever opaque thing is drawn there."""
@@ -217,13 +217,15 @@ class View3D(Pane):
     def draw(self, painter: QPainter) -> None:
         if (frame := self.frame) is None:
             return
-        box = QRectF(0, 0, frame.of.size[0] * self.height() / frame.of.size[1], self.height())
+        box = QRectF(
+            0, 0, frame.contents.size[0] * self.height() / frame.contents.size[1], self.height()
+        )
         box.moveCenter(QRectF(self.rect()).center())  # the view may have been resized since
         painter.drawImage(box, frame.image)
-        frame.of.legend.draw(painter, *self.pixels)
+        frame.contents.legend.draw(painter, *self.pixels)
 
         def place(point: np.ndarray) -> QPointF:
-            return QPointF(*frame.of.camera.to_pixels(point, self.pixels)[:2])
+            return QPointF(*frame.contents.camera.to_pixels(point, self.pixels)[:2])
 
         painter.setPen(QColor(CURSOR_COLOR))
         painter.setBrush(Qt.BrushStyle.NoBrush)
@@ -233,12 +235,12 @@ class View3D(Pane):
 
     def _follow_fibers(self) -> None:
         fibers = self.display.fibers
-        shown = [fibers.drawing, *self.display.sheaths.surfaces.values(), fibers.accents]
+        shown = [fibers.drawing, *self.display.tract_shapes.surfaces.values(), fibers.accents]
         if [*map(id, shown)] == [*map(id, self._shown)]:
             return
         self._shown = shown
         if fibers.drawing is None:  # all that is drawn is of another patient
-            self._frames.drop()
+            self._pictures.drop()
             self.frame = None
             self.update()
         if self.view.arrivals:
@@ -253,21 +255,26 @@ class View3D(Pane):
     def _invalidate(self) -> None:
         self._fine = False
         self._smooth.stop()
-        self._frames.request()
+        self._pictures.request()
 
     def _smoothen(self) -> None:
         if self.is_drawn:
             self._fine = True
-            self._frames.request()
+            self._pictures.request()
 
     def _order(self) -> Work | None:
-        drawing, subject = self.display.fibers.drawing, self.display.subject
-        early = any(map(subject.quick.is_working_on, _AWAITED))
-        if drawing is None or early or subject.slow.is_working_on(_LOADING) or not self.isVisible():
+        drawing, shown_case = self.display.fibers.drawing, self.display.shown_case
+        early = any(map(shown_case.quick.is_working_on, _AWAITED))
+        if (
+            drawing is None
+            or early
+            or shown_case.slow.is_working_on(_LOADING)
+            or not self.isVisible()
+        ):
             return None
-        return partial(self._stage.draw, self._staging(drawing, fine=self._fine))
+        return partial(self._renderer.draw, self._contents(drawing, fine=self._fine))
 
-    def _staging(self, drawing: Drawing, *, fine: bool) -> Staging:
+    def _contents(self, drawing: Drawing, *, fine: bool) -> SceneContents:
         display, view, images = self.display, self.view, self.display.images
         if not view.arrivals and view.camera in (None, self._to_fit):
             self.fit()
@@ -278,14 +285,14 @@ class View3D(Pane):
         # While a slow scene is turned, a sketch of few fibers stands for it.
         share = _MOVING_FRAME_SECONDS / max(self._still_seconds, 1e-9)
         sketch = max(int(0.7 * share * len(drawing.drawn.strands.numbers)), _LEAST_SKETCH)
-        return Staging(
+        return SceneContents(
             size=self.pixels,
             scale=self._moving_scale if self._moving else max(self.devicePixelRatioF(), 1 + fine),
             camera=self.camera,
             turn=images.turn,
             sides_known=images.sides_known,
             drawing=drawing,
-            surfaces=dict(display.sheaths.surfaces),
+            surfaces=dict(display.tract_shapes.surfaces),
             accents=display.fibers.accents.layers,
             marks=dict(display.marks.marks),
             planes=planes,
@@ -296,19 +303,19 @@ class View3D(Pane):
             sketch=sketch if self._moving and share < 0.7 else 0,
         )
 
-    def _show(self, frame: Frame) -> None:
+    def _show(self, frame: ScenePicture) -> None:
         last, self.frame = self.frame, frame
-        self.display.fibers.note_shown(frame.of.accents)
-        if frame.of.moving:
-            if last is not None and last.of.moving and frame.seconds > _MOVING_FRAME_SECONDS:
+        self.display.fibers.note_shown(frame.contents.accents)
+        if frame.contents.moving:
+            if last is not None and last.contents.moving and frame.seconds > _MOVING_FRAME_SECONDS:
                 self._moving_scale = _COARSE_SCALE
-        elif frame.of.scale <= self.devicePixelRatioF():
+        elif frame.contents.scale <= self.devicePixelRatioF():
             self._still_seconds = frame.seconds
-            if frame.of.scale < 2 and frame.seconds < _SMOOTHED_BELOW_SECONDS:
+            if frame.contents.scale < 2 and frame.seconds < _SMOOTHED_BELOW_SECONDS:
                 self._smooth.start()
         self.update()
 
     def _close(self) -> None:
         """The stage's thread has ended by now."""
         self.frame = None
-        self._stage.close()
+        self._renderer.close()

@@ -40,7 +40,7 @@ def app(viewer, workspace, qtbot, settle):
 
     app = App.of(viewer)
     app.show()
-    app.views.show_layers(False)
+    app.center.show_layers(False)
     workspace.guards.clear()
     qtbot.waitExposed(app.window)
     app.window.activateWindow()

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 import fibseg
 from fibseg import Region, Sphere, Volume
 from fibseg.io.images import load_mask, load_volume, save_volume
-from fibseg_napari._layers import layer_arguments
+from fibseg_napari.layers.geometry import layer_arguments
 from tests.plugin.user import LEFT
 from tests.scans import rigid
 
@@ -160,7 +160,7 @@ def test_masks_become_compartments_and_regions(
 
     data, place = layer_arguments(mask, order=0)
     viewer.add_labels(data.astype(np.uint8), name="Drawn", **place)
-    user.app.views.show_layers(False)
+    user.app.center.show_layers(False)
     user.click((maker := part_of_correct("Regions").maker).from_mask)
     menu = maker.findChild(type(QApplication.activePopupWidget()))
     QTest.mouseClick(menu, LEFT, pos=menu.actionGeometry(menu.actions()[0]).center())
@@ -314,8 +314,8 @@ def test_nothing_is_cut_off_in_a_small_window(tracked, user, lesion_center):
         else:
             user.click(user.go_to("Correct").tabs[name])
         assert (window.width(), window.height()) == (1366, 738)
-        assert panel.stage.widget().width() <= panel.stage.viewport().width(), name
-        assert name == "Keys" or not panel.stage.verticalScrollBar().isVisible(), name
+        assert panel.page_holder.widget().width() <= panel.page_holder.viewport().width(), name
+        assert name == "Keys" or not panel.page_holder.verticalScrollBar().isVisible(), name
         for widget in (panel.undo, panel.tracts.tree, *panel.tabs.values()):
             assert widget.visibleRegion().boundingRect() == widget.rect(), name
         for button in panel.findChildren(type(panel.undo)):

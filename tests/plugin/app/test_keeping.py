@@ -10,9 +10,9 @@ from qtpy.QtWidgets import QApplication
 
 import fibseg
 from fibseg.case import Segmentation
-from fibseg_napari._autosave import Autosave
-from fibseg_napari._saving import CaseSaver
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.files.autosave import Autosave
+from fibseg_napari.files.saving import CaseSaver
+from fibseg_napari.state.workspace import Workspace
 from fibseg_samples.tiny import ramp
 from tests.scans import write_scan
 
@@ -23,8 +23,8 @@ from pathlib import Path
 import numpy as np
 from qtpy.QtCore import QCoreApplication
 import fibseg
-from fibseg_napari._workspace import Workspace
-from fibseg_napari._saving import CaseSaver
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.files.saving import CaseSaver
 
 application, workspace, path = QCoreApplication([]), Workspace(None), Path(sys.argv[1])
 saver, seg = CaseSaver.of(workspace), fibseg.Segmentation.load(path)
@@ -108,7 +108,7 @@ def test_clicks_go_on_while_autosave_writes(saver, combs, user, qtbot, monkeypat
 
 def test_a_failing_autosave_is_said(saver, combs, qtbot, errors, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
-    monkeypatch.setattr("fibseg_napari._autosave._root", lambda: tmp_path / "file/below")
+    monkeypatch.setattr("fibseg_napari.files.autosave._root", lambda: tmp_path / "file/below")
     combs.must_link(0, 15)
     qtbot.waitUntil(lambda: bool(errors))
     assert errors[0].startswith("Autosave failed, so save the case yourself")

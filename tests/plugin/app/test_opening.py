@@ -18,8 +18,8 @@ import fibseg
 import fibseg_napari
 from fibseg._base.progress import report
 from fibseg.io import images, tractograms
-from fibseg_napari._editing import edit
-from fibseg_napari._opening import open_paths
+from fibseg_napari.editing.edits import edit
+from fibseg_napari.files.opening import open_paths
 from tests.plugin.user import LEFT
 
 pytestmark = pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning")
@@ -139,7 +139,7 @@ def test_napari_opens_and_saves_through_the_plugin(app, user, viewer, workspace,
     user.settle()
     seg = workspace.segmentation
     seg.rename(1, "CST")
-    app.views.show_layers(True)
+    app.center.show_layers(True)
     user.settle(drawn=True)
     viewer.layers["Fibers"].save(str(tmp_path / "out.trx"))
     saved = fibseg.load_fibers(tmp_path / "out.trx")

@@ -150,7 +150,7 @@ def write_controls(case, folder):
     own, random = pd.read_csv(folder / "profiles.csv"), np.random.default_rng(0)
     higher = own.fa_mean + 0.3 * own.position.between(40, 59)
     people = [
-        own.assign(scan=f"s{n}", subject=f"s{n}", usable=1, group="AB"[n > 10]).assign(
+        own.assign(scan=f"s{n}", shown_case=f"s{n}", usable=1, group="AB"[n > 10]).assign(
             status="found", fa_mean=higher + random.normal(0, 0.01, len(own))
         )
         for n in range(12)

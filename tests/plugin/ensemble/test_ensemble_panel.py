@@ -128,19 +128,19 @@ def test_it_asks_what_a_table_leaves_open_and_tells_how_far_to_trust_it(
 ):
     scores = np.random.default_rng(0).integers(20, 40, (24, 3)) + 60 * (np.arange(24) > 13)[:, None]
     rows = [f"{n + 101},{a},{b},{c}" for n, (a, b, c) in enumerate(scores)]
-    (tmp_path / "s.csv").write_text("\n".join(["subject,u,v,w", *rows, "125,,30,30"]))
+    (tmp_path / "s.csv").write_text("\n".join(["shown_case,u,v,w", *rows, "125,,30,30"]))
     person.give(panel.inputs.page.choose, tmp_path / "s.csv")
     assert "measurements, or the labels" in panel.inputs.about.text()
     person.click(panel.inputs.answers["Measurements"])
     assert "row 26: 'u' is empty" in panel.inputs.about.text()
     person.click(panel.inputs.answers["Leave such rows out"])
-    assert not panel.inputs.answers and "name the objects: subject" in panel.inputs.about.text()
+    assert not panel.inputs.answers and "name the objects: shown_case" in panel.inputs.about.text()
     panel.generation.table_options.fields["n_partitions"].setValue(8)
     person.type(panel.consensus.clusters, 2)
     assert person.run().labels.tolist() == [0] * 14 + [1] * 10 + [-1]
     assert "lower the disagreement with the partitions by" in person.reads("note")
     features = viewer.layers["Run 1: auto"].features
-    assert features["subject"][3] == "104" and features["stability"][:24].min() == 1
+    assert features["shown_case"][3] == "104" and features["stability"][:24].min() == 1
     (tmp_path / "p.csv").write_text(PARTITIONS)
     person.give(panel.inputs.page.choose, tmp_path / "p.csv")
     assert "3 partitions of 10 objects" in panel.inputs.about.text()

@@ -10,9 +10,9 @@ from qtpy.QtCore import QPoint, QPointF, Qt
 import fibseg
 from fibseg.render.strands import MAX_DRAWN, rgb
 from fibseg.tracts.palette import CLEAR_DIFFERENCE, LESION_COLOR, differences
-from fibseg_napari.views import drawing, sheaths
+from fibseg_napari.views import drawing, tract_shapes
+from fibseg_napari.views.scene_picture import SceneRenderer
 from fibseg_napari.views.slice_picture import Slicer
-from fibseg_napari.views.stage import Stage
 from tests.plugin.app.views.head import (
     BLUE,
     LESION,
@@ -115,7 +115,7 @@ def test_a_bundle_alone_is_drawn_in_full(user, views, view, open_case):
     starts[::2, :, 0] += 80
     case = open_case(fibseg.Segmentation(starts + np.outer([0, 6], (0, 0, 1))))
     assert len(shown(views)) == MAX_DRAWN
-    assert views.view3d.frame.of.legend.lines[0][0] == "12,000 of 12,200 fibers drawn"
+    assert views.view3d.frame.contents.legend.lines[0][0] == "12,000 of 12,200 fibers drawn"
     view.show_alone([case.bundles[0].id])
     user.settle(drawn=True)
     assert shown(views) == set(case.bundles[0].fibers.tolist())
@@ -130,7 +130,7 @@ def test_a_tract_is_a_surface_and_an_outline_that_follow_its_fibers(user, views,
     user.press("4")
     user.choose(views.bar.looks, "Surfaces")
     assert np.allclose(widths(), 6 + 4, atol=2)
-    assert len(views.display.sheaths.outlines) == 1  # loose bundles have none
+    assert len(views.display.tract_shapes.outlines) == 1  # loose bundles have none
     head.add_to_bundle([12, 13, 14], "Rods")
     assert np.allclose(widths(), 19 + 4, atol=2)
     user.click(views.view3d, views.view3d.pixel_of(TRACT + np.array([3, 0, 10])))
@@ -161,8 +161,8 @@ def test_tracts_that_look_alike_are_told_apart_unless_the_user_chose_so(user, vi
 
 def test_pictures_and_all_in_them_are_made_off_the_gui_thread(user, views, open_case, monkeypatch):
     threads = {}
-    jobs = [(drawing, "fair_sample"), (sheaths, "tract_shape"), (sheaths, "prepared")]
-    jobs += [(Slicer, "_paint"), *[(Stage, "draw")] * (sys.platform == "linux")]
+    jobs = [(drawing, "fair_sample"), (tract_shapes, "tract_shape"), (tract_shapes, "prepared")]
+    jobs += [(Slicer, "_paint"), *[(SceneRenderer, "draw")] * (sys.platform == "linux")]
     for module, name in jobs:
 
         def noting(*arguments, name=name, work=getattr(module, name)):  # noqa: B008
@@ -207,12 +207,12 @@ def test_a_saved_case_reopens_pixel_for_pixel(user, views, view, workspace, open
 def test_keys_go_to_napari_while_its_brush_is_in_hand(user, views, view, viewer, combs):
     layer = viewer.add_labels(np.zeros((5, 5, 5), np.uint8))
     user.press("T")
-    assert views.center.canvas.isVisible()
+    assert user.app.center.canvas.isVisible()
     layer.mode = "paint"
     user.press("T")
     assert view.style == "tubes"
     viewer.layers.remove(layer)
-    assert views.isVisible() and not views.center.shows_layers
+    assert views.isVisible() and not user.app.center.shows_layers
 
 
 def test_the_saved_picture_is_the_3d_view_with_its_legend(user, views, head):

@@ -9,7 +9,7 @@ from fibseg.render.nearness import DISTANCE_COLORS
 from fibseg.render.strands import rgb
 from fibseg.tracts.atlas import Finding
 from fibseg.tracts.palette import LESION_COLOR
-from fibseg_napari._view_state import Change
+from fibseg_napari.state.view_state import Change
 from fibseg_napari.views.accents import JOINING_COLOR, LEAVING_COLOR, LIT_COLOR, STAYING_COLOR
 from tests.plugin.app.views.head import (
     BLUE,
@@ -34,7 +34,7 @@ def millimetres(pane, pixels):
 
 def legend(views):
     pixels_of(views.view3d)
-    return [text for text, _ in views.view3d.frame.of.legend.lines]
+    return [text for text, _ in views.view3d.frame.contents.legend.lines]
 
 
 def middle_x(pane, color):
@@ -144,7 +144,7 @@ def test_a_preview_a_flash_and_a_message_light_up_their_fibers(user, views, view
     view.preview = None
     view.flash(joining, leaving[:0])
     qtbot.waitUntil(
-        lambda: ("1 joined", JOINING_COLOR) in pane.frame.of.legend.lines, timeout=30_000
+        lambda: ("1 joined", JOINING_COLOR) in pane.frame.contents.legend.lines, timeout=30_000
     )
     assert middle_x(pane, JOINING_COLOR) == pytest.approx(TRACT[0] + 16, abs=1)
     qtbot.waitUntil(lambda: not views.display.fibers.accents.dims, timeout=30_000)
@@ -202,4 +202,4 @@ def test_the_legend_pairs_many_tracts_and_keeps_their_doubts(views, open_case):
         "Tract C",
         "Tract D (both interrupted)",
     ]
-    assert [body.dashed for body in views.display.sheaths.outlines.values()].count(True) == 3
+    assert [body.dashed for body in views.display.tract_shapes.outlines.values()].count(True) == 3

@@ -88,7 +88,7 @@ def test_napari_s_canvas_is_lettered_too(user, views, viewer, head):
         image = viewer.screenshot(canvas_only=True, flash=False)
         spot = np.median(np.argwhere(image[..., :3].min(axis=-1) > 200), axis=0)[::-1]
         across = 2 * (viewer.dims.displayed[0] == 2)
-        letters = views.center.letters.labels[across : across + 2]
+        letters = user.app.center.letters.labels[across : across + 2]
         nearest = min(letters, key=lambda x: np.hypot(*(spot - (x.x(), x.y()))))
         assert nearest.text() == "R"
         viewer.dims.transpose()  # napari's own button

@@ -30,7 +30,7 @@ class Planes(NamedTuple):
     limits: tuple[float, float]
 
 
-class Staging(NamedTuple):
+class SceneContents(NamedTuple):
     """All that one picture shows."""
 
     size: tuple[int, int]
@@ -50,8 +50,8 @@ class Staging(NamedTuple):
     sketch: int  # so many fibers stand for all fibers and surfaces; 0 for no sketch
 
 
-class Frame(NamedTuple):
-    of: Staging
+class ScenePicture(NamedTuple):
+    contents: SceneContents
     image: QImage
     heights: np.ndarray | None  # as from `Scene.heights`
     seconds: float
@@ -60,31 +60,33 @@ class Frame(NamedTuple):
         """Return the point of the plane, surface or fiber that is drawn at a pixel of the view."""
         if self.heights is None:
             return None
-        place = np.clip(np.array([y, x]) * self.of.scale, 0, np.array(self.heights.shape) - 1)
+        place = np.clip(np.array([y, x]) * self.contents.scale, 0, np.array(self.heights.shape) - 1)
         row, column = place.astype(int)
         if np.isnan(height := self.heights[row, column]):
             return None
         pixel = np.array([column + 0.5, row + 0.5, height])
-        return self.of.camera.from_pixels(pixel, (self.image.width(), self.image.height()))
+        return self.contents.camera.from_pixels(pixel, (self.image.width(), self.image.height()))
 
 
-class Stage:
+class SceneRenderer:
     def __init__(self) -> None:
         self._scene: Scene | None = None
-        self._last: Staging | None = None
+        self._last: SceneContents | None = None
         self._fibers: Drawn | None = None
 
-    def draw(self, staging: Staging) -> Frame:
+    def draw(self, contents: SceneContents) -> ScenePicture:
         with self._own_context() as scene:
-            self._set_up(scene, staging)
+            self._set_up(scene, contents)
             started = time.perf_counter()
             pixels = scene.render()
             seconds = time.perf_counter() - started
-            solid = (staging.planes or staging.surfaces) and not staging.moving
+            solid = (contents.planes or contents.surfaces) and not contents.moving
             heights = scene.heights() if solid else None
         height, width, _ = pixels.shape
         image = QImage(pixels.data, width, height, 3 * width, QImage.Format.Format_RGB888)
-        return Frame(staging, image.convertToFormat(QImage.Format.Format_RGB32), heights, seconds)
+        return ScenePicture(
+            contents, image.convertToFormat(QImage.Format.Format_RGB32), heights, seconds
+        )
 
     def close(self) -> None:
         if self._scene is not None:
@@ -92,7 +94,7 @@ class Stage:
                 scene.close()
                 self._scene = self._last = self._fibers = None
 
-    def _set_up(self, scene: Scene, new: Staging) -> None:
+    def _set_up(self, scene: Scene, new: SceneContents) -> None:
         old, self._last = self._last, None  # so that a failure leaves nothing half known
         scene.set_scale(new.scale)
         scene.size = round(new.size[0] * new.scale), round(new.size[1] * new.scale)

@@ -15,11 +15,11 @@ from fibseg.io.images import is_image
 from fibseg.io.scans import is_scan
 from fibseg.pipeline import opening
 from fibseg.pipeline.recipe import Recipe
-from fibseg_napari import _adding, _series_dialog
-from fibseg_napari._asking import run_asking
-from fibseg_napari._roles import ANATOMY_ROLES
-from fibseg_napari._series_dialog import ANATOMY, LESION, REVERSE, SCAN
-from fibseg_napari._workspace import Workspace, read_ahead
+from fibseg_napari.files import adding, series_dialog
+from fibseg_napari.files.asking import run_asking
+from fibseg_napari.files.series_dialog import ANATOMY, LESION, REVERSE, SCAN
+from fibseg_napari.state.roles import ANATOMY_ROLES
+from fibseg_napari.state.workspace import Workspace, read_ahead
 
 _KINDS = {SUFFIX: "case", ".bval": "bval", ".bvec": "bvec", ".b": "bvec"}
 
@@ -70,9 +70,9 @@ def _open_sorted(
         return
 
     def add_the_rest(images: Sequence[Path] = ()) -> None:
-        _adding.add_images(workspace, images)
+        adding.add_images(workspace, images)
         for study in studies:
-            open_study(workspace, study, adding=ANATOMY)
+            open_study(workspace, study, only_for=ANATOMY)
 
     if cases or tracts:
         waiting = workspace.waiting if workspace.segmentation is None else []
@@ -84,19 +84,19 @@ def _open_sorted(
     elif studies:
         open_study(workspace, studies[0], images)
     elif images:
-        _adding.add_images(workspace, images)
+        adding.add_images(workspace, images)
     else:
         name = next(iter(tables.values())).name
         workspace.refuse(f"{name}: a gradient table holds no image; open the scan beside it")
 
 
 def open_study(
-    workspace: Workspace, path: Path, images: Sequence[Path] = (), *, adding: str = ""
+    workspace: Workspace, path: Path, images: Sequence[Path] = (), *, only_for: str = ""
 ) -> None:
     """List a DICOM study's series. What the user chooses is opened, or added to the open case."""
 
-    def choose(series: list[_series_dialog.ListedSeries]) -> None:
-        dialog = _series_dialog.SeriesDialog(series, has_case=workspace.segmentation is not None)
+    def choose(series: list[series_dialog.ListedSeries]) -> None:
+        dialog = series_dialog.SeriesDialog(series, has_case=workspace.segmentation is not None)
         is_accepted = dialog.exec() if workspace.asks else dialog.go.isEnabled()
         scan, reverse, anatomy = map(dialog.keys_for, (SCAN, REVERSE, ANATOMY))
         further = [f"{path}#{key}" for key in anatomy[bool(scan) :]]
@@ -106,8 +106,8 @@ def open_study(
         if not is_accepted:
             return
         if not scan:
-            _adding.add_series(workspace, further, lesions)
-            _adding.add_images(workspace, images)
+            adding.add_series(workspace, further, lesions)
+            adding.add_images(workspace, images)
         elif workspace.may_discard():
             keywords = {
                 "series": scan[0],
@@ -116,10 +116,10 @@ def open_study(
                 "lesions": lesions,
                 "anonymous": anonymous,
             }
-            then = partial(_adding.add_series, workspace, further, [])
+            then = partial(adding.add_series, workspace, further, [])
             _track_with_images(workspace, path, keywords, images, then)
 
-    work = partial(_series_dialog.list_study, path, adding=adding)
+    work = partial(series_dialog.list_study, path, only_for=only_for)
     workspace.run(f"Reading {path.name}", work, choose)
 
 
@@ -146,13 +146,13 @@ def _track_with_images(
     """The anatomy and the lesions go into the recipe, so that a lesion informs the tracts."""
     images = [*(workspace.waiting if workspace.segmentation is None else []), *images]
 
-    def start(files: list[_adding.ImageFile]) -> None:
+    def start(files: list[adding.ImageFile]) -> None:
         given, rest = dict(keywords), [file.path for file in files if not file.labels]
         anatomy = next((f.path for f in files if f.role in ANATOMY_ROLES and not f.labels), None)
         if anatomy and given.get("anatomy", "none") == "none":
             given["anatomy"] = rest.pop(rest.index(anatomy))
-        uses = {f.path: _adding.ask_use(f) for f in files if f.labels and workspace.asks}
-        one, each = _adding.ONE_LESION, _adding.LESION_FOR_EACH
+        uses = {f.path: adding.ask_use(f) for f in files if f.labels and workspace.asks}
+        one, each = adding.ONE_LESION, adding.LESION_FOR_EACH
         given["split_lesion"] = each in uses.values()
         early = [
             path for path, use in uses.items() if use == (each if given["split_lesion"] else one)
@@ -160,15 +160,15 @@ def _track_with_images(
         given["lesions"] = [*given.get("lesions", ()), *early]
 
         def add_the_rest() -> None:
-            _adding.add_images(workspace, rest)
+            adding.add_images(workspace, rest)
             for path in (path for path in uses if path not in early):
-                _adding.add_mask(workspace, path, uses[path])
+                adding.add_mask(workspace, path, uses[path])
             then()
 
         workspace.waiting = []
         track(workspace, partial(tracked, scan), scan, add_the_rest, **given)
 
-    workspace.run("Reading the images", lambda: list(map(_adding.ImageFile.read, images)), start)
+    workspace.run("Reading the images", lambda: list(map(adding.ImageFile.read, images)), start)
 
 
 def tracked(scan: Path, *, on_found: Any = None, **keywords: Any) -> opening.Opened:
@@ -242,7 +242,7 @@ def _show_case(
     workspace.open_segmentation(case, source=source)
     if not case.view:
         for alignment in [a for a in case.alignments.values() if a.fitted][-1:]:
-            _adding.show_fit(workspace, alignment)
-    _adding.add_images(workspace, waiting)
+            adding.show_fit(workspace, alignment)
+    adding.add_images(workspace, waiting)
     then()
     workspace.run("Preparing the fibers", case.prepare, blocks=False)

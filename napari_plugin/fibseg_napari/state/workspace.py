@@ -13,9 +13,9 @@ from qtpy.QtCore import QObject, Signal
 
 from fibseg._base.errors import InputError
 from fibseg.data.volume import Volume
-from fibseg_napari._roles import best_image, is_shown_role, shown_images
-from fibseg_napari._tasks import Task, Tasks
-from fibseg_napari._view_state import ViewState
+from fibseg_napari.state.roles import best_image, is_shown_role, shown_images
+from fibseg_napari.state.tasks import Task, Tasks
+from fibseg_napari.state.view_state import ViewState
 
 if TYPE_CHECKING:
     import napari
@@ -63,14 +63,14 @@ class Workspace(QObject):
         self.tasks, self.side_tasks = Tasks(self), Tasks(self)
         self._volumes: dict[str, Volume] = {}
         self._bundles: Sequence[Bundle] = ()  # as they were at the last change
-        self._asides: dict[object, Task] = {}
-        self._put_off: dict[object, Callable[[], None]] = {}
+        self._computations: dict[object, Task] = {}
+        self._postponed: dict[object, Callable[[], None]] = {}
         self._stepped = self._images_touched = False
         self.tasks.warned.connect(self.warn)
         self.tasks.failed.connect(self.refuse)
         self.tasks.cancelled.connect(self.say)
         self.tasks.worked.connect(self._follow_case)
-        self.tasks.worked.connect(self._resume_asides)
+        self.tasks.worked.connect(self._resume_computations)
         self._case_touched.connect(self._follow_case)
 
     # The case
@@ -90,7 +90,7 @@ class Workspace(QObject):
             self.segmentation.changed.disconnect(self._note_step)
             self.segmentation.images_changed.disconnect(self._note_images)
         self.side_tasks.cancel()
-        self._put_off.clear()
+        self._postponed.clear()
         self.view.start_over()
         self.segmentation, self.source, self.open_again = segmentation, source, None
         self._bundles, self._volumes = (), shown_images(volumes)
@@ -179,7 +179,7 @@ class Workspace(QObject):
 
         return self.tasks.add(Task(title, work_and_read_ahead, done, failed, rescue, blocks))
 
-    def aside(
+    def compute_on_copy(
         self,
         key: object,
         work: Callable[[Segmentation], Any],
@@ -190,11 +190,11 @@ class Workspace(QObject):
 
         A later call with the same key replaces this one, which then calls nothing back.
         """
-        self.drop_aside(key)
+        self.cancel_computation(key)
         if self.segmentation is None or self.closed:
             return
         if self.tasks.working:  # the case may be halfway through a change
-            self._put_off[key] = partial(self.aside, key, work, done, failed)
+            self._postponed[key] = partial(self.compute_on_copy, key, work, done, failed)
             return
         task = Task(
             "Computing",
@@ -202,16 +202,16 @@ class Workspace(QObject):
             lambda result: task.cancelled or done(result),
             lambda message: task.cancelled or (failed and failed(message)),
         )
-        self._asides[key] = task
+        self._computations[key] = task
         self.side_tasks.add(task)
 
-    def drop_aside(self, key: object) -> None:
-        self._put_off.pop(key, None)
-        if task := self._asides.pop(key, None):
+    def cancel_computation(self, key: object) -> None:
+        self._postponed.pop(key, None)
+        if task := self._computations.pop(key, None):
             task.cancel()
 
-    def _resume_asides(self) -> None:
-        for start in list(self._put_off.values()):
+    def _resume_computations(self) -> None:
+        for start in list(self._postponed.values()):
             start()
 
     def say(self, text: str) -> None:
@@ -253,7 +253,7 @@ class Workspace(QObject):
             view.selection = view.selection[view.selection < count]
         view.picked = tuple(fiber for fiber in view.picked if fiber < count)
         gone = view.alone - {bundle.id for bundle in self._bundles}
-        view.alone |= {_heir(case, bundle) for bundle in before if bundle.id in gone} - {None}
+        view.alone |= {_successor(case, bundle) for bundle in before if bundle.id in gone} - {None}
 
     def _follow_volumes(self, case: Segmentation) -> None:
         old, new = self._volumes, _volumes_of(case)
@@ -286,7 +286,7 @@ def _is_same(first: Volume, second: Volume) -> bool:
     return first.data is second.data and np.array_equal(first.affine, second.affine)
 
 
-def _heir(case: Segmentation, gone: Bundle) -> int | None:
+def _successor(case: Segmentation, gone: Bundle) -> int | None:
     """Return the id of the bundle that took most fibers of one that is no more."""
     labels = case.labels
     labels = labels[gone.fibers[gone.fibers < len(labels)]]

@@ -10,7 +10,7 @@ from fibseg_napari.views.background import Background
 Work = Callable[[], Any]
 
 
-class Frames(QObject):
+class PictureQueue(QObject):
     """A picture that is begun is also shown, or a view would stand still while it is dragged.
 
     ``order`` returns the work for a picture of the present state, or None if it is too early.

@@ -21,7 +21,7 @@ Enlarged = Literal["3d", "axial", "coronal", "sagittal", ""]
 Plane = tuple[np.ndarray, np.ndarray]  # a point and a normal
 
 _ARRAYS = ("cursor", "slice_center", "picked_point", "selection", "context", "lit")
-_BY_IDENTITY = (*_ARRAYS, "marks", "preview", "tool", "trial", "arrivals")
+_BY_IDENTITY = (*_ARRAYS, "marks", "preview", "tool", "recoloring", "arrivals")
 _MOST_OF_AN_ARRIVAL = 300
 
 
@@ -41,7 +41,7 @@ class Tool(NamedTuple):
     plane: Plane | None = None  # once it is drawn; the side to cut away is still to be clicked
 
 
-class Trial(NamedTuple):
+class Recoloring(NamedTuple):
     """Another way to cluster the case's fibers, shown by their colours alone."""
 
     title: str
@@ -79,7 +79,7 @@ class ViewState:
 
     # How they look
     coloring: Coloring = "bundle"
-    trial: Trial | None = None  # while there is one, it takes the place of the colouring
+    recoloring: Recoloring | None = None  # while there is one, it takes the place of the colouring
     style: Style = "lines"
     slice_style: SliceStyle = "outlines"  # of tracts; loose bundles have none, and show as fibers
     glass_brain: bool = True
@@ -113,7 +113,7 @@ class ViewState:
         """Forget all that belongs to one case."""
         self.picked = self.current = self.arrivals = ()
         self.selection = self.context = self.lit = self.picked_point = self.slice_center = None
-        self.camera = self.tool = self.preview = self.trial = None
+        self.camera = self.tool = self.preview = self.recoloring = None
         self.hidden = self.alone = frozenset()
         self.marks, self.windows, self.check = {}, {}, ""
         self.is_cursor_placed, self.slice_zoom = False, 1.0

@@ -1,22 +1,20 @@
-"""The four views under their bar, their keys, and their place in the window."""
+"""The four views under their bar, and their keys."""
 
 from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
 from platformdirs import user_config_path
-from qtpy.QtCore import QSettings, Qt
-from qtpy.QtWidgets import QGridLayout, QLabel, QMainWindow, QStackedLayout, QVBoxLayout, QWidget
+from qtpy.QtCore import QSettings, Qt, Signal
+from qtpy.QtWidgets import QGridLayout, QLabel, QStackedLayout, QVBoxLayout, QWidget
 
-from fibseg_napari._keys import Key
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.bar import SIDE_KEYS, Bar
-from fibseg_napari.views.center import Center
 from fibseg_napari.views.display import Display
-from fibseg_napari.views.napari_layers import NapariLayers
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.views.slice_view import SliceView
 from fibseg_napari.views.view3d import View3D
+from fibseg_napari.widgets.keys import Key
 
 _STYLE = """
 QPushButton { padding: 4px 7px; }
@@ -28,6 +26,8 @@ _SMALL_SHARE, _LARGE_SHARE = 30, 70  # of the width
 
 
 class Views(QWidget):
+    layers_toggled = Signal()  # the user asks for napari's layer list, or to be rid of it
+
     gestures: Mapping[str, str] = {
         "Click": "Pick a fiber; on a slice, move the cursor",
         "Shift+click": "Pick a fiber on a slice",
@@ -46,9 +46,7 @@ class Views(QWidget):
         self.display, self.painter = Display(workspace), Painter.of(workspace)
         self.slices = [SliceView(self.display, axis) for axis in range(3)]
         self.view3d = View3D(self.display)
-        self.bar = Bar(self.view3d, self._toggle_layers)
-        self.layers = NapariLayers(self.display)
-        self.center: Center | None = None
+        self.bar = Bar(self.view3d, self.layers_toggled.emit)
         self._panes, page = QWidget(), QWidget()
         self._grid = QGridLayout(self._panes)
         self.prompt = QLabel(page, objectName="prompt", textFormat=Qt.TextFormat.PlainText)
@@ -65,7 +63,7 @@ class Views(QWidget):
         self.setAcceptDrops(True)
         self.view.events.enlarged.connect(self._arrange)
         self.view.events.tool.connect(self._show_prompt)
-        self.display.subject.changed.connect(self._choose_page)
+        self.display.shown_case.changed.connect(self._choose_page)
         workspace.volumes_changed.connect(self._choose_page)
         workspace.take_picture = self.picture
         self._arrange()
@@ -76,22 +74,10 @@ class Views(QWidget):
         """Whether all that the case and the view state call for is on the screen."""
         return self.display.is_ready and all(p.is_drawn for p in (*self.slices, self.view3d))
 
-    def install(self, window: QMainWindow) -> None:
-        """Take the middle of napari's window."""
-        self.center = self.center or Center(window, self, self.layers)
-
     def set_welcome(self, page: QWidget) -> None:
         """Show this page while there is nothing to draw."""
         self._pages.addWidget(page)
         self._choose_page()
-
-    def show_layers(self, shown: bool) -> None:
-        """Show or hide napari's layer list and controls."""
-        if self.center is not None:
-            self.center.show_layers(shown)
-
-    def owns_all_layers(self) -> bool:
-        return set(self.workspace.viewer.layers) <= set(self.layers.own)
 
     def picture(self) -> np.ndarray:
         """Return the 3D view in full detail, with its legend, as rows of RGB."""
@@ -111,7 +97,7 @@ class Views(QWidget):
             Key("O", "Show or hide the outliers", bar.toggle_outliers),
             Key("U", "The head upright, or as scanned", partial(bar.toggle, "upright")),
             Key("I", "Next image", bar.next_image),
-            Key("L", "napari's layers", self._toggle_layers),
+            Key("L", "napari's layers", self.layers_toggled.emit),
         ]
 
     def resizeEvent(self, event: object) -> None:
@@ -121,10 +107,6 @@ class Views(QWidget):
         """Step the slice under the mouse, or else the enlarged one, or else the axial."""
         panes = self.slices[::-1]
         max(panes, key=lambda p: (p.underMouse(), p.name == self.view.enlarged)).step(slices)
-
-    def _toggle_layers(self) -> None:
-        if self.center is not None:
-            self.center.toggle_layers()
 
     def _remember_convention(self) -> None:
         path = str(user_config_path("fibseg") / "app.ini")
@@ -153,7 +135,7 @@ class Views(QWidget):
             grid.setColumnStretch(number, share)
 
     def _choose_page(self) -> None:
-        empty = self.display.subject.now is None and not self.workspace.volumes
+        empty = self.display.shown_case.snapshot is None and not self.workspace.volumes
         self._pages.setCurrentIndex(self._pages.count() - 1 if empty else 0)
 
     def _show_prompt(self) -> None:

@@ -3,10 +3,11 @@
 from typing import Any
 
 from qtpy.QtCore import QObject
-from qtpy.QtWidgets import QBoxLayout, QDockWidget, QMainWindow, QOpenGLWidget, QTabBar, QWidget
+from qtpy.QtWidgets import QTabBar, QWidget
 
-from fibseg_napari._layers import MASK_OF_CASE
-from fibseg_napari.views.napari_layers import CanvasLetters, NapariLayers
+from fibseg_napari._window import NapariWindow
+from fibseg_napari.layers.case_layers import CanvasLetters, CaseLayers
+from fibseg_napari.layers.geometry import MASK_OF_CASE
 
 VIEWS_TAB, CANVAS_TAB = 0, 1
 
@@ -14,44 +15,35 @@ VIEWS_TAB, CANVAS_TAB = 0, 1
 class Center(QObject):
     """Tabs choose between the two, for as long as there is a reason to see the canvas."""
 
-    def __init__(self, window: QMainWindow, views: QWidget, layers: NapariLayers) -> None:
+    def __init__(self, window: NapariWindow, views: QWidget, layers: CaseLayers) -> None:
         super().__init__(window)
-        self._views, self._layers = views, layers
+        self._window, self._views, self._layers = window, views, layers
         self._workspace, self._viewer = layers.workspace, layers.viewer
-        layout = window.centralWidget().layout()
-        self._napari_view = layout.itemAt(0).widget()
-        self.canvas = self._napari_view.findChild(QOpenGLWidget)
+        self.canvas = window.canvas
         self.letters = CanvasLetters(layers, self.canvas)
         self.tabs = QTabBar(expanding=False, drawBase=False)
         for title in ("fibseg's views", "napari's canvas"):
             self.tabs.addTab(title)
         self.tabs.currentChanged.connect(self._show_tab)
-        layout.setDirection(QBoxLayout.Direction.TopToBottom)
-        layout.setSpacing(0)
-        layout.insertWidget(0, self.tabs)
-        layout.addWidget(views, 1)
-        names = ("layer list", "layer controls")
-        self._docks = [d for d in window.findChildren(QDockWidget) if d.objectName() in names]
+        window.share_center(self.tabs, views)
         self._brought_docks = False
-        for dock in self._docks:
-            dock.visibilityChanged.connect(self._follow_docks)
+        window.layer_docks_changed.connect(self._follow_docks)
         events = self._viewer.layers.events
-        events.removing.connect(self._enter_canvas_context)
+        events.removing.connect(window.enter_canvas_context)
         events.inserted.connect(self._follow_new_layer)
         events.removed.connect(self._follow_lost_layer)
-        layers.display.subject.replaced.connect(self._show_views)
+        layers.display.shown_case.replaced.connect(self._show_views)
         self._show_tab(VIEWS_TAB)
         self._follow_docks()
 
     @property
     def shows_layers(self) -> bool:
-        return any(not dock.isHidden() for dock in self._docks)
+        return self._window.shows_layer_docks
 
     def show_layers(self, shown: bool) -> None:
         """Show or hide napari's layer list and controls."""
         self._brought_docks = False
-        for dock in self._docks:
-            dock.setVisible(shown)
+        self._window.show_layer_docks(shown)
         self._follow_docks()
 
     def toggle_layers(self) -> None:
@@ -62,7 +54,7 @@ class Center(QObject):
         self.tabs.setCurrentIndex(VIEWS_TAB)
 
     def _show_tab(self, tab: int) -> None:
-        pages = self._views, self._napari_view
+        pages = self._views, self._window.canvas_page
         pages[1 - tab].hide()
         pages[tab].show()
 
@@ -94,10 +86,3 @@ class Center(QObject):
             self.show_layers(False)
         elif not self.shows_layers:
             self._follow_docks()
-
-    def _enter_canvas_context(self) -> None:
-        """On losing a layer, napari runs its queued OpenGL commands in whatever context is current.
-
-        In any but the canvas's own they go astray, and the next drawing can crash.
-        """
-        self.canvas.makeCurrent()

@@ -15,11 +15,11 @@ from fibseg.data.volume import Volume
 from fibseg.io.images import image_stem, load_mask, load_volume
 from fibseg.io.scans import is_scan
 from fibseg.pipeline import dicom_input
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import run_asking
-from fibseg_napari._layers import MASK_OF_CASE, layer_arguments
-from fibseg_napari._roles import ANATOMY_ROLES, is_shown_role, title_of
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.files.asking import run_asking
+from fibseg_napari.layers.geometry import MASK_OF_CASE, layer_arguments
+from fibseg_napari.state.roles import ANATOMY_ROLES, is_shown_role, title_of
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
 
 ONE_LESION, LESION_FOR_EACH = "lesion", "lesions"
 
@@ -79,7 +79,7 @@ def add_images(workspace: Workspace, paths: Sequence[Path]) -> None:
 
 def ask_use(mask: ImageFile) -> str | None:
     uses = (_LESION_USES if mask.labels > 1 else {"A lesion": ONE_LESION}) | _REGION_USES
-    return uses.get(_dialogs.ask(f"{mask.path.name} is a mask. What is it?", "", list(uses)) or "")
+    return uses.get(dialogs.ask(f"{mask.path.name} is a mask. What is it?", "", list(uses)) or "")
 
 
 def add_lesion(workspace: Workspace, path: Path) -> None:
@@ -89,7 +89,7 @@ def add_lesion(workspace: Workspace, path: Path) -> None:
         answer: str | None = "One lesion"
         if mask.labels > 1:
             text = f"{path.name} has {mask.labels} labels, such as a tumour and its oedema."
-            answer = _dialogs.ask(text, "", list(_LESION_USES))
+            answer = dialogs.ask(text, "", list(_LESION_USES))
         add_mask(workspace, path, _LESION_USES.get(answer or ""))
 
     workspace.run(f"Reading {path.name}", partial(ImageFile.read, path), done)

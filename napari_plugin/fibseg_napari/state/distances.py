@@ -9,7 +9,7 @@ from qtpy.QtCore import QObject, Signal
 from fibseg.case import Segmentation
 from fibseg.data.regions import Region
 from fibseg.tracts.lesion import Approach, Lesion, risk_of
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.state.workspace import Workspace
 
 Approaches = dict[int | None, Approach]  # by bundle id; None is the outliers
 
@@ -26,7 +26,7 @@ class Distances(QObject):
         self.chosen: int | None = None  # a place in ``lesions``; None is whichever is nearest
         self.approaches: Approaches | None = None
         self.margin = 0.0
-        self._ruler: _Ruler | None = None
+        self._cache: _ApproachCache | None = None
         workspace.changed.connect(self._measure)
 
     def choose(self, place: int | None) -> None:
@@ -42,14 +42,16 @@ class Distances(QObject):
         self.approaches, self.margin = None, case.margin if case else 0.0
         if len(self.lesions) != count:
             self.chosen = None
-        self.workspace.drop_aside(self)
+        self.workspace.cancel_computation(self)
         if case is None or not self.lesions:
-            self._ruler = None
+            self._cache = None
         else:
             regions = self.lesions if self.chosen is None else [self.lesions[self.chosen]]
-            if self._ruler is None or not self._ruler.fits(case, regions):
-                self._ruler = _Ruler(case, regions)
-            self.workspace.aside(self, self._ruler.approaches, self._take, self.workspace.refuse)
+            if self._cache is None or not self._cache.fits(case, regions):
+                self._cache = _ApproachCache(case, regions)
+            self.workspace.compute_on_copy(
+                self, self._cache.approaches, self._take, self.workspace.refuse
+            )
         self.changed.emit()
 
     def _take(self, approaches: Approaches) -> None:
@@ -57,7 +59,7 @@ class Distances(QObject):
         self.changed.emit()
 
 
-class _Ruler:
+class _ApproachCache:
     """Measures to some lesions. After a correction, only the bundles that changed are measured."""
 
     def __init__(self, case: Segmentation, regions: list[Region]) -> None:

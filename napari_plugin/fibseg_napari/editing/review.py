@@ -10,9 +10,9 @@ from qtpy.QtCore import QObject, Signal
 from fibseg._base.errors import InputError
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.links import CANNOT, MUST
-from fibseg_napari._editing import edit, reshape
-from fibseg_napari._view_state import Change
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.editing.edits import edit, reshape
+from fibseg_napari.state.view_state import Change
+from fibseg_napari.state.workspace import Workspace
 
 
 class Question(NamedTuple):
@@ -124,10 +124,10 @@ class Review(QObject):
         if self.outlook is not None and self.view.preview is self.outlook:
             self.view.preview = None
         self.outlook = None
-        self.workspace.drop_aside(self)
+        self.workspace.cancel_computation(self)
         if tract and picked:
             work = partial(_outlook, tract=tract, fiber=picked[-1], at=at)
-            self.workspace.aside(self, work, self._show_outlook, self._show_outlook)
+            self.workspace.compute_on_copy(self, work, self._show_outlook, self._show_outlook)
         self.changed.emit()
 
     def _show_outlook(self, outlook: Change | str) -> None:

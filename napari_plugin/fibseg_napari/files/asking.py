@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from fibseg._base.errors import A_FILE, MissingFact
-from fibseg_napari import _dialogs
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
 
 
 def run_asking(
@@ -37,13 +37,13 @@ def start_folder(workspace: Workspace) -> Path:
 
 
 def _answer_to(missing: MissingFact, start: Path) -> dict[str, Any] | None:
-    cause = str(missing).split("; ")[0]  # what follows names the flags of the command line
+    cause = missing.note.without_way_out  # which names the flags of the command line
     text, more = (missing.question, cause) if missing.question else (cause, "")
-    if (chosen := _dialogs.ask(text, more, list(missing.answers))) is None:
+    if (chosen := dialogs.ask(text, more, list(missing.answers))) is None:
         return None
     answer = dict(missing.answers[chosen])
     for keyword in [keyword for keyword, value in answer.items() if value is A_FILE]:
-        if (file := _dialogs.file_to_open(chosen.rstrip("…"), start, _dialogs.ANYTHING)) is None:
+        if (file := dialogs.file_to_open(chosen.rstrip("…"), start, dialogs.ANYTHING)) is None:
             return None
         answer[keyword] = file
     return answer

@@ -1,6 +1,5 @@
 """Corrections to the case: made off the GUI thread, then flashed in the views and counted."""
 
-import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -9,11 +8,9 @@ import numpy as np
 
 from fibseg._base.errors import LinkConflict
 from fibseg.case import Bundle, Segmentation
-from fibseg_napari import _dialogs
-from fibseg_napari._wording import counted
-from fibseg_napari._workspace import Workspace
-
-_A_LINK = re.compile(r"(must|cannot)-link\(\d+, \d+\)")
+from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.wording import counted
 
 
 def edit(
@@ -43,7 +40,7 @@ def edit(
                 workspace.refuse(message)
             elif not may_drop_links:
                 workspace.refuse(f"{message} Remove them under Links, or undo them.")
-            elif _dialogs.ask(message, "", ["Remove these links and go on"]):
+            elif dialogs.ask(message, "", ["Remove these links and go on"]):
                 workspace.view.lit = None
                 edit(workspace, partial(action, drop_links=True), done, failed=failed)
                 return True
@@ -94,5 +91,7 @@ def _point_at(workspace: Workspace, conflict: LinkConflict) -> str:
     links: Iterable[tuple[str, int, int]] = [*conflict.links, *filter(None, [conflict.refused])]
     workspace.view.lit = np.unique([end for link in links for end in link[1:]]).astype(int)
     if not conflict.links:
-        return f"{_A_LINK.sub('This link', str(conflict))}."
+        ends = workspace.view.lit
+        locked = [b.title for b in workspace.bundles if b.locked and np.isin(ends, b.fibers).any()]
+        return f"This link would change {' or '.join(locked)}, which is locked."
     return f"This contradicts {counted(len(conflict.links), 'link')}, whose fibers are lit up."

@@ -6,8 +6,8 @@ from typing import Any
 
 from fibseg.io.images import load_volume
 from fibseg.pipeline.opening import Opened
-from fibseg_napari._opening import open_made_fibers, track, tracked
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.files.opening import open_made_fibers, track, tracked
+from fibseg_napari.state.workspace import Workspace
 
 
 def open_phantom(workspace: Workspace) -> None:

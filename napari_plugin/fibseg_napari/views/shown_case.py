@@ -12,8 +12,8 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.links import Link
 from fibseg.data.regions import Region
 from fibseg.render.marks import Body
-from fibseg_napari._view_state import Arrival
-from fibseg_napari._workspace import Workspace
+from fibseg_napari.state.view_state import Arrival
+from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.background import Background
 
 
@@ -64,7 +64,7 @@ class Snapshot:
         return numbers[self.fibers.usable[numbers]]
 
 
-class Subject(QObject):
+class ShownCase(QObject):
     """Holds the newest snapshot, and the two threads that work on it."""
 
     replaced = Signal()  # all that was drawn is of another patient; `changed` follows
@@ -74,7 +74,7 @@ class Subject(QObject):
         super().__init__(workspace)
         self.workspace, self.view = workspace, workspace.view
         self.quick, self.slow = Background(workspace), Background(workspace)
-        self.now: Snapshot | None = None
+        self.snapshot: Snapshot | None = None
         self._of_case: Snapshot | None = None
         workspace.opened.connect(self._start_over)
         workspace.changed.connect(self._follow_step)
@@ -84,7 +84,7 @@ class Subject(QObject):
         self._follow_edit()
 
     def _start_over(self) -> None:
-        self.now = self._of_case = None
+        self.snapshot = self._of_case = None
         self.replaced.emit()
 
     def _follow_step(self) -> None:
@@ -102,7 +102,7 @@ class Subject(QObject):
 
     def _follow_arrivals(self, new: Sequence[Arrival], old: Sequence[Arrival]) -> None:
         if bool(new) != bool(old):
-            self.now = None
+            self.snapshot = None
             self.replaced.emit()
         self._announce()
 
@@ -112,5 +112,5 @@ class Subject(QObject):
 
     def _announce(self) -> None:
         arrivals = self.view.arrivals
-        self.now = Snapshot.of_arrivals(arrivals) if arrivals else self._of_case
+        self.snapshot = Snapshot.of_arrivals(arrivals) if arrivals else self._of_case
         self.changed.emit()

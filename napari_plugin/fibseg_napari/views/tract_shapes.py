@@ -20,7 +20,7 @@ _MOST = 60  # further bundles stay lines
 _AT_A_TIME = 8
 
 
-class _Sheath(NamedTuple):
+class _Shape(NamedTuple):
     fibers: Fibers
     numbers: np.ndarray
     shape: Field
@@ -28,17 +28,17 @@ class _Sheath(NamedTuple):
     distance: LesionDistance | None = None  # by which the surface is coloured
 
 
-class Sheaths(QObject):
+class TractShapes(QObject):
     """A bundle is drawn as fibers until its shape is ready, so that no shape is ever stale."""
 
     changed = Signal()
 
     def __init__(self, fibers: FiberDisplay) -> None:
         super().__init__(fibers)
-        self.fibers, self.view, self._background = fibers, fibers.view, fibers.subject.slow
+        self.fibers, self.view, self._background = fibers, fibers.view, fibers.shown_case.slow
         self.surfaces: dict[int, Body] = {}  # by the bundle's id
         self.outlines: dict[int, Body] = {}
-        self._known: dict[int, _Sheath] = {}
+        self._known: dict[int, _Shape] = {}
         fibers.changed.connect(self._follow)
         self.view.events.style.connect(self._follow)
         self.view.events.slice_style.connect(self._follow)
@@ -47,9 +47,9 @@ class Sheaths(QObject):
         drawing, view = self.fibers.drawing, self.view
         self._background.drop("surfaces")
         self.surfaces, self.outlines = {}, {}
-        ids = {bundle.id for bundle in drawing.of.bundles} if drawing else set()
-        self._known = {id_: sheath for id_, sheath in self._known.items() if id_ in ids}
-        if drawing and drawing.of.case and drawing.are_whole:
+        ids = {bundle.id for bundle in drawing.snapshot.bundles} if drawing else set()
+        self._known = {id_: made for id_, made in self._known.items() if id_ in ids}
+        if drawing and drawing.snapshot.case and drawing.are_whole:
             solid = view.style == "surfaces" and drawing.coloring in ("bundle", "distance")
             outlined = view.slice_style == "outlines" and drawing.coloring == "bundle"
             bundles = sorted(drawing.bundles, key=lambda bundle: not bundle.tract)[:_MOST]
@@ -62,35 +62,35 @@ class Sheaths(QObject):
 
     def _take(self, drawing: Drawing, bundle: Bundle, solid: bool, outlined: bool) -> bool:
         """Show what is ready of a bundle, and tell whether that is all."""
-        if (sheath := self._fitting(drawing, bundle)) is None:
+        if (made := self._fitting(drawing, bundle)) is None:
             return False
-        color, surface = drawing.color(bundle), sheath.surface
+        color, surface = drawing.color(bundle), made.surface
         if outlined and bundle.tract:
             unsure = bundle.status == DOUBTFUL
-            self.outlines[bundle.id] = Body(sheath.shape, color, 0.2, "solid", bundle.title, unsure)
-        if solid and surface and (surface.color, sheath.distance) == (color, drawing.distance):
+            self.outlines[bundle.id] = Body(made.shape, color, 0.2, "solid", bundle.title, unsure)
+        if solid and surface and (surface.color, made.distance) == (color, drawing.distance):
             self.surfaces[bundle.id] = surface
         return not solid or bundle.id in self.surfaces
 
-    def _fitting(self, drawing: Drawing, bundle: Bundle) -> _Sheath | None:
+    def _fitting(self, drawing: Drawing, bundle: Bundle) -> _Shape | None:
         known = self._known.get(bundle.id)
-        if known and known.fibers is drawing.of.fibers:
+        if known and known.fibers is drawing.snapshot.fibers:
             return known if np.array_equal(known.numbers, bundle.fibers) else None
         return None
 
-    def _keep(self, made: dict[int, _Sheath]) -> None:
+    def _keep(self, made: dict[int, _Shape]) -> None:
         self._known |= made
         self._follow()
 
 
 def _made(
-    drawing: Drawing, batch: Sequence[tuple[Bundle, _Sheath | None]], solid: bool
-) -> dict[int, _Sheath]:
-    made, fibers, distance = {}, drawing.of.fibers, drawing.distance
+    drawing: Drawing, batch: Sequence[tuple[Bundle, _Shape | None]], solid: bool
+) -> dict[int, _Shape]:
+    made, fibers, distance = {}, drawing.snapshot.fibers, drawing.distance
     for bundle, known in batch:
         shape, surface = known.shape if known else tract_shape(fibers, bundle.fibers), None
         if solid:
             colors = distance.colors(mesh_of(shape).points) if distance else None
             surface = prepared(Body(shape, drawing.color(bundle), 1.0, colors=colors))
-        made[bundle.id] = _Sheath(fibers, bundle.fibers, shape, surface, distance)
+        made[bundle.id] = _Shape(fibers, bundle.fibers, shape, surface, distance)
     return made

@@ -12,8 +12,8 @@ from qtpy.QtWidgets import QLabel, QWidget
 from fibseg.data.volume import Volume
 from fibseg.render.anatomy import window
 from fibseg.render.camera import side_letters
-from fibseg_napari._layers import FIBERS, MASK_OF_CASE, layer_arguments, swap_axes
-from fibseg_napari._roles import title_of
+from fibseg_napari.layers.geometry import FIBERS, MASK_OF_CASE, layer_arguments, swap_axes
+from fibseg_napari.state.roles import title_of
 from fibseg_napari.views.display import Display
 from fibseg_napari.views.drawing import Drawing
 from fibseg_napari.views.pane import CURSOR_COLOR
@@ -21,7 +21,7 @@ from fibseg_napari.views.pane import CURSOR_COLOR
 _FIBERS_IN_LAYER = 600  # saving the layer writes all
 
 
-class NapariLayers(QObject):
+class CaseLayers(QObject):
     def __init__(self, display: Display) -> None:
         super().__init__(display.workspace)
         self.display, self.workspace = display, display.workspace
@@ -47,14 +47,14 @@ class NapariLayers(QObject):
 
     def follow_fibers(self) -> None:
         drawing = self.display.fibers.drawing
-        if self._wanted and drawing is not None and drawing.of.case is not None:
-            self.display.subject.slow.run(
+        if self._wanted and drawing is not None and drawing.snapshot.case is not None:
+            self.display.shown_case.slow.run(
                 "Fibers layer", partial(_vectors, drawing), self._set_fibers
             )
 
     def _start_over(self) -> None:
         for key in ("image layers", "Fibers layer"):
-            self.display.subject.slow.drop(key)
+            self.display.shown_case.slow.drop(key)
         if layers := self.own:
             with self.viewer.layers.batched_update():  # else napari collects garbage after each
                 for layer in layers:
@@ -72,10 +72,10 @@ class NapariLayers(QObject):
                 self._remove(layer)
                 del self._images[role]
         new = {role: volume for role, volume in volumes.items() if role not in self._images}
-        self.display.subject.slow.drop("image layers")
+        self.display.shown_case.slow.drop("image layers")
         if self._wanted and new:
             work = partial(_image_arguments, new)
-            self.display.subject.slow.run("image layers", work, partial(self._add_images, new))
+            self.display.shown_case.slow.run("image layers", work, partial(self._add_images, new))
 
     def _add_images(self, volumes: Mapping[str, Volume], arguments: Mapping[str, Any]) -> None:
         first, view = not self.viewer.layers, self.display.view
@@ -127,7 +127,7 @@ class NapariLayers(QObject):
 class CanvasLetters(QObject):
     """Names the sides of napari's canvas, from whatever napari is showing of the case."""
 
-    def __init__(self, layers: NapariLayers, canvas: QWidget) -> None:
+    def __init__(self, layers: CaseLayers, canvas: QWidget) -> None:
         super().__init__(canvas)
         self._layers, self._canvas, self._viewer = layers, canvas, layers.viewer
         self.labels = [QLabel(canvas) for _ in range(4)]  # left, right, top and bottom

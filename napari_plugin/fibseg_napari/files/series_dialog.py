@@ -18,8 +18,8 @@ from qtpy.QtWidgets import (
 
 from fibseg._base.progress import report
 from fibseg.io import dicom
-from fibseg_napari import _dialogs
-from fibseg_napari._parts import STYLE, choice, column, fill, fill_with, text_label, tip
+from fibseg_napari.widgets import dialogs
+from fibseg_napari.widgets.controls import STYLE, choice, column, fill, fill_with, text_label, tip
 
 SCAN, REVERSE, ANATOMY, LESION = "scan", "reverse", "anatomy", "lesion"
 
@@ -46,14 +46,14 @@ class ListedSeries(NamedTuple):
     proposed: str
 
 
-def list_study(path: Path, *, adding: str = "") -> list[ListedSeries]:
-    """List a study. With ``adding``, it offers only that, for the case that is open."""
+def list_study(path: Path, *, only_for: str = "") -> list[ListedSeries]:
+    """List a study. With ``only_for``, it offers only that, for the case that is open."""
     with dicom.open_study(path) as study:
-        proposed = _proposal(study, adding)
+        proposed = _proposal(study, only_for)
         listed = []
         for done, series in enumerate(study.series):
             report("Reading the series", done / len(study.series))
-            uses = tuple(use for use in _uses_of(series) if adding in ("", use))
+            uses = tuple(use for use in _uses_of(series) if only_for in ("", use))
             listed.append(
                 ListedSeries(
                     series.key,
@@ -79,23 +79,23 @@ def _uses_of(series: "dicom.Series") -> tuple[str, ...]:
     return (ANATOMY, REVERSE) if series.kind == "other" else (ANATOMY,)
 
 
-def _proposal(study: "dicom.Study", adding: str) -> dict[str, str]:
+def _proposal(study: "dicom.Study", only_for: str) -> dict[str, str]:
     named = study.named
     if named and not named.is_scan:
         return {named.key: _uses_of(named)[0]}
-    if not adding and (choice := study.propose()):
+    if not only_for and (choice := study.propose()):
         parts = {SCAN: choice.scan, REVERSE: choice.reverse, ANATOMY: choice.anatomy}
         if choice.anatomy and choice.anatomy.study_uid != choice.scan.study_uid:
             del parts[ANATOMY]  # another visit's image may be out of date
         return {series.key: use for use, series in parts.items() if series}
     kinds = {ANATOMY: ("T1", "T2", "FLAIR", "CT"), LESION: ("segmentation",)}
     found = {use: [one.key for one in study.series if one.kind in kinds[use]] for use in kinds}
-    return {keys[0]: use for use, keys in found.items() if len(keys) == 1 and adding in ("", use)}
+    return {keys[0]: use for use, keys in found.items() if len(keys) == 1 and only_for in ("", use)}
 
 
 class SeriesDialog(QDialog):
     def __init__(self, series: list[ListedSeries], *, has_case: bool) -> None:
-        super().__init__(_dialogs.window())
+        super().__init__(dialogs.window())
         self.setWindowTitle("The study's series")
         self.setStyleSheet(STYLE)
         self._has_case = has_case

@@ -15,11 +15,11 @@ from fibseg.case import Segmentation
 from fibseg.io.case import SUFFIX
 from fibseg.io.images import load_volume
 from fibseg.io.tables import safe_file_name
-from fibseg_napari import _dialogs
-from fibseg_napari._asking import start_folder
-from fibseg_napari._autosave import ORIGIN, Autosave
-from fibseg_napari._tasks import Task, Tasks, later
-from fibseg_napari._workspace import Workspace, read_ahead
+from fibseg_napari.files.asking import start_folder
+from fibseg_napari.files.autosave import ORIGIN, Autosave
+from fibseg_napari.state.tasks import Task, Tasks, later
+from fibseg_napari.state.workspace import Workspace, read_ahead
+from fibseg_napari.widgets import dialogs
 
 _OFFER_AFTER_MS = 300  # once the window is up
 
@@ -76,7 +76,7 @@ class CaseSaver(QObject):
         seg = self.workspace.segmentation
         name = safe_file_name(seg.name) if seg and seg.name else "case"
         proposal = self.path or self.folder / f"{name}{SUFFIX}"
-        return _dialogs.file_to_save("Save the case", proposal, "Cases")
+        return dialogs.file_to_save("Save the case", proposal, "Cases")
 
     def _save_to(self, path: Path | None) -> None:
         if path is not None:
@@ -98,7 +98,7 @@ class CaseSaver(QObject):
     def _may_lose(self) -> bool:
         if not self.unsaved or (seg := self.workspace.segmentation) is None:
             return True
-        answer = _dialogs.ask(
+        answer = dialogs.ask(
             f"Save the changes to “{seg.name or 'this case'}”?",
             "If you do not, they are lost.",
             ["Save", "Discard"],
@@ -178,7 +178,7 @@ class CaseSaver(QObject):
 
     def _offer(self, found: Autosave, passed: list[Path]) -> None:
         name, left = found.describe()
-        box = _dialogs.question(
+        box = dialogs.question(
             f"fibseg closed with unsaved work on “{name or 'a case'}”. Recover it?",
             left,
             ["Recover", "Discard"],
@@ -186,7 +186,7 @@ class CaseSaver(QObject):
         )
 
         def answered() -> None:
-            self._offered, answer = None, _dialogs.answer_of(box)
+            self._offered, answer = None, dialogs.answer_of(box)
             if answer == "Recover" and self.workspace.may_discard():
                 done, failed = partial(self._adopt, found), lambda _: found.release()
                 self.workspace.run("Recovering", partial(self._read, found), done, failed)

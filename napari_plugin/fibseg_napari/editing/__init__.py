@@ -1,0 +1,1 @@
+"""Corrections to the open case, each one step to undo."""

@@ -1,0 +1,1 @@
+"""Opening files into the case, and saving it."""

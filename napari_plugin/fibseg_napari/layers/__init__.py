@@ -1,0 +1,1 @@
+"""The case as napari's layers, and napari's canvas beside the views."""

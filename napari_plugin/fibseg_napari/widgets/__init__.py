@@ -1,0 +1,1 @@
+"""Controls, dialogs, keys and wording that know nothing of a case."""
