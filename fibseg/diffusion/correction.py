@@ -14,7 +14,7 @@ from fibseg.diffusion.distortion import Distortion, estimate_distortion
 from fibseg.diffusion.gradient_check import TableFix
 from fibseg.diffusion.mask import brain_mask
 from fibseg.diffusion.motion import Motion, measure_motion
-from fibseg.diffusion.quality import Quality, sides_cut, signal_to_noise
+from fibseg.diffusion.quality import Corrected, Correction, Quality, sides_cut, signal_to_noise
 from fibseg.diffusion.resampling import undo, vectors_in_head
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.signal_check import check_signal
@@ -140,18 +140,23 @@ class _Done:
 
     def quality(self, brain: Volume, snr: float | None) -> Quality:
         scan, shift = self.scan, None
-        corrected: list[str] = []
+        corrected: dict[Corrected, str] = {}
         remaining = list(self.unchecked)
         if scan.left_out:
-            corrected.append(f"The fit leaves out {name_volumes(np.array(scan.left_out))}.")
+            corrected[Corrected.VOLUMES] = (
+                f"The fit leaves out {name_volumes(np.array(scan.left_out))}."
+            )
         if self.fix:
-            corrected.append(f"The gradient table was fixed: {self.fix}.")
+            corrected[Corrected.TABLE] = f"The gradient table was fixed: {self.fix}."
         if self.settings.denoise:
-            corrected.append("Noise was reduced by MP-PCA.")
-        (corrected if self.applied.moved.any() else remaining).append(self.motion_sentence)
+            corrected[Corrected.NOISE] = "Noise was reduced by MP-PCA."
+        if self.applied.moved.any():
+            corrected[Corrected.MOTION] = self.motion_sentence
+        else:
+            remaining.append(self.motion_sentence)
         if self.distortion:
             shift = float(np.percentile(np.abs(self.distortion.shift.data[brain.data]), 95))
-            corrected.append(
+            corrected[Corrected.DISTORTION] = (
                 f"Susceptibility distortion was corrected with a reversed series: 95% of the brain "
                 f"moved by up to {shift:.1f} mm, and the squared difference of the two b0s fell by "
                 f"{1 - self.distortion.remaining:.0%}."
@@ -178,6 +183,6 @@ class _Done:
             brain_ml=float(brain.data.sum() * brain.grid.voxel_size.prod() / 1000),
             cut_at=sides_cut(brain),
             distortion_mm=shift,
-            corrected=tuple(corrected),
+            corrections=tuple(Correction(kind=kind, text=text) for kind, text in corrected.items()),
             not_corrected=tuple(remaining),
         )

@@ -1,10 +1,11 @@
 """A scan's quality in a few figures, and what was done about it."""
 
-from typing import TYPE_CHECKING
+from enum import StrEnum, auto
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from nibabel.affines import apply_affine
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field, model_validator
 from scipy import ndimage
 
 from fibseg.data.scan import Scan, is_signal
@@ -15,6 +16,36 @@ if TYPE_CHECKING:  # every report reads a quality, and need not load dipy for th
 
 _SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
 _CUT_SHARE = 0.3  # of the brain's largest section; the brainstem, which is always cut, has less
+
+
+class Corrected(StrEnum):
+    """What can be corrected in a scan. Case files store these names, so they stay."""
+
+    VOLUMES = auto()
+    TABLE = auto()
+    NOISE = auto()
+    MOTION = auto()
+    DISTORTION = auto()
+    OTHER = auto()
+
+
+# Releases before 0.3 stored only the sentences, which began so.
+_OPENINGS = {
+    "The fit leaves out": Corrected.VOLUMES,
+    "The gradient table": Corrected.TABLE,
+    "Noise was": Corrected.NOISE,
+    "The head moved": Corrected.MOTION,
+    "Susceptibility": Corrected.DISTORTION,
+}
+
+
+class Correction(BaseModel):
+    """One thing that was corrected, and a sentence on it for a report."""
+
+    model_config = ConfigDict(frozen=True)
+
+    kind: Corrected
+    text: str
 
 
 class Quality(BaseModel):
@@ -32,6 +63,8 @@ class Quality(BaseModel):
         The brain's volume in the scan, and the sides at which the scan cuts it off.
     distortion_mm
         The shift that 95% of the brain stayed within, if distortion was corrected.
+    corrections
+        What was corrected. Each has a ``kind``, such as "motion" or "table", and a ``text``.
     corrected, not_corrected
         Plain sentences for a report.
     """
@@ -46,8 +79,22 @@ class Quality(BaseModel):
     brain_ml: float
     cut_at: tuple[str, ...]
     distortion_mm: float | None
-    corrected: tuple[str, ...]
+    corrections: tuple[Correction, ...]
     not_corrected: tuple[str, ...]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _type_stored_sentences(cls, record: dict[str, Any]) -> dict[str, Any]:
+        def typed(text: str) -> Correction:
+            kinds = (kind for opening, kind in _OPENINGS.items() if text.startswith(opening))
+            return Correction(kind=next(kinds, Corrected.OTHER), text=text)
+
+        return {"corrections": [typed(text) for text in record.get("corrected", ())], **record}
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def corrected(self) -> tuple[str, ...]:
+        return tuple(each.text for each in self.corrections)
 
     @property
     def text(self) -> str:

@@ -73,7 +73,7 @@ class _Group:
         # The slices may lie along any axis, but those across a slab are too narrow to judge.
         lengths = np.ptp(image.affine[:3, :3].T @ points, axis=1) / image.grid.voxel_size
         self._slice_axes = np.flatnonzero(lengths <= 2.5 * lengths.min())
-        aside = 2 * np.eye(3)[:, [lengths.argmax()]]
+        to_neighbour = 2 * np.eye(3)[:, [lengths.argmax()]]
         off_rim = in_box(image, transformed(np.linalg.inv(image.affine), points), 0.5)
         sharp, smooth, beside, slices = [], [], [], []
         for place, number in enumerate(members):
@@ -89,7 +89,7 @@ class _Group:
             # Between the centres of eight voxels the noise is a third as large.
             middles = np.floor(voxels[:, ::3]) + 0.5
             smooth.append(held[::3] * interpolate(values, middles)[0])
-            beside.append(held[::3] * interpolate(values, middles + aside)[0])
+            beside.append(held[::3] * interpolate(values, middles + to_neighbour)[0])
             slices.append(nearest)
         self._slices = np.array(slices)
         self._sharp, self._smooth = _logarithms(np.array(sharp)), _logarithms(np.array(smooth))

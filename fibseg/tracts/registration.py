@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from fibseg._base.progress import report
@@ -65,10 +66,6 @@ def shifted(fibers: np.ndarray, field: Volume) -> np.ndarray:
     return (fibers + np.stack(moves, axis=1).reshape(fibers.shape)).astype(np.float32)
 
 
-def transformed(fibers: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    return (fibers @ matrix[:3, :3].T + matrix[:3, 3]).astype(np.float32)
-
-
 def sample_indices(count: int, size: int) -> np.ndarray:
     """Return up to ``size`` sorted numbers below ``count``, at random but always the same."""
     return np.sort(np.random.default_rng(0).permutation(count)[:size])
@@ -107,7 +104,10 @@ def faces_backward(moving: np.ndarray, fixed: np.ndarray) -> bool:
     to_beat = 0.95 * _misfit(moving, fixed, np.eye(4))
     for signs in ([-1, -1, 1], [-1, 1, -1], [1, -1, -1]):
         turn = np.diag([*signs, 1.0])
-        shift = _shift(fixed.mean(axis=(0, 1)) - transformed(moving, turn).mean(axis=(0, 1)))
+        shift = _shift(
+            fixed.mean(axis=(0, 1))
+            - apply_affine(turn, moving).astype(np.float32).mean(axis=(0, 1))
+        )
         turned = _refined(moving, fixed, _registered(moving, fixed, shift @ turn, _RIGID), _AFFINE)
         if _misfit(moving, fixed, turned) < to_beat:
             return True
@@ -121,7 +121,7 @@ def _shift(by: np.ndarray) -> np.ndarray:
 
 
 def _gaps(moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray) -> list[np.ndarray]:
-    distances = distance_matrix(transformed(moving, matrix), fixed)
+    distances = distance_matrix(apply_affine(matrix, moving).astype(np.float32), fixed)
     return [distances.min(axis=1), distances.min(axis=0)]
 
 

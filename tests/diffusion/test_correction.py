@@ -12,6 +12,7 @@ from fibseg.diffusion.correction import correct_scan
 from fibseg.diffusion.head_check import find_posture
 from fibseg.diffusion.mask import brain_mask
 from fibseg.diffusion.motion import Motion, measure_motion
+from fibseg.diffusion.quality import Quality
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.signal_check import check_signal
 from fibseg.diffusion.tensors import Tensors
@@ -186,6 +187,9 @@ def test_a_flip_or_swap_is_fixed(slab, sound, axes, signs, fix):
     with pytest.warns(FibsegWarning, match=f"'{fix}' was applied"):
         result = correct(with_vectors(slab, slab.gradients.vectors[:, axes] * signs))
     np.testing.assert_allclose(result.tensors.lower_triangle, sound.lower_triangle, atol=1e-8)
+    assert [each.kind for each in result.quality.corrections] == ["table"]
+    as_stored_before = result.quality.model_dump(mode="json", exclude={"corrections"})
+    assert Quality(**as_stored_before) == result.quality
 
 
 def test_a_left_right_flip_needs_the_users_word(slab, sound):

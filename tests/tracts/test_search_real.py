@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 
 from fibseg import Volume
 from fibseg.diffusion.orientations import Orientations, fit_orientations
@@ -11,7 +11,6 @@ from fibseg.tracts.atlas.guided import GuidedTracker
 from fibseg.tracts.atlas.placement import UnlikeAtlas
 from fibseg.tracts.atlas.search import find_tract, place_on_scan
 from fibseg.tracts.mcpd import resample
-from fibseg.tracts.registration import transformed
 from tests.scans import real
 
 
@@ -25,7 +24,7 @@ def tracker(data):
 def found_in_mni(tracker, code):
     finding = find_tract(tracker, *tracker.placement.atlas.chosen(code), 0)
     assert finding.status == "found"
-    return transformed(resample(finding.fibers, 50), np.linalg.inv(tracker.placement.matrix))
+    return apply_affine(np.linalg.inv(tracker.placement.matrix), resample(finding.fibers, 50))
 
 
 def test_the_corticospinal_tract_fans_out_to_the_leg_the_hand_and_the_face(tracker):

@@ -54,7 +54,7 @@ class Instance:
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class PlacedSlice:
     """One slice: a file, or a frame of a file, counted from 0."""
 
     instance: Instance
@@ -164,7 +164,7 @@ class Series:
         return next(iter(self.output.stacks), None)
 
     @cached_property
-    def frames(self) -> list[Frame]:
+    def frames(self) -> list[PlacedSlice]:
         """The slices, without any of another size or direction, such as a plan of the cuts."""
         frames = []
         for instance in self.instances:
@@ -173,7 +173,9 @@ class Series:
                 is_read = instance is self._middle
                 header = self.header if is_read else read_header(instance.path, whole=True)
                 planes = [plane_of(header, index) for index in range(instance.frames)]
-            frames += [Frame(instance, index, plane) for index, plane in enumerate(planes) if plane]
+            frames += [
+                PlacedSlice(instance, index, plane) for index, plane in enumerate(planes) if plane
+            ]
         if not frames:
             return []
         middle = frames[len(frames) // 2]

@@ -78,8 +78,8 @@ def load_grid(path: PathLike, *, orientation: str | None = None) -> Grid:
     path = Path(path)
     header = _read_header(path)
     x, y, z = _shape(header, path)[:3]
-    placement = _orientation.place(header, (x, y, z), path, orientation)
-    return Grid((x, y, z), placement.affine, placement.space)
+    stated = _orientation.place(header, (x, y, z), path, orientation)
+    return Grid((x, y, z), stated.affine, stated.space)
 
 
 def load_volume(path: PathLike, *, orientation: str | None = None) -> Volume:

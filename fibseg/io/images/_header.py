@@ -20,7 +20,7 @@ _READ_BYTES = 1 << 24
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class StatedAffine:
     """One statement of where an image lies: a voxel-to-RAS+ affine in mm, and its NIfTI space."""
 
     affine: np.ndarray
@@ -31,12 +31,12 @@ class Placement:
 class Header:
     """``shape`` has the spatial axes first, as have the values that ``read`` returns.
 
-    ``placements`` holds the usable ones by name, the preferred one first.
+    ``affines`` holds the usable ones by name, the preferred one first.
     """
 
     shape: tuple[int, ...]
     voxel_size: np.ndarray
-    placements: dict[str, Placement]
+    affines: dict[str, StatedAffine]
     read: Callable[[], np.ndarray]
     table: GradientTable | None = None
     data_file: Path | None = None

@@ -11,7 +11,7 @@ from nibabel.orientations import inv_ornt_aff
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.gradients import GradientTable
-from fibseg.io.images._header import Header, Placement, read_values, scaled, spans_space
+from fibseg.io.images._header import Header, StatedAffine, read_values, scaled, spans_space
 
 SUFFIXES = (".mif", ".mif.gz")
 
@@ -39,12 +39,12 @@ def read_header(path: Path) -> Header:
     # The spatial axes keep the file's order and direction, as in mrconvert's NIfTI of it.
     axes = [*stored[stored < 3], *range(3, len(sizes))]
     voxel_size = numbers("vox")[0, :3]
-    placements = {}
+    affines = {}
     if "transform" in fields:
         affine = np.vstack([numbers("transform")[:3] * [*voxel_size, 1], [0, 0, 0, 1]])
         change = np.c_[np.argsort(axes[:3]), np.where(backwards[:3], -1, 1)]
         if spans_space(affine):
-            placements["transform"] = Placement(affine @ inv_ornt_aff(change, sizes[:3]))
+            affines["transform"] = StatedAffine(affine @ inv_ornt_aff(change, sizes[:3]))
     table = None
     if "dw_scheme" in fields:
         scheme = numbers("dw_scheme")
@@ -71,7 +71,7 @@ def read_header(path: Path) -> Header:
         intercept, slope = numbers("scaling")[0] if "scaling" in fields else (0, 1)
         return scaled(values, slope, intercept)
 
-    return Header(tuple(sizes[a] for a in axes), voxel_size[axes[:3]], placements, read, table)
+    return Header(tuple(sizes[a] for a in axes), voxel_size[axes[:3]], affines, read, table)
 
 
 def _fields(path: Path) -> dict[str, list[str]]:

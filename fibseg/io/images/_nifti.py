@@ -10,7 +10,7 @@ from nibabel.spatialimages import HeaderDataError
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.volume import Volume
-from fibseg.io.images._header import Header, Placement, read_values, scaled, spans_space
+from fibseg.io.images._header import Header, StatedAffine, read_values, scaled, spans_space
 
 SUFFIXES = (".nii", ".nii.gz")
 
@@ -28,14 +28,14 @@ def read_header(path: Path) -> Header:
     if not _POSSIBLE_VOXEL_MM[0] <= unit * stated.min() <= _POSSIBLE_VOXEL_MM[1]:
         unit = 1.0  # some tools write millimetres under any unit's code
     to_mm = np.diag([unit, unit, unit, 1])
-    placements = {name: Placement(to_mm @ form, code) for name, (form, code) in forms.items()}
+    affines = {name: StatedAffine(to_mm @ form, code) for name, (form, code) in forms.items()}
 
     def read() -> np.ndarray:
         offset = max(header.get_data_offset(), header.single_vox_offset)
         values = read_values(path, offset, header.get_data_dtype(), shape)
         return scaled(values, *header.get_slope_inter())
 
-    return Header(shape, voxel_size * unit, placements, read)
+    return Header(shape, voxel_size * unit, affines, read)
 
 
 def write(volume: Volume, path: Path, *, sides_known: bool, description: str) -> None:

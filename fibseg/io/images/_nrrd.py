@@ -11,7 +11,7 @@ from nibabel.affines import from_matvec
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.gradients import GradientTable
-from fibseg.io.images._header import Header, Placement, spans_space
+from fibseg.io.images._header import Header, StatedAffine, spans_space
 
 SUFFIXES = (".nrrd", ".nhdr")
 
@@ -70,7 +70,7 @@ def read_header(path: Path) -> Header:
     return Header(
         tuple(sizes[axis] for axis in axes),
         unit * np.linalg.norm(directions[spatial], axis=1),
-        {"space": Placement(affine)} if signs and spans_space(affine) else {},
+        {"space": StatedAffine(affine)} if signs and spans_space(affine) else {},
         read,
         _table(fields, to_ras) if signs else None,
         path.parent / detached if detached else None,

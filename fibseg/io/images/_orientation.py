@@ -9,22 +9,24 @@ from nibabel.orientations import aff2axcodes, axcodes2ornt
 
 from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.notes import Kind
-from fibseg.io.images._header import Header, Placement, spans_space
+from fibseg.io.images._header import Header, StatedAffine, spans_space
 
 _FORMS_AGREE_MM = 0.5  # a qform is coarse near half turns, so it is never exact
 
 
 def is_stated(header: Header) -> bool:
-    hands = {np.linalg.det(each.affine) > 0 for each in header.placements.values()}
+    hands = {np.linalg.det(each.affine) > 0 for each in header.affines.values()}
     return len(hands) == 1
 
 
-def place(header: Header, shape: tuple[int, ...], path: Path, orientation: str | None) -> Placement:
+def place(
+    header: Header, shape: tuple[int, ...], path: Path, orientation: str | None
+) -> StatedAffine:
     """``orientation`` is that of `load_grid`."""
-    if not header.placements:
-        return _without_placement(header, shape, path, orientation)
-    codes = {name: "".join(aff2axcodes(each.affine)) for name, each in header.placements.items()}
-    first = next(iter(header.placements.values()))
+    if not header.affines:
+        return _without_affine(header, shape, path, orientation)
+    codes = {name: "".join(aff2axcodes(each.affine)) for name, each in header.affines.items()}
+    first = next(iter(header.affines.values()))
     if orientation in codes or orientation in codes.values():
         name = next(name for name in codes if orientation in (name, codes[name]))
         if _gap(header, shape) > _FORMS_AGREE_MM:
@@ -34,7 +36,7 @@ def place(header: Header, shape: tuple[int, ...], path: Path, orientation: str |
                 "word, and left and right depend on that",
                 about=path.name,
             )
-        return header.placements[name]
+        return header.affines[name]
     if orientation not in (None, "header", "unknown", "sform", "qform"):
         raise InputError(
             f"the header says that the axes run {' or '.join(sorted({*codes.values()}))}, not "
@@ -70,15 +72,15 @@ def place(header: Header, shape: tuple[int, ...], path: Path, orientation: str |
 
 
 def _gap(header: Header, shape: tuple[int, ...]) -> float:
-    """Return how far the placements put a corner of the image apart, at most."""
-    affines = [each.affine for each in header.placements.values()]
+    """Return how far the stated affines put a corner of the image apart, at most."""
+    affines = [each.affine for each in header.affines.values()]
     corners = np.array(list(product(*((0, size) for size in shape[:3]), [1])))
     return float(np.linalg.norm(corners @ (affines[0] - affines[-1]).T, axis=1).max())
 
 
-def _without_placement(
+def _without_affine(
     header: Header, shape: tuple[int, ...], path: Path, orientation: str | None
-) -> Placement:
+) -> StatedAffine:
     cause = (
         "the header gives no orientation (neither sform nor qform is set), so left and "
         "right are unknown"
@@ -124,4 +126,4 @@ def _without_placement(
             "user's word, and left and right depend on that",
             about=path.name,
         )
-    return Placement(affine)
+    return StatedAffine(affine)

@@ -30,7 +30,9 @@ class StatedGrid:
     trusted: bool = False  # the writer is known to have used this matrix, whatever it looks like
 
 
-class Placement(NamedTuple):
+class VoxelSpace(NamedTuple):
+    """Where a file's voxel coordinates lie in the world, and along which axes they count."""
+
     affine: np.ndarray
     axes: str
     grid: Grid | None
@@ -57,7 +59,7 @@ def lacks_origin(grid: Grid) -> bool:
     return bool((from_corner < 1e-3).all())
 
 
-def place(stated: StatedGrid, voxels: np.ndarray, request: Request) -> Placement:
+def place(stated: StatedGrid, voxels: np.ndarray, request: Request) -> VoxelSpace:
     """Place a file by its header, else by the reference, else stop unless told to go on.
 
     ``voxels`` is a sample of its points, in voxels.
@@ -74,7 +76,7 @@ def place(stated: StatedGrid, voxels: np.ndarray, request: Request) -> Placement
         if stated.axes or axes == _DEFAULT_AXES:
             is_image = min(stated.shape) > 0 and max(stated.shape) > 1
             grid = Grid(stated.shape, matrix) if is_image else None
-            return Placement(matrix, axes, grid, True)
+            return VoxelSpace(matrix, axes, grid, True)
         fault = "has no voxel order"
     if request.grid is not None:
         image = reoriented(request.grid, axes or axes_of(request.grid.affine))
@@ -86,7 +88,7 @@ def place(stated: StatedGrid, voxels: np.ndarray, request: Request) -> Placement
                     f"tracked on, {axes_of(image.affine)}",
                     about=path.name,
                 )
-            return Placement(image.affine, axes_of(image.affine), request.grid, True)
+            return VoxelSpace(image.affine, axes_of(image.affine), request.grid, True)
         fault += f", and {misfit}"
     if request.space != UNKNOWN:
         raise MissingFact(
@@ -109,7 +111,7 @@ def place(stated: StatedGrid, voxels: np.ndarray, request: Request) -> Placement
     axes = axes or _DEFAULT_AXES
     if matrix is None or not _same_size(Grid(stated.shape, matrix), stated):
         matrix = _at_origin(stated, axes)
-    return Placement(matrix, axes, None, False)
+    return VoxelSpace(matrix, axes, None, False)
 
 
 def _has_inverse(matrix: np.ndarray) -> bool:

@@ -35,9 +35,9 @@ def read(request: Request) -> Fibers:
     track = b"".join([matrices.pop(name).tobytes() for name in list(blocks)])
     starts, counts = _find_fibers(track, request)
     chosen = request.choose(counts, 12)
-    some = chosen[:: len(chosen) // 200 + 1]
+    sample = chosen[:: len(chosen) // 200 + 1]
     placement = place(
-        _stated_grid(matrices, path), _decode(track, starts[some], counts[some]), request
+        _stated_grid(matrices, path), _decode(track, starts[sample], counts[sample]), request
     )
     offsets = offsets_of(counts[chosen])
     points = np.empty((offsets[-1], 3), np.float32)

@@ -6,6 +6,7 @@ from typing import Any
 from fibseg import __version__
 from fibseg.case import Segmentation
 from fibseg.data.protocol import ScanProtocol
+from fibseg.diffusion.quality import Corrected, Quality
 from fibseg.results.report.risks import Entry
 from fibseg.results.report.subject import Subject
 from fibseg.tracts.clustering.settings import METHODS
@@ -128,7 +129,8 @@ def _acquisition(protocol: ScanProtocol | None) -> str:
 def _corrections(tracking: dict[str, Any], quality: dict[str, Any]) -> Iterator[str]:
     if bad := len(quality.get("bad_volumes", ())):
         yield f"The fit left out {counted(bad, 'faulty volume')}."
-    yield from (text for text in quality.get("corrected", ()) if "gradient table" in text)
+    corrections = Quality(**quality).corrections if quality else ()
+    yield from (each.text for each in corrections if each.kind == Corrected.TABLE)
     if tracking.get("denoise"):
         yield "The scan was denoised by MP-PCA [mppca]."
     if moved := len(quality.get("moved_volumes", ())):

@@ -5,11 +5,11 @@ only say where else to look: the signal must support a fiber there as anywhere.
 """
 
 import numpy as np
+from nibabel.affines import apply_affine
 
 from fibseg.data.fibers import Fibers
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import transformed
 
 _GENICULATE_MM = 20.0  # from the midline to the inner edge of the lateral geniculate nucleus
 _LOOP_MM = np.array([3.0, 11, -7])  # outward, forward and up, toward the tip of the temporal horn
@@ -39,7 +39,7 @@ def meyers_loop(radiation: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     ``matrix`` leads from the atlas's millimetres to those of the curves.
     """
     count = radiation.shape[1]
-    in_atlas = transformed(radiation, np.linalg.inv(matrix))
+    in_atlas = apply_affine(np.linalg.inv(matrix), radiation)
     heights = in_atlas[:, count // 2 : -count // 10, 2].min(axis=1)
     low = radiation[heights <= np.quantile(heights, 1 / 3)]
     steps = np.linalg.norm(np.diff(low, axis=1), axis=2).mean(axis=1, keepdims=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
+from nibabel.affines import apply_affine
 from scipy.linalg import polar
 from scipy.spatial.transform import Rotation
 
@@ -26,7 +27,6 @@ from fibseg.tracts.registration import (
     pushed,
     pushes_by_fibers,
     sample_indices,
-    transformed,
     warped,
 )
 
@@ -86,7 +86,7 @@ def place_affinely(
     marks, own_marks = landmarks(moving), landmarks(curves)
     matrix = affine_between(marks, own_marks)
     turn = np.degrees(Rotation.from_matrix(polar(matrix[:3, :3])[0]).magnitude())
-    if turn > _MOST_TURN_DEGREES or faces_backward(transformed(marks, matrix), own_marks):
+    if turn > _MOST_TURN_DEGREES or faces_backward(apply_affine(matrix, marks), own_marks):
         if not _SIZES[0] < _spread(own_marks) / _spread(marks) < _SIZES[1]:
             raise UnlikeAtlas(too_unlike(atlas))  # the fit failed, so its turn means nothing
         raise UnlikeAtlas(
@@ -96,7 +96,7 @@ def place_affinely(
     matrix = refined(matrix)
     if not _SIZES[0] < np.cbrt(np.linalg.det(matrix)) < _SIZES[1]:
         raise UnlikeAtlas(too_unlike(atlas))
-    return Placement(atlas, transformed(atlas.curves, matrix), matrix)
+    return Placement(atlas, apply_affine(matrix, atlas.curves).astype(np.float32), matrix)
 
 
 def _spread(curves: np.ndarray) -> float:

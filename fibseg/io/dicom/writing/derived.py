@@ -17,7 +17,7 @@ from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
 from fibseg.io.dicom.headers import MAKER, printable, text
 from fibseg.io.dicom.identity import iso_date
-from fibseg.io.dicom.series import Frame, Instance
+from fibseg.io.dicom.series import Instance, PlacedSlice
 from fibseg.io.dicom.writing.target import Target, is_uid
 
 NOTICE = "For research only, not for clinical use"
@@ -110,7 +110,7 @@ def references_to(instances: Iterable[Instance]) -> list[Dataset]:
         ]
 
 
-def reference_to(frame: Frame) -> Dataset:
+def reference_to(frame: PlacedSlice) -> Dataset:
     (reference,) = references_to([frame.instance])
     if frame.instance.frames > 1:
         reference.ReferencedFrameNumber = frame.index + 1

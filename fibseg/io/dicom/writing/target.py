@@ -13,7 +13,7 @@ from fibseg._base.errors import InputError
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.dicom.conversion import load_volume
 from fibseg.io.dicom.headers import LPS
-from fibseg.io.dicom.series import Frame, Series
+from fibseg.io.dicom.series import PlacedSlice, Series
 
 _SAME_PLACE = 0.1  # voxels
 _USUAL_AXES = {  # along a row and down a column in RAS+, by the axis across the slices
@@ -77,13 +77,13 @@ class Target:
         return generate_uid(entropy_srcs=[self.study_uid, content.hexdigest()])
 
     @cached_property
-    def sources(self) -> dict[int, Frame]:
+    def sources(self) -> dict[int, PlacedSlice]:
         """The frame of the series that each slice is, where the slices are the series' own."""
         if self._image is not None and not self._has_voxels_of_series:
             return {}
         frames = [frame for frame in self.series.frames if is_uid(frame.instance.uid)]
         positions = np.array([frame.plane.position for frame in frames]).reshape(-1, 3)
-        sources: dict[int, Frame] = {}
+        sources: dict[int, PlacedSlice] = {}
         for frame, voxel in zip(frames, self.grid.to_voxels(positions * LPS), strict=True):
             if np.abs(voxel - (0, 0, round(voxel[2]))).max() < _SAME_PLACE:
                 sources.setdefault(round(voxel[2]), frame)
