@@ -1,5 +1,6 @@
 site_name: fibseg
 use_directory_urls: false  # so that the site opens from a folder, with no server
+exclude_docs: keywords.py
 
 theme:
   name: material
@@ -18,6 +19,7 @@ plugins:
           paths: [., sample_data]
           options:
             docstring_style: numpy
+            extensions: [docs/keywords.py]
             docstring_section_style: list
             docstring_options: {warnings: false}
             heading_level: 3

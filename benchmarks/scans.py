@@ -9,16 +9,15 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from benchmarks._common import data_folder, print_table
-from fibseg import FibsegWarning, Volume
+from fibseg import FibsegWarning, Volume, track
 from fibseg.diffusion.align import align_rigid
 from fibseg.diffusion.distortion import estimate_distortion
 from fibseg.diffusion.mask import brain_mask
 from fibseg.diffusion.motion import measure_motion
 from fibseg.diffusion.resampling import undo
-from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.tensors import fit_tensors
 from fibseg.io.dicom import open_study
-from fibseg.pipeline.tracking import Tracking, track_scan
+from fibseg.pipeline.tracking import Tracking
 from tests.scans import bent, fitted, known_field, mean_shift, moved, other_contrast, real, rigid
 
 MOVES = 4
@@ -95,13 +94,13 @@ def anatomy(t1: Volume, tracking: Tracking) -> None:
 
 def main() -> None:
     warnings.simplefilter("ignore", FibsegWarning)
-    data, settings = data_folder(), TrackingSettings(fibers=1)
+    data = data_folder()
     motion(data)
     with open_study(data / "dicom" / "siemens_xa30_study.zip") as study:
         t1 = study.volume(study.get("5"))
         files = [study.convert(study.get(key)).image for key in ("10", "17")]
-        before = [track_scan(file, settings=settings) for file in files]
-        after = [track_scan(a, reverse=b, settings=settings) for a, b in (files, files[::-1])]
+        before = [track(file, fibers=1) for file in files]
+        after = [track(a, reverse=b, fibers=1) for a, b in (files, files[::-1])]
     distortion(before, after)
     anatomy(t1, after[0])
 

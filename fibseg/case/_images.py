@@ -13,16 +13,15 @@ import numpy as np
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
-from fibseg.data.maps import MAP_DESCRIPTIONS
+from fibseg.data.maps import MAP_KINDS, header_of, measured_roles
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import publish, scratch_folder
 from fibseg.io.checksums import checksum
 from fibseg.io.images import image_stem, load_grid, load_volume, save_volume
 from fibseg.io.tables import safe_file_name
 
-MEASURED_ROLES = ("fa", "md", "ra", "ad", "rd", "vr", "cl", "cp", "cs")
-TRACKED_ROLES: tuple[str, ...] = ("color_fa", *MEASURED_ROLES, "b0", "mask", "tensor", "v1", "fod")
-TRACKED_ROLES += ("tensor_mrtrix", "tensor_fsl")
+MEASURED_ROLES = tuple(measured_roles())
+TRACKED_ROLES = tuple(sorted(MAP_KINDS, key=len, reverse=True))  # color_fa also ends in fa
 
 _ANATOMY_WORDS = {"t1": "t1w?|mprage|spgr", "flair": "flair", "t2": "t2w?", "ct": "ct"}
 
@@ -179,7 +178,7 @@ class ImageStore:
             if folder not in unsaved.written or not unsaved.written[folder].is_file():
                 with scratch_folder(folder) as scratch:
                     file = scratch / "image.nii.gz"
-                    text = MAP_DESCRIPTIONS.get(role, "")
+                    text = header_of(role)
                     save_volume(
                         unsaved.volume, file, sides_known=self.sides_known, description=text
                     )

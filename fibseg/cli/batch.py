@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from fibseg._base.errors import InputError
-from fibseg.cli._segment_options import out_option, pop_segment, segment_options
+from fibseg.cli._options import flags, given, out_option
 from fibseg.cli._terminal import progress_bar, say
-from fibseg.cli._tracking_options import pop_tracking, tracking_options
-from fibseg.results.kinds import EXTRAS
+from fibseg.pipeline.recipe import SETTINGS
+from fibseg.results.kinds import ON_REQUEST
 
 if TYPE_CHECKING:
     from fibseg.study.records import Outcome
@@ -75,8 +75,7 @@ _PATH = click.Path(path_type=Path)
     help="Scans at a time.  [default: one a core, as far as memory allows]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
-@tracking_options
-@segment_options
+@flags(SETTINGS)
 @click.option(
     "--space",
     type=click.Choice(["ras", "lps", "unknown"], case_sensitive=False),
@@ -85,7 +84,7 @@ _PATH = click.Path(path_type=Path)
 @click.option("--reference", type=_PATH, metavar="NIFTI", help="The image of all tractograms.")
 @click.option(
     "--export",
-    type=click.Choice([*EXTRAS, "afq"]),
+    type=click.Choice([*ON_REQUEST, "afq"]),
     multiple=True,
     help="Also write a file for each bundle, DICOM, or the table for pyAFQ's tools. Repeatable.",
 )
@@ -101,7 +100,7 @@ def command(folder: Path, out: Path, no_pictures: bool, **options: Any) -> int:
     A second run redoes only what is missing or changed, and keeps corrected cases. The exit
     status is 1 if a scan failed.
     """
-    settings = pop_tracking(options) | pop_segment(options)
+    settings = given({name: options.pop(name) for name in SETTINGS})
     options["maps"] = _patterns(options["maps"])
     with progress_bar():
         from fibseg.study.runner import run_study

@@ -7,30 +7,21 @@ import click
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
-from fibseg.cli._segment_options import study_options
+from fibseg.cli._options import PATH, flags, given, out_option
 from fibseg.cli._terminal import progress_bar
-from fibseg.cli._tracking_options import pop_tracking, scan_options, tracking_options
+from fibseg.pipeline.recipe import SCAN_STAGES, options_of
 
 
 @click.command("track")
-@click.argument("dwi", type=click.Path(path_type=Path))
-@click.option(
-    "-o",
-    "--out",
-    required=True,
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="Folder for the maps and tracks.trx.",
-)
-@study_options
-@scan_options
-@tracking_options
+@click.argument("dwi", type=PATH)
+@out_option
+@flags(options_of(*SCAN_STAGES))
 def command(dwi: Path, out: Path, **options: Any) -> None:
     """Fit tensors to a diffusion scan, and track its fibers."""
     with progress_bar():
         from fibseg.commands import track
 
-        tracking = track(dwi, out, **pop_tracking(options), **options)
+        tracking = track(dwi, out, **given(options))
     if not len(tracking.fibers):
         raise InputError(
             f"no fibers, for the cause above; only the maps are in {out}",

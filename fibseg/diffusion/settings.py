@@ -3,8 +3,9 @@
 import re
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import field_validator, model_validator
 
+from fibseg._base.options import setting
 from fibseg._base.settings import Settings
 
 MAX_TRACKED = 5_000_000
@@ -16,54 +17,110 @@ class TrackingSettings(Settings):
 
     noun = "tracking setting"
 
-    fibers: int = Field(20_000, ge=1, le=MAX_TRACKED, description="Number of fibers to keep.")
-    seed: int = Field(
-        0, ge=0, le=2**63 - 1, description="Random seed; the same seed gives the same fibers."
+    fibers: int = setting(20_000, "Number of fibers to keep.", stage="track", ge=1, le=MAX_TRACKED)
+    seed: int = setting(
+        0,
+        "Random seed; the same seed gives the same fibers.",
+        stage="track",
+        ge=0,
+        le=2**63 - 1,
+        label="Random seed",
     )
-    model: Literal["tensor", "csd"] = Field(
-        "tensor", description="Follow tensors, or the crossing fibers that CSD finds."
+    model: Literal["tensor", "csd"] = setting(
+        "tensor", "Follow tensors, or the crossing fibers that CSD finds.", stage="fit"
     )
-    probabilistic: bool = Field(
-        False, description="With CSD, draw each step from the orientations, not from their peaks."
+    probabilistic: bool = setting(
+        False,
+        "With CSD, draw each step from the orientations, not from their peaks.",
+        stage="track",
     )
-    step: float = Field(1.0, ge=0.005, le=5, description="Step length in mm.")
-    fa_stop: float = Field(
-        0.2, ge=0.01, le=1, description="A fiber stops where FA falls below this."
+    step: float = setting(
+        1.0, "Step length in mm.", stage="track", ge=0.005, le=5, label="Step (mm)"
     )
-    angle: float = Field(
-        45.0, ge=1, le=90, description="A fiber stops at a turn of more degrees than this."
+    fa_stop: float = setting(
+        0.2,
+        "A fiber stops where FA falls below this.",
+        stage="track",
+        ge=0.01,
+        le=1,
+        label="Stop below FA",
     )
-    min_length: float = Field(20.0, ge=0, le=1000, description="Shorter fibers are dropped, in mm.")
-    max_length: float = Field(250.0, ge=1, le=1000, description="Longer fibers are dropped, in mm.")
-    denoise: bool = Field(False, description="Denoise the scan before the fit (MP-PCA).")
-    correct_motion: bool = Field(
-        True, description="Move back the volumes in which the head moved, and turn their vectors."
+    angle: float = setting(
+        45.0,
+        "A fiber stops at a turn of more degrees than this.",
+        stage="track",
+        ge=1,
+        le=90,
+        label="Stop at angle (°)",
     )
-    extra_maps: bool = Field(
-        False, description="Add axial and radial diffusivity, volume ratio, Westin's measures."
+    min_length: float = setting(
+        20.0,
+        "Shorter fibers are dropped, in mm.",
+        stage="track",
+        ge=0,
+        le=1000,
+        label="Shortest (mm)",
     )
-    tensor_for: Literal["none", "mrtrix", "fsl"] = Field(
-        "none", description="Also write the tensors in the order that this program reads."
+    max_length: float = setting(
+        250.0,
+        "Longer fibers are dropped, in mm.",
+        stage="track",
+        ge=1,
+        le=1000,
+        label="Longest (mm)",
     )
-    b0_max: float = Field(50.0, ge=0, le=500, description="Volumes up to this b-value are b0s.")
-    orientation: str = Field(
+    denoise: bool = setting(
+        False, "Denoise the scan before the fit (MP-PCA).", stage="correct", like_controls=True
+    )
+    correct_motion: bool = setting(
+        True,
+        "Move back the volumes in which the head moved, and turn their vectors.",
+        stage="correct",
+    )
+    extra_maps: bool = setting(
+        False, "Add axial and radial diffusivity, volume ratio, Westin's measures.", stage="fit"
+    )
+    tensor_for: Literal["none", "mrtrix", "fsl"] = setting(
+        "none", "Also write the tensors in the order that this program reads.", stage="fit"
+    )
+    b0_max: float = setting(
+        50.0, "Volumes up to this b-value are b0s.", stage="read", ge=0, le=500, label="b0 up to"
+    )
+    orientation: str = setting(
         "header",
-        description="Where the header leaves the sides open: sform, qform, or axes such as LAS.",
+        "Where the header leaves the sides open: sform, qform, or axes such as LAS.",
+        stage="read",
+        lifts_check=True,
     )
-    fix_gradients: bool = Field(
-        False, description="The image is not mirrored: apply even a left-right flip to the table."
+    fix_gradients: bool = setting(
+        False,
+        "The image is not mirrored: apply even a left-right flip to the table.",
+        stage="correct",
+        lifts_check=True,
     )
-    trust_gradients: bool = Field(
-        False, description="Use the gradient table as it is, whatever its checks find."
+    trust_gradients: bool = setting(
+        False,
+        "Use the gradient table as it is, whatever its checks find.",
+        stage="read",
+        lifts_check=True,
     )
-    trust_header: bool = Field(
-        False, description="Go on although the head seems upside down or back to front."
+    trust_header: bool = setting(
+        False,
+        "Go on although the head seems upside down or back to front.",
+        stage="correct",
+        lifts_check=True,
     )
-    unusual_tissue: bool = Field(
-        False, description="Accept a diffusivity that no living brain has, as in fixed tissue."
+    unusual_tissue: bool = setting(
+        False,
+        "Accept a diffusivity that no living brain has, as in fixed tissue.",
+        stage="correct",
+        lifts_check=True,
     )
-    keep_volumes: bool = Field(
-        False, description="Keep the volumes that look derived or have lost slices."
+    keep_volumes: bool = setting(
+        False,
+        "Keep the volumes that look derived or have lost slices.",
+        stage="correct",
+        lifts_check=True,
     )
 
     @field_validator("orientation")

@@ -7,18 +7,14 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import count
 from pathlib import Path
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import PathLike, files_in, publish, scratch_folder
 from fibseg.io.checksums import checksum
 
 LEDGER = "fibseg_files.json"
-
-# For a folder that has no list: a checksum for each file of ours, or None where none is known.
-Adoption = Callable[[Path], dict[str, str | None]]
 
 
 class OutputFolder:
@@ -36,13 +32,13 @@ class OutputFolder:
         Tells which earlier results would pass for current, if they are not written again.
     """
 
-    def __init__(self, folder: Path, scratch: Path, prefix: str, adopt: Adoption | None) -> None:
+    def __init__(self, folder: Path, scratch: Path, prefix: str) -> None:
         self.folder, self.scratch, self.prefix = folder, scratch, prefix
         self.inputs: list[Path] = []
         self.replaceable: set[str] = set()
         self.unlisted: set[str] = set()
         self.outdates: Callable[[str], bool] = lambda _: False
-        self._ledger, self._adopt = f"{prefix}{LEDGER}", adopt
+        self._ledger = f"{prefix}{LEDGER}"
 
     def is_unchanged(self, name: str) -> bool:
         """Tell whether a file is as fibseg wrote it."""
@@ -54,7 +50,7 @@ class OutputFolder:
         for name in names:
             # A file of ours that is also read may come out the same, so the end decides.
             if os.path.lexists(self.folder / name) and not self._is_ours(name, listed):
-                self._refuse_unless_adopted(name, listed)
+                self._refuse(name, listed)
 
     def changes(self) -> list[str]:
         """Return the existing files that publishing now would replace or delete."""
@@ -65,17 +61,15 @@ class OutputFolder:
     def publish(self) -> None:
         new, listed = files_in(self.scratch), self._listed()
         self.inputs = [p for p in map(Path, self.inputs) if not p.is_relative_to(self.scratch)]
-        gone, aside = [], []
+        gone = []
         for name in self.changes():
             if name in self.replaceable or not os.path.lexists(self.folder / name):
                 continue
             ours, is_input = self._is_ours(name, listed), self._is_input(name)
             if name in new and (is_input or not ours):
-                self._refuse_unless_adopted(name, listed)
+                self._refuse(name, listed)
             if ours and not is_input and name not in new:
                 gone.append(name)
-            elif not (ours or is_input or listed[name]):
-                aside.append(name)
         # A file that someone else put there stays theirs, even if ours would be the same.
         same = {
             n
@@ -84,7 +78,6 @@ class OutputFolder:
         }
         theirs = {name for name in same if name not in listed and self._is_input(name)}
         sums = {n: [checksum(file)] for n, file in new.items() if n not in self.unlisted | theirs}
-        self._set_aside(aside)
         kept = {name: old for name, old in listed.items() if (self.folder / name).exists()}
         # Both checksums are listed while the files move, in case this process is killed.
         self._write_ledger(kept | {name: [*kept.get(name, ()), *own] for name, own in sums.items()})
@@ -94,11 +87,10 @@ class OutputFolder:
         self._write_ledger({n: s for n, s in kept.items() if n not in {*gone, *new}} | sums)
 
     def _listed(self) -> dict[str, list[str]]:
-        """Return the checksums that each file of ours may have; none if they are not known."""
+        """Return the checksums that each file of ours may have."""
         ledger = self.folder / self._ledger
         if not ledger.exists():
-            adopted = self._adopt(self.folder) if self._adopt else {}
-            return {name: [sha256] if sha256 else [] for name, sha256 in adopted.items()}
+            return {}
         try:
             files = json.loads(ledger.read_bytes())["written_by_fibseg"]
             return {name: list(sums) for name, sums in files.items() if _is_inside(name)}
@@ -127,7 +119,7 @@ class OutputFolder:
         old = self.folder / name
         return os.path.lexists(old) and not (old.is_file() and checksum(old) == checksum(new))
 
-    def _refuse_unless_adopted(self, name: str, listed: dict[str, list[str]]) -> None:
+    def _refuse(self, name: str, listed: dict[str, list[str]]) -> None:
         place = self.folder / name
         if self._is_input(name):
             raise InputError(
@@ -143,27 +135,12 @@ class OutputFolder:
                 way_out="choose another place",
                 kind=Kind.UNWRITABLE,
             )
-        if listed.get(name) != []:
-            cause = "was changed after fibseg wrote it" if name in listed else "is not fibseg's"
-            raise InputError(
-                f"{cause}, and a result has its name",
-                about=place,
-                way_out="move it, or choose another folder",
-                kind=Kind.WOULD_LOSE_WORK,
-            )
-
-    def _set_aside(self, names: list[str]) -> None:
-        if not names:
-            return
-        places = (self.folder / f"{self.prefix}earlier-{number}" for number in count(1))
-        place = next(place for place in places if not os.path.lexists(place))
-        for name in names:
-            (place / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).replace(place / name)
-        warn(
-            Kind.EARLIER_FILES,
-            f"{len(names)} result(s) of an earlier release may have been edited, so they are kept "
-            f"in {place.name}",
+        cause = "was changed after fibseg wrote it" if name in listed else "is not fibseg's"
+        raise InputError(
+            f"{cause}, and a result has its name",
+            about=place,
+            way_out="move it, or choose another folder",
+            kind=Kind.WOULD_LOSE_WORK,
         )
 
     def _delete(self, name: str) -> None:
@@ -174,12 +151,10 @@ class OutputFolder:
 
 
 @contextmanager
-def output_folder(
-    folder: PathLike, *, prefix: str = "", adopt: Adoption | None = None
-) -> Iterator[OutputFolder]:
+def output_folder(folder: PathLike, prefix: str = "") -> Iterator[OutputFolder]:
     """Yield a folder whose results are all published once the block has succeeded, or none."""
     with scratch_folder(folder) as scratch:
-        output = OutputFolder(Path(folder), scratch, prefix, adopt)
+        output = OutputFolder(Path(folder), scratch, prefix)
         yield output
         output.publish()
 

@@ -1,77 +1,20 @@
-"""Bringing DICOM series into a case: the scan, its reversed partner, the anatomy and lesions."""
+"""Bringing DICOM series into a case: its patient, the anatomy and lesions."""
 
 import hashlib
 import os
-import re
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fibseg._base.errors import A_FILE, InputError, MissingFact
 from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Segmentation
+from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region
 from fibseg.io import dicom
 from fibseg.io.images import PathLike
-from fibseg.pipeline.recipe import Recipe
+from fibseg.pipeline.scan_files import original_files
 
 if TYPE_CHECKING:
-    from fibseg.io.dicom import Choice, Segment, Series, Study
-
-SCAN_ROLE = "dwi"
-
-
-@dataclass(frozen=True)
-class ScanFiles:
-    """A scan as image files. Those made from a DICOM study last only while it is open."""
-
-    image: Path
-    reverse: PathLike = "auto"
-    study: "Study | None" = None
-    choice: "Choice | None" = None
-
-
-def names_a_series(value: object) -> bool:
-    """Tell a series' number, "auto" and "none" from a path."""
-    is_word = isinstance(value, str) and bool(re.fullmatch(r"\d+[a-z]*|auto|none", value))
-    return value is None or isinstance(value, int) or is_word
-
-
-@contextmanager
-def scan_files(scan: PathLike, recipe: Recipe, *, with_anatomy: bool = True) -> Iterator[ScanFiles]:
-    with ExitStack() as stack:
-        study = choice = None
-        reverse: Any = recipe.reverse or "auto"
-        if dicom.is_dicom(scan):
-            study = stack.enter_context(dicom.open_study(scan))
-            keys: list[Any] = [reverse, recipe.anatomy if with_anatomy else "none"]
-            choice = study.choose(
-                recipe.series, *(k if names_a_series(k) else "none" for k in keys)
-            )
-            scan = study.convert(choice.scan).image
-            if names_a_series(reverse):
-                reverse = study.convert(choice.reverse).image if choice.reverse else "none"
-        else:
-            refuse_series_numbers(scan, recipe)
-        if not names_a_series(reverse) and dicom.is_dicom(reverse):
-            other = stack.enter_context(dicom.open_study(reverse))
-            partner = other.named or other.choose(None, "none", "none").scan
-            if choice:
-                dicom.require_same_patient(choice.scan, partner)
-            reverse = other.convert(partner).image
-        yield ScanFiles(Path(scan), reverse, study, choice)
-
-
-def refuse_series_numbers(source: object, recipe: Recipe) -> None:
-    for name in ("series", "reverse", "anatomy"):
-        if (value := getattr(recipe, name)) not in (None, "auto", "none") and names_a_series(value):
-            raise InputError(
-                f"is no DICOM study, so it has no series {value}",
-                about=source,
-                way_out=f"give --{name} a file, or a study and a number as FOLDER#N",
-            )
+    from fibseg.io.dicom import Segment, Series, Study
 
 
 def note_study(case: Segmentation, study: "Study", series: "Series", role: str | None) -> None:
@@ -85,12 +28,6 @@ def note_study(case: Segmentation, study: "Study", series: "Series", role: str |
         series=known.series | ({role: record} if role else {}),
     )
     case.input_files += original_files(study, series)
-
-
-def original_files(study: "Study", series: "Series") -> list[Path]:
-    """Return the user's own files that tell who may read a series. A zip's members are copies."""
-    first = series.instances[0].path
-    return [study.source, *([first] if first.is_relative_to(study.source) else [])]
 
 
 def add_series_as_anatomy(

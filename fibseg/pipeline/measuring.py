@@ -6,7 +6,8 @@ from pathlib import Path
 
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
-from fibseg.case import MEASURED_ROLES, Segmentation
+from fibseg.case import Segmentation
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, measured_roles
 from fibseg.data.volume import Volume
 from fibseg.io.images import PathLike, image_stem, load_volume
 from fibseg.tracts.measures import Measures, measure_bundles
@@ -72,7 +73,7 @@ def named_maps(maps: Maps) -> dict[str, PathLike | Volume]:
 def add_map(named: dict[str, PathLike | Volume], name: str, path: PathLike) -> None:
     stem = image_stem(path)
     last = re.split(r"[\W_]", stem)[-1].lower()
-    name = _map_name(name or (last if last in MEASURED_ROLES else stem))
+    name = _map_name(name or (last if last in measured_roles() else stem))
     if name in named:
         raise InputError(
             f"another map is also called {name!r}", about=path, way_out="name one, as NAME=FILE"
@@ -81,8 +82,9 @@ def add_map(named: dict[str, PathLike | Volume], name: str, path: PathLike) -> N
 
 
 def _map_name(name: str) -> str:
-    """A map must not take the place of an image that further tracking reads."""
-    return f"{name}_map" if name in ("dwi", "mask", "tensor", "fod", "b0") else name
+    """A map must not take the place of the scan's own images, which further tracking reads."""
+    is_taken = name == SCAN_ROLE or (name in MAP_KINDS and not MAP_KINDS[name].measured)
+    return f"{name}_map" if is_taken else name
 
 
 def read_maps(named: Mapping[str, PathLike | Volume]) -> dict[str, Volume]:

@@ -1,62 +1,148 @@
-"""All that can be chosen about making a case, on every route."""
+"""All that can be chosen about making a case. Light to import: the command line reads it."""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from fibseg._base.errors import InputError
-from fibseg.data.volume import Volume
+from fibseg._base.options import STAGES, Option, Stage, declared_in, option
 from fibseg.diffusion.settings import TrackingSettings
-from fibseg.io.images import PathLike
-from fibseg.pipeline.measuring import Maps, named_maps
-from fibseg.tracts.clustering.settings import SETTING_NAMES
+from fibseg.tracts.clustering.settings import CLUSTERING_OPTIONS
 
-TRACKS = "tracks.trx"
-SCAN_OPTIONS = ("bval", "bvec", "mask", "seed_mask", "series", "reverse")
-TRACTOGRAM_OPTIONS = ("space", "reference", "sample")
+if TYPE_CHECKING:
+    from fibseg.case import Segmentation
+    from fibseg.io.images import PathLike
+    from fibseg.pipeline.measuring import Maps
+    from fibseg.tracts.atlas import Atlas
+
+SCAN_STAGES: tuple[Stage, ...] = ("read", "correct", "fit", "track")
+CASE_STAGES: tuple[Stage, ...] = ("cluster", "place", "name", "describe")
+
+
+def _file(help: str, stage: Stage, metavar: str = "FILE", **facts: Any) -> Any:
+    return option(None, help, stage=stage, takes=Path, metavar=metavar, **facts)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The fields are the keywords of `fibseg.run` and `fibseg.segment`, and mean the same.
-
-    ``tracking`` and ``clustering`` hold those of their settings that were given.
-    """
+    """The options of every stage. ``tracking`` and ``clustering`` hold the settings given."""
 
     tracking: Mapping[str, Any] = field(default_factory=dict)
     clustering: Mapping[str, Any] = field(default_factory=dict)
-    bval: PathLike | None = None
-    bvec: PathLike | None = None
-    mask: PathLike | None = None
-    seed_mask: PathLike | None = None
-    series: int | str | None = None
-    reverse: int | PathLike | None = None
-    space: str | Mapping[Path, str] | None = None
-    reference: PathLike | None = None
-    sample: int | None = None
-    groups: bool = False
-    tracts: bool = False
     orientations: bool = False  # fit them as ``tracts`` does, for a search that comes later
-    atlas: Any = None
-    only: str | Iterable[str] | None = None
-    links: PathLike | Iterable[tuple[str, int, int]] | None = None
-    maps: Maps = ()
-    anatomy: int | PathLike | None = None
-    lesions: PathLike | Iterable[PathLike] = ()
-    drawn_on: PathLike | None = None  # as for `Segmentation.add_lesion`
-    aligned: bool = False
-    split_lesion: bool = False
-    margin: float | None = None
-    name: str | None = None
-    author: str | None = None
-    comment: str | None = None
-    identity: PathLike | None = None
-    anonymous: bool = False
+    drawn_on: PathLike | None = None  # the app's answer to where a lesion was drawn
+
+    series: int | str | None = option(
+        None, "The scan's number in a DICOM study; see fibseg series.", stage="read", metavar="N"
+    )
+    reverse: int | PathLike | None = option(
+        None,
+        "The series of reversed phase encoding, against distortion: its number, its file, or none.",
+        stage="read",
+        metavar="N|FILE|auto|none",
+        usual="auto",
+    )
+    bval: PathLike | None = _file("b-values, if they are not beside the scan.", "read")
+    bvec: PathLike | None = _file(
+        "Gradient vectors in FSL's convention, if they are not beside the scan.", "read"
+    )
+    mask: PathLike | None = _file("Brain mask, in place of the one found from the scan.", "read")
+    seed_mask: PathLike | None = _file("Start fibers only here.", "read")
+
+    reference: PathLike | None = _file(
+        "The image that the fibers belong to. Masks and density maps lie on its grid.",
+        "load",
+        "IMAGE",
+    )
+    space: Literal["ras", "lps", "unknown"] | Mapping[Path, str] | None = option(
+        None,
+        "The axes of a tractogram whose file does not state them.",
+        stage="load",
+        takes=("ras", "lps", "unknown"),
+    )
+    sample: int | None = option(
+        None,
+        "Use this many fibers, drawn at random.",
+        stage="load",
+        takes=int,
+        limits=(1, None),
+        metavar="N",
+    )
+    groups: bool = option(False, "Make a named tract of each group, or of each file.", stage="load")
+
+    links: PathLike | Iterable[tuple[str, int, int]] | None = _file(
+        "Links, each as kind,fiber_a,fiber_b.", "cluster", "CSV"
+    )
+
+    maps: Maps = option(
+        (),
+        "Scalar images to measure in each bundle, each under its file's name or one of your own.",
+        stage="place",
+        flag="--map",
+        metavar="[NAME=]NIFTI",
+        repeats=True,
+    )
+    lesions: PathLike | Iterable[PathLike] = option(
+        (),
+        "Masks or DICOM Segmentations to measure distances to.",
+        stage="place",
+        takes=Path,
+        flag="--lesion",
+        metavar="MASK",
+        repeats=True,
+    )
+    anatomy: int | PathLike | None = option(
+        None,
+        "A T1 or other image to align to the scan: a series' number, a file or a DICOM folder. "
+        "Masks and DICOM are made for it.",
+        stage="place",
+        metavar="N|FILE|FOLDER",
+    )
+    aligned: bool = option(
+        False, "The anatomy and the lesions lie on the scan already.", stage="place"
+    )
+    split_lesion: bool = option(False, "Make a lesion of each label of a mask.", stage="place")
+    margin: float | None = option(
+        None, "A safety margin around the lesions, in mm.", stage="place", takes=float, metavar="MM"
+    )
+    identity: PathLike | None = _file(
+        "The DICOM study that DICOM results join, where the case does not know it.",
+        "place",
+        "FOLDER",
+    )
+
+    tracts: bool = option(
+        False, "Find the named tracts, as fibseg tracts does.", stage="name", flag=None
+    )
+    atlas: PathLike | Segmentation | Atlas | None = _file(
+        "An atlas, a named case or a labelled tractogram.", "name", usual="the installed atlas"
+    )
+    only: str | Iterable[str] | None = option(
+        None,
+        "Seek only these tracts; fibseg atlas lists the codes.",
+        stage="name",
+        metavar="CODE,...",
+    )
+
+    name: str | None = option(
+        None,
+        "The case's name in the report.",
+        stage="describe",
+        usual="the patient's or the file's",
+    )
+    author: str | None = option(None, "Who is named as the report's author.", stage="describe")
+    comment: str | None = option(None, "A comment for the report's first page.", stage="describe")
+    # A case is anonymous from its start, so that it never holds the patient.
+    anonymous: bool = option(
+        False, "Leave the patient out of all results but DICOM.", stage="cluster"
+    )
 
     @classmethod
-    def of(cls, **keywords: Any) -> "Recipe":
+    def of(cls, **keywords: Any) -> Recipe:
         """Sort users' keywords. None stands for the default, except that n_points takes it."""
         parts: dict[str, Any] = {"tracking": {}, "clustering": {}}
         own = {field.name for field in fields(cls)} - parts.keys()
@@ -65,7 +151,7 @@ class Recipe:
                 continue
             if name in TrackingSettings.model_fields:
                 parts["tracking"][name] = value
-            elif name in SETTING_NAMES:
+            elif name in CLUSTERING_OPTIONS:
                 parts["clustering"][name] = value
             elif name in own:
                 # An iterator would be used up by the first reading.
@@ -75,27 +161,41 @@ class Recipe:
         return cls(**parts)
 
     @property
+    def settings(self) -> TrackingSettings:
+        return TrackingSettings(**self.tracking)
+
+    @property
     def lesion_files(self) -> list[Path]:
         one = isinstance(self.lesions, str | os.PathLike)
         return [Path(file) for file in ([self.lesions] if one else self.lesions)]  # type: ignore[arg-type, union-attr]
-
-    @property
-    def map_names(self) -> list[str]:
-        return list(named_maps(self.maps))
-
-    @property
-    def files(self) -> list[Path]:
-        """The existing files and folders that it names."""
-        maps = [
-            source for source in named_maps(self.maps).values() if not isinstance(source, Volume)
-        ]
-        named = [self.bval, self.bvec, self.mask, self.seed_mask, self.reverse, self.reference]
-        named += [self.links, self.anatomy, self.identity, self.atlas, *maps, *self.lesion_files]  # type: ignore[list-item]
-        paths = [Path(name) for name in named if isinstance(name, str | os.PathLike)]
-        return [path.resolve() for path in paths if os.path.exists(path)]  # noqa: PTH110
 
     def refuse(self, names: Iterable[str], source: object, kind: str) -> None:
         """Refuse options that would do nothing for this source."""
         for name in names:
             if name in self.tracking or getattr(self, name, None) is not None:
                 raise InputError(f"{name} is for {kind} only", about=source)
+
+
+SETTINGS = declared_in(TrackingSettings) | CLUSTERING_OPTIONS  # those that a TOML file can hold
+OPTIONS = CLUSTERING_OPTIONS | declared_in(Recipe, TrackingSettings)
+
+
+def options_of(*stages: Stage) -> dict[str, Option]:
+    """Return the options of these stages, in their order."""
+    return {name: one for stage in stages for name, one in OPTIONS.items() if one.stage == stage}
+
+
+def first_changed_stage(before: Mapping[str, Any], now: Mapping[str, Any]) -> Stage | None:
+    """Return the first stage that two sets of options make differ. Those before it still hold."""
+    changed = {
+        one.stage
+        for name, one in OPTIONS.items()
+        if before.get(name, one.default) != now.get(name, one.default)
+    }
+    return next((stage for stage in STAGES if stage in changed), None)
+
+
+def values_like_controls(tracking: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Return those of a case's tracking settings that its controls must share."""
+    given = tracking or {}
+    return {name: given.get(name, o.default) for name, o in OPTIONS.items() if o.like_controls}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fibseg.case import MEASURED_ROLES
+from fibseg.data.maps import MAP_KINDS, title_of
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES, Approach, risk_of, rounded_down
 from fibseg.tracts.measures import BundleMeasures, Measures
 
@@ -19,8 +19,6 @@ __all__ = [
 ]
 
 RISK_COLORS = {TOUCHES: "#b3152b", IN_MARGIN: "#a85400"}
-
-_DIFFUSIVITIES = ("md", "ad", "rd")
 
 
 @dataclass(frozen=True)
@@ -73,8 +71,9 @@ def asymmetry_text(asymmetry: float) -> str:
 
 
 def _map_column(measures: Measures, name: str) -> Column:
-    key, title = f"{name}_mean", name.upper() if name in MEASURED_ROLES else name
+    key, title = f"{name}_mean", title_of(name)
     largest = np.nan_to_num(np.abs([bundle.figures[key] for bundle in measures.bundles])).max()
-    if name in _DIFFUSIVITIES and 1e-5 < largest < 1e-2:  # other tools' maps may have other units
-        return Column(key, title, "10⁻³ mm²/s", 1e3, ".2f", name)
+    kind = MAP_KINDS.get(name)
+    if kind and kind.unit and 0.01 < largest * kind.scale < 10:  # other tools may use other units
+        return Column(key, title, kind.unit, kind.scale, ".2f", name)
     return Column(key, title, "", 1, ".2f" if 0.1 <= largest < 100 else ".4g", name)

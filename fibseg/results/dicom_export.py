@@ -1,6 +1,7 @@
 """A case's tracts, lesions and report as DICOM, in the study and the frame of its anatomy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -13,16 +14,16 @@ from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Bundle, Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.grids import is_same_place
+from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.volume import Grid, Volume
 from fibseg.io import dicom
 from fibseg.io.images import PathLike
-from fibseg.pipeline.dicom_input import SCAN_ROLE, own_series, remembered_series
-from fibseg.results.bundle_files import Reference, image_frame
+from fibseg.pipeline.dicom_input import own_series, remembered_series
 from fibseg.results.lesion_files import lesion_images
 from fibseg.tracts.voxels import density
 
 if TYPE_CHECKING:
-    from fibseg.io.dicom import Item, Study, Target
+    from fibseg.io.dicom import Content, Item, Study, Target
 
 _LESION_COLOR, _MARGIN_COLOR = (230, 40, 60), (255, 170, 170)
 
@@ -37,41 +38,31 @@ def missing_identity(source: object) -> MissingFact:
     )
 
 
-def write_dicom_exports(
+@contextmanager
+def dicom_content(
     case: Segmentation,
-    kinds: Sequence[str],
-    folder: Path,
-    *,
+    frame: Alignment,
     bundles: Sequence[Bundle] | None,
-    reference: Reference,
     identity: PathLike | None,
     report_pdf: Path,
-) -> None:
-    """Write each kind into a folder of its name. Without ``bundles``, the tracts are written."""
+) -> Iterator["Content"]:
+    """Yield what every DICOM kind writes. Without ``bundles``, that is the tracts."""
     source = identity or case.provenance.study
     if source is None or (identity is None and not Path(source).exists()):
         raise missing_identity(case.name or "the case")
-    frame = image_frame(case, reference)
     frame = case.alignments.get(frame.role, frame)
     if bundles is None:
         bundles = [bundle for bundle in case.bundles if bundle.tract] or case.bundles
     items, tracking = _items(case, bundles, frame), case.provenance.tracking or {}
-    is_csd = "fod" in case.image_roles
     with dicom.open_study(source) as study:
-        target = _target(case, study, frame)
-        for kind in kinds:
-            if kind == "dicom-report":
-                dicom.write_report(target, report_pdf.read_bytes(), folder / kind)
-                continue
-            dicom.write_dicom(
-                kind,
-                target,
-                items,
-                folder / kind,
-                rasterise=_rasterised,
-                model="csd" if is_csd else tracking.get("model"),
-                tracking=_algorithm(case) if tracking else None,
-            )
+        yield dicom.Content(
+            _target(case, study, frame),
+            items,
+            rasterise=_rasterised,
+            model="csd" if "fod" in case.image_roles else tracking.get("model"),
+            tracking=_algorithm(case) if tracking else None,
+            report_pdf=report_pdf.read_bytes() if report_pdf.is_file() else b"",
+        )
 
 
 def _algorithm(case: Segmentation) -> Literal["probabilistic", "deterministic"]:

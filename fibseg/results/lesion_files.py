@@ -1,7 +1,7 @@
 """A case's lesions, and their safety margins, as images."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fibseg._base.errors import warn
 from fibseg._base.notes import Kind
@@ -10,6 +10,9 @@ from fibseg.data.volume import Volume
 from fibseg.io.images import save_volume
 from fibseg.io.tables import safe_file_name
 from fibseg.tracts.lesion import mask_on
+
+if TYPE_CHECKING:
+    from fibseg.results.exports import Export
 
 
 class LesionImages(NamedTuple):
@@ -37,6 +40,10 @@ def lesion_images(case: Segmentation, frame: Alignment) -> list[LesionImages]:
             )
         images.append(LesionImages(name, Volume(lesion, frame.grid.affine), margin))
     return images
+
+
+def export_lesions(export: "Export", folder: Path) -> None:
+    write_lesions(export.case, folder, export.frame)
 
 
 def write_lesions(case: Segmentation, folder: Path, frame: Alignment) -> None:

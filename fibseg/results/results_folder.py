@@ -1,53 +1,44 @@
 """The folder of one case's results: what earlier runs left there, and its corrected case."""
 
-import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from fibseg._base.errors import InputError, silenced, warn
 from fibseg._base.notes import Kind
-from fibseg.case import TRACKED_ROLES, Segmentation, descends_from, save_with_images
-from fibseg.io.atomic import PathLike, files_in
-from fibseg.io.case import SUFFIX, read_summary
-from fibseg.io.checksums import checksum
-from fibseg.io.output_folder import OutputFolder, output_folder
-from fibseg.pipeline.recipe import TRACKS
-from fibseg.results.kinds import CASE
+from fibseg.case import Segmentation, descends_from, save_with_images
+from fibseg.data.maps import MAP_KINDS
+from fibseg.io.atomic import files_in
+from fibseg.io.case import SUFFIX
+from fibseg.io.output_folder import OutputFolder
+from fibseg.results.exports import Export
+from fibseg.results.kinds import CASE, EXPORT_KINDS
+from fibseg.results.map_files import TRACKS
 
-MAPS = tuple(f"{role}.nii.gz" for role in TRACKED_ROLES)
-USUAL_MAPS = tuple(
-    f"{r}.nii.gz" for r in ("fa", "md", "ra", "color_fa", "tensor", "v1", "mask", "b0")
-)
-TABLES = ("labels.csv", "bundles.csv", "profiles.csv")
-RESULTS = (*TABLES, "bundles.trx", "report.html")
-
-
-@contextmanager
-def results_folder(folder: PathLike, prefix: str = "") -> Iterator[OutputFolder]:
-    with output_folder(folder, prefix=prefix, adopt=partial(_unlisted_results, prefix)) as output:
-        yield output
+USUAL_MAPS = tuple(kind.file for kind in MAP_KINDS.values() if kind.always)
+ALL_BUNDLES = "bundles.trx"
+RESULTS = ("labels.csv", "bundles.csv", "profiles.csv", ALL_BUNDLES, "report.html")
 
 
 def is_as_written(folder: Path, name: str, prefix: str = "") -> bool:
     """Tell whether a result is fibseg's, and nobody has changed it. Nothing is written."""
-    return OutputFolder(folder, folder, prefix, partial(_unlisted_results, prefix)).is_unchanged(
-        name
-    )
+    return OutputFolder(folder, folder, prefix).is_unchanged(name)
 
 
 def is_of_tracking(name: str, prefix: str = "") -> bool:
-    return name.removeprefix(prefix) in (*MAPS, TRACKS)
+    return name.removeprefix(prefix) in (TRACKS, *(kind.file for kind in MAP_KINDS.values()))
 
 
 def is_of_bundles(name: str, prefix: str = "") -> bool:
     """Tell whether a result shows the bundles, and so is out of date once they change."""
     own = name.removeprefix(prefix)
-    extras = ("bundles.png", "links.csv", "tracts.csv", "report.pdf", "methods.txt")
-    return own in (*RESULTS, *extras) or own.startswith(("bundles/", "dicom/", "lesions/"))
+    return own == ALL_BUNDLES or (own != CASE and any(k.writes(own) for k in EXPORT_KINDS.values()))
+
+
+def export_case(export: Export, folder: Path) -> None:
+    save_with_images(export.case, folder / CASE, export.output.folder, "images")
+    protect_case(export.output, export.case, as_made=False, carried_on=False)
 
 
 def protect_case(
@@ -108,44 +99,3 @@ def _keep(old: Path, output: OutputFolder, name: str) -> None:
     if not copy.exists():
         shutil.copy(old, copy)
     output.unlisted |= set(files_in(output.scratch)) - before
-
-
-def _unlisted_results(prefix: str, folder: Path) -> dict[str, str | None]:
-    """Recognise the results of release 0.1.2, which kept no list of its files."""
-    known: dict[str, str | None] = {}
-    with suppress(InputError, LookupError, TypeError):
-        if (record := read_summary(folder / f"{prefix}{CASE}"))["version"] == 1:
-            known = dict.fromkeys(f"{prefix}{name}" for name in (*RESULTS, "bundles.png"))
-            for image in record["images"].values():
-                own = image["path"].removeprefix(prefix)
-                if own.startswith(("images/", "sample/")) or (
-                    "tracking" in record["details"] and own in MAPS
-                ):
-                    known[image["path"]] = image["sha256"]
-    names = [*files_in(folder / "sample")] if "sample/dwi.nii.gz" in known else []
-    found = [f"sample/{name}" for name in names]
-    if all((folder / f"{prefix}{name}").is_file() for name in USUAL_MAPS):
-        found += [f"{prefix}{name}" for name in (*MAPS, TRACKS)]
-    if _holds(folder / f"{prefix}report.html", "fibseg · research software"):
-        found += [f"{prefix}report.html", f"{prefix}bundles.png"]
-    if _holds(folder / f"{prefix}profiles.csv", "bundle,name,position,x_mm"):
-        found += [f"{prefix}{name}" for name in TABLES]
-    return dict.fromkeys(found) | _recorded_by_batch(prefix, folder) | known
-
-
-def _recorded_by_batch(prefix: str, folder: Path) -> dict[str, str | None]:
-    """In a study, each scan's record named its files, and gave the checksum of its case."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        file = folder / f"{prefix}provenance.json"
-        record = json.loads(file.read_bytes())
-        names = (n for n in record["outputs"] if n.startswith(prefix) and ".." not in Path(n).parts)
-        case = {} if record["corrected"] else {f"{prefix}{CASE}": record["case_sha256"]}
-        others = dict.fromkeys(name for name in names if name != f"{prefix}{CASE}")
-        return others | {file.name: checksum(file)} | case
-    return {}
-
-
-def _holds(file: Path, mark: str) -> bool:
-    with suppress(OSError), file.open("rb") as stream:
-        return mark.encode() in stream.read(4096)
-    return False

@@ -1,47 +1,32 @@
 """From a scan, a tractogram or a case file to a folder of results."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from fibseg._base.errors import InputError, pass_on
+from fibseg._base.errors import InputError, collect_warnings, pass_on
 from fibseg._base.notes import Kind
 from fibseg.case import Segmentation, follow_move, save_staged
 from fibseg.data.fibers import Fibers
 from fibseg.io.case import SUFFIX
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import PathLike
-from fibseg.io.output_folder import OutputFolder
+from fibseg.io.output_folder import OutputFolder, output_folder
 from fibseg.io.tractograms import is_tractogram, save_fibers
-from fibseg.pipeline.opening import open_fibers, open_scan, track_source
-from fibseg.pipeline.recipe import TRACKS, Recipe
-from fibseg.pipeline.tracking import Tracking, write_tracking
+from fibseg.pipeline.inputs import files_of
+from fibseg.pipeline.measuring import named_maps, warn_of_absent_maps
+from fibseg.pipeline.opening import open_fibers, open_scan, track_scan
+from fibseg.pipeline.recipe import Recipe
+from fibseg.pipeline.tracking import Tracking
 from fibseg.results import results_folder as results
 from fibseg.results.bundle_files import grouped_fibers
 from fibseg.results.dicom_export import missing_identity
-from fibseg.results.exports import write_exports
-from fibseg.results.kinds import CASE, DICOM
-
-if TYPE_CHECKING:
-    from fibseg.results.comparison import Controls
-
-
-@dataclass(frozen=True, kw_only=True)
-class Writing:
-    """What is written of a case, beside its tables, report and file.
-
-    ``prepare`` may change the case before anything is written, and ``finish`` may add results.
-    """
-
-    export: Iterable[str] = ()
-    pictures: bool = True
-    out_space: str = "ras"
-    controls: "Controls | None" = None
-    prefix: str = ""
-    prepare: Callable[[Segmentation], object] | None = None
-    finish: Callable[[Segmentation, OutputFolder], object] | None = None
+from fibseg.results.exports import Export
+from fibseg.results.kinds import CASE, EXPORT_KINDS, has_dicom
+from fibseg.results.map_files import TRACKS, write_maps
+from fibseg.results.writing import Writing
 
 
 def holds_fibers(source: Path) -> bool:
@@ -51,13 +36,13 @@ def holds_fibers(source: Path) -> bool:
 
 def track_to(scan: PathLike, out: PathLike, recipe: Recipe) -> Tracking:
     """Track a scan, and write its maps and fibers."""
-    with results.results_folder(out) as output:
-        output.inputs += [Path(scan), *recipe.files]
+    with _results_folder(out) as output:
+        output.inputs += [Path(scan), *files_of(recipe)]
         output.outdates = results.is_of_tracking
         output.check([*results.USUAL_MAPS, TRACKS])
-        tracking = track_source(scan, recipe)
+        tracking = track_scan(scan, recipe)
         output.inputs += tracking.inputs
-        write_tracking(tracking, output.scratch)
+        _write_tracking(tracking, output)
     return tracking
 
 
@@ -66,20 +51,20 @@ def run_scan(
 ) -> Segmentation:
     """Without a scan, the sample is written and used."""
     prefix = writing.prefix
-    with results.results_folder(out, prefix) as output:
-        output.inputs += [*([] if scan is None else [Path(scan)]), *recipe.files]
+    with _results_folder(out, prefix) as output:
+        output.inputs += [*([] if scan is None else [Path(scan)]), *files_of(recipe)]
         output.check(prefix + name for name in (*results.USUAL_MAPS, TRACKS, *results.RESULTS))
         if scan is None:
             scan, recipe = _write_sample(output.scratch / "sample", recipe)
         _refuse_dicom_without_a_study(scan, recipe, writing)
         case, tracking = open_scan(scan, recipe)
         output.inputs += tracking.inputs
-        paths = write_tracking(tracking, output.scratch, prefix=prefix)
+        paths = _write_tracking(tracking, output)
         output.outdates = lambda name: (
             results.is_of_tracking(name, prefix) or (results.is_of_bundles(name, prefix))
         )
         if case is not None:
-            given = recipe.map_names
+            given = named_maps(recipe.maps)
             case.images.update({role: path for role, path in paths.items() if role not in given})
             _write_case(case, output, recipe, writing, as_made=True)
     if case is None:
@@ -96,8 +81,8 @@ def run_fibers(
     """The source is some fibers, one or more tractograms, or a case file."""
     path = Path(source) if isinstance(source, str | os.PathLike) else None
     is_case = path is not None and path.suffix.lower() == SUFFIX
-    with results.results_folder(out, writing.prefix) as output:
-        output.inputs += [*([path] if path else []), *recipe.files]
+    with _results_folder(out, writing.prefix) as output:
+        output.inputs += [*([path] if path else []), *files_of(recipe)]
         output.outdates = lambda name: results.is_of_bundles(name, writing.prefix)
         output.check(writing.prefix + name for name in results.RESULTS)
         if not is_case:
@@ -108,25 +93,49 @@ def run_fibers(
     return case
 
 
+def export_to(folder: PathLike, export: Export, kinds: Sequence[str]) -> None:
+    """Write these kinds of export, and no more. Earlier results of other kinds stay."""
+    case, given = export.case, (export.reference, export.identity)
+    with _results_folder(folder) as output:
+        export.frame  # noqa: B018 (refuses a bad reference before the long work)
+        output.inputs += [*case.input_files, *case.images.values()]
+        output.inputs += [Path(path) for path in given if isinstance(path, str | os.PathLike)]
+        series = [EXPORT_KINDS[name] for name in kinds if EXPORT_KINDS[name].is_dicom]
+        output.outdates = lambda name: any(kind.writes(name) for kind in series)
+        if measures := export.write(output, kinds):
+            warn_of_absent_maps(case, measures)
+            pass_on(measures.warnings)
+        results.warn_of_leftovers(output)
+
+
 def write_results(
     case: Segmentation, output: OutputFolder, writing: Writing, reference: PathLike | None = None
 ) -> None:
     """Stage all that shows a case's bundles, and pass on what needs a look."""
-    scratch, prefix = output.scratch, writing.prefix
     output.inputs += [*case.input_files, *case.images.values()]
-    save_fibers(grouped_fibers(case), scratch / f"{prefix}bundles.trx")
-    measures = write_exports(
-        case,
-        scratch,
-        ["tables", "report", *writing.export],
+    save_fibers(grouped_fibers(case), output.scratch / f"{output.prefix}{results.ALL_BUNDLES}")
+    export = Export(
+        case=case,
         reference=reference,
         pictures=writing.pictures,
         out_space=writing.out_space,
-        prefix=prefix,
         controls=writing.controls,
     )
+    measures = export.write(output, ["tables", "report", *writing.export])
     pass_on((*case.current_warnings, *(measures.warnings if measures else ())))
     results.warn_of_leftovers(output)
+
+
+@contextmanager
+def _results_folder(folder: PathLike, prefix: str = "") -> Iterator[OutputFolder]:
+    """Several steps may come upon one cause, and collecting their warnings gives each once."""
+    with collect_warnings(), output_folder(folder, prefix) as output:
+        yield output
+
+
+def _write_tracking(tracking: Tracking, output: OutputFolder) -> dict[str, Path]:
+    maps, fibers, inputs = tracking.maps, tracking.fibers, tracking.inputs
+    return write_maps(maps, output.scratch, fibers=fibers, sources=inputs, prefix=output.prefix)
 
 
 def _refuse_dicom_without_a_study(
@@ -134,7 +143,7 @@ def _refuse_dicom_without_a_study(
 ) -> None:
     given = [source, recipe.anatomy, recipe.identity, *recipe.lesion_files]
     paths = (path for path in given if isinstance(path, str | os.PathLike))
-    if set(writing.export) & set(DICOM) and not any(map(is_dicom, paths)):
+    if has_dicom(writing.export) and not any(map(is_dicom, paths)):
         raise missing_identity(source or "fibers")
 
 

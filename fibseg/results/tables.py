@@ -5,14 +5,21 @@ from pathlib import Path
 import numpy as np
 
 from fibseg.case import Segmentation
+from fibseg.io.links import save_links
 from fibseg.io.tables import write_table
+from fibseg.results.exports import Export
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.measures import Measures
 
 _TRACT_COLUMNS = ("code", "name", "status", "confidence", "label", "candidate", "fibers", "reason")
 
 
-def write_tables(case: Segmentation, measures: Measures, folder: Path, prefix: str) -> None:
+def export_links(export: Export, folder: Path) -> None:
+    save_links(export.case.links, folder / f"{export.prefix}links.csv")
+
+
+def export_tables(export: Export, folder: Path) -> None:
+    case, measures, prefix = export.case, export.measures, export.prefix
     labels = enumerate(case.labels.tolist())
     write_table(folder / f"{prefix}labels.csv", ("fiber", "bundle"), labels)
     rows = measures.rows()

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -11,17 +10,17 @@ from fibseg import __version__
 from fibseg._base.errors import InputError, collect_warnings, silenced
 from fibseg._base.notes import Kind
 from fibseg.case import Segmentation, save_staged
-from fibseg.data.fibers import Fibers
 from fibseg.io.atomic import files_in
 from fibseg.io.checksums import checksum
 from fibseg.io.images import is_image, load_volume
-from fibseg.io.output_folder import OutputFolder
-from fibseg.pipeline.opening import track_source
+from fibseg.io.output_folder import OutputFolder, output_folder
+from fibseg.pipeline.opening import fit_scan
 from fibseg.pipeline.recipe import Recipe
-from fibseg.pipeline.tracking import write_tracking
 from fibseg.results import results_folder as results
 from fibseg.results.kinds import CASE
-from fibseg.results.running import Writing, run_fibers, run_scan, write_results
+from fibseg.results.map_files import write_maps
+from fibseg.results.running import run_fibers, run_scan, write_results
+from fibseg.results.writing import Writing
 from fibseg.study import digests
 from fibseg.study.naming import STAGES, Naming
 from fibseg.study.records import (
@@ -37,8 +36,6 @@ from fibseg.study.records import (
     versions,
 )
 from fibseg.tracts.clustering.settings import clustering_settings
-
-_TOKEN_FIBERS = 100  # tracked and thrown away, where only the orientations are wanted
 
 
 class ScanWork:
@@ -119,12 +116,13 @@ class ScanWork:
 
     def _add_orientations(self, case: Segmentation, output: OutputFolder) -> None:
         """Fit what an atlas's tracts are tracked through. The scan is corrected again for it."""
-        recipe = Recipe.of(**self._tracking() | {"fibers": _TOKEN_FIBERS})
         with silenced():  # the case has the scan's warnings already
-            tracking = track_source(self.job.entry.source, recipe)
-        only = replace(tracking, maps={"fod": tracking.maps["fod"]}, fibers=Fibers([]))
-        case.add_image(only.maps["fod"], role="fod")
-        case.images.update(write_tracking(only, output.scratch, prefix=self.job.prefix))
+            fitted = fit_scan(self.job.entry.source, Recipe.of(**self._tracking()))
+        maps, sources = {"fod": fitted.maps["fod"]}, fitted.correction.inputs
+        case.add_image(maps["fod"], role="fod")
+        case.images.update(
+            write_maps(maps, output.scratch, sources=sources, prefix=self.job.prefix)
+        )
 
     def _refresh(self) -> None:
         """Write the results again from a corrected case, whose file stays untouched."""
@@ -157,7 +155,7 @@ class ScanWork:
     @contextmanager
     def _results(self) -> Iterator[OutputFolder]:
         job = self.job
-        with results.results_folder(job.folder, job.prefix) as output:
+        with output_folder(job.folder, job.prefix) as output:
             output.outdates = lambda name: results.is_of_bundles(name, job.prefix)
             output.check(job.prefix + name for name in results.RESULTS)
             yield output

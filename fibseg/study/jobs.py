@@ -12,17 +12,16 @@ from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg._base.settings import Settings
 from fibseg.io.images import is_image, load_grid
-from fibseg.pipeline.dicom_input import names_a_series
 from fibseg.pipeline.measuring import named_maps
-from fibseg.results.exports import checked_kinds
-from fibseg.results.kinds import DICOM, EXTRAS
+from fibseg.pipeline.scan_files import names_a_series
+from fibseg.results.kinds import ON_REQUEST, checked_kinds, has_dicom
 from fibseg.study.dicom_entries import SeriesChoice
 from fibseg.study.entries import StudyEntry
 from fibseg.study.finding import find_entries
 from fibseg.study.patterns import files_by_pattern
 from fibseg.study.records import MAP, ScanJob
 
-STUDY_EXPORTS = (*EXTRAS, "afq")
+STUDY_EXPORTS = (*ON_REQUEST, "afq")
 
 _BIDS_T1 = "../anat/sub-{subject}*_T1w.nii*"
 
@@ -126,7 +125,7 @@ def _refuse_what_needs_dicom(
             raise InputError(
                 f"holds no DICOM, so it has no series {value} for --{name}", about=study
             )
-    if set(options.export) & set(DICOM) and all(map(is_image, anatomies)):
+    if has_dicom(options.export) and all(map(is_image, anatomies)):
         raise InputError(
             "DICOM results join each patient's own study, and it holds none",
             about=study,

@@ -51,7 +51,7 @@ def claimed(out: Path, *, afq: bool) -> Iterator[None]:
                     kind=Kind.IN_USE,
                 ) from None
             stack.callback(_remove_lock, out)
-            OutputFolder(out, scratch, _PREFIX, _unlisted_results).check(names)
+            OutputFolder(out, scratch, _PREFIX).check(names)
             if not (out / DESCRIPTION).exists():
                 describe_dataset(out)
         yield
@@ -59,7 +59,7 @@ def claimed(out: Path, *, afq: bool) -> Iterator[None]:
 
 @contextmanager
 def study_output(out: Path) -> Iterator[OutputFolder]:
-    with output_folder(out, prefix=_PREFIX, adopt=_unlisted_results) as output:
+    with output_folder(out, prefix=_PREFIX) as output:
         output.outdates = lambda name: name in (AFQ_NODES, AFQ_SUBJECTS)
         yield output
     # People add authors and a licence to the description, and it is then theirs.
@@ -89,14 +89,6 @@ def _described_version(folder: Path) -> str | None:
         maker = json.loads((folder / DESCRIPTION).read_bytes())["GeneratedBy"][0]
         return str(maker.get("Version")) if maker["Name"] == "fibseg" else None
     return None
-
-
-def _unlisted_results(out: Path) -> dict[str, str | None]:
-    """Recognise the files of release 0.1.2, which kept no list. They are set aside, not lost."""
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        if json.loads((out / PROVENANCE).read_bytes())["versions"]["fibseg"].startswith("0.1."):
-            return dict.fromkeys((PAGE, BUNDLES, PROVENANCE))
-    return {}
 
 
 def _remove_lock(out: Path) -> None:

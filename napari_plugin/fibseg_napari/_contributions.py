@@ -63,11 +63,11 @@ def sample_phantom() -> LayerData:
     if workspace := _workspace():
         samples.open_phantom(workspace)
         return _passing_layer(workspace)
-    from fibseg.pipeline.tracking import track_scan
+    from fibseg.commands import track
     from fibseg_samples.phantom import write_phantom
 
     with tempfile.TemporaryDirectory() as folder:
-        tracking = track_scan(write_phantom(Path(folder)))
+        tracking = track(write_phantom(Path(folder)))
     return [_image_layer(tracking.maps["fa"], "FA"), _fiber_layer(tracking.fibers, "Fibers")]
 
 

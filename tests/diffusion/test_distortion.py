@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from fibseg import FibsegWarning, InputError, Volume
+from fibseg import FibsegWarning, InputError, Volume, track
 from fibseg._base.errors import MissingFact
 from fibseg.data.scan import ReversedSeries
 from fibseg.diffusion.correction import correct_scan
@@ -14,7 +14,6 @@ from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.dicom import open_study
 from fibseg.io.images import load_grid
 from fibseg.io.reversed_series import find_partner, load_reversed, scan_served_by
-from fibseg.pipeline.tracking import track_scan
 from tests.scans import bent, fitted, known_field, signal, write_scan
 
 
@@ -32,9 +31,8 @@ def test_a_known_field_and_its_axis_are_recovered_on_the_phantom():
 def test_a_real_pair_agrees_once_it_is_corrected(data):
     with open_study(data / "dicom" / "siemens_xa30_study.zip") as study:
         files = [study.convert(study.get(key)).image for key in ("10", "17")]
-        settings = TrackingSettings(fibers=1)
-        before = [track_scan(file, settings=settings) for file in files]
-        after = [track_scan(a, reverse=b, settings=settings) for a, b in (files, files[::-1])]
+        before = [track(file, fibers=1) for file in files]
+        after = [track(a, reverse=b, fibers=1) for a, b in (files, files[::-1])]
     brain = before[0].maps["mask"].data & before[1].maps["mask"].data
 
     def remaining(name):
@@ -103,4 +101,4 @@ def test_a_named_partner_of_the_same_polarity_is_refused(tmp_path):
     scan, other = (series(tmp_path, f"run-{n}_dwi", PhaseEncodingDirection="j") for n in (1, 2))
     assert find_partner(scan) is None
     with pytest.raises(InputError, match="not the reverse"):
-        track_scan(scan, reverse=other)
+        track(scan, reverse=other)

@@ -14,11 +14,13 @@ from nibabel.affines import apply_affine
 import fibseg
 from fibseg import InputError, Segmentation, Volume
 from fibseg.io.images import save_volume
-from fibseg.results.kinds import DICOM
+from fibseg.results.kinds import EXPORT_KINDS
 from fibseg_samples.tiny import combs, ramp
 from tests import dicom_forms as forms
 from tests.io.dicom import judges
 from tests.scans import rigid
+
+DICOM = [name for name, kind in EXPORT_KINDS.items() if kind.is_dicom]
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning"),

@@ -8,15 +8,13 @@ import pytest
 
 import fibseg
 from fibseg import FibsegWarning, InputError, Sphere, Volume
-from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.images import save_volume
-from fibseg.pipeline.tracking import track_scan, write_tracking
 from fibseg_samples.tiny import combs
 from tests.scans import BVALS, BVECS, LAS, MAIN, SHAPE, fitted, phantom, rigid, signal, write_scan
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
 
-FEW = TrackingSettings(fibers=10)
+FEW = {"fibers": 10}
 
 
 def stored_otherwise(image, bvecs, order, signs):
@@ -65,9 +63,9 @@ def test_a_real_scan_stored_otherwise_gives_the_same_mask_and_fibers(data, tmp_p
 
 
 def test_a_real_scan_with_derived_volumes_gives_the_clean_tensors(data):
-    clean = track_scan(data / "faults" / "clean.nii.gz", settings=FEW)
+    clean = fibseg.track(data / "faults" / "clean.nii.gz", **FEW)
     with pytest.warns(FibsegWarning, match="13.*14.*left out"):
-        other = track_scan(data / "faults" / "derived_at_end.nii.gz", settings=FEW)
+        other = fibseg.track(data / "faults" / "derived_at_end.nii.gz", **FEW)
     np.testing.assert_allclose(other.maps["fa"].data, clean.maps["fa"].data, atol=1e-5)
     assert (other.quality.bad_volumes, other.quality.volumes) == ((13, 14), 15)
     assert "2 of 15 volumes left out" in other.quality.text
@@ -79,8 +77,8 @@ def test_maps_keep_the_scans_space_and_the_tensors_order_is_named(tmp_path):
     image = nib.Nifti1Image(signal(), LAS)
     image.set_sform(LAS, "mni")
     nib.save(image, path)
-    tracking = track_scan(path, settings=FEW)
-    headers = {n: nib.load(file).header for n, file in write_tracking(tracking, tmp_path).items()}
+    tracking = fibseg.track(path, tmp_path / "out", **FEW, model="csd")
+    headers = {n: nib.load(tmp_path / "out" / f"{n}.nii.gz").header for n in tracking.maps}
     assert {int(header["sform_code"]) for header in headers.values()} == {4}
     assert b"xx xy yy xz yz zz" in headers["tensor"]["descrip"].item()
     assert {file.name for file in tracking.inputs} == {"dwi.nii", "dwi.bval", "dwi.bvec"}
@@ -91,12 +89,12 @@ def test_the_tensor_for_mrtrix_is_the_one_that_it_fits(tmp_path):
     path, theirs = write_scan(tmp_path), tmp_path / "theirs.nii"
     table = ["-fslgrad", tmp_path / "dwi.bvec", tmp_path / "dwi.bval"]
     subprocess.run(["dwi2tensor", "-quiet", *table, path, theirs], check=True)
-    ours = track_scan(path, settings=FEW.replace(tensor_for="mrtrix")).maps["tensor_mrtrix"]
+    ours = fibseg.track(path, **FEW, tensor_for="mrtrix").maps["tensor_mrtrix"]
     np.testing.assert_allclose(ours.data[3, 3, 3], nib.load(theirs).dataobj[3, 3, 3], atol=1e-7)
 
 
 def test_the_tensor_for_fsl_predicts_the_signal_from_the_bvec_file(tmp_path):
-    maps = track_scan(write_scan(tmp_path), settings=FEW.replace(tensor_for="fsl")).maps
+    maps = fibseg.track(write_scan(tmp_path), **FEW, tensor_for="fsl").maps
     matrix = maps["tensor_fsl"].data[3, 3, 3][[0, 1, 2, 1, 3, 4, 2, 4, 5]].reshape(3, 3)
     predicted = 1000 * np.exp(-BVALS * np.einsum("ni,ij,nj->n", BVECS, matrix, BVECS))
     np.testing.assert_allclose(predicted, signal()[3, 3, 3], rtol=1e-4)
@@ -111,10 +109,8 @@ def test_csd_follows_the_phantoms_bundles_and_keeps_its_orientations(tmp_path):
         affine=scan.image.affine @ rigid([0] * 3, [0, 0, 30]),
         **table,
     )
-    settings = TrackingSettings(fibers=100, model="csd")
-    peaks, drawn = (
-        track_scan(path, settings=settings.replace(probabilistic=on)) for on in (False, True)
-    )
+    settings = {"fibers": 100, "model": "csd"}
+    peaks, drawn = (fibseg.track(path, **settings, probabilistic=on) for on in (False, True))
     assert peaks.maps["fod"].data is peaks.orientations.image.data
     assert not np.array_equal(peaks.fibers.points, drawn.fibers.points)
     for tracking in (peaks, drawn):
@@ -127,8 +123,8 @@ def test_lengths_shrink_with_a_mouses_brain(tmp_path):
     affine = np.diag([0.06, 0.06, 0.06, 1]) @ scan.image.affine
     path = write_scan(tmp_path, data=scan.image.data, affine=affine, **table)
     with pytest.warns(FibsegWarning, match="only 10 mm long.*--threshold"):
-        tracking = track_scan(path, settings=FEW)
-    assert len(tracking.fibers) == FEW.fibers
+        tracking = fibseg.track(path, **FEW)
+    assert len(tracking.fibers) == FEW["fibers"]
     assert tracking.settings.step == pytest.approx(0.06, rel=0.1)
     assert (tracking.maps["mask"].data != fitted()[1].data).mean() < 0.005
 

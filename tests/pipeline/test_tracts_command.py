@@ -1,18 +1,13 @@
 """``fibseg tracts`` and its results, on the phantom with its own atlas."""
 
 import csv
-import inspect
-import re
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import fibseg
 from fibseg import Segmentation, Sphere
-from fibseg.diffusion.settings import TrackingSettings
-from fibseg.pipeline.recipe import Recipe
-from fibseg.tracts.clustering.settings import SETTING_NAMES
 from fibseg_samples.phantom import write_phantom
 
 LEFT, RIGHT = "Corticospinal tract left", "Corticospinal tract right"
@@ -112,15 +107,3 @@ def test_more_fibers_are_tracked_from_a_region_or_into_a_tract_and_undone(case):
     assert case.fibers[new].points[:, 0].max() < 5
     case.undo()
     assert np.array_equal(case.bundle(LEFT).fibers, before)
-
-
-def test_the_functions_name_and_describe_every_option():
-    takes = {
-        f: set(inspect.signature(f).parameters) for f in (fibseg.track, fibseg.segment, fibseg.run)
-    }
-    assert set(TrackingSettings.model_fields) <= takes[fibseg.track] <= takes[fibseg.run]
-    assert set(SETTING_NAMES) <= takes[fibseg.segment] & takes[fibseg.run]
-    left_out = {field.name for field in fields(Recipe)} - takes[fibseg.segment] - takes[fibseg.run]
-    assert left_out == {"tracking", "clustering", "drawn_on", "orientations"}
-    for function, names in takes.items():
-        assert names <= set(re.findall(r"\w+", function.__doc__))

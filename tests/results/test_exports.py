@@ -6,10 +6,10 @@ import fibseg
 from fibseg import FibsegWarning, InputError, Segmentation, Volume
 from fibseg.io.images import save_volume
 from fibseg.io.links import load_links
-from fibseg.results.kinds import FORMATS
 
 # Stored sagittally and from right to left, as no fiber knows.
 AFFINE = np.array([[0, 0, -2.0, 50], [2, 0, 0, -10], [0, 2, 0, -10], [0, 0, 0, 1]])
+FORMATS = ("trx", "trk", "trk.gz", "tck", "vtk", "vtp")
 ANATOMY = Volume(np.ones((11, 26, 51), np.float32), AFFINE)
 
 

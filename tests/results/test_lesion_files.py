@@ -3,7 +3,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from fibseg import Region, Segmentation, Sphere, Volume
-from fibseg.results.bundle_files import image_frame
+from fibseg.results.frames import image_frame
 from fibseg.results.lesion_files import write_lesions
 from fibseg_samples.tiny import combs
 

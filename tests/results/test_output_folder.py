@@ -154,14 +154,12 @@ def test_a_case_that_is_set_aside_keeps_the_images_that_the_rerun_replaces():
     assert means == pytest.approx([-35.5, -71])
 
 
-def test_a_folder_of_the_first_release_runs_again_and_loses_nothing():
+def test_a_folder_without_a_list_of_our_files_stops_the_run_and_loses_nothing():
     shutil.copytree(RELEASED, "out")
-    Path("out/bundles.csv").write_text("edited")
     before = contents("out")
-    with pytest.warns(FibsegWarning, match="kept"):
+    with pytest.raises(InputError, match="is not fibseg's"):
         fibseg.segment("fibers.tck", "out", **QUICK)
-    assert set(before.values()) <= set(contents("out").values())
-    assert len(Segmentation.load("out/case.fibseg").fibers) == 24
+    assert contents("out") == before
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

@@ -166,7 +166,7 @@ def test_an_atlas_can_come_and_go_while_the_maps_and_fibers_stay(cli, monkeypatc
 
     before, found = stamps(), case_of(1)
     with monkeypatch.context() as patch:
-        patch.setattr("fibseg.pipeline.tracking.track_scan", None)
+        patch.setattr("fibseg.pipeline.scan_stages.read", None)
         assert "1 done" in cli(*BATCH, "--subject", "01").out
     assert (len(case_of(1).fibers), case_of(1).tracts) == (200, ())
     assert stamps() == before

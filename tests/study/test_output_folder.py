@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -105,21 +104,3 @@ def test_results_are_no_more_readable_than_their_inputs(cli):
                 assert bool(file.stat().st_mode & 0o044) == ("sub-b" in file.name), file
     finally:
         os.umask(umask)
-
-
-def test_a_folder_of_release_0_1_2_runs_again_and_keeps_its_correction(cli, tmp_path):
-    """That release wrote the zip, with --export trk. Then a bundle of sub-b was named "mine"."""
-    with zipfile.ZipFile(Path(__file__).with_name("release_0_1_2.zip")) as archive:
-        archive.extractall(tmp_path)
-    corrected, table = Path("out/sub-b/dwi/sub-b_case.fibseg"), Path("out/bundles.csv").read_bytes()
-    content = corrected.read_bytes()
-    outcome = cli(*BATCH, "--export", "trk")
-    assert outcome.status == 0 and "1 done, 1 corrected" in outcome.out
-    assert corrected.read_bytes() == content
-    assert [row["subject"] for row in rows() if row["name"] == "mine"] == ["b"]
-    assert Path("out/study_earlier-1/bundles.csv").read_bytes() == table
-    assert not list(Path("out").rglob("*case-earlier*"))
-    assert "/data/" not in Path("out/provenance.json").read_text()
-    assert "1 unchanged, 1 corrected" in cli(*BATCH, "--export", "trk").out
-    corrected.unlink()
-    assert "1 unchanged, 1 done" in cli(*BATCH, "--export", "trk").out

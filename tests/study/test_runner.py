@@ -242,7 +242,7 @@ def test_a_later_change_keeps_the_maps_and_gives_what_a_fresh_run_would(
         example.save("example.fibseg")
     kept = {file: time for file, time in stamps(root / "out").items() if "tracks" in file.name}
     kept |= {file: time for file, time in stamps(root / "out").items() if file.suffix == ".gz"}
-    monkeypatch.setattr("fibseg.pipeline.tracking.track_scan", None)
+    monkeypatch.setattr("fibseg.pipeline.scan_stages.read", None)
     assert "1 done" in cli("batch", "study", "-o", "out", *flags).out
     assert kept.items() <= stamps(root / "out").items()
     assert not list(root.rglob("*earlier*"))

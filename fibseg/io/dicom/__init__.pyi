@@ -12,8 +12,7 @@ from .series import Series as Series
 from .series import require_same_patient as require_same_patient
 from .study import Study as Study
 from .study import open_study as open_study
-from .writing import KINDS as KINDS
-from .writing import write_dicom as write_dicom
+from .writing.content import Content as Content
 from .writing.items import Item as Item
 from .writing.report import write_report as write_report
 from .writing.target import Target as Target

@@ -83,17 +83,9 @@ def combine_files(
 @contextmanager
 def _results_folder(folder: Path, sources: Sequence[Path]) -> Iterator[OutputFolder]:
     """The list of our files has a name of its own, as the folder may hold a scan's results too."""
-    with output_folder(folder, prefix="ensemble_", adopt=_earlier_results) as output:
+    with output_folder(folder, prefix="ensemble_") as output:
         output.inputs += sources
         yield output
-
-
-def _earlier_results(folder: Path) -> dict[str, str | None]:
-    """Name the results of release 0.1.2, which kept no checksums but always drew both plots."""
-    names = {file.name for file in folder.iterdir() if file.is_file()}
-    if names >= {f"run1_{name}" for name in _PLOT_NAMES}:
-        return dict.fromkeys(filter(_RUN_FILE.fullmatch, names))
-    return dict.fromkeys(_PLOT_NAMES) if names >= {*_PLOT_NAMES} else {}
 
 
 def _check_targets(targets: Sequence[Path], sources: Sequence[Path]) -> None:

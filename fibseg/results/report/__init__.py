@@ -8,6 +8,7 @@ from fibseg._base.errors import collect_warnings
 from fibseg._base.progress import report
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.volume import Volume
+from fibseg.results.exports import Export
 from fibseg.results.report.as_html import as_html
 from fibseg.results.report.as_pdf import as_pdf
 from fibseg.results.report.document import Document, Section
@@ -21,6 +22,22 @@ from fibseg.tracts.measures import Measures
 
 if TYPE_CHECKING:
     from fibseg.results.comparison import Comparison
+
+
+def export_report(export: Export, folder: Path) -> None:
+    case, measures, controls = export.case, export.measures, export.controls
+    shown = [role for role in (*list(case.alignments)[::-1], "fa") if role in case.image_roles]
+    write_report(
+        case,
+        measures,
+        folder,
+        featured=export.bundles,
+        anatomy=case.image(shown[0]) if shown else None,
+        radiological=export.radiological,
+        pictures=export.pictures,
+        prefix=export.prefix,
+        comparison=controls.compare(case, measures) if controls else None,
+    )
 
 
 def write_report(

@@ -9,7 +9,8 @@ from itertools import groupby
 import numpy as np
 
 from fibseg import __version__
-from fibseg.case import MEASURED_ROLES, Segmentation
+from fibseg.case import Segmentation
+from fibseg.data.maps import title_of
 from fibseg.data.regions import Region, Sphere
 from fibseg.results.report.document import Block, Facts, Heading, Pictures, Text
 from fibseg.results.report.methods import methods
@@ -20,16 +21,12 @@ _LIBRARIES = ("dipy", "nibabel", "numpy", "scipy", "numba", "scikit-learn", "pyv
 _MOST_STEPS = 100
 
 
-def image_name(role: str) -> str:
-    return role.upper() if role in ("t1", "t2", "flair", "ct", *MEASURED_ROLES) else role
-
-
 def alignment_checks(subject: Subject) -> Iterator[Block]:
     case, draw = subject.case, subject.illustrator
     roles = [role for role in ("b0", "fa") if role in case.image_roles]
     for role, alignment in case.alignments.items():
         if roles and role in case.image_roles:
-            yield Heading(f"Check the fit of the image “{image_name(role)}”")
+            yield Heading(f"Check the fit of the image “{title_of(role)}”")
             yield Pictures(
                 draw.fit_check(case.image(role), case.image(roles[0]), "edges of the scan"),
                 3,

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, field_validator
 
 from fibseg._base.errors import InputError
+from fibseg._base.options import Option, declared_in, setting
 from fibseg._base.settings import Settings
 from fibseg.tracts.distance_kinds import Distance
 
@@ -22,13 +23,35 @@ class ClusteringSettings(Settings):
     title: ClassVar[str]  # as a sentence names the method
     threshold_scale: ClassVar[str] = "between bundles"  # a T carries over only within one scale
 
-    distance: Distance = Field("mean", description="How the two directions of MCPD are combined.")
-    threshold: float | None = Field(None, ge=0, description="T in mm: lower gives finer bundles.")
-    min_size: int | float = Field(
-        0.005, ge=0, description="Smaller clusters are outliers. Below 1 a share, else a count."
+    distance: Distance = setting(
+        "mean",
+        "How the two directions of MCPD are combined.",
+        stage="cluster",
+        usual="mean; min for single",
     )
-    n_points: int | None = Field(
-        20, ge=2, le=MAX_POINTS, description="Points a fiber for comparing."
+    threshold: float | None = setting(
+        None,
+        "T in mm: lower gives finer bundles.",
+        stage="cluster",
+        ge=0,
+        metavar="MM",
+        usual="the method's own",
+    )
+    min_size: int | float = setting(
+        0.005,
+        "Smaller clusters are outliers. Below 1 a share, else a count.",
+        stage="cluster",
+        ge=0,
+        metavar="N",
+        usual="0.005",
+    )
+    n_points: int | None = setting(
+        20,
+        "Points a fiber for comparing; 0, or None in Python, keeps the original ones.",
+        stage="cluster",
+        ge=2,
+        le=MAX_POINTS,
+        metavar="N",
     )
 
     @field_validator("min_size")
@@ -84,16 +107,29 @@ class EnsembleSettings(ClusteringSettings):
     title: ClassVar[str] = "ensemble clustering"
 
     threshold: float = Field(14.0, ge=0)
-    consensus: str = Field(USUAL_CONSENSUS, description="The function that combines the members.")
+    consensus: str = setting(
+        USUAL_CONSENSUS,
+        "The function that combines the members of the method ensemble.",
+        stage="cluster",
+        metavar="NAME",
+        usual=USUAL_CONSENSUS,
+    )
 
 
 METHODS: dict[str, type[ClusteringSettings]] = {
     declared.method: declared for declared in (AverageSettings, SingleSettings, EnsembleSettings)
 }
-SETTING_NAMES = (
-    "method",
-    *dict.fromkeys(name for declared in METHODS.values() for name in declared.model_fields),
+_METHOD = Option(
+    name="method",
+    annotation=str,
+    default=None,
+    help="How fibers are clustered.",
+    stage="cluster",
+    takes=tuple(METHODS),
+    usual=DEFAULT_METHOD,
 )
+CLUSTERING_OPTIONS = {"method": _METHOD} | declared_in(ClusteringSettings, *METHODS.values())
+SETTING_NAMES = tuple(CLUSTERING_OPTIONS)
 
 
 def clustering_settings(method: str | None = None, **values: Any) -> ClusteringSettings:

@@ -15,6 +15,7 @@ from fibseg.io.images import is_image
 from fibseg.io.scans import is_scan
 from fibseg.pipeline import opening
 from fibseg.pipeline.recipe import Recipe
+from fibseg.results.map_files import maps_beside
 from fibseg_napari.files import adding, series_dialog
 from fibseg_napari.files.asking import run_asking
 from fibseg_napari.files.series_dialog import ANATOMY, LESION, REVERSE, SCAN
@@ -214,7 +215,7 @@ def _open_fibers(
 
     def work(**keywords: Any) -> Segmentation:
         case = _case_of(list(paths), **keywords)
-        for role, path in opening.maps_beside(paths[0]).items():
+        for role, path in maps_beside(paths[0]).items():
             case.add_image(path, role=role)
         return read_ahead(case)
 

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QMenu, QPushButton
 from fibseg.case import Bundle, Segmentation
 from fibseg.io.atomic import staged_file
 from fibseg.io.tables import safe_file_name
-from fibseg.results.kinds import DICOM, FORMATS
+from fibseg.results.kinds import EXPORT_KINDS, has_dicom
 from fibseg_napari.files.asking import run_asking
 from fibseg_napari.files.saving import CaseSaver
 from fibseg_napari.panels.sending import ask_and_send
@@ -23,27 +23,12 @@ from fibseg_napari.widgets import dialogs
 from fibseg_napari.widgets.controls import button, choice, fill, fill_with, named, narrow, row, tip
 from fibseg_napari.widgets.wording import counted
 
-_TICKS = {
-    "report": ("Report", "report.pdf and report.html"),
-    "tables": ("Tables", "Measures, profiles and labels, as CSV"),
-    "case": ("Case file", "With its images, for a colleague"),
-    "dicom-burned": ("DICOM images", "The anatomy with the tracts drawn in, grey and in colour"),
-    "dicom-seg": ("DICOM SEG", "The tracts and the lesion as a Segmentation"),
-    "dicom-report": ("DICOM report", "The PDF, for the PACS"),
-}
-_FURTHER = {
-    "dicom-tracks": "DICOM Tractography Results",
-    "dicom-surface": "DICOM Surface Segmentation of fibers",
-    **{suffix: f"A .{suffix} file for each tract" for suffix in FORMATS},
+_TICKS = ("report", "tables", "case", "dicom-burned", "dicom-seg", "dicom-report")
+# All other kinds are in the menu, with two choices that only the app has.
+_FURTHER = {name: kind.title for name, kind in EXPORT_KINDS.items() if name not in _TICKS} | {
     "lps": "VTK files in LPS coordinates (for MITK)",
-    "mask": "A mask for each tract (NIfTI)",
-    "density": "A density map for each tract (NIfTI)",
-    "lesions": "The lesion and its margin (NIfTI)",
     "picture": "A picture of the 3D view",
-    "links": "The links (CSV)",
 }
-_USUAL = ("report", "tables", "case", "trx", "lesions", "picture")
-_USUAL_FOR_DICOM = ("dicom-burned", "dicom-seg", "dicom-report")
 
 
 class HandOverPage(QWidget):
@@ -58,7 +43,8 @@ class HandOverPage(QWidget):
         self.scope = narrow(choice({}, self._choose_scope, "These get files, and lead the report"))
         self.image = choice({}, lambda _: None, "Masks and DICOM are made for this image")
         self.kinds: dict[str, Any] = {
-            kind: QCheckBox(text, toolTip=tip(hint)) for kind, (text, hint) in _TICKS.items()
+            name: QCheckBox(EXPORT_KINDS[name].title, toolTip=tip(EXPORT_KINDS[name].hint))
+            for name in _TICKS
         }
         self.more = QPushButton("More files  ")
         self.more.setMenu(QMenu(self.more))
@@ -113,7 +99,8 @@ class HandOverPage(QWidget):
         self.place.setText(str(self.saver.folder))
         self.anonymous.setChecked(case.provenance.anonymous)
         self.anonymous.setEnabled(not case.provenance.anonymous)
-        usual = (*_USUAL, *(_USUAL_FOR_DICOM if case.provenance.study else ()))
+        kinds = (k for k in EXPORT_KINDS.values() if case.provenance.study or not k.is_dicom)
+        usual = ["picture", *(kind.name for kind in kinds if kind.usual)]
         for kind, tick in self.kinds.items():
             tick.setChecked(kind in usual)
         for box in (self.scope, self.image):
@@ -187,7 +174,7 @@ class HandOverPage(QWidget):
         )
         options = {
             "what": what,
-            "bundles": None if scope == "all" and not set(what) & set(DICOM) else bundles,
+            "bundles": None if scope == "all" and not has_dicom(what) else bundles,
             "out_space": "lps" if "lps" in ticked else "ras",
             "radiological": workspace.view.radiological,
         }

@@ -1,7 +1,6 @@
 """The tracking panel: choose a scan, press one button."""
 
 from pathlib import Path
-from typing import get_args
 
 from magicgui.widgets import (
     CheckBox,
@@ -15,7 +14,7 @@ from magicgui.widgets import (
 )
 from qtpy.QtWidgets import QLabel
 
-from fibseg._base.settings import range_of
+from fibseg._base.options import Option, declared_in
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg_napari.files.opening import open_scan
 from fibseg_napari.state.workspace import Workspace
@@ -29,23 +28,7 @@ _FILES = {
     "mask": ("Brain mask", IMAGES, "Leave empty to compute one"),
     "seed_mask": ("Seed mask", IMAGES, "Leave empty to seed the whole brain"),
 }
-_LABELS = {
-    "seed": "Random seed",
-    "b0_max": "b0 up to",
-    "step": "Step (mm)",
-    "fa_stop": "Stop below FA",
-    "angle": "Stop at angle (°)",
-    "min_length": "Shortest (mm)",
-    "max_length": "Longest (mm)",
-}
-_OF_ONE_SCAN = (
-    "orientation",
-    "fix_gradients",
-    "trust_gradients",
-    "trust_header",
-    "unusual_tissue",
-    "keep_volumes",
-)
+_SETTINGS = declared_in(TrackingSettings)
 _LARGEST_QT_INT = 2**31 - 1
 
 
@@ -56,7 +39,7 @@ class TrackingPanel(Container):
             name: FileEdit(name=name, label=label, filter=kinds, tooltip=hint, nullable=True)
             for name, (label, kinds, hint) in _FILES.items()
         }
-        self._settings = {name: _control(name) for name in TrackingSettings.model_fields}
+        self._settings = {name: _control(one) for name, one in _SETTINGS.items()}
         self._tracts = CheckBox(name="tracts", text="Find the named tracts", value=True)
         track = PushButton(name="track", text="Track")
         more = CheckBox(name="more", text="More options")
@@ -85,8 +68,9 @@ class TrackingPanel(Container):
 
     def _restore_checks(self) -> None:
         """A check that was overruled for one patient must still protect the next."""
-        for name in _OF_ONE_SCAN:
-            self._settings[name].value = TrackingSettings.model_fields[name].default
+        for name, one in _SETTINGS.items():
+            if one.lifts_check:
+                self._settings[name].value = one.default
 
     def _share_settings(self) -> None:
         """Only what the user changed is passed on, as a command passes on only its given flags."""
@@ -116,17 +100,15 @@ class TrackingPanel(Container):
             self._workspace.refuse("Choose a diffusion scan first.")
 
 
-def _control(name: str) -> CheckBox | ComboBox | LineEdit | SpinBox | FloatSpinBox:
-    field = TrackingSettings.model_fields[name]
-    label = _LABELS.get(name, name.replace("_", " ").capitalize())
-    common = {"name": name, "value": field.default, "tooltip": field.description}
-    if field.annotation is bool:
-        return CheckBox(text=label, **common)
-    if choices := get_args(field.annotation):
-        return ComboBox(label=label, choices=choices, **common)
-    if field.annotation is str:
-        return LineEdit(label=label, **common)
-    low, high = range_of(field)
-    kind = SpinBox if field.annotation is int else FloatSpinBox
+def _control(one: Option) -> CheckBox | ComboBox | LineEdit | SpinBox | FloatSpinBox:
+    common = {"name": one.name, "value": one.default, "tooltip": one.help}
+    if one.takes is bool:
+        return CheckBox(text=one.title, **common)
+    if one.choices:
+        return ComboBox(label=one.title, choices=one.choices, **common)
+    if one.takes is str:
+        return LineEdit(label=one.title, **common)
+    low, high = one.limits
+    kind = SpinBox if one.takes is int else FloatSpinBox
     high = min(high or _LARGEST_QT_INT, _LARGEST_QT_INT)
-    return kind(label=label, min=low or 0, max=high, **common)
+    return kind(label=one.title, min=low or 0, max=high, **common)

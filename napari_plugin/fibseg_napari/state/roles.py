@@ -2,36 +2,23 @@
 
 from collections.abc import Mapping
 
+from fibseg.data.maps import ANATOMY_TITLES, MAP_KINDS, SCAN_ROLE, title_of
 from fibseg.data.volume import Volume
 
-ANATOMY_ROLES = ("t1", "t2", "flair", "ct", "anatomy")
+__all__ = ["ANATOMY_ROLES", "best_image", "is_shown_role", "shown_images", "title_of"]
 
-_TITLES = {
-    "fa": "FA",
-    "color_fa": "Colour FA",
-    "t1": "T1",
-    "t2": "T2",
-    "flair": "FLAIR",
-    "ct": "CT",
-    "anatomy": "Anatomy",
-    "b0": "b0",
-    "md": "MD",
-    "ra": "RA",
-}
-_UNSHOWN = ("dwi", "mask", "tensor", "v1", "fod")
+ANATOMY_ROLES = tuple(ANATOMY_TITLES)
 
-
-def title_of(role: str) -> str:
-    return _TITLES.get(role, role)
+_OFFERED = ("fa", "color_fa", *ANATOMY_ROLES, *MAP_KINDS)
 
 
 def is_shown_role(role: str) -> bool:
-    return role not in _UNSHOWN
+    return MAP_KINDS[role].shown if role in MAP_KINDS else role != SCAN_ROLE
 
 
 def shown_images(volumes: Mapping[str, Volume]) -> dict[str, Volume]:
     """Return the images worth looking at, in the order in which they are offered."""
-    roles = [role for role in dict.fromkeys([*_TITLES, *volumes]) if role in volumes]
+    roles = [role for role in dict.fromkeys([*_OFFERED, *volumes]) if role in volumes]
     return {
         role: volumes[role]
         for role in roles

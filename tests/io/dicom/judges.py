@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+from pkgutil import resolve_name
 
 import numpy as np
 from pydicom.datadict import keyword_for_tag
@@ -10,10 +11,12 @@ from scipy.spatial import KDTree
 
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
-from fibseg.io.dicom import Item, write_dicom
+from fibseg.io.dicom import Content, Item
+from fibseg.results.kinds import EXPORT_KINDS
 from fibseg.tracts.voxels import density
 from tests.dicom_forms import need
 
+KINDS = ("dicom-burned", "dicom-seg", "dicom-tracks", "dicom-surface")
 RAS = np.array([-1, -1, 1])
 
 
@@ -22,7 +25,8 @@ def rasterise(fibers, grid):
 
 
 def export(kind, target, items, folder):
-    return write_dicom(kind, target, items, folder / kind, rasterise=rasterise, model="tensor")
+    write = resolve_name(EXPORT_KINDS[kind].writer)
+    return write(Content(target, items, rasterise, model="tensor"), folder / kind)
 
 
 def sample_items(centre=(3, -5, 7)):

@@ -6,9 +6,9 @@ import pytest
 
 from fibseg._base.errors import InputError
 from fibseg._base.progress import listening
-from fibseg.io.dicom import KINDS, Target, open_study, send, write_report
+from fibseg.io.dicom import Target, open_study, send, write_report
 from tests import dicom_forms as forms
-from tests.io.dicom.judges import export, sample_items
+from tests.io.dicom.judges import KINDS, export, sample_items
 
 NO_SURFACES = """
 function ReceivedInstanceFilter(dicom)

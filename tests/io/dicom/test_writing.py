@@ -11,9 +11,10 @@ from scipy.spatial.transform import Rotation
 from fibseg._base.errors import FibsegWarning, InputError
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
-from fibseg.io.dicom import KINDS, Item, Target, open_study, write_report
+from fibseg.io.dicom import Item, Target, open_study, write_report
 from tests import dicom_forms as forms
 from tests.io.dicom.judges import (
+    KINDS,
     errors_of,
     export,
     points_of,

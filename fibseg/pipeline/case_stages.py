@@ -1,0 +1,160 @@
+"""The stages from fibers to a finished case. After `cluster`, each adds to the case it is given."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg._base.notes import Kind
+from fibseg.case import Alignment, Segmentation, Tract
+from fibseg.data.fibers import Fibers
+from fibseg.data.grids import is_part_of
+from fibseg.data.links import Links
+from fibseg.data.maps import SCAN_ROLE
+from fibseg.data.protocol import ScanProtocol
+from fibseg.data.regions import Region
+from fibseg.io.dicom import is_dicom
+from fibseg.io.images import load_grid
+from fibseg.io.links import load_links
+from fibseg.pipeline import dicom_input
+from fibseg.pipeline.inputs import anatomy_path, files_of
+from fibseg.pipeline.measuring import named_maps
+from fibseg.pipeline.recipe import Recipe
+from fibseg.pipeline.scan_files import ScanFiles
+from fibseg.pipeline.tracking import Tracking
+from fibseg.tracts.clustering.settings import clustering_settings
+
+if TYPE_CHECKING:
+    from fibseg.io.dicom import Series
+    from fibseg.tracts.atlas import Finding
+
+OnFound = Callable[["Finding"], object] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """The anatomy that the recipe names as a file or folder, and its lesions, on the scan."""
+
+    anatomy: Alignment | None
+    lesions: tuple[Region, ...]
+
+
+def cluster(fibers: Fibers, recipe: Recipe, title: str = "") -> Segmentation:
+    """Make the case of some fibers, with the recipe's clustering and links."""
+    links = _links(recipe, len(fibers))
+    case = Segmentation(fibers, **recipe.clustering)
+    case.add_links(links)
+    case.name = title
+    if recipe.anonymous:
+        case.make_anonymous()
+    return case
+
+
+def cluster_again(path: Path, recipe: Recipe) -> Segmentation:
+    """Open a case file, and take the recipe's clustering and links as further steps."""
+    case, settings = Segmentation.load(path), dict(recipe.clustering)
+    if recipe.anonymous:
+        case.make_anonymous()
+    n_points = settings.pop("n_points", case.n_points)
+    if n_points not in (case.n_points, clustering_settings().n_points):
+        raise InputError(
+            "a case keeps its n_points", about=path, way_out="start from the tractogram"
+        )
+    if "consensus" in settings:
+        settings.setdefault("method", clustering_settings(consensus=settings["consensus"]).method)
+    for key in ("method", "distance", "consensus", "threshold", "min_size"):
+        if key in settings:
+            setattr(case, key, settings[key])
+    case.add_links(_links(recipe, len(case.fibers)))
+    return case
+
+
+def record_scan(case: Segmentation, tracking: Tracking, files: ScanFiles) -> None:
+    """Give the case the scan's maps and quality, and a DICOM study's patient."""
+    case.provenance = case.provenance.replace(
+        tracking=tracking.settings.model_dump(),
+        quality=tracking.quality.model_dump(mode="json") | ScanProtocol.of(tracking.scan).stored,
+    )
+    case.input_files += [path.resolve() for path in tracking.inputs]
+    for role, volume in tracking.maps.items():
+        case.add_image(volume, role=role)
+    if files.study and files.choice:
+        dicom_input.note_study(case, files.study, files.choice.scan, SCAN_ROLE)
+    else:
+        case.add_image(files.image, role=SCAN_ROLE)
+
+
+def describe(case: Segmentation, recipe: Recipe) -> None:
+    """Give the case its title and the report's texts, and tell it which files it rests on."""
+    case.name = recipe.name or case.name
+    texts = {"author": recipe.author, "comment": recipe.comment}
+    given = {key: text for key, text in texts.items() if text is not None}
+    case.provenance = case.provenance.replace(**given)
+    case.input_files += files_of(recipe)
+
+
+def place(case: Segmentation, recipe: Recipe, files: ScanFiles | None = None) -> Placed:
+    """Lay the anatomy, the further maps and the lesions on the scan, whose ``files`` these are."""
+    scan = files.choice.scan if files and files.choice else None
+    if files:
+        _place_anatomy_of_study(case, recipe, files)
+    if recipe.identity:
+        dicom_input.lend_identity(case, recipe.identity)
+    for role, source in named_maps(recipe.maps).items():
+        case.add_image(source, role=role, measure=True)
+    anatomy = None
+    if (path := anatomy_path(recipe)) and is_dicom(path):
+        anatomy = dicom_input.add_dicom_anatomy(case, path, aligned=recipe.aligned, of=scan)
+    elif path:
+        anatomy = case.add_anatomy(path, aligned=recipe.aligned)
+    lesions: list[Region] = []
+    for file in recipe.lesion_files:
+        lesions += _place_lesion(case, file, recipe, anatomy, scan)
+    if recipe.margin is not None:
+        case.margin = recipe.margin
+    return Placed(anatomy, tuple(lesions))
+
+
+def name(case: Segmentation, recipe: Recipe, on_found: OnFound = None) -> tuple[Tract, ...]:
+    """Find the atlas's tracts, if they are asked for. ``on_found`` hears of each at once."""
+    if not recipe.tracts:
+        return ()
+    return case.find_tracts(recipe.atlas, only=recipe.only, on_found=on_found)
+
+
+def _links(recipe: Recipe, fibers: int) -> Iterable[tuple[str, int, int]]:
+    if isinstance(recipe.links, str | os.PathLike):
+        return load_links(recipe.links, fibers)
+    Links(links := list(recipe.links or ())).check_range(fibers, "fiber")
+    return links
+
+
+def _place_anatomy_of_study(case: Segmentation, recipe: Recipe, files: ScanFiles) -> None:
+    if not (files.study and files.choice and (series := files.choice.anatomy)):
+        return
+    # The user's word that it is aligned covers only an anatomy that the user named.
+    named = recipe.anatomy not in (None, "auto")
+    try:
+        dicom_input.add_series_as_anatomy(
+            case, files.study, series, aligned=recipe.aligned and named
+        )
+    except MissingFact:
+        if named:
+            raise
+        cause = f"{series.name} does not fit the scan, and is left out"
+        warn(Kind.POOR_FIT, cause, way_out="--anatomy names another")
+
+
+def _place_lesion(
+    case: Segmentation, file: Path, recipe: Recipe, anatomy: Alignment | None, scan: "Series | None"
+) -> Iterable[Region]:
+    if is_dicom(file):
+        return dicom_input.add_dicom_lesions(case, file, aligned=recipe.aligned, of=scan)
+    # An image that is given with a mask on its grid is the one that the mask was drawn on.
+    on_it = anatomy is not None and is_part_of(load_grid(file), anatomy.grid)
+    drawn_on = anatomy.role if anatomy and on_it else recipe.drawn_on
+    return case.add_lesion(
+        file, drawn_on=drawn_on, aligned=recipe.aligned, split=recipe.split_lesion
+    )

@@ -1,0 +1,64 @@
+"""The files that a recipe names, and the checks of them that can come before any long work."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from fibseg._base.errors import InputError, silenced
+from fibseg.case import listed_codes, load_atlas, unplaced_mask
+from fibseg.data.grids import is_same_place
+from fibseg.io.dicom import is_dicom
+from fibseg.io.images import load_grid, load_mask
+from fibseg.io.tables import read_rows
+from fibseg.pipeline.measuring import named_maps, read_maps
+from fibseg.pipeline.recipe import OPTIONS, Recipe
+from fibseg.pipeline.scan_files import ScanFiles, names_a_series
+from fibseg.tracts.clustering.settings import clustering_settings
+
+
+def files_of(recipe: Recipe) -> list[Path]:
+    """Return the existing files and folders that a recipe names."""
+    single = [name for name, one in OPTIONS.items() if one.takes is Path and not one.repeats]
+    named = [getattr(recipe, name) for name in (*single, "reverse", "anatomy")]
+    named += [*named_maps(recipe.maps).values(), *recipe.lesion_files]
+    paths = [Path(name) for name in named if isinstance(name, str | os.PathLike)]
+    return [path.resolve() for path in paths if os.path.exists(path)]  # noqa: PTH110
+
+
+def anatomy_path(recipe: Recipe) -> Path | None:
+    return None if names_a_series(recipe.anatomy) else Path(str(recipe.anatomy))
+
+
+def checked(recipe: Recipe, *, clustering: bool = True) -> Recipe:
+    """Read what is quick to read, so that a fault in it costs no wait. The atlas stays loaded."""
+    if clustering:
+        clustering_settings(**recipe.clustering)
+    if isinstance(recipe.links, str | os.PathLike):
+        read_rows(recipe.links)
+    read_maps(named_maps(recipe.maps))
+    for lesion in recipe.lesion_files:
+        if not is_dicom(lesion):
+            load_mask(lesion)
+    if (anatomy := anatomy_path(recipe)) and not is_dicom(anatomy):
+        load_grid(anatomy)
+    if not recipe.tracts:
+        recipe.refuse(("atlas", "only"), "the atlas is not asked for", "finding tracts")
+        return recipe
+    atlas = load_atlas(recipe.atlas)
+    atlas.chosen(listed_codes(recipe.only))
+    return replace(recipe, atlas=atlas)
+
+
+def refuse_unplaced_lesions(files: ScanFiles, recipe: Recipe) -> None:
+    """Ask before the tracking what the case would ask after it."""
+    has_anatomy = anatomy_path(recipe) or (files.choice and files.choice.anatomy)
+    if recipe.aligned or has_anatomy or recipe.settings.orientation != "header":
+        return
+    for lesion in (lesion for lesion in recipe.lesion_files if not is_dicom(lesion)):
+        try:
+            with silenced():
+                on_scan = is_same_place(load_grid(lesion), load_grid(files.image))
+        except InputError:  # reading the scan says what is wrong with it
+            return
+        if not on_scan:
+            raise unplaced_mask(lesion)
