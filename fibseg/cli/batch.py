@@ -15,7 +15,7 @@ from fibseg.pipeline.recipe import SETTINGS
 from fibseg.results.kinds import ON_REQUEST
 
 if TYPE_CHECKING:
-    from fibseg.study.records import Outcome
+    from fibseg.study.running.records import Outcome
 
 _PATH = click.Path(path_type=Path)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fibseg.pipeline.opening import without_folders
-from fibseg.study.entries import StudyEntry
+from fibseg.study.finding.entries import StudyEntry
 
 _HIDDEN = "(withheld)"
 _COMMON_WORDS = {"dicom", "study", "scan", "series", "data", "patient", "diffusion", "the", "zip"}

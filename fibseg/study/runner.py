@@ -13,17 +13,18 @@ from fibseg._base.threads import thread_map
 from fibseg.case import Segmentation
 from fibseg.io.atomic import unwinding_on_sigterm
 from fibseg.io.images import PathLike
-from fibseg.study import cluster, study_folder
-from fibseg.study.entries import of_subjects
-from fibseg.study.jobs import StudyInputs, StudyOptions, make_jobs
-from fibseg.study.local import run_locally
-from fibseg.study.naming import Naming
-from fibseg.study.participants import read_participants
-from fibseg.study.records import RECORD, Outcome, ScanJob
-from fibseg.study.scans import gather
+from fibseg.study import study_folder
+from fibseg.study.finding.entries import of_subjects
+from fibseg.study.finding.participants import read_participants
+from fibseg.study.running import cluster
+from fibseg.study.running.jobs import StudyInputs, StudyOptions, make_jobs
+from fibseg.study.running.local import run_locally
+from fibseg.study.running.naming import Naming
+from fibseg.study.running.records import RECORD, Outcome, ScanJob
+from fibseg.study.running.supervisor import preview, sweep
 from fibseg.study.settings import resolve_settings
-from fibseg.study.summary import write_summary
-from fibseg.study.supervisor import preview, sweep
+from fibseg.study.summary.scans import gather
+from fibseg.study.summary.writing import write_summary
 from fibseg.study.verdicts import load_verdicts, take_in_verdicts, verdict_files
 from fibseg.tracts.clustering.settings import Distance
 

@@ -1,8 +1,8 @@
 import pytest
 
 from fibseg._base.errors import silenced
-from fibseg.study import local, supervisor
-from fibseg.study._work import ScanWork
+from fibseg.study.running import local, supervisor
+from fibseg.study.running._work import ScanWork
 
 
 @pytest.fixture(scope="module")

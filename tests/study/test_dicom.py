@@ -10,7 +10,7 @@ import pydicom
 import pytest
 
 import fibseg
-from fibseg.study.finding import find_entries
+from fibseg.study.finding.folders import find_entries
 from tests.dicom_forms import edit, ramp, unzip, write_classic
 
 pytestmark = pytest.mark.usefixtures("in_process")

@@ -14,8 +14,8 @@ import pytest
 
 import fibseg
 from fibseg._base.threads import core_count
-from fibseg.study import cluster
-from fibseg.study._process import _BEAT_SECONDS
+from fibseg.study.running import cluster
+from fibseg.study.running._process import _BEAT_SECONDS
 from fibseg_samples.phantom import true_fibers
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
@@ -66,7 +66,7 @@ def until(condition, seconds=240):
 def at_work(parent):
     """Return the processes in which this one has scans worked on."""
     with suppress(psutil.NoSuchProcess):
-        return [c for c in parent.children() if "fibseg.study._process" in c.cmdline()]
+        return [c for c in parent.children() if "fibseg.study.running._process" in c.cmdline()]
 
 
 def scheduler(start, folder, **options):

@@ -1,4 +1,4 @@
-from fibseg.study.outlying import find_outlying, of_named_bundles, whole_brain
+from fibseg.study.summary.outlying import find_outlying, of_named_bundles, whole_brain
 
 
 def figures(fa, cst=100):

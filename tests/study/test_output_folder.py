@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import fibseg
-from fibseg.study import naming
+from fibseg.study.running import naming
 from fibseg_samples.tiny import combs
 
 pytestmark = pytest.mark.usefixtures("in_process")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from fibseg import FibsegWarning, InputError
-from fibseg.study.entries import of_subjects
-from fibseg.study.finding import find_entries
-from fibseg.study.patterns import files_by_pattern
+from fibseg.study.finding.entries import of_subjects
+from fibseg.study.finding.folders import find_entries
+from fibseg.study.finding.patterns import files_by_pattern
 from fibseg.study.study_folder import describe_dataset
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")

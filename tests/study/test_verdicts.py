@@ -1,8 +1,8 @@
 import pytest
 
 from fibseg import InputError
-from fibseg.study.entries import StudyEntry
-from fibseg.study.participants import read_participants
+from fibseg.study.finding.entries import StudyEntry
+from fibseg.study.finding.participants import read_participants
 from fibseg.study.verdicts import load_verdicts, take_in_verdicts, verdict_files
 
 

@@ -15,11 +15,11 @@ from PIL import Image
 from fibseg.case import MEASURED_ROLES
 from fibseg.diffusion.quality import Quality
 from fibseg.results.kinds import CASE
-from fibseg.study import outlying
-from fibseg.study.digests import SKETCH_POINTS
-from fibseg.study.participants import ID
-from fibseg.study.scans import StudyScan, seen, tract_name
-from fibseg.study.tables import StudyTables
+from fibseg.study.finding.participants import ID
+from fibseg.study.running.digests import SKETCH_POINTS
+from fibseg.study.summary import outlying
+from fibseg.study.summary.scans import StudyScan, seen, tract_name
+from fibseg.study.summary.tables import StudyTables
 from fibseg.study.verdicts import COLUMNS
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
 from fibseg.tracts.profiles import ends_of

@@ -11,10 +11,10 @@ from fibseg import __version__
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg._base.progress import report
-from fibseg.study.naming import Naming
-from fibseg.study.records import Outcome, ScanJob
+from fibseg.study.running.naming import Naming
+from fibseg.study.running.records import Outcome, ScanJob
+from fibseg.study.running.supervisor import attend
 from fibseg.study.study_folder import is_own_output
-from fibseg.study.supervisor import attend
 
 _CONNECT_SECONDS = 15
 _IDLE_SECONDS = 10  # with no worker, before the user is told

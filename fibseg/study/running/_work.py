@@ -21,9 +21,9 @@ from fibseg.results.kinds import CASE
 from fibseg.results.map_files import write_maps
 from fibseg.results.running import run_fibers, run_scan, write_results
 from fibseg.results.writing import Writing
-from fibseg.study import digests
-from fibseg.study.naming import STAGES, Naming
-from fibseg.study.records import (
+from fibseg.study.running import digests
+from fibseg.study.running.naming import STAGES, Naming
+from fibseg.study.running.records import (
     MAP,
     RECORD,
     WRITING,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fibseg._base.errors import InputError
-from fibseg.study.entries import StudyEntry
+from fibseg.study.finding.entries import StudyEntry
 
 _FIELD = re.compile(r"\{(\w*)\}")
 _FIELDS = ("subject", "session", "scan")

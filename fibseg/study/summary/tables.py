@@ -9,9 +9,9 @@ import numpy as np
 
 from fibseg.case import MEASURED_ROLES
 from fibseg.io.tables import write_table
-from fibseg.study.participants import ID, Participants
-from fibseg.study.scans import StudyScan, tract_name
+from fibseg.study.finding.participants import ID, Participants
 from fibseg.study.study_folder import AFQ_NODES, AFQ_SUBJECTS, BUNDLES, PROFILES
+from fibseg.study.summary.scans import StudyScan, tract_name
 from fibseg.study.verdicts import Verdicts, plain_text
 
 ProfileRows = list[dict[str, str]]

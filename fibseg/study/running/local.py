@@ -8,9 +8,9 @@ import psutil
 
 from fibseg._base.progress import report
 from fibseg._base.threads import core_count
-from fibseg.study.naming import Naming
-from fibseg.study.records import Outcome, ScanJob
-from fibseg.study.supervisor import attend
+from fibseg.study.running.naming import Naming
+from fibseg.study.running.records import Outcome, ScanJob
+from fibseg.study.running.supervisor import attend
 
 _BYTES_A_JOB = 2 * 2**30
 

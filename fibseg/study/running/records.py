@@ -18,7 +18,7 @@ from fibseg.io.reversed_series import find_partner
 from fibseg.results.kinds import CASE
 from fibseg.results.results_folder import is_as_written, is_of_bundles
 from fibseg.study.discretion import Discretion
-from fibseg.study.entries import StudyEntry
+from fibseg.study.finding.entries import StudyEntry
 
 RECORD = "provenance.json"
 MAP = "map "  # before a further map's name, in the roles of a scan's inputs

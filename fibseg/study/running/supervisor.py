@@ -14,8 +14,8 @@ from pathlib import Path
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import remove_abandoned
-from fibseg.study.naming import Naming
-from fibseg.study.records import Outcome, Plan, ScanJob, make_plan, read_record
+from fibseg.study.running.naming import Naming
+from fibseg.study.running.records import Outcome, Plan, ScanJob, make_plan, read_record
 
 Watcher = Callable[[str, float], bool]  # is told the progress, and answers whether to go on
 
@@ -80,7 +80,7 @@ def _run_process(job: ScanJob, plan: Plan, naming: Naming, threads: int, watcher
         pickle.dump((job, plan, naming), order)
         order.seek(0)
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "fibseg.study._process"],
+            [sys.executable, "-P", "-m", "fibseg.study.running._process"],
             stdin=order,
             stdout=subprocess.PIPE,
             stderr=log,

@@ -8,8 +8,8 @@ from typing import Any
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg.data.protocol import ScanProtocol
-from fibseg.study.entries import digest_of
-from fibseg.study.records import Outcome, Record, ScanJob, make_plan, read_record
+from fibseg.study.finding.entries import digest_of
+from fibseg.study.running.records import Outcome, Record, ScanJob, make_plan, read_record
 from fibseg.study.verdicts import ACCEPTED, REJECTED, Verdicts, deciding
 from fibseg.tracts.bundles import MISSING
 

@@ -40,7 +40,7 @@ def main() -> None:
     def finish_undisturbed() -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-    from fibseg.study._work import ScanWork
+    from fibseg.study.running._work import ScanWork
 
     job, plan, naming = pickle.load(sys.stdin.buffer)
     try:

@@ -9,12 +9,12 @@ from fibseg._base.errors import collect_warnings, warn
 from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.study.discretion import Discretion
-from fibseg.study.page import write_page
-from fibseg.study.participants import Participants
-from fibseg.study.records import RECORD, versions
-from fibseg.study.scans import StudyScan
+from fibseg.study.finding.participants import Participants
+from fibseg.study.running.records import RECORD, versions
 from fibseg.study.study_folder import PAGE, PROVENANCE, study_output
-from fibseg.study.tables import StudyTables
+from fibseg.study.summary.page import write_page
+from fibseg.study.summary.scans import StudyScan
+from fibseg.study.summary.tables import StudyTables
 from fibseg.study.verdicts import Verdicts, load_verdicts, verdict_files
 
 _OF_THE_RECORD = ("inputs", "quality", "denoised", "atlas")

@@ -12,8 +12,8 @@ from fibseg.io.images import image_stem, is_dwi, is_image, load_shape
 from fibseg.io.reversed_series import scan_served_by
 from fibseg.io.scans import is_scan
 from fibseg.io.tractograms import suffix_of
-from fibseg.study.dicom_entries import SeriesChoice, dicom_entries
-from fibseg.study.entries import StudyEntry, entities_of, name_by_path, told_apart
+from fibseg.study.finding.dicom_entries import SeriesChoice, dicom_entries
+from fibseg.study.finding.entries import StudyEntry, entities_of, name_by_path, told_apart
 from fibseg.study.study_folder import is_own_output
 
 _OTHER_IMAGES = (".hdr", ".par")

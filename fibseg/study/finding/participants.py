@@ -7,7 +7,7 @@ from pathlib import Path
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg.io.tables import read_rows
-from fibseg.study.entries import StudyEntry, label_of
+from fibseg.study.finding.entries import StudyEntry, label_of
 
 ID, _SESSION = "participant_id", "session_id"
 

@@ -15,11 +15,11 @@ from fibseg.io.images import is_image, load_grid
 from fibseg.pipeline.measuring import named_maps
 from fibseg.pipeline.scan_files import names_a_series
 from fibseg.results.kinds import ON_REQUEST, checked_kinds, has_dicom
-from fibseg.study.dicom_entries import SeriesChoice
-from fibseg.study.entries import StudyEntry
-from fibseg.study.finding import find_entries
-from fibseg.study.patterns import files_by_pattern
-from fibseg.study.records import MAP, ScanJob
+from fibseg.study.finding.dicom_entries import SeriesChoice
+from fibseg.study.finding.entries import StudyEntry
+from fibseg.study.finding.folders import find_entries
+from fibseg.study.finding.patterns import files_by_pattern
+from fibseg.study.running.records import MAP, ScanJob
 
 STUDY_EXPORTS = (*ON_REQUEST, "afq")
 

@@ -10,7 +10,7 @@ from fibseg._base.errors import InputError, silenced, warn
 from fibseg._base.notes import Kind
 from fibseg._base.threads import thread_map
 from fibseg.io import dicom
-from fibseg.study.entries import (
+from fibseg.study.finding.entries import (
     DicomScan,
     StudyEntry,
     digest_of,
