@@ -131,7 +131,7 @@ def _constrained(check: dict, case: fibseg.Segmentation, truth: np.ndarray) -> d
     case.add_links([*must, *(("cannot", a[0], b[0]) for a, b in combinations(known, 2))])
     results["The consensus's result, by the walker (the default)"] = case.labels
 
-    table, engine = case.ensemble_members(), case._engine
+    table, engine = case.ensemble_members(), case._state.engine
     followers, ordered = engine.followers(case.distance), engine.ordered
     links = LinkedFibers.of(ordered.places[case.links.pairs], case.links.is_must)
 

@@ -1,6 +1,5 @@
 """One patient's case: its images, fibers, tracts, regions, history and file."""
 
-from fibseg.case._handing_on import descends_from, follow_move, save_staged, save_with_images
 from fibseg.case._images import MEASURED_ROLES, TRACKED_ROLES, Alignment, role_of
 from fibseg.case._lesions import unplaced_mask
 from fibseg.case._naming import Match, example_of, name_like
@@ -18,14 +17,10 @@ __all__ = [
     "Provenance",
     "Segmentation",
     "Tract",
-    "descends_from",
     "example_of",
-    "follow_move",
     "listed_codes",
     "load_atlas",
     "name_like",
     "role_of",
-    "save_staged",
-    "save_with_images",
     "unplaced_mask",
 ]

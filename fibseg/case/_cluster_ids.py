@@ -5,13 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from fibseg.case._state import lowest_members
 from fibseg.tracts.palette import distinct_id
 
 _CHOSEN_COLOURS = 120  # only the largest new clusters are worth the search
 _NEIGHBOURS = 8
 
 Landmarks = tuple[np.ndarray, np.ndarray]  # the numbers of some fibers, and their outlines
+
+
+def lowest_members(groups: np.ndarray) -> np.ndarray:
+    """Return the lowest place of each group from 0 up; ``len(groups)`` for an empty one."""
+    lowest = np.full(groups.max() + 2, len(groups))  # the last slot takes the -1s
+    np.minimum.at(lowest, groups, np.arange(len(groups)))
+    return lowest[:-1]
 
 
 class ClusterIds:
@@ -64,9 +70,9 @@ class ClusterIds:
         new, old = table.row[order], table.col[order]
         sources = np.unique(new, return_index=True)[1]
         parent[new[sources]] = old[sources]
-        heirs = np.sort(np.unique(old, return_index=True)[1])  # each old cluster's largest part
-        heirs = heirs[np.unique(new[heirs], return_index=True)[1]]  # the largest wins a merge
-        id_of[new[heirs]] = old[heirs]
+        largest = np.sort(np.unique(old, return_index=True)[1])  # each old cluster's largest part
+        largest = largest[np.unique(new[largest], return_index=True)[1]]  # and of a merge's parts
+        id_of[new[largest]] = old[largest]
 
     def _revive(self, id_of: np.ndarray, lowest: np.ndarray, old: np.ndarray, count: int) -> None:
         retired = np.full(count + 1, -1)

@@ -39,7 +39,7 @@ class History:
         packed = self.steps[max(position, self.position)].change
         decisions = self.steps[position].decisions
         ids = apply_change(self.state.clusters, packed)
-        state = State(decisions, ids[: len(decisions.fibers)], self.state.numbers)
+        state = State(decisions, ids[: len(decisions.fibers)], self.state.clusterer)
         return History(self.steps, position, state)
 
 

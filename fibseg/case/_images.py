@@ -110,6 +110,14 @@ class ImageStore:
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
         return twin
 
+    def take_over(self, twin: "ImageStore") -> bool:
+        """Become what a copy has become, and tell whether any image differs."""
+        differs, paths = self.revision != twin.revision, self.paths
+        vars(self).update(vars(twin), paths=paths)  # users may hold on to that dictionary
+        paths.clear()
+        paths.update(twin.paths)
+        return differs
+
     @property
     def roles(self) -> list[str]:
         """The images that can be read."""
@@ -122,6 +130,12 @@ class ImageStore:
         known = {role: away.path for role, away in self._away.items()} | self.paths
         roles = self.roles
         return {role: Path(path) for role, path in known.items() if role not in roles}
+
+    @property
+    def map_roles(self) -> list[str]:
+        """The images that are measured in each bundle, also those that are away."""
+        known = {*self.roles, *self.away}
+        return [role for role in dict.fromkeys([*MEASURED_ROLES, *self.measured]) if role in known]
 
     @property
     def revision(self) -> dict[str, object]:

@@ -1,4 +1,4 @@
-"""The part of a case that holds its regions and lesions."""
+"""Adding regions and lesions, and telling where their masks lie in the scan."""
 
 import hashlib
 import math
@@ -13,8 +13,10 @@ import numpy as np
 
 from fibseg._base.errors import A_FILE, InputError, MissingFact, warn
 from fibseg._base.notes import Kind
-from fibseg.case._anatomy import Anatomy
+from fibseg.case import _anatomy as anatomy
+from fibseg.case._images import ImageStore
 from fibseg.case._masks import PlacedRegion, alignments_under
+from fibseg.case._state import Change, State
 from fibseg.data.grids import is_part_of, is_same_place
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
@@ -27,167 +29,127 @@ _MOST_COMPARTMENTS = 16
 _NEGLIGIBLE_MM = 0.5
 
 
-class Lesions(Anatomy):
-    @property
-    def regions(self) -> tuple[Region, ...]:
-        """The regions and lesions, in the scan's millimetres.
+def set_regions(state: State, images: ImageStore, regions: Iterable[Region]) -> Change | None:
+    regions = tuple(regions)
+    if not all(isinstance(region, Region) for region in regions):
+        raise InputError("regions takes a list of fibseg.Region")
+    if regions == tuple(placed.region for placed in state.decisions.regions):
+        return None
+    placed = tuple(_as_placed(state, images, region) for region in regions)
+    return Change("Change the regions", state.but(regions=placed))
 
-        Setting them is one step. A new mask on the original grid of an aligned image moves with
-        that image; any other region is taken to be in the scan's millimetres.
-        """
-        return tuple(placed.region for placed in self._decisions.regions)
 
-    @regions.setter
-    def regions(self, value: Iterable[Region]) -> None:
-        regions = tuple(value)
-        if not all(isinstance(region, Region) for region in regions):
-            raise InputError("regions takes a list of fibseg.Region")
-        if regions != self.regions:
-            state = self._state.but(regions=tuple(map(self._as_placed, regions)))
-            self._commit("Change the regions", state)
+def set_margin(state: State, margin: float) -> Change | None:
+    if isinstance(margin, bool) or not (isinstance(margin, Real) and 0 <= margin <= 50):
+        raise InputError(f"margin is a distance from 0 to 50 mm, not {margin!r}")
+    if margin == state.decisions.margin:
+        return None
+    return Change(f"Set the margin to {margin:g} mm", state.but(margin=float(margin)))
 
-    @property
-    def margin(self) -> float:
-        """The safety margin around the lesions in millimetres; 0 for none. Setting it is a step."""
-        return self._decisions.margin
 
-    @margin.setter
-    def margin(self, value: float) -> None:
-        if isinstance(value, bool) or not (isinstance(value, Real) and 0 <= value <= 50):
-            raise InputError(f"margin is a distance from 0 to 50 mm, not {value!r}")
-        if value != self.margin:
-            self._commit(f"Set the margin to {value:g} mm", self._state.but(margin=float(value)))
+def add_lesion(
+    state: State,
+    images: ImageStore,
+    mask: PathLike | Volume,
+    *,
+    name: str | None,
+    drawn_on: PathLike | None,
+    aligned: bool,
+    split: bool,
+) -> tuple[Change, tuple[Region, ...]]:
+    """Return the change, and the new lesions."""
+    path = None if isinstance(mask, Volume) else Path(mask)
+    if path is not None:
+        load_mask(path)  # refuses what is no mask
+    volume = mask if isinstance(mask, Volume) else load_volume(mask)
+    name = name or (image_stem(path) if path else "lesion")
+    parts = _compartments(volume, name, split)
+    source = hashlib.sha256(os.fsencode(path.resolve())).hexdigest() if path else ""
+    state, image = _with_image_under(state, images, volume.grid, path or name, drawn_on, aligned)
+    new = []
+    for title, part in parts.items():
+        region = Region(part, role="lesion", name=title)
+        placed = PlacedRegion(region, volume.grid, on_scan=image == SCAN, source=source)
+        if image not in ("", SCAN):
+            placed = placed.moved(anatomy.alignments(state, images)[image].matrix, image)
+        for grid in anatomy.scan_grids(state, images)[:1]:
+            assert isinstance(placed.region.shape, Volume)
+            refuse_outside(placed.region.shape, grid, path or name)
+        new.append(placed)
+    kept = [old for old in state.decisions.regions if not _is_replaced(old, new)]
+    new = [_named_apart(placed, kept) for placed in new]
+    change = Change(f"Add the lesion {name}", state.but(regions=(*kept, *new)))
+    return change, tuple(placed.region for placed in new)
 
-    @property
-    def region_bases(self) -> tuple[str, ...]:
-        """For each region, why it is believed to lie where it does."""
-        return tuple(placed.basis for placed in self._decisions.regions)
 
-    def add_lesion(
-        self,
-        mask: PathLike | Volume,
-        *,
-        name: str | None = None,
-        drawn_on: PathLike | None = None,
-        aligned: bool = False,
-        split: bool = False,
-    ) -> tuple[Region, ...]:
-        """Add a lesion, in place of any that came from the same file.
+def _with_image_under(
+    state: State,
+    images: ImageStore,
+    grid: Grid,
+    source: object,
+    drawn_on: PathLike | None,
+    aligned: bool,
+) -> tuple[State, str]:
+    """Return the role of the image that a mask moves with, `SCAN`, or "" for neither.
 
-        A mask on the scan's grid is taken as it lies. One on the grid of another image of the case
-        moves with that image, which is aligned first if need be.
+    That image is aligned in the state that comes with it.
+    """
+    alignments = anatomy.alignments(state, images)
+    role = (
+        _image_under(state, images, grid, source, aligned)
+        if drawn_on is None
+        else os.fspath(drawn_on)
+    )
+    if role in (SCAN, "b0", "fa", "mask"):
+        return state, SCAN
+    if not role or role in alignments:
+        return state, role
+    if role in images.roles:
+        return anatomy.align(state, images, role, aligned=aligned).state, role
+    state = anatomy.add_anatomy(state, images, role, None, aligned=aligned).state
+    return state, state.decisions.alignments[-1].role
 
-        Parameters
-        ----------
-        mask
-            A mask's file, or a volume. Every voxel other than 0 counts.
-        name
-            The default is the file's name.
-        drawn_on
-            The image that the mask was drawn on: a role, ``"scan"``, or a file, which is added.
-        aligned
-            The mask, and the file ``drawn_on``, lie on the scan already.
-        split
-            Make a lesion of each label, such as tumour and oedema.
 
-        Returns
-        -------
-        tuple of Region
-            The lesions, in the scan's millimetres.
+def _image_under(
+    state: State, images: ImageStore, grid: Grid, source: object, aligned: bool
+) -> str:
+    """Tell from a mask's grid which image it was drawn on."""
+    on_scan = any(is_same_place(grid, own) for own in anatomy.scan_grids(state, images))
+    under = alignments_under(grid, anatomy.alignments(state, images).values())
+    places = {role.role: role.matrix for role in under} | ({SCAN: np.eye(4)} if on_scan else {})
+    if on_scan and (aligned or not _differ(places.values(), grid)):
+        return SCAN
+    if places and not _differ(places.values(), grid):
+        return under[-1].role
+    if places:
+        raise MissingFact(
+            f"the mask lies on the grid of {' and of '.join(places)}, which are not in one place",
+            "Which image was this mask drawn on?",
+            {f"On {role}": {"drawn_on": role} for role in places},
+            about=source,
+            way_out="give the image that it was drawn on with --anatomy, or --aligned if it "
+            "was drawn on the scan",
+        )
+    if aligned:
+        return ""
+    for role in images.roles:
+        if role not in ("dwi", *images.map_roles) and is_part_of(grid, images.grid(role)):
+            return role
+    raise unplaced_mask(source)
 
-        Raises
-        ------
-        InputError
-            If it is not known where the mask lies in the scan.
 
-        Examples
-        --------
-        >>> import fibseg
-        >>> from fibseg_samples.tiny import combs, ramp
-        >>> seg = fibseg.Segmentation(combs())
-        >>> mask = fibseg.Volume(ramp().data == -20, ramp().affine)
-        >>> (lesion,) = seg.add_lesion(mask, name="tumour", aligned=True)
-        >>> fibseg.measure(seg).rows()[0]["lesion_distance_mm"]
-        10.5
-        """
-        path = None if isinstance(mask, Volume) else Path(mask)
-        if path is not None:
-            load_mask(path)  # refuses what is no mask
-        volume = mask if isinstance(mask, Volume) else load_volume(mask)
-        name = name or (image_stem(path) if path else "lesion")
-        parts = _compartments(volume, name, split)
-        source = hashlib.sha256(os.fsencode(path.resolve())).hexdigest() if path else ""
-        with self.step(f"Add the lesion {name}"):
-            image = self._image_under(volume.grid, path or name, drawn_on, aligned)
-            new = []
-            for title, part in parts.items():
-                region = Region(part, role="lesion", name=title)
-                placed = PlacedRegion(region, volume.grid, on_scan=image == SCAN, source=source)
-                if image not in ("", SCAN):
-                    placed = placed.moved(self.alignments[image].matrix, image)
-                for grid in self._scan_grids()[:1]:
-                    assert isinstance(placed.region.shape, Volume)
-                    refuse_outside(placed.region.shape, grid, path or name)
-                new.append(placed)
-            kept = [old for old in self._decisions.regions if not _is_replaced(old, new)]
-            new = [_named_apart(placed, kept) for placed in new]
-            self._commit("", self._state.but(regions=(*kept, *new)))
-        return tuple(placed.region for placed in new)
-
-    def _image_under(
-        self, grid: Grid, source: object, drawn_on: PathLike | None, aligned: bool
-    ) -> str:
-        """Return the role of the image that a mask moves with, `SCAN`, or "" for neither."""
-        if drawn_on == SCAN:
-            return SCAN
-        if drawn_on is not None:
-            role = os.fspath(drawn_on)
-            if role not in {*self.image_roles, *self.alignments}:
-                role = self.add_anatomy(drawn_on, aligned=aligned).role
-            return self._aligned_role(role, aligned)
-        on_scan = any(is_same_place(grid, own) for own in self._scan_grids())
-        under = alignments_under(grid, self.alignments.values())
-        places = {role.role: role.matrix for role in under} | ({SCAN: np.eye(4)} if on_scan else {})
-        if on_scan and (aligned or not _differ(places.values(), grid)):
-            return SCAN
-        if places and not _differ(places.values(), grid):
-            return under[-1].role
-        if places:
-            raise MissingFact(
-                f"the mask lies on the grid of {' and of '.join(places)}, which are not in one "
-                "place",
-                "Which image was this mask drawn on?",
-                {f"On {role}": {"drawn_on": role} for role in places},
-                about=source,
-                way_out="give the image that it was drawn on with --anatomy, or --aligned if it "
-                "was drawn on the scan",
-            )
-        if aligned:
-            return ""
-        for role in self.image_roles:
-            if role not in self.map_roles and is_part_of(grid, self._images.grid(role)):
-                return self._aligned_role(role, aligned)
-        raise unplaced_mask(source)
-
-    def _aligned_role(self, role: str, aligned: bool) -> str:
-        if role in ("b0", "fa", "mask"):
-            return SCAN
-        if role not in self.alignments:
-            self._apply(self._fitted(role, None, aligned))
-        return role
-
-    def _as_placed(self, region: Region) -> PlacedRegion:
-        for placed in self._decisions.regions:
-            if placed.region.shape is region.shape:
-                return placed if placed.region is region else replace(placed, region=region)
-        if not isinstance(region.shape, Volume) or region.shape.data.ndim != 3:
-            return PlacedRegion(region)
-        grid = region.shape.grid
-        if any(is_same_place(grid, own) for own in self._scan_grids()):
-            return PlacedRegion(region, grid, on_scan=True)
-        under = alignments_under(grid, self.alignments.values())
-        placed = PlacedRegion(region, grid)
-        return placed.moved(under[-1].matrix, under[-1].role) if under else placed
+def _as_placed(state: State, images: ImageStore, region: Region) -> PlacedRegion:
+    for placed in state.decisions.regions:
+        if placed.region.shape is region.shape:
+            return placed if placed.region is region else replace(placed, region=region)
+    if not isinstance(region.shape, Volume) or region.shape.data.ndim != 3:
+        return PlacedRegion(region)
+    grid = region.shape.grid
+    if any(is_same_place(grid, own) for own in anatomy.scan_grids(state, images)):
+        return PlacedRegion(region, grid, on_scan=True)
+    under = alignments_under(grid, anatomy.alignments(state, images).values())
+    placed = PlacedRegion(region, grid)
+    return placed.moved(under[-1].matrix, under[-1].role) if under else placed
 
 
 def unplaced_mask(source: object) -> MissingFact:

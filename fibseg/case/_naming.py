@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from fibseg._base.errors import pass_on, warn
 from fibseg._base.notes import Kind
-from fibseg.case._searching import atlas_of_case
+from fibseg.case._searching import atlas_of_bundles
 from fibseg.case._segmentation import Segmentation
 from fibseg.case._warnings import status_warnings
 from fibseg.tracts.atlas import FOUND_FROM, Atlas, Finding, checked_confidence, name_tracts
@@ -31,8 +31,9 @@ def example_of(case: Atlas | Segmentation | str | os.PathLike[str]) -> Atlas:
     if isinstance(case, Atlas):
         return case
     if isinstance(case, Segmentation):
-        return atlas_of_case(case, "the example")
-    return atlas_of_case(Segmentation.load(case), f"{case}:")
+        return atlas_of_bundles(case.fibers, case.bundles, "the example")
+    loaded = Segmentation.load(case)
+    return atlas_of_bundles(loaded.fibers, loaded.bundles, f"{case}:")
 
 
 def name_like(
@@ -79,7 +80,7 @@ def name_like(
         )
     search = name_tracts(segmentation.fibers, example)
     found = [_at_least(min_confidence, finding) for finding in search.findings]
-    segmentation._add_found(found, "Name bundles like the example", lock=True)
+    segmentation.add_findings(found, "Name bundles like the example", lock=True)
     pass_on(status_warnings(segmentation.tracts))
     tracts = {tract.name: tract for tract in segmentation.tracts}
     return [

@@ -11,6 +11,8 @@ class Provenance(BaseModel):
 
     Attributes
     ----------
+    release
+        The release of fibseg that made the case.
     tracking
         The settings with which the fibers were tracked; None if they came from a file.
     quality
@@ -21,6 +23,8 @@ class Provenance(BaseModel):
         The affine matrix from the scan's millimetres to the atlas's.
     patient
         The ``name``, ``id`` and scan ``date`` from DICOM. An anonymous case has none.
+    age
+        The patient's age at the scan, in years. An anonymous case keeps it.
     study, series
         The DICOM folder or zip, and the series in it that each image was read from.
     anonymous
@@ -31,11 +35,13 @@ class Provenance(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
+    release: str = ""
     tracking: dict[str, Any] | None = None
     quality: dict[str, Any] | None = None
     atlas: str = ""
     to_atlas: list[list[float]] | None = None
     patient: dict[str, str] | None = None
+    age: float | None = None
     study: Path | None = None
     series: dict[str, dict[str, Any]] = {}
     anonymous: bool = False

@@ -1,37 +1,58 @@
-"""The object that the app, the commands and scripts all work through."""
+"""The object that the app, the commands and scripts all work through.
+
+Each method hands the present `State` to a part, and commits the `Change` that comes back.
+"""
 
 import copy
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from psygnal import Signal
 
+from fibseg import __version__
 from fibseg._base.errors import InputError, pass_on
 from fibseg._base.notes import Note
-from fibseg.case import _stored, _version1
-from fibseg.case._cluster_ids import ClusterIds
+from fibseg.case import (
+    _anatomy,
+    _bundles,
+    _fiber_edits,
+    _found,
+    _lesions,
+    _links,
+    _merging,
+    _saving,
+    _searching,
+    _settings,
+    _tracking,
+    _warnings,
+)
+from fibseg.case._clusterer import Clusterer
 from fibseg.case._history import History
-from fibseg.case._images import ImageStore, relative_path
+from fibseg.case._images import Alignment, ImageStore
 from fibseg.case._provenance import Provenance
-from fibseg.case._searching import Searching, atlas_from
-from fibseg.case._state import Decisions, State
-from fibseg.case._warnings import absence_warnings, current_warnings, fiber_warnings
+from fibseg.case._state import Change, Chosen, Decisions, State
 from fibseg.data.fibers import Fibers
-from fibseg.io.atomic import remove_abandoned
-from fibseg.io.case import CaseFile, damaged_as_input_error, load_case, save_case
+from fibseg.data.links import CANNOT, MUST, Links
+from fibseg.data.regions import Region, Sphere
+from fibseg.data.volume import Volume
+from fibseg.io.case import SUFFIX
 from fibseg.io.checksums import checksum
 from fibseg.io.images import PathLike
-from fibseg.tracts.clustering.engine import Engine
+from fibseg.tracts.bundles import Bundle, Tract
 from fibseg.tracts.clustering.settings import clustering_settings
+from fibseg.tracts.members import FiberEnsemble, fiber_ensemble
 
 if TYPE_CHECKING:
-    from fibseg.tracts.atlas import Atlas
+    from fibseg.tracts.atlas import Atlas, Finding
 
 
-class Segmentation(Searching):
+class Segmentation:
     """One patient's case: fibers divided into tracts and loose bundles, with images and history.
 
     Every action is one step that `undo` takes back. One that is refused raises `InputError` and
@@ -76,9 +97,17 @@ class Segmentation(Searching):
     [10, 8, 6]
     """
 
-    name: str
-    _warnings: list[str]
-    _current_warnings: list[Note]
+    changed = Signal()
+    """Emitted after every step, undo and redo."""
+
+    images_changed = Signal()
+    """Emitted when an image has been added or removed. Neither is undone."""
+
+    provenance: Provenance
+    _history: History
+    _state: State  # the history's, or a later one while a step is open
+    _images: ImageStore
+    _open_steps: int
 
     def __init__(
         self,
@@ -106,15 +135,1176 @@ class Segmentation(Searching):
         fibers = fibers if isinstance(fibers, Fibers) else Fibers(fibers)
         if not len(fibers):
             raise InputError("there are no fibers to divide")
-        self._engine, self._ids = Engine(fibers, settings.n_points), ClusterIds()
-        unclustered = State(Decisions(fibers, len(fibers), settings), np.empty(0, np.int32), {})
-        self._start(History.starting(self._clustered(unclustered)), ImageStore())
-        self.input_files += fibers.sources
-        pass_on(fiber_warnings(fibers))
+        decisions = Decisions(fibers, len(fibers), settings)
+        state = State(decisions, np.empty(0, np.int32), Clusterer(settings.n_points)).clustered()
+        self._adopt(
+            _saving.Contents(
+                History.starting(state),
+                input_files=list(fibers.sources),
+                provenance=Provenance(release=__version__),
+            )
+        )
+        pass_on(_warnings.fiber_warnings(fibers))
 
     def __repr__(self) -> str:
         counts = f"{len(self.fibers):,} fibers, {len(self.bundles)} bundles"
         return f"<Segmentation: {counts}, {len(self.links)} links>"
+
+    # Fibers and bundles
+
+    @property
+    def fibers(self) -> Fibers:
+        """All fibers, in the order of their file, followed by any that were added."""
+        return self._state.fibers
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each fiber's bundle: 0 is the largest (ties: lowest fiber first), and -1 an outlier."""
+        return self._state.labels.copy()
+
+    @property
+    def bundles(self) -> tuple[Bundle, ...]:
+        """The tracts and the loose bundles, in the order of their labels."""
+        return self._state.bundles
+
+    @property
+    def tracts(self) -> tuple[Tract, ...]:
+        """The tracts in the order of their making, with those that were sought and are missing."""
+        return self._state.tracts
+
+    def bundle(self, bundle: Chosen) -> Bundle:
+        """Return a bundle as it is now.
+
+        Parameters
+        ----------
+        bundle
+            The bundle as it once was, its label, or a tract's name or code.
+
+        Returns
+        -------
+        Bundle
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.rename(0, "CST left")
+        >>> seg.bundle("CST left").label
+        0
+        """
+        return self._state.bundle(bundle)
+
+    # The clustering of the loose fibers
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords that would cluster these fibers afresh."""
+        return self._state.settings.keywords()
+
+    @property
+    def threshold(self) -> float:
+        """T in millimetres. Setting None lets the method choose."""
+        return self._state.engine.threshold(self._state.settings)
+
+    @threshold.setter
+    def threshold(self, value: float | None) -> None:
+        self._commit(_settings.set_value(self._state, "threshold", value))
+
+    @property
+    def min_size(self) -> float:
+        """The outlier cutoff: below 1 a share of all fibers, from 1 up a count."""
+        return self._state.settings.min_size
+
+    @min_size.setter
+    def min_size(self, value: float) -> None:
+        self._commit(_settings.set_cutoff(self._state, value))
+
+    @property
+    def method(self) -> str:
+        """The clustering method. A T that the user set is kept where it means the same."""
+        return self._state.settings.method
+
+    @method.setter
+    def method(self, value: str | None) -> None:
+        self._commit(_settings.set_method(self._state, value))
+
+    @property
+    def distance(self) -> str:
+        """How the two directions of MCPD are combined: ``mean``, ``min`` or ``max``."""
+        return self._state.settings.distance
+
+    @distance.setter
+    def distance(self, value: str | None) -> None:
+        self._commit(_settings.set_value(self._state, "distance", value))
+
+    @property
+    def consensus(self) -> str | None:
+        """The function that combines the members of the ``ensemble`` method."""
+        return self.settings["consensus"]
+
+    @consensus.setter
+    def consensus(self, value: str | None) -> None:
+        self._commit(_settings.set_value(self._state, "consensus", value))
+
+    @property
+    def n_points(self) -> int | None:
+        """As how many points fibers are compared; None for their own."""
+        return self._state.settings.n_points
+
+    @property
+    def threshold_range(self) -> tuple[float, float]:
+        """The values of T worth trying with this method."""
+        return self._state.engine.method(self._state.settings).threshold_range
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """How surely each fiber belongs where it is, from 0 to 1."""
+        return _settings.confidence(self._state)
+
+    def threshold_curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Cluster the fibers at many values of T, ignoring links and tracts.
+
+        Returns
+        -------
+        thresholds, found, accepted : numpy.ndarray
+            The values of T, the number of clusters at each, and of those that reach the cutoff.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> thresholds, found, accepted = fibseg.Segmentation(combs()).threshold_curve()
+        >>> int(found[len(found) // 2])
+        3
+        """
+        return _settings.threshold_curve(self._state)
+
+    def prepare(self) -> None:
+        """Do now the slow work that the next link on a loaded case would wait for.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> fibseg.Segmentation(combs()).save("case.fibseg")
+        >>> fibseg.Segmentation.load("case.fibseg").prepare()
+        """
+        state = self._state
+        state.engine.clusters(state.settings, Links(state.loose_links))
+        _ = state.growth
+
+    def ensemble_members(self) -> FiberEnsemble:
+        """Return the members of the ensemble at the present T, for `fibseg.ensemble`.
+
+        Returns
+        -------
+        FiberEnsemble
+            Its ``partitions`` have a row for each of the fibers ``prototypes``.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> len(fibseg.Segmentation(combs()).ensemble_members().partitions)
+        24
+        """
+        return fiber_ensemble(self._state.engine, self._state.settings, self.links)
+
+    # Links
+
+    @property
+    def links(self) -> Links:
+        """Each link as ``(kind, a, b)``, in the order made."""
+        return self._state.links
+
+    def must_link(self, i: int, j: int, *, at: ArrayLike | None = None) -> None:
+        """Say that two fibers are of one bundle.
+
+        If either is in a tract, that tract grows by the other and by the loose fibers like it. If
+        they are in two tracts, ``j`` alone moves to the tract of ``i``.
+
+        Parameters
+        ----------
+        i, j
+            The fibers' numbers.
+        at
+            The point on ``j`` that was clicked, in millimetres.
+
+        Raises
+        ------
+        LinkConflict
+            If it contradicts other links, or would change a locked tract.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.must_link(0, 10)
+        >>> len(seg.bundles[0].fibers)
+        18
+        """
+        self._commit(_links.add(self._state, [(MUST, i, j)], at))
+
+    def cannot_link(self, i: int, j: int, *, at: ArrayLike | None = None) -> None:
+        """Say that two fibers are of different bundles.
+
+        If both are in one tract, ``j`` leaves it with the fibers like it, unless ``j`` alone has
+        been said to belong.
+
+        Parameters
+        ----------
+        i, j
+            The fibers' numbers.
+        at
+            The point on ``j`` that was clicked, in millimetres. It marks the branch that is meant.
+
+        Raises
+        ------
+        LinkConflict
+            If it contradicts other links, or would change a locked tract.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.cannot_link(0, 9)
+        >>> bool(seg.labels[0] == seg.labels[9])
+        False
+        """
+        self._commit(_links.add(self._state, [(CANNOT, i, j)], at))
+
+    def add_links(self, links: Iterable[tuple[str, int, int]]) -> None:
+        """Add all of the links in one step, or none of them.
+
+        Parameters
+        ----------
+        links
+            Each is ``("must", a, b)`` or ``("cannot", a, b)``.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.add_links([("must", 0, 10), ("cannot", 0, 20)])
+        >>> seg.history
+        ['Add 2 links']
+        """
+        self._commit(_links.add(self._state, list(links)))
+
+    def remove_link(self, i: int, j: int) -> None:
+        """Remove the link between two fibers, and with it its effect.
+
+        Parameters
+        ----------
+        i, j
+            The fibers' numbers, in either order.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.must_link(0, 10)
+        >>> seg.remove_link(10, 0)
+        >>> len(seg.bundles)
+        3
+        """
+        self._commit(_links.remove(self._state, i, j))
+
+    def preview_link(
+        self, kind: str, i: int, j: int, *, at: ArrayLike | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Tell what a link would do to the tract of fiber ``i``, and change nothing.
+
+        Parameters
+        ----------
+        kind
+            ``"must"`` or ``"cannot"``.
+        i, j, at
+            As for `must_link`.
+
+        Returns
+        -------
+        joining, leaving : numpy.ndarray
+            The numbers of the fibers that would join the tract, and of those that would leave.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> tract = seg.start_tract(0)
+        >>> joining, leaving = seg.preview_link("must", 0, 10)
+        >>> len(joining), len(leaving), len(seg.links)
+        (8, 0, 0)
+        """
+        return _links.preview(self._state, (kind, i, j), at)
+
+    def anchor(self, bundle: Chosen) -> int:
+        """Return the fiber that stands for a bundle in links.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+
+        Returns
+        -------
+        int
+            The fiber that a tract was started at or first linked by, else a typical one.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.anchor(seg.start_tract(3))
+        3
+        """
+        return _links.anchor(self._state, self.bundle(bundle))
+
+    def near_misses(self, bundle: Chosen, n: int = 300) -> np.ndarray:
+        """Return the fibers outside a bundle that are most like it, outliers among them.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+        n
+            The most to return.
+
+        Returns
+        -------
+        numpy.ndarray
+            Their numbers, nearest first. No fiber of another tract, or with a link, is among them.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.near_misses(seg.make_bundle(range(8)), 2).tolist()
+        [8, 9]
+        """
+        return _links.near_misses(self._state, self.bundle(bundle), n)
+
+    def suggest(
+        self, n: int = 1, *, skip: Iterable[tuple[int, int]] = (), tract: Chosen | None = None
+    ) -> list[tuple[int, int]]:
+        """Return the pairs of fibers whose link would change most.
+
+        Parameters
+        ----------
+        n
+            The most pairs to return.
+        skip
+            Pairs to leave out.
+        tract
+            Ask about this tract alone, and first near a lesion. Each pair then starts with the
+            tract's `anchor`. Without it, the pairs are about the loose bundles.
+
+        Returns
+        -------
+        list of (int, int)
+            The best pair comes first.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> len(fibseg.Segmentation(combs()).suggest(2))
+        2
+        """
+        return _links.suggest(self._state, n, skip, None if tract is None else self.bundle(tract))
+
+    # Tracts
+
+    def start_tract(self, fiber: int, *, name: str = "") -> Bundle:
+        """Make a tract of the loose fibers that are like this one. Links then grow and trim it.
+
+        Parameters
+        ----------
+        fiber
+            The number of a fiber that is in no tract.
+        name
+            The tract's name.
+
+        Returns
+        -------
+        Bundle
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> len(seg.start_tract(0, name="CST left").fibers)
+        10
+        """
+        self._commit(_bundles.start_tract(self._state, fiber, name))
+        return self.bundles[self._state.labels[fiber]]
+
+    def make_bundle(
+        self, fibers: ArrayLike, *, name: str = "", drop_links: bool = False, lock: bool = True
+    ) -> Bundle:
+        """Make a tract of chosen fibers. Those in a locked tract stay there.
+
+        Parameters
+        ----------
+        fibers
+            The fibers' numbers, or a mask of them.
+        name
+            The tract's name.
+        drop_links
+            Remove the links that this would break, instead of raising `LinkConflict`.
+        lock
+            Lock the tract.
+
+        Returns
+        -------
+        Bundle
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.make_bundle([0, 1, 2], name="CST left").locked
+        True
+        """
+        self._commit(_bundles.make(self._state, fibers, name, drop_links=drop_links, lock=lock))
+        return self.bundles[self._state.labels[self.tracts[-1].fibers[0]]]
+
+    def add_to_bundle(self, fibers: ArrayLike, bundle: Chosen, *, drop_links: bool = False) -> None:
+        """Add chosen fibers to a bundle, which becomes a tract. Those in a locked tract stay there.
+
+        Parameters
+        ----------
+        fibers
+            The fibers' numbers, or a mask of them.
+        bundle
+            The bundle, its label or its name. If it is locked, it stays so.
+        drop_links
+            Remove the links that this would break, instead of raising `LinkConflict`.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.add_to_bundle([20, 21], 0)
+        >>> len(seg.bundles[0].fibers)
+        12
+        """
+        self._commit(
+            _bundles.add_fibers(self._state, self.bundle(bundle), fibers, drop_links=drop_links)
+        )
+
+    def remove_from_bundle(
+        self, fibers: ArrayLike, bundle: Chosen, *, drop_links: bool = False, lock: bool = True
+    ) -> None:
+        """Take chosen fibers out of a bundle. What remains is a tract.
+
+        Parameters
+        ----------
+        fibers
+            The fibers' numbers, or a mask of them.
+        bundle
+            The bundle, its label or its name.
+        drop_links
+            Remove the links that this would break, instead of raising `LinkConflict`.
+        lock
+            Lock what remains. With False, a bundle that is locked already refuses.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.rename(0, "CST left")
+        >>> seg.remove_from_bundle([0, 1], "CST left")
+        >>> len(seg.bundle("CST left").fibers)
+        8
+        """
+        state, bundle = self._state, self.bundle(bundle)
+        self._commit(
+            _bundles.remove_fibers(state, bundle, fibers, drop_links=drop_links, lock=lock)
+        )
+
+    def rename(self, bundle: Chosen, name: str) -> None:
+        """Name a bundle. It becomes a tract, which keeps its fibers whatever T and the cutoff are.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+        name
+            A name that no other bundle has. An empty one takes the name away.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.rename(0, "CST left")
+        >>> seg.threshold = 100
+        >>> len(seg.bundle("CST left").fibers)
+        10
+        """
+        self._commit(_bundles.rename(self._state, self.bundle(bundle), name))
+
+    def confirm(self, bundle: Chosen) -> None:
+        """Say that a doubtful tract is what it was taken for. It then bears that name.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label, or the name that it is a candidate for.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> for bundle in seg.bundles:
+        ...     if bundle.candidate:
+        ...         seg.confirm(bundle)
+        """
+        self._commit(_bundles.confirm(self._state, self.bundle(bundle)))
+
+    def recolor(self, bundle: Chosen, color: str) -> None:
+        """Colour a bundle, which becomes a tract.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+        color
+            Written ``#rrggbb``.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.recolor(0, "#3366FF")
+        >>> seg.bundles[0].color
+        '#3366ff'
+        """
+        self._commit(_bundles.recolor(self._state, self.bundle(bundle), color))
+
+    def lock(self, bundle: Chosen) -> None:
+        """Make a bundle a tract that refuses the links and tools that would change it.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.lock(0)
+        >>> seg.bundles[0].locked
+        True
+        """
+        self._commit(_bundles.lock(self._state, self.bundle(bundle)))
+
+    def unlock(self, bundle: Chosen) -> None:
+        """Let links and tools change a tract again. It keeps its fibers.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.unlock(seg.make_bundle([0, 1, 2], name="CST left"))
+        >>> seg.bundle("CST left").fibers.tolist()
+        [0, 1, 2]
+        """
+        self._commit(_bundles.unlock(self._state, self.bundle(bundle)))
+
+    def dissolve(self, bundle: Chosen) -> None:
+        """Give up a tract, with its name and colour. Its fibers follow T and the cutoff again.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.dissolve(seg.start_tract(0, name="CST left"))
+        >>> seg.tracts
+        ()
+        """
+        self._commit(_bundles.dissolve(self._state, self.bundle(bundle)))
+
+    def merge(self, *bundles: Chosen, drop_links: bool = False) -> None:
+        """Join bundles. Loose ones are joined by must-links.
+
+        With a tract among them, the result is the first named tract, and is locked if any was.
+
+        Parameters
+        ----------
+        *bundles
+            Two or more bundles, labels or names.
+        drop_links
+            Remove the cannot-links between them, instead of raising `LinkConflict`.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.merge(0, 1)
+        >>> len(seg.bundles)
+        2
+        """
+        self._commit(_merging.merge(self._state, map(self.bundle, bundles), drop_links=drop_links))
+
+    def split(self, bundle: Chosen) -> None:
+        """Divide a bundle by a cannot-link between its two main parts.
+
+        The larger part of a tract keeps its name. A part that the cutoff would turn into outliers
+        becomes a tract, as does the smaller part of a tract.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.split(0)
+        >>> len(seg.bundles)
+        4
+        """
+        self._commit(_merging.split(self._state, self.bundle(bundle)))
+
+    def name_groups(self) -> None:
+        """Make a named tract of each group of the tractogram, in one step.
+
+        A fiber that is in several groups goes to the smallest. Tracts stay as they are.
+
+        Examples
+        --------
+        >>> import fibseg, numpy
+        >>> from fibseg_samples.tiny import combs
+        >>> fibers = combs()
+        >>> fibers.groups["AF left"] = numpy.arange(4)
+        >>> seg = fibseg.Segmentation(fibers)
+        >>> seg.name_groups()
+        >>> seg.bundle("AF left").fibers.tolist()
+        [0, 1, 2, 3]
+        """
+        self._commit(_found.name_groups(self._state))
+
+    # Adding, cutting and discarding fibers
+
+    def add_fibers(self, fibers: Fibers) -> None:
+        """Append loose fibers. The old ones keep their numbers, links and names.
+
+        Parameters
+        ----------
+        fibers
+            Fibers in the same millimetres as the case's.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.add_fibers(combs()[:2])
+        >>> len(seg.fibers)
+        26
+        """
+        if len(fibers):
+            self._commit(
+                Change(f"Add {len(fibers):,} fibers", self._state.with_more_fibers(fibers))
+            )
+
+    def discard(self, fibers: ArrayLike, *, drop_links: bool = False) -> None:
+        """Take fibers out of their bundles, and keep them out: they are outliers at any T.
+
+        Parameters
+        ----------
+        fibers
+            The fibers' numbers, or a mask of them. They keep their numbers.
+        drop_links
+            Remove their must-links, instead of raising `LinkConflict`.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.discard([4])
+        >>> int(seg.labels[4])
+        -1
+        """
+        self._commit(_fiber_edits.discard(self._state, fibers, drop_links=drop_links))
+
+    def strays(self, bundle: Chosen, share: float) -> np.ndarray:
+        """Return the fibers that stray most from the rest of a bundle. No linked one is among them.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+        share
+            The part of the bundle to return, from 0 to below 1.
+
+        Returns
+        -------
+        numpy.ndarray
+            Their numbers, the worst first. `remove_from_bundle` prunes them.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.strays(seg.make_bundle([*range(10), 20]), 0.1).tolist()
+        [20]
+        """
+        return _fiber_edits.strays(self._state, self.bundle(bundle), share)
+
+    def cut(
+        self,
+        bundle: Chosen,
+        region: Region | Sphere | Volume | None = None,
+        *,
+        plane: tuple[ArrayLike, ArrayLike] | None = None,
+    ) -> int:
+        """Cut a bundle's fibers short at a region or at a plane. The bundle becomes a tract.
+
+        Each fiber keeps its longest stretch outside the region, or behind the plane. The cut fibers
+        are appended to the case and take over the links, and the whole ones are discarded.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+        region
+            What is to be cut away.
+        plane
+            A point, and the direction in which everything is cut away.
+
+        Returns
+        -------
+        int
+            The number of fibers that were cut.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.cut(0, plane=((0, 0, 25), (0, 0, 1)))
+        10
+        >>> float(seg.fibers[seg.bundles[0].fibers].lengths.max())
+        25.0
+        """
+        change, count = _fiber_edits.cut(self._state, self.bundle(bundle), region, plane)
+        self._commit(change)
+        return count
+
+    @property
+    def can_track(self) -> bool:
+        """Whether the case has the scan's tensors or fiber orientations at hand."""
+        return _tracking.can_track(self._images)
+
+    def track_more(
+        self,
+        region: Region | Sphere | Volume,
+        *,
+        fibers: int = 1000,
+        fa_stop: float | None = None,
+        model: str | None = None,
+        probabilistic: bool | None = None,
+    ) -> np.ndarray:
+        """Track fibers that start in a region, and add them as loose fibers.
+
+        Parameters
+        ----------
+        region
+            Where they start, in the scan's millimetres.
+        fibers
+            How many to add.
+        fa_stop, model, probabilistic
+            As for `fibseg.track`. The defaults are those that the case, or its tracts, came by.
+
+        Returns
+        -------
+        numpy.ndarray
+            The new fibers' numbers.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import phantom_case
+        >>> seg = phantom_case()
+        >>> len(seg.track_more(fibseg.Sphere((-25, -9, 6), 5), fibers=20))
+        20
+        """
+        chosen = {
+            "fibers": fibers,
+            "fa_stop": fa_stop,
+            "model": model,
+            "probabilistic": probabilistic,
+        }
+        before = self._state
+        self._commit(_tracking.track_more(before, self._images, self.provenance, region, chosen))
+        return np.arange(len(before.fibers), len(self.fibers))
+
+    def track_like(self, bundle: Chosen, *, fibers: int = 500) -> np.ndarray:
+        """Track new fibers that run as a bundle's do, and add them to it. It becomes a tract.
+
+        Parameters
+        ----------
+        bundle
+            The bundle, its label or its name.
+        fibers
+            The most to add.
+
+        Returns
+        -------
+        numpy.ndarray
+            The new fibers' numbers.
+
+        Examples
+        --------
+        >>> from fibseg_samples.tiny import phantom_case
+        >>> seg = phantom_case()
+        >>> len(seg.track_like(0, fibers=10))
+        10
+        """
+        before, bundle = self._state, self.bundle(bundle)
+        self._commit(_tracking.track_like(before, self._images, self.provenance, bundle, fibers))
+        return np.arange(len(before.fibers), len(self.fibers))
+
+    # The atlas's tracts
+
+    @property
+    def atlas_overlay(self) -> Fibers | None:
+        """Some fibers of the atlas as it was laid on this case, for checking the alignment."""
+        return self._atlas_overlay if any(tract.status for tract in self.tracts) else None
+
+    def find_tracts(
+        self,
+        atlas: "PathLike | Segmentation | Atlas | None" = None,
+        *,
+        only: str | Iterable[str] | None = None,
+        on_found: _searching.OnFound = None,
+    ) -> tuple[Tract, ...]:
+        """Find an atlas's tracts in this case, in one step. Tracts that it has stay as they are.
+
+        With the scan's fiber orientations at hand, each tract is tracked anew, and the lesions
+        inform the alignment. Otherwise the case's own fibers are named.
+
+        Parameters
+        ----------
+        atlas
+            The atlas's file, a named case, or a labelled tractogram. The default is that of
+            ``FIBSEG_ATLAS``, or else the installed one.
+        only
+            The codes of the tracts to seek, such as ``["CST_L", "AF_L"]``. The default is all.
+        on_found
+            Called for each tract as soon as it is finished.
+
+        Returns
+        -------
+        tuple of Tract
+            Every tract that was sought, with its status.
+
+        Examples
+        --------
+        >>> from fibseg_samples.phantom import phantom_atlas
+        >>> from fibseg_samples.tiny import phantom_case
+        >>> seg = phantom_case()
+        >>> [tract.name for tract in seg.find_tracts(phantom_atlas(), only="Corpus callosum")]
+        ['Corpus callosum']
+        """
+        atlas, codes = load_atlas(atlas), _searching.listed_codes(only)
+        search = _searching.search(
+            self._state, self._images, self.provenance, atlas, codes, on_found
+        )
+        self.add_findings(search.findings, "Find the atlas's tracts", lock=False)
+        to_atlas = None if search.to_atlas is None else search.to_atlas.tolist()
+        self.provenance = self.provenance.replace(atlas=atlas.credit, to_atlas=to_atlas)
+        self._atlas_overlay = search.aligned if len(search.aligned) else None
+        sought = {key for one in search.findings for key in (one.code, one.name)}
+        return tuple(tract for tract in self.tracts if {tract.code, tract.name} & sought)
+
+    def add_findings(self, findings: Sequence["Finding"], description: str, *, lock: bool) -> None:
+        """Make a tract of each finding of a search, in one step."""
+        self._commit(Change(description, _found.with_findings(self._state, findings, lock=lock)))
+        pass_on(_warnings.status_warnings(self.tracts))
+
+    # Images
+
+    @property
+    def images(self) -> dict[str, Path]:
+        """The image files by role, such as ``fa`` or ``t1``. Set them freely; it is not undone."""
+        return self._images.paths
+
+    @images.setter
+    def images(self, paths: dict[str, Path]) -> None:
+        self._images.paths = paths
+
+    @property
+    def image_roles(self) -> list[str]:
+        """The images that `image` can return, also those that have no file until the next save."""
+        return [role for role in self._images.roles if role != "dwi"]
+
+    @property
+    def absent_images(self) -> dict[str, Path]:
+        """The files that the case refers to, and that are missing or have changed."""
+        return self._images.away
+
+    @property
+    def map_roles(self) -> list[str]:
+        """The images that are measured in each bundle, also those that are absent."""
+        return self._images.map_roles
+
+    @property
+    def alignments(self) -> dict[str, Alignment]:
+        """How each aligned image lies on the scan, by role. The anatomy that came last is last."""
+        return _anatomy.alignments(self._state, self._images)
+
+    def image(self, role: str) -> Volume:
+        """Return an image as it lies in the scan's millimetres. Only its matrix is ever changed.
+
+        Parameters
+        ----------
+        role
+            One of `image_roles`.
+
+        Returns
+        -------
+        Volume
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs, ramp
+        >>> seg = fibseg.Segmentation(combs())
+        >>> role = seg.add_image(ramp(), role="fa")
+        >>> seg.image("fa").data.ndim
+        3
+        """
+        return _anatomy.placed_image(self._state, self._images, role)
+
+    def add_image(
+        self, image: PathLike | Volume, *, role: str | None = None, measure: bool = False
+    ) -> str:
+        """Add an image as it lies, in place of any that has its role.
+
+        Parameters
+        ----------
+        image
+            A file, to which the case then refers, or a volume, which is written on saving.
+        role
+            What the case calls it. The default comes from the file's name, or is ``anatomy``.
+        measure
+            Give its mean in each bundle, as for FA.
+
+        Returns
+        -------
+        str
+            The role.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs, ramp
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.add_image(ramp(), role="x", measure=True)
+        'x'
+        >>> round(fibseg.measure(seg).rows()[0]["x_mean"])
+        -36
+        """
+        role = _anatomy.add_image(self._images, image, role, measure=measure)
+        self.images_changed.emit()
+        return role
+
+    def remove_image(self, role: str) -> None:
+        """Forget an image, also one that is absent. Its file stays.
+
+        Parameters
+        ----------
+        role
+            The image's role.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs, ramp
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.remove_image(seg.add_image(ramp()))
+        >>> seg.image_roles
+        []
+        """
+        self._images.remove(role)
+        self.images_changed.emit()
+
+    def add_anatomy(
+        self, image: PathLike | Volume, *, role: str | None = None, aligned: bool = False
+    ) -> Alignment:
+        """Add a T1, T2, FLAIR or CT, and align it to the scan. Undo takes the alignment back.
+
+        Parameters
+        ----------
+        image, role
+            As for `add_image`.
+        aligned
+            The image lies on the scan already, and is to be taken as it is.
+
+        Returns
+        -------
+        Alignment
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs, ramp
+        >>> seg = fibseg.Segmentation(combs())
+        >>> print(seg.add_anatomy(ramp(), role="t1", aligned=True))
+        taken as aligned already, on the user's word
+        """
+        images = self._images.copy()
+        change = _anatomy.add_anatomy(self._state, images, image, role, aligned=aligned)
+        self._commit(change, images)
+        return change.state.decisions.alignments[-1]
+
+    def align(self, role: str = "t1", *, matrix: np.ndarray | None = None) -> Alignment:
+        """Align an image rigidly to the scan. The masks that were drawn on it move with it.
+
+        Parameters
+        ----------
+        role
+            The image's role.
+        matrix
+            A 4×4 rigid matrix from the image's millimetres to the scan's, to use instead of a fit.
+
+        Returns
+        -------
+        Alignment
+
+        Examples
+        --------
+        >>> import fibseg, numpy
+        >>> from fibseg_samples.tiny import combs, ramp
+        >>> seg = fibseg.Segmentation(combs())
+        >>> role = seg.add_image(ramp(), role="t1")
+        >>> seg.align("t1", matrix=numpy.eye(4) + 10 * numpy.eye(4, k=3)).shift_mm
+        10.0
+        """
+        self._commit(_anatomy.align(self._state, self._images, role, matrix=matrix))
+        return self.alignments[role]
+
+    # Regions and lesions
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        """The regions and lesions, in the scan's millimetres.
+
+        Setting them is one step. A new mask on the original grid of an aligned image moves with
+        that image; any other region is taken to be in the scan's millimetres.
+        """
+        return tuple(placed.region for placed in self._state.decisions.regions)
+
+    @regions.setter
+    def regions(self, value: Iterable[Region]) -> None:
+        self._commit(_lesions.set_regions(self._state, self._images, value))
+
+    @property
+    def margin(self) -> float:
+        """The safety margin around the lesions in millimetres; 0 for none. Setting it is a step."""
+        return self._state.decisions.margin
+
+    @margin.setter
+    def margin(self, value: float) -> None:
+        self._commit(_lesions.set_margin(self._state, value))
+
+    @property
+    def region_bases(self) -> tuple[str, ...]:
+        """For each region, why it is believed to lie where it does."""
+        return tuple(placed.basis for placed in self._state.decisions.regions)
+
+    def add_lesion(
+        self,
+        mask: PathLike | Volume,
+        *,
+        name: str | None = None,
+        drawn_on: PathLike | None = None,
+        aligned: bool = False,
+        split: bool = False,
+    ) -> tuple[Region, ...]:
+        """Add a lesion, in place of any that came from the same file.
+
+        A mask on the scan's grid is taken as it lies. One on the grid of another image of the case
+        moves with that image, which is aligned first if need be.
+
+        Parameters
+        ----------
+        mask
+            A mask's file, or a volume. Every voxel other than 0 counts.
+        name
+            The default is the file's name.
+        drawn_on
+            The image that the mask was drawn on: a role, ``"scan"``, or a file, which is added.
+        aligned
+            The mask, and the file ``drawn_on``, lie on the scan already.
+        split
+            Make a lesion of each label, such as tumour and oedema.
+
+        Returns
+        -------
+        tuple of Region
+            The lesions, in the scan's millimetres.
+
+        Raises
+        ------
+        InputError
+            If it is not known where the mask lies in the scan.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs, ramp
+        >>> seg = fibseg.Segmentation(combs())
+        >>> mask = fibseg.Volume(ramp().data == -20, ramp().affine)
+        >>> (lesion,) = seg.add_lesion(mask, name="tumour", aligned=True)
+        >>> fibseg.measure(seg).rows()[0]["lesion_distance_mm"]
+        10.5
+        """
+        images = self._images.copy()
+        change, lesions = _lesions.add_lesion(
+            self._state, images, mask, name=name, drawn_on=drawn_on, aligned=aligned, split=split
+        )
+        self._commit(change, images)
+        return lesions
+
+    # Warnings
 
     @property
     def warnings(self) -> list[str]:
@@ -122,24 +1312,109 @@ class Segmentation(Searching):
 
         Add to the list freely; such notes are saved. The others go when their cause does.
         """
-        kept, self._current_warnings = self._kept_warnings(), self.current_warnings
-        self._warnings[:] = dict.fromkeys([*kept, *self._current_warnings])
-        return self._warnings
+        notes, self._last_current = self._kept_notes(), self.current_warnings
+        self._shown_warnings[:] = dict.fromkeys([*notes, *self._last_current])
+        return self._shown_warnings
 
     @warnings.setter
     def warnings(self, messages: list[str]) -> None:
-        self._warnings = messages
+        self._shown_warnings = messages
 
     @property
     def current_warnings(self) -> list[Note]:
         """Those of `warnings` that follow from the case's state."""
-        return list(current_warnings(self))
+        return list(_warnings.current_warnings(self._state, self._images))
+
+    # History
+
+    @property
+    def history(self) -> list[str]:
+        """What was done, oldest first, without what was undone."""
+        return [step.description for step in self._history.steps[1 : self._history.position + 1]]
+
+    @property
+    def can_undo(self) -> bool:
+        """Whether there is a step to take back."""
+        return self._history.position > 0
+
+    @property
+    def can_redo(self) -> bool:
+        """Whether there is a step that was taken back."""
+        return self._history.position < len(self._history.steps) - 1
 
     @property
     def revision(self) -> object:
         """A value that is equal for equal work. Undoing a step returns to the earlier value."""
         step, notes = self._history.steps[self._history.position], copy.deepcopy(self.details)
         return step, self.name, notes, self.provenance, self._images.revision
+
+    def undo(self) -> None:
+        """Take the last step back, if there is one.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.must_link(0, 10)
+        >>> seg.undo()
+        >>> len(seg.links)
+        0
+        """
+        if self.can_undo:
+            self._move(-1)
+
+    def redo(self) -> None:
+        """Take the step again that was last undone, if there is one.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> seg.must_link(0, 10)
+        >>> seg.undo()
+        >>> seg.redo()
+        >>> seg.history
+        ['Add must-link(0, 10)']
+        """
+        if self.can_redo:
+            self._move(1)
+
+    @contextmanager
+    def step(self, description: str) -> Iterator[None]:
+        """Make the actions of a block one step. If the block fails, none of them stays.
+
+        Parameters
+        ----------
+        description
+            What the history calls the step.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> with seg.step("Name both"):
+        ...     seg.rename(0, "CST left")
+        ...     seg.rename(1, "CST right")
+        >>> seg.history
+        ['Name both']
+        """
+        before = self._state
+        self._open_steps += 1
+        try:
+            yield
+        except BaseException:
+            self._state = before
+            raise
+        finally:
+            self._open_steps -= 1
+        if not self._open_steps and self._state is not before:
+            self._history = self._history.then(description, self._state)
+            self.changed.emit()
+
+    # The case as a whole
 
     def make_anonymous(self) -> None:
         """Forget the patient's name, id and scan date, and the title. It is not undone.
@@ -178,21 +1453,10 @@ class Segmentation(Searching):
         >>> len(seg.links)
         0
         """
-        twin = type(self).__new__(type(self))
-        twin._engine, twin._ids = self._engine, ClusterIds(self._ids.next_id)
         _ = self.bundles  # numbers its bundles now, so that both agree
-        state = State(self._decisions, self._state.clusters, dict(self._state.numbers))
-        twin._start(
-            History(self._history.steps, self._history.position, state), self._images.copy()
-        )
-        twin.name, twin.provenance, twin._warnings = (
-            self.name,
-            self.provenance,
-            self._kept_warnings(),
-        )
-        twin.details, twin.view = copy.deepcopy((self.details, self.view))
-        twin._atlas_overlay = self._atlas_overlay
-        twin.input_files, twin._file_sums = list(self.input_files), self._file_sums
+        state = replace(self._state, clusterer=self._state.clusterer.copy())
+        twin = type(self).__new__(type(self))
+        twin._adopt(replace(self._contents().copy(), history=replace(self._history, state=state)))
         return twin
 
     def save(self, path: PathLike) -> None:
@@ -210,7 +1474,7 @@ class Segmentation(Searching):
         >>> fibseg.Segmentation(combs()).save("case.fibseg")
         """
         path = Path(path).resolve()
-        self._write(path, path.parent, path.with_name(f"{path.stem}_images"))
+        self.save_staged(path, path.parent)
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -233,68 +1497,87 @@ class Segmentation(Searching):
         >>> fibseg.Segmentation.load("case.fibseg")
         <Segmentation: 24 fibers, 3 bundles, 0 links>
         """
-        case, folder = cls.__new__(cls), Path(path).resolve().parent
-        with damaged_as_input_error(path):
-            sha256 = checksum(Path(path))  # first: a later save must not pass for what was read
-            stored = load_case(path)
-            if stored.record["version"] == 1:
-                stored = _version1.converted(stored, folder)
-            record, history = stored.record, _stored.read_history(stored)
-            case._start(history, ImageStore.from_records(record["images"], folder))
-            case._ids, case.name = ClusterIds(int(record["next_id"])), str(record["name"])
-            case.details, case.view = dict(record["details"]), dict(record["view"])
-            case._warnings = [str(warning) for warning in record["warnings"]]
-            case.provenance = Provenance(**record["provenance"])
-            if "atlas_points" in stored.arrays:
-                overlay = (stored.arrays[f"atlas_{part}"] for part in ("points", "offsets"))
-                groups = {code: np.array(own) for code, own in record["atlas_groups"].items()}
-                case._atlas_overlay = Fibers.from_flat(*overlay, groups=groups)
-        if study := case.provenance.study:
-            case.provenance = case.provenance.replace(study=(folder / study).resolve())
-        case._engine = Engine(case.fibers, case.n_points, case._decisions.settled)
-        case.input_files, case._file_sums = [Path(path).resolve()], {sha256}
-        remove_abandoned(folder)
-        pass_on(absence_warnings(case))
+        case = cls.__new__(cls)
+        case._adopt(_saving.read(path))
+        pass_on(_warnings.absence_warnings(case._images))
         return case
 
-    def _start(self, history: History, images: ImageStore) -> None:
-        self._history, self._state, self._images = history, history.state, images
-        images.sides_known = self.fibers.sides_known
-        self.name = ""
-        self.details: dict[str, Any] = {}
-        self.view: dict[str, Any] = {}
-        self.provenance = Provenance()
-        self.input_files: list[Path] = []
-        self._warnings, self._current_warnings = [], []
-        self._file_sums: set[str] = set()  # of the files that it was loaded from or saved to
+    # For a folder of results, which is written in a staging folder and then moved
 
-    def _kept_warnings(self) -> list[str]:
-        return [message for message in self._warnings if message not in self._current_warnings]
+    def save_staged(self, path: Path, final_folder: Path) -> None:
+        """Save the case, and refer to its images as they will lie from ``final_folder``."""
+        images = path.with_name(f"{path.stem}_images")
+        _saving.write(self._contents(), path, final_folder.resolve(), images)
 
-    def _write(self, path: Path, final_folder: Path, image_folder: Path) -> None:
-        sources = [*self.input_files, *map(Path, self.images.values())]
-        self._images.write_unsaved(image_folder, sources)
-        record, arrays = _stored.history_record(self._history, self._ids.next_id)
-        provenance = self.provenance.model_dump()
-        if study := self.provenance.study:
-            # The study's folder is often named after the patient.
-            anonymous = self.provenance.anonymous
-            provenance["study"] = None if anonymous else relative_path(study, final_folder)
-        if overlay := self._atlas_overlay:
-            arrays |= {"atlas_points": overlay.points, "atlas_offsets": overlay.offsets}
-            record["atlas_groups"] = overlay.groups
-        record |= {
-            "name": self.name,
-            "warnings": self._kept_warnings(),
-            "details": self.details,
-            "view": self.view,
-            "provenance": provenance,
-            "images": self._images.records(path.parent, final_folder),
-        }
-        save_case(CaseFile(record, arrays, self._history.steps[-1].decisions.fibers), path, sources)
-        self._file_sums.add(checksum(path))
+    def save_with_images(
+        self, path: Path, final_folder: Path, images: str, roles: Iterable[str] | None = None
+    ) -> None:
+        """Save a copy, with images of its own in the folder ``images`` beside it."""
+        contents = _saving.with_own_images(self._contents(), final_folder.resolve(), roles)
+        _saving.write(contents, path, final_folder.resolve(), path.parent / images)
+
+    def follow_move(self, staging_folder: Path, final_folder: Path) -> None:
+        """Refer to the images that were written with the case at their final place."""
+        self._images.relocate(staging_folder, final_folder.resolve())
+
+    def descends_from(self, file: Path) -> bool:
+        """Tell whether the case was loaded from, or saved to, this file as it is now."""
+        return checksum(file) in self._file_sums
+
+    def _commit(self, change: Change | None, images: ImageStore | None = None) -> None:
+        """Take a step. ``images`` is a copy of the case's own, to which the part may have added."""
+        if images is not None and self._images.take_over(images):
+            self.images_changed.emit()
+        if change is not None:
+            with self.step(change.description):
+                self._state = change.state.following(self._state)
+
+    def _move(self, by: int) -> None:
+        if self._open_steps:
+            raise InputError("undo and redo cannot be part of a step")
+        self._history = self._history.moved(by)
+        self._state = self._history.state
+        self.changed.emit()
+
+    def _kept_notes(self) -> list[str]:
+        return [note for note in self._shown_warnings if note not in self._last_current]
+
+    def _adopt(self, contents: _saving.Contents) -> None:
+        self._history, self._state, self._open_steps = contents.history, contents.history.state, 0
+        self._images, self._atlas_overlay = contents.images, contents.atlas_overlay
+        self._images.sides_known = self.fibers.sides_known
+        self.name, self.details, self.view = contents.name, contents.details, contents.view
+        self.provenance, self.input_files = contents.provenance, contents.input_files
+        self._shown_warnings, self._last_current = contents.notes, list[Note]()
+        self._file_sums = contents.file_sums
+
+    def _contents(self) -> _saving.Contents:
+        return _saving.Contents(
+            self._history,
+            self._images,
+            name=self.name,
+            details=self.details,
+            view=self.view,
+            provenance=self.provenance,
+            notes=self._kept_notes(),
+            atlas_overlay=self._atlas_overlay,
+            input_files=self.input_files,
+            file_sums=self._file_sums,
+        )
 
 
 def load_atlas(atlas: "PathLike | Segmentation | Atlas | None") -> "Atlas":
     """Return this atlas, that of ``FIBSEG_ATLAS`` or the installed one. A named case serves too."""
-    return atlas_from(atlas, Segmentation.load)
+    from fibseg.tracts.atlas import Atlas  # slow to import
+    from fibseg.tracts.atlas.files import NO_ATLAS, atlas_path
+
+    if isinstance(atlas, Atlas):
+        return atlas
+    if isinstance(atlas, Segmentation):
+        return _searching.atlas_of_bundles(atlas.fibers, atlas.bundles, "the example")
+    if (path := atlas_path(atlas)) is None:
+        raise InputError(NO_ATLAS)
+    if path.suffix.lower() != SUFFIX:
+        return Atlas.load(path)
+    example = Segmentation.load(path)
+    return _searching.atlas_of_bundles(example.fibers, example.bundles, f"{path}:")

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fibseg.case._clusterer import Clusterer
 from fibseg.case._history import History, Step
 from fibseg.case._images import Alignment
 from fibseg.case._masks import PlacedRegion
@@ -25,7 +26,7 @@ _LISTS = ("links", "tracts", "regions", "alignments")
 _MOST_IDS = 2**28
 
 
-def history_record(history: History, next_id: int) -> tuple[Record, dict[str, np.ndarray]]:
+def history_record(history: History) -> tuple[Record, dict[str, np.ndarray]]:
     """Return the record and the arrays. An array that many steps share is stored once."""
     state, names = history.state, dict[int, str]()
     changes = np.frombuffer(b"".join(step.change for step in history.steps), np.uint8)
@@ -54,7 +55,7 @@ def history_record(history: History, next_id: int) -> tuple[Record, dict[str, np
             new = [_encoded(item, store) for item in items[head : len(items) - tail]]
             record[key], before[key] = {"keep": head, "then": new, "keep_last": tail}, items
         steps.append(record)
-    numbers = list(state.numbers)
+    numbers, next_id = list(state.clusterer.numbers), state.clusterer.ids.next_id
     whole = {"next_id": next_id, "numbers": numbers, "position": history.position, "history": steps}
     return whole, arrays
 
@@ -94,7 +95,9 @@ def read_history(case: CaseFile) -> History:
         start += len(change)
     position = range(len(steps)).index(record["position"])
     numbers = {int(id_): number for number, id_ in enumerate(record["numbers"])}
-    state = State(steps[position].decisions, arrays["clusters"].astype(np.int32), numbers)
+    decisions = steps[position].decisions
+    clusterer = Clusterer(decisions.settings.n_points, int(record["next_id"]), numbers)
+    state = State(decisions, arrays["clusters"].astype(np.int32), clusterer)
     _check(state, arrays["labels"], record["next_id"])
     return History(tuple(steps), position, state)
 

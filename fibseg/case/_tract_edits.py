@@ -1,4 +1,4 @@
-"""What each action on a tract does to the state. A refusal raises, and so changes nothing."""
+"""The moves that all actions on tracts are made of. A refusal raises, and so changes nothing."""
 
 import re
 from collections.abc import Sequence
@@ -9,27 +9,26 @@ from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError, LinkConflict
 from fibseg._base.notes import Kind
-from fibseg.case._cluster_ids import ClusterIds
 from fibseg.case._state import State
 from fibseg.data.links import MUST, Link, Links
 from fibseg.tracts.bundles import FOUND, MISSING, OUTLIERS_NAME, Bundle, Tract
 from fibseg.tracts.palette import color_of
 
 
-def as_tract(state: State, bundle: Bundle, ids: ClusterIds) -> tuple[State, Tract]:
+def as_tract(state: State, bundle: Bundle) -> tuple[State, Tract]:
     """Return a bundle's tract. A loose bundle becomes one, and keeps its id and colour."""
     if bundle.tract:
         return state, bundle.tract
     fibers = bundle.fibers.astype(np.int32)
     tract = Tract(bundle.id, fibers, "", bundle.color, origin=fibers)
-    clusters = np.where(state.clusters == bundle.id, ids.new([bundle.id]), state.clusters)
+    clusters = np.where(state.clusters == bundle.id, state.new_id([bundle.id]), state.clusters)
     return state.with_clusters(clusters).with_tract(tract), tract
 
 
-def new_tract(state: State, fibers: np.ndarray, ids: ClusterIds) -> Tract:
+def new_tract(state: State, fibers: np.ndarray) -> Tract:
     """Return a tract whose colour differs from those of the bundles that its fibers come from."""
     sources, counts = np.unique(state.ids[fibers], return_counts=True)
-    id_ = ids.new(sources[np.argsort(-counts, kind="stable")].tolist())
+    id_ = state.new_id(sources[np.argsort(-counts, kind="stable")].tolist())
     fibers = fibers.astype(np.int32)
     return Tract(id_, fibers, "", color_of(id_), origin=fibers)
 
@@ -53,7 +52,7 @@ def named(state: State, tract: Tract, name: str) -> State:
             f"{name!r} stands for the fibers in no bundle", way_out="choose another name"
         )
     tract = replace(tract, name=name, code="", status="", confidence=None, reason="", course=None)
-    for other in state.decisions.tracts:
+    for other in state.tracts:
         if name and name == other.name and other.id != tract.id:
             if len(other.fibers):
                 raise InputError(
@@ -66,12 +65,14 @@ def named(state: State, tract: Tract, name: str) -> State:
     return state.with_tract(tract)
 
 
-def unsought(state: State, tract: Tract, ids: ClusterIds, reason: str) -> State:
+def with_missing_record(state: State, tract: Tract, reason: str) -> State:
     """Before a sought tract loses its name or its fibers: keep it on the list, as missing."""
     if not tract.status:
         return state
     nothing = tract.fibers[:0]
-    record = replace(tract, id=ids.new(), fibers=nothing, origin=nothing, seed=None, locked=False)
+    record = replace(
+        tract, id=state.new_id(), fibers=nothing, origin=nothing, seed=None, locked=False
+    )
     return state.with_tract(replace(record, status=MISSING, confidence=None, reason=reason))
 
 
@@ -88,27 +89,32 @@ def refuse_locked(tract: Tract | None, action: str) -> None:
         )
 
 
-def with_fibers(
-    state: State, tract: Tract, fibers: np.ndarray, ids: ClusterIds, *, drop_links: bool
-) -> State:
+def unlocked_tract(bundle: Bundle, action: str) -> Tract:
+    if bundle.tract is None:
+        raise InputError(f"{bundle.title} is no tract yet", way_out=f"name it to {action}")
+    refuse_locked(bundle.tract, action)
+    return bundle.tract
+
+
+def with_fibers(state: State, tract: Tract, fibers: np.ndarray, *, drop_links: bool) -> State:
     """Make these the fibers of a tract. They leave any other tract, and are discarded no longer."""
     inside = np.zeros(len(state.clusters), bool)
     inside[fibers] = True
     broken = [link for link in state.links if breaks(link, inside[link.a], inside[link.b])]
     state = without_links(state, broken, drop_links=drop_links)
-    for other in state.decisions.tracts:
+    for other in state.tracts:
         if other.id != tract.id and inside[other.fibers].any():
-            state = reduced(state, other, other.fibers[~inside[other.fibers]], ids)
+            state = reduced(state, other, other.fibers[~inside[other.fibers]])
     discarded = state.decisions.discarded
     if inside[discarded].any():
         state = state.but(discarded=discarded[~inside[discarded]])
     return state.with_tract(replace(tract, fibers=np.flatnonzero(inside).astype(np.int32)))
 
 
-def reduced(state: State, tract: Tract, rest: np.ndarray, ids: ClusterIds) -> State:
+def reduced(state: State, tract: Tract, rest: np.ndarray) -> State:
     if len(rest):
         return state.with_tract(replace(tract, fibers=rest))
-    return unsought(state, tract, ids, "the user took its fibers away").without_tract(tract)
+    return with_missing_record(state, tract, "the user took its fibers away").without_tract(tract)
 
 
 def without_links(state: State, broken: Sequence[Link], *, drop_links: bool) -> State:

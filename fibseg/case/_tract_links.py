@@ -5,26 +5,22 @@ The linked fibers themselves are put where the link says. The others change only
 added or removed by hand stays so. Growth moves no linked fiber, and none of another tract.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from fibseg._base.errors import InputError, LinkConflict, warn
 from fibseg._base.notes import Kind
-from fibseg.case._cluster_ids import ClusterIds
 from fibseg.case._state import LOOSE, State, StoredLink
 from fibseg.case._tract_edits import breaks, listed, reduced
 from fibseg.data.links import CANNOT, Link
 from fibseg.tracts.bundles import Tract
-from fibseg.tracts.growth import Growth, Verdicts
+from fibseg.tracts.growth import Verdicts
 
 Click = tuple[int, float, float, float] | None
 
 
-def with_tract_link(
-    state: State, kind: str, first: int, second: int, click: Click, growth: Growth, ids: ClusterIds
-) -> State:
+def with_tract_link(state: State, kind: str, first: int, second: int, click: Click) -> State:
     """Add a link with an end in a tract. Where it is open, ``first`` stays and ``second`` moves."""
     link = Link.between(kind, first, second)
     if not state.in_tract[first] or _would_rather_stay(state, kind, second, first):
@@ -35,7 +31,7 @@ def with_tract_link(
         held = state.tract_of(end)
         if held and held.locked and breaks(link, *(state.ids[[first, second]] == held.id)):
             raise LinkConflict(f"{link} would change {held.title}, which is locked", (), link)
-    after = state.but(links=(*state.decisions.links, StoredLink(link, tract.id, click)))
+    after = state.with_links(StoredLink(link, tract.id, click))
     vars(after)["links"] = state.links.extended([link])
     if tract.locked:
         return after
@@ -43,17 +39,17 @@ def with_tract_link(
     if kind == CANNOT:
         fibers = fibers[~np.isin(fibers, moving)]
     elif state.ids[second] != tract.id:
-        after = _set_free(after, tract, moving, link, ids)
+        after = _set_free(after, tract, moving, link)
         fibers = np.union1d(fibers, moving).astype(np.int32)
-    return _regrown(state, after, tract, fibers, growth)
+    return _regrown(state, after, tract, fibers)
 
 
-def without_link(state: State, stored: StoredLink, growth: Callable[[], Growth]) -> State:
+def without_link(state: State, stored: StoredLink) -> State:
     after = state.but(links=tuple(other for other in state.decisions.links if other != stored))
-    tract = next((tract for tract in state.decisions.tracts if tract.id == stored.tract), None)
+    tract = next((tract for tract in state.tracts if tract.id == stored.tract), None)
     if stored.tract == LOOSE or tract is None or tract.locked:
         return after
-    return _regrown(state, after, tract, tract.fibers, growth())
+    return _regrown(state, after, tract, tract.fibers)
 
 
 def verdicts_of(state: State, tract: Tract, fibers: np.ndarray) -> Verdicts:
@@ -74,10 +70,8 @@ def open_to(state: State, tract: Tract) -> np.ndarray:
     return allowed
 
 
-def _regrown(
-    before: State, after: State, tract: Tract, fibers: np.ndarray, growth: Growth
-) -> State:
-    change = np.zeros(len(before.clusters), np.int8)
+def _regrown(before: State, after: State, tract: Tract, fibers: np.ndarray) -> State:
+    growth, change = before.growth, np.zeros(len(before.clusters), np.int8)
     change[growth.members(tract.origin, verdicts_of(before, tract, tract.fibers))] -= 1
     verdicts = verdicts_of(after, tract, fibers)
     freed = np.setdiff1d(before.links.members, after.links.members, assume_unique=True)
@@ -90,9 +84,7 @@ def _regrown(
     return after.with_tract(replace(tract, fibers=grown if len(grown) else fibers))
 
 
-def _set_free(
-    state: State, tract: Tract, joining: np.ndarray, link: Link, ids: ClusterIds
-) -> State:
+def _set_free(state: State, tract: Tract, joining: np.ndarray, link: Link) -> State:
     """Take fibers that must join a tract from wherever they are."""
     if state.clusters[joining[0]] < 0:
         raise InputError(f"fiber {joining[0]} is not a curve, and stays an outlier", about=link)
@@ -103,7 +95,7 @@ def _set_free(
     if against := [links[row] for row in broken.tolist()]:
         raise LinkConflict(f"{link} contradicts {listed(against)}", against, link)
     if other := state.tract_of(int(joining[0])):
-        state = reduced(state, other, other.fibers[~inside[other.fibers]], ids)
+        state = reduced(state, other, other.fibers[~inside[other.fibers]])
         warn(Kind.FIBERS_MOVED, f"{len(joining):,} fiber(s) left {other.title} for {tract.title}")
     discarded = state.decisions.discarded
     if inside[discarded].any():

@@ -1,4 +1,4 @@
-"""Converting the record and arrays of a version 1 case file to those of today's version.
+"""Converting the record and arrays of a version 1 case file to those of version 2.
 
 Version 1 kept a name or colour as a tag on some anchor fibers, and a lock as a list of fibers. Each
 cluster that had either becomes a tract, at every step. It kept an alignment in ``details``, beside

@@ -7,8 +7,9 @@ import numpy as np
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind, Note
-from fibseg.case._images import TRACKED_ROLES
-from fibseg.case._lesions import Lesions
+from fibseg.case import _anatomy as anatomy
+from fibseg.case._images import TRACKED_ROLES, ImageStore
+from fibseg.case._state import State
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, PERHAPS_THERE, Tract
@@ -18,21 +19,21 @@ _POINTS = 50_000  # enough to tell whether fibers lie in a box
 _OUTSIDE = 0.001  # a smaller share is the tips of fibers, at the edge of the scan
 
 
-def current_warnings(case: Lesions) -> Iterator[Note]:
-    fibers = case.fibers
+def current_warnings(state: State, images: ImageStore) -> Iterator[Note]:
+    fibers = state.fibers
     if not fibers.sides_known:
         yield Note(
             Kind.SIDES_UNKNOWN, "the sides are unknown: left and right may be swapped throughout"
         )
     yield from fiber_warnings(fibers)
-    yield from absence_warnings(case)
-    yield from _image_warnings(case)
+    yield from absence_warnings(images)
+    yield from _image_warnings(state, images)
     midline = None
-    if any(tract.name for tract in case.tracts):
+    if any(tract.name for tract in state.tracts):
         with suppress(InputError):  # there is no FA at hand
-            midline = midline_of(case.image("fa"))
-    yield from side_warnings(fibers, case.tracts, midline)
-    yield from status_warnings(case.tracts)
+            midline = midline_of(images.original("fa"))
+    yield from side_warnings(fibers, state.tracts, midline)
+    yield from status_warnings(state.tracts)
 
 
 def status_warnings(tracts: Sequence[Tract]) -> Iterator[Note]:
@@ -63,9 +64,9 @@ def fiber_warnings(fibers: Fibers) -> Iterator[Note]:
         )
 
 
-def absence_warnings(case: Lesions) -> Iterator[Note]:
+def absence_warnings(images: ImageStore) -> Iterator[Note]:
     for exists, cause in ((False, "is not where it was"), (True, "has changed since it was saved")):
-        away = {role: path for role, path in case.absent_images.items() if path.exists() == exists}
+        away = {role: path for role, path in images.away.items() if path.exists() == exists}
         if away:
             files = ", ".join(f"{role} ({path.name})" for role, path in away.items())
             yield Note(
@@ -75,17 +76,17 @@ def absence_warnings(case: Lesions) -> Iterator[Note]:
             )
 
 
-def _image_warnings(case: Lesions) -> Iterator[Note]:
-    alignments, roles, grids = case.alignments, case.image_roles, {}
-    for role in (role for role in roles if role == "fa" or role not in TRACKED_ROLES):
+def _image_warnings(state: State, images: ImageStore) -> Iterator[Note]:
+    alignments, roles, grids = anatomy.alignments(state, images), images.roles, {}
+    for role in (role for role in roles if role == "fa" or role not in ("dwi", *TRACKED_ROLES)):
         with suppress(InputError):  # users may refer to files of any kind
-            grid = case._images.grid(role)
+            grid = images.grid(role)
             matrix = alignments[role].matrix if role in alignments else np.eye(4)
             grids[f"the image {role!r}"] = Grid(grid.shape, matrix @ grid.affine)
-    if case.fibers.grid and "fa" not in roles and not alignments:
-        grids["their reference image"] = case.fibers.grid
+    if state.fibers.grid and "fa" not in roles and not alignments:
+        grids["their reference image"] = state.fibers.grid
     for title, grid in grids.items():
-        share = _share_outside(case.fibers, grid)
+        share = _share_outside(state.fibers, grid)
         if share > 0.5:
             yield Note(
                 Kind.OUTSIDE_IMAGE,

@@ -18,7 +18,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.volume import SCANNER_SPACE, Grid
 from fibseg.io.atomic import staged_file
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SUFFIX = ".fibseg"
 _RECORD = "case.json"
 _COLUMNS = ("per_point", "per_fiber", "groups")

@@ -92,7 +92,9 @@ class AnyActions(RuleBasedStateMachine):
     def remove_link(self, n):
         for _, a, b in list(self.case.links)[n : n + 1]:
             owners = [
-                t.fibers[0] for t in self.case.tracts if t.id == self.case._decisions.links[n].tract
+                t.fibers[0]
+                for t in self.case.tracts
+                if t.id == self.case._state.decisions.links[n].tract
             ]
             self.act(lambda case, a=a, b=b: case.remove_link(a, b), on=owners)
 

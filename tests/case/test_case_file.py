@@ -86,8 +86,8 @@ def test_the_stored_labels_are_shown_whatever_the_clustering_would_say(case, tmp
 
 
 def test_a_newer_file_is_refused(case, tmp_path):
-    path = rewritten(tmp_path / "study/case.fibseg", lambda record, _: record.update(version=3))
-    with pytest.raises(InputError, match=r"case\.fibseg: a newer fibseg.*version 3"):
+    path = rewritten(tmp_path / "study/case.fibseg", lambda record, _: record.update(version=4))
+    with pytest.raises(InputError, match=r"case\.fibseg: a newer fibseg.*version 4"):
         Segmentation.load(path)
 
 

@@ -184,7 +184,7 @@ def test_one_click_confirms_a_doubtful_tract(user, combs):
         Finding("A", "Arcuate", "#008080", "doubtful", 0.6, "It is thin.", members=np.arange(12)),
         Finding("B", "Bygone", "#808000", "missing", 0.0, "It lies outside the field of view."),
     ]
-    combs._add_found(found, "Find", lock=False)
+    combs.add_findings(found, "Find", lock=False)
     page = user.go_to("Tracts")
     user.click_row("Bygone")
     assert "outside the field" in page.about.text() and not page.confirm.isVisible()

@@ -61,7 +61,7 @@ def test_added_fibers_join_their_bundle_or_make_a_new_one(levels, method):
 
 def test_an_engine_that_follows_the_changes_equals_a_new_one(levels):
     case = Segmentation(FIBERS, threshold=6)
-    settings, engine = case._settings, case._engine
+    settings, engine = case._state.settings, case._state.engine
     unusable = Fibers([np.zeros((1, 3))])
     longer = Fibers.joined([FIBERS, tangle(50, 1, 80), unusable, tangle(50, 2, 80)])
     for fibers in (longer, longer[:320], FIBERS.extended(tangle(60, 3)), FIBERS, FIBERS[::-1]):

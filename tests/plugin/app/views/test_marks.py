@@ -168,7 +168,7 @@ def test_the_checks_show_where_the_scan_and_the_atlas_lie(user, views, view, ope
     case, shift = make_head(), np.eye(4, k=3) * 6
     t1 = case.image("t1")
     case.add_image(fibseg.Volume(t1.data * (t1.data > 200), t1.affine + shift), role="b0")
-    case._add_found(
+    case.add_findings(
         [Finding("A", "A", BLUE, "found", 1.0, "", members=np.array([14]))], "", lock=False
     )
     case._atlas_overlay = fibseg.Fibers([np.linspace((-20, -30, 21), (-20, 30, 21), 9)])
@@ -194,7 +194,7 @@ def test_the_legend_pairs_many_tracts_and_keeps_their_doubts(views, open_case):
         name = f"Tract {'ABCD'[number % 4]} {'left' if number < 4 else 'right'}"
         color, status = f"#20{60 * (number % 4):02x}ff", "doubtful" if number == 5 else status
         found.append(Finding(name, name, color, status, 0.6, "", members=np.array([number])))
-    case._add_found(found, "Find", lock=False)
+    case.add_findings(found, "Find", lock=False)
     open_case(case)
     assert legend(views) == [
         "Tract A (both doubtful)",

@@ -1,0 +1,40 @@
+"""What all states of one case share: the clustering's engine, and the ids given out so far."""
+
+import copy
+
+from fibseg.case._cluster_ids import ClusterIds
+from fibseg.data.fibers import Fibers
+from fibseg.tracts.clustering.engine import Engine
+from fibseg.tracts.growth import Growth
+
+
+class Clusterer:
+    """``numbers`` gives each id the number by which people know its bundle."""
+
+    def __init__(
+        self, n_points: int | None, next_id: int = 0, numbers: dict[int, int] | None = None
+    ) -> None:
+        self.ids, self.numbers = ClusterIds(next_id), numbers or {}
+        self._n_points = n_points
+        self._engine: Engine | None = None
+        self._growth: tuple[Engine, Growth] | None = None
+
+    def copy(self) -> "Clusterer":
+        twin = copy.copy(self)
+        twin.ids, twin.numbers = ClusterIds(self.ids.next_id), dict(self.numbers)
+        return twin
+
+    def engine(self, fibers: Fibers, settled: int) -> Engine:
+        """Return the engine for these fibers. It keeps what the last one knew of them."""
+        if self._engine is None:
+            engine = Engine(fibers, self._n_points, settled)
+        else:
+            engine = self._engine.with_fibers(fibers, settled)
+        self._engine = engine
+        return engine
+
+    def growth(self, engine: Engine) -> Growth:
+        known = self._growth
+        if known is None or known[0] is not engine:
+            self._growth = known = engine, Growth(engine)
+        return known[1]

@@ -1,0 +1,54 @@
+"""Setting how the loose fibers are clustered, and what that clustering can tell."""
+
+from typing import Any
+
+import numpy as np
+
+from fibseg.case._state import Change, State
+from fibseg.tracts.clustering.settings import ClusteringSettings
+
+
+def set_cutoff(state: State, min_size: float) -> Change | None:
+    settings = state.settings.replace(min_size=min_size)
+    if settings == state.settings:
+        return None
+    return Change(f"Set the cutoff to {min_size:g}", state.but(settings=settings))
+
+
+def set_method(state: State, method: str | None) -> Change | None:
+    settings = state.settings.for_method(method)
+    return None if settings.method == state.settings.method else _set(state, "method", settings)
+
+
+def set_value(state: State, name: str, value: Any) -> Change | None:
+    """Set the threshold, the distance or the consensus."""
+    return _set(state, name, state.settings.changed(**{name: value}))
+
+
+def confidence(state: State) -> np.ndarray:
+    sureness = state.engine.confidence(state.settings, state.ids)
+    sureness[state.links.members] = 1
+    for tract in state.tracts:
+        if tract.locked:
+            sureness[tract.fibers] = 1
+    return sureness * (state.ids >= 0)
+
+
+def threshold_curve(state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    thresholds, tallies = state.engine.sizes_by_threshold(state.settings)
+    smallest = state.settings.smallest_bundle(state.decisions.settled)
+    found, accepted = ([tally[size:].sum() for tally in tallies] for size in (1, smallest))
+    return thresholds.copy(), np.array(found), np.array(accepted)
+
+
+def _set(state: State, name: str, settings: ClusteringSettings) -> Change | None:
+    if settings.threshold is None:
+        settings = state.engine.resolved(settings)
+    if settings == state.settings:
+        return None
+    # Added fibers take part from now on, unless all are in tracts, which ignore T.
+    settled = state.decisions.settled
+    settled = settled if state.in_tract[settled:].all() else len(state.fibers)
+    value = settings.keywords()[name]
+    what = f"T to {value:g} mm" if name == "threshold" else f"the {name} to {value}"
+    return Change(f"Set {what}", state.but(settings=settings, settled=settled).clustered())
