@@ -1,16 +1,17 @@
 """One patient's case: its images, fibers, tracts, regions, history and file."""
 
-from fibseg.case._images import MEASURED_ROLES, TRACKED_ROLES, Alignment, role_of
+from fibseg.case._images import Alignment, role_of
 from fibseg.case._lesions import unplaced_mask
 from fibseg.case._naming import Match, example_of, name_like
 from fibseg.case._provenance import Provenance
 from fibseg.case._searching import listed_codes
 from fibseg.case._segmentation import Segmentation, load_atlas
+from fibseg.data.maps import MAP_KINDS, measured_roles
 from fibseg.tracts.bundles import Bundle, Tract
 
+MEASURED_ROLES, TRACKED_ROLES = tuple(measured_roles()), tuple(MAP_KINDS)
+
 __all__ = [
-    "MEASURED_ROLES",
-    "TRACKED_ROLES",
     "Alignment",
     "Bundle",
     "Match",

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from fibseg._base.errors import InputError, MissingFact
-from fibseg.case._images import MEASURED_ROLES, TRACKED_ROLES, Alignment, ImageStore, role_of
+from fibseg.case._images import Alignment, ImageStore, role_of
 from fibseg.case._masks import following
 from fibseg.case._state import Change, State
 from fibseg.data.grids import is_same_place
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, measured_roles
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.images import PathLike, load_volume
 
@@ -42,9 +43,9 @@ def add_image(
 ) -> str:
     source = image if isinstance(image, Volume) else Path(image)
     role = role or ("anatomy" if isinstance(source, Volume) else role_of(source))
-    if role != "dwi":
+    if role != SCAN_ROLE:
         volume = source if isinstance(source, Volume) else load_volume(source)
-        if (measure or role in MEASURED_ROLES) and volume.data.ndim != 3:
+        if (measure or role in measured_roles()) and volume.data.ndim != 3:
             raise InputError(
                 f"a map is one 3D volume, not {'×'.join(map(str, volume.data.shape))}",
                 about=role if source is volume else source,
@@ -62,7 +63,7 @@ def add_anatomy(
     """The new alignment is the state's last."""
     if role is None and not isinstance(image, Volume):
         role = role_of(Path(image))
-        role = "anatomy" if role in TRACKED_ROLES else role
+        role = "anatomy" if role in MAP_KINDS else role
     return align(state, images, add_image(images, image, role), aligned=aligned)
 
 
@@ -90,7 +91,7 @@ def _fitted(
     state: State, images: ImageStore, role: str, matrix: np.ndarray | None, aligned: bool
 ) -> Alignment:
     image = images.original(role)
-    if role in TRACKED_ROLES:
+    if role in MAP_KINDS:
         raise InputError(f"{role} is made from the scan, and lies on it already")
     if aligned:
         return Alignment(role, image.grid, np.eye(4), fitted=False)

@@ -20,9 +20,6 @@ from fibseg.io.checksums import checksum
 from fibseg.io.images import image_stem, load_grid, load_volume, save_volume
 from fibseg.io.tables import safe_file_name
 
-MEASURED_ROLES = tuple(measured_roles())
-TRACKED_ROLES = tuple(sorted(MAP_KINDS, key=len, reverse=True))  # color_fa also ends in fa
-
 _ANATOMY_WORDS = {"t1": "t1w?|mprage|spgr", "flair": "flair", "t2": "t2w?", "ct": "ct"}
 
 
@@ -32,7 +29,8 @@ def role_of(path: Path) -> str:
     for role, words in _ANATOMY_WORDS.items():
         if re.search(rf"(?<![a-z0-9])({words})(?![a-z0-9])", stem, re.IGNORECASE):
             return role
-    known = (r for r in TRACKED_ROLES if re.search(rf"(^|[\W_]){r}$", stem, re.IGNORECASE))
+    longest_first = sorted(MAP_KINDS, key=len, reverse=True)  # color_fa also ends in fa
+    known = (r for r in longest_first if re.search(rf"(^|[\W_]){r}$", stem, re.IGNORECASE))
     return next(known, stem if stem != "dwi" else "dwi image")
 
 
@@ -135,7 +133,9 @@ class ImageStore:
     def map_roles(self) -> list[str]:
         """The images that are measured in each bundle, also those that are away."""
         known = {*self.roles, *self.away}
-        return [role for role in dict.fromkeys([*MEASURED_ROLES, *self.measured]) if role in known]
+        return [
+            role for role in dict.fromkeys([*measured_roles(), *self.measured]) if role in known
+        ]
 
     @property
     def revision(self) -> dict[str, object]:

@@ -18,6 +18,7 @@ from fibseg.case._images import ImageStore
 from fibseg.case._masks import PlacedRegion, alignments_under
 from fibseg.case._state import Change, State
 from fibseg.data.grids import is_part_of, is_same_place
+from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.images import PathLike, image_stem, load_mask, load_volume
@@ -133,7 +134,7 @@ def _image_under(
     if aligned:
         return ""
     for role in images.roles:
-        if role not in ("dwi", *images.map_roles) and is_part_of(grid, images.grid(role)):
+        if role not in (SCAN_ROLE, *images.map_roles) and is_part_of(grid, images.grid(role)):
             return role
     raise unplaced_mask(source)
 

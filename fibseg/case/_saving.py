@@ -14,6 +14,7 @@ from fibseg.case._history import History
 from fibseg.case._images import ImageStore, relative_path
 from fibseg.case._provenance import Provenance
 from fibseg.data.fibers import Fibers
+from fibseg.data.maps import SCAN_ROLE
 from fibseg.io.atomic import remove_abandoned
 from fibseg.io.case import CaseFile, damaged_as_input_error, load_case, save_case
 from fibseg.io.checksums import checksum
@@ -111,8 +112,8 @@ def with_own_images(contents: Contents, folder: Path, roles: Iterable[str] | Non
     twin.input_files += map(Path, images.paths.values())
     if roles is None:
         roles = [r for r, p in images.paths.items() if not Path(p).resolve().is_relative_to(folder)]
-        if "dwi" in roles:
-            images.remove("dwi")
+        if SCAN_ROLE in roles:
+            images.remove(SCAN_ROLE)
         roles = [role for role in roles if role in images.roles]
     for role in roles:
         images.hold_in_memory(role)

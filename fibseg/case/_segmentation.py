@@ -39,6 +39,7 @@ from fibseg.case._provenance import Provenance
 from fibseg.case._state import Change, Chosen, Decisions, State
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import CANNOT, MUST, Links
+from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
 from fibseg.io.case import SUFFIX
@@ -1073,7 +1074,7 @@ class Segmentation:
     @property
     def image_roles(self) -> list[str]:
         """The images that `image` can return, also those that have no file until the next save."""
-        return [role for role in self._images.roles if role != "dwi"]
+        return [role for role in self._images.roles if role != SCAN_ROLE]
 
     @property
     def absent_images(self) -> dict[str, Path]:

@@ -14,10 +14,10 @@ import numpy as np
 
 from fibseg._base.errors import InputError
 from fibseg.case._history import apply_change, packed_change
-from fibseg.case._images import TRACKED_ROLES
 from fibseg.case._state import LOOSE
 from fibseg.case._stored import Record, check_change
 from fibseg.data.grids import is_part_of
+from fibseg.data.maps import MAP_KINDS
 from fibseg.data.volume import SCANNER_SPACE, Grid
 from fibseg.io.case import CaseFile
 from fibseg.io.images import load_grid
@@ -151,7 +151,7 @@ def _alignment(old: Record, images: dict[str, Record], folder: Path) -> Record:
         except InputError:  # it is away
             return "_aligned." in image["path"] or Path(image["path"]).name.startswith("t1.")
 
-    others = (role for role in images if role not in (*TRACKED_ROLES, "dwi"))
+    others = (role for role in images if role not in (*MAP_KINDS, "dwi"))
     role = next((role for role in others if is_the_copy(images[role])), "anatomy")
     if role in images:
         images[role]["affine"] = old["from"]

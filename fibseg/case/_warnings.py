@@ -8,9 +8,10 @@ import numpy as np
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind, Note
 from fibseg.case import _anatomy as anatomy
-from fibseg.case._images import TRACKED_ROLES, ImageStore
+from fibseg.case._images import ImageStore
 from fibseg.case._state import State
 from fibseg.data.fibers import Fibers
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE
 from fibseg.data.volume import Grid
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, PERHAPS_THERE, Tract
 from fibseg.tracts.sides import midline_of, side_warnings
@@ -78,7 +79,7 @@ def absence_warnings(images: ImageStore) -> Iterator[Note]:
 
 def _image_warnings(state: State, images: ImageStore) -> Iterator[Note]:
     alignments, roles, grids = anatomy.alignments(state, images), images.roles, {}
-    for role in (role for role in roles if role == "fa" or role not in ("dwi", *TRACKED_ROLES)):
+    for role in (role for role in roles if role == "fa" or role not in (SCAN_ROLE, *MAP_KINDS)):
         with suppress(InputError):  # users may refer to files of any kind
             grid = images.grid(role)
             matrix = alignments[role].matrix if role in alignments else np.eye(4)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from fibseg._base.errors import InputError, silenced, warn
 from fibseg._base.notes import Kind
-from fibseg.case import Segmentation, descends_from, save_with_images
+from fibseg.case import Segmentation
 from fibseg.data.maps import MAP_KINDS
 from fibseg.io.atomic import files_in
 from fibseg.io.case import SUFFIX
@@ -37,7 +37,7 @@ def is_of_bundles(name: str, prefix: str = "") -> bool:
 
 
 def export_case(export: Export, folder: Path) -> None:
-    save_with_images(export.case, folder / CASE, export.output.folder, "images")
+    export.case.save_with_images(folder / CASE, export.output.folder, "images")
     protect_case(export.output, export.case, as_made=False, carried_on=False)
 
 
@@ -56,7 +56,7 @@ def protect_case(
     if not old.is_file():
         return
     output.replaceable.add(name)
-    if descends_from(new, old) or output.is_unchanged(name):
+    if new.descends_from(old) or output.is_unchanged(name):
         return
     if carried_on and any(old.samefile(path) for path in new.input_files if path.exists()):
         raise InputError(
@@ -95,7 +95,7 @@ def _keep(old: Path, output: OutputFolder, name: str) -> None:
     with suppress(InputError), silenced():  # a damaged or a newer case is kept as it is
         case = Segmentation.load(old)
         if roles := [role for role, image in case.images.items() if image in changing]:
-            save_with_images(case, copy, output.folder, f"{copy.stem}_images", roles)
+            case.save_with_images(copy, output.folder, f"{copy.stem}_images", roles)
     if not copy.exists():
         shutil.copy(old, copy)
     output.unlisted |= set(files_in(output.scratch)) - before

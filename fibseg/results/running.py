@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fibseg._base.errors import InputError, collect_warnings, pass_on
 from fibseg._base.notes import Kind
-from fibseg.case import Segmentation, follow_move, save_staged
+from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.io.case import SUFFIX
 from fibseg.io.dicom import is_dicom
@@ -71,7 +71,7 @@ def run_scan(
         raise InputError(
             f"{tracking.warnings[-1]}; only the maps were written to {out}", kind=Kind.FEW_FIBERS
         )
-    follow_move(case, output.scratch, Path(out))
+    case.follow_move(output.scratch, Path(out))
     return case
 
 
@@ -89,7 +89,7 @@ def run_fibers(
             _refuse_dicom_without_a_study(path, recipe, writing)
         case = open_fibers(source, recipe)
         _write_case(case, output, recipe, writing, as_made=not is_case)
-    follow_move(case, output.scratch, Path(out))
+    case.follow_move(output.scratch, Path(out))
     return case
 
 
@@ -153,7 +153,7 @@ def _write_case(
     if writing.prepare is not None:
         writing.prepare(case)
     write_results(case, output, writing, recipe.reference)
-    save_staged(case, output.scratch / f"{writing.prefix}{CASE}", output.folder)
+    case.save_staged(output.scratch / f"{writing.prefix}{CASE}", output.folder)
     if writing.finish is not None:
         writing.finish(case, output)
     results.protect_case(output, case, as_made=as_made, carried_on=not as_made)

@@ -13,6 +13,7 @@ from nibabel.affines import apply_affine
 
 import fibseg
 from fibseg import InputError, Segmentation, Volume
+from fibseg.case._state import Change
 from fibseg.io.images import save_volume
 from fibseg.results.kinds import EXPORT_KINDS
 from fibseg_samples.tiny import combs, ramp
@@ -140,7 +141,7 @@ def test_dicom_labels_say_only_what_is_wrong_with_a_tract(study):
     case = fibseg.segment("fibers.tck", "out", anatomy="study", aligned=True, pictures=False)
     for label, status in enumerate(("found", "interrupted")):
         case.rename(label, f"Tract {label}")
-        case._commit("", case._state.with_tract(replace(case.tracts[label], status=status)))
+        case._commit(Change("", case._state.with_tract(replace(case.tracts[label], status=status))))
     fibseg.export(case, "again", what=["dicom-seg", "dicom-burned"])
     segments = judges.segment_points(next(Path("again/dicom/dicom-seg").iterdir()))
     assert list(segments) == ["Tract 0", "Tract 1 (interrupted)"]

@@ -8,6 +8,7 @@ import pytest
 
 import fibseg
 from fibseg import Segmentation, Sphere
+from fibseg.case._state import Change
 from fibseg_samples.phantom import write_phantom
 
 LEFT, RIGHT = "Corticospinal tract left", "Corticospinal tract right"
@@ -71,7 +72,7 @@ def test_without_an_atlas_it_says_how_to_get_one(found, cli, tmp_path, monkeypat
 
 
 def test_a_doubtful_tract_has_no_name_in_any_result_until_it_is_confirmed(case, tmp_path):
-    case._commit("", case._state.with_tract(replace(case.tracts[0], status="doubtful")))
+    case._commit(Change("", case._state.with_tract(replace(case.tracts[0], status="doubtful"))))
     name = case.tracts[0].name
     for folder, expected in (("before", ("", name)), ("after", (name, ""))):
         fibseg.export(case, tmp_path / folder, what=["tables", "tck"], bundles=[name])

@@ -108,7 +108,7 @@ def sought():
         finding("Far", "found", -30),
         finding("Unseen", "missing", None, "It is out of view."),
     ]
-    seg._add_found(findings, "Find", lock=False)
+    seg.add_findings(findings, "Find", lock=False)
     seg.regions = [Region(Sphere((15, 0, 0), 5), role="lesion")]
     seg.margin = 8
     return seg
@@ -374,7 +374,7 @@ def test_only_a_doubtful_tract_is_striped():
         Finding(status, status, "#00ff00", status, 0.7, "", Fibers([np.linspace(*line(x), 30)]))
         for status, x in (("found", 0), ("doubtful", 9))
     ]
-    fine._add_found(findings, "Find", lock=False)
+    fine.add_findings(findings, "Find", lock=False)
     subject = Subject(fine, measure_case(fine), **options)
     sure, weak = (subject.illustrator.painted([entry])[1][:, 1] for entry in subject.tracts)
     assert np.ptp(sure) == 0 and weak.min() < weak.max() / 2

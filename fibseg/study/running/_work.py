@@ -9,7 +9,7 @@ from typing import Any
 from fibseg import __version__
 from fibseg._base.errors import InputError, collect_warnings, silenced
 from fibseg._base.notes import Kind
-from fibseg.case import Segmentation, save_staged
+from fibseg.case import Segmentation
 from fibseg.io.atomic import files_in
 from fibseg.io.checksums import checksum
 from fibseg.io.images import is_image, load_volume
@@ -110,7 +110,7 @@ class ScanWork:
                 self._add_orientations(case, output)
             self._name(case)
             write_results(case, output, self._writing(), job.files.get("reference"))
-            save_staged(case, output.scratch / job.path(CASE).name, output.folder)
+            case.save_staged(output.scratch / job.path(CASE).name, output.folder)
             self._finish(case, output)
             results.protect_case(output, case, as_made=True, carried_on=False)
 
