@@ -13,10 +13,12 @@ from fibseg._base.notes import Kind
 from fibseg.data.volume import Volume
 from fibseg.io.dicom.completeness import what_is_missing
 from fibseg.io.dicom.converter import Stack
-from fibseg.io.dicom.headers import LPS, integer
+from fibseg.io.dicom.headers import integer
+from fibseg.io.dicom.placing import placed_exactly
 from fibseg.io.dicom.series import Series
 
-_ROUNDING_MM = 0.02
+_CSA_IMAGE_HEADERS = (0x00291010, 0x00291110, 0x00291210)  # by the block that its creator got
+_XA_GROUP = 0x0021  # later Siemens software keeps the same facts here
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ def convert(series: Series) -> Converted:
     image.parent.mkdir(exist_ok=True)
     sidecar.write_text(json.dumps(stack.sidecar), "ascii")
     if series.kind != "diffusion":
-        nib.save(_placed_exactly(stack.image, series), image)
+        nib.save(placed_exactly(stack.image, series), image)
         return Converted(image, None, None, sidecar)
     if stack.directions:
         for table in (bval, bvec):
@@ -58,7 +60,7 @@ def convert(series: Series) -> Converted:
 
 def load_volume(series: Series) -> Volume:
     """Return the series as a 3D image; of several volumes, the first."""
-    image = _placed_exactly(_checked_stack(series).image, series)
+    image = placed_exactly(_checked_stack(series).image, series)
     data = np.asanyarray(image.dataobj[:, :, :, 0] if image.ndim > 3 else image.dataobj)
     if data.dtype.names or data.ndim < 3 or min(data.shape) < 2:
         raise InputError(
@@ -86,7 +88,9 @@ def _checked_stack(series: Series) -> Stack:
             kind=Kind.UNREADABLE,
         )
     output = series.output
-    if output.failed or not output.stacks:
+    # dcm2niix also tries to space uneven slices evenly, and may fail at that alone.
+    has_all = series.is_uneven and series.stack and len(series.places) in series.stack.shape[:3]
+    if (output.failed and not has_all) or not output.stacks:
         lines = output.log.splitlines() or ["no message"]
         cause = next((line for line in lines if line.startswith("Error")), lines[-1])
         raise InputError(
@@ -96,6 +100,14 @@ def _checked_stack(series: Series) -> Stack:
             kind=Kind.UNREADABLE,
         )
     stack, *others = output.stacks
+    if _is_mosaic_without_header(series) and (stack.directions or stack.is_unweighted):
+        raise InputError(
+            f"{series.name} is a Siemens mosaic that has lost its CSA header, as by anonymising, "
+            "so the order of its slices is unknown and the head could be mirrored",
+            about=series.source,
+            way_out="export it again with its private fields",
+            kind=Kind.UNREADABLE,
+        )
     if others := [other for other in others if other.shape[2] > 1]:
         if series.kind == "diffusion" and any(other.directions for other in others):
             raise InputError(
@@ -120,33 +132,8 @@ def _checked_stack(series: Series) -> Stack:
     return stack
 
 
-def _placed_exactly(image: nib.Nifti1Image, series: Series) -> nib.Nifti1Image:
-    """Put each slice where DICOM says, since results are written back to those places.
-
-    dcm2niix's affine lacks the shear of a CT from a tilted gantry.
-    """
-    plane = series.frames[0].plane
-    normal = plane.normal * LPS
-    positions = np.array([frame.plane.position for frame in series.frames]) * LPS
-    first, last = positions[(positions @ normal).argsort()[[0, -1]]]
-    affine = image.affine.copy()
-    across = int(np.abs(np.linalg.solve(affine[:3, :3], normal)).argmax())
-    in_plane = [axis for axis in range(3) if axis != across]
-    shape = (*image.shape, 1)[:3]
-    is_mosaic = sorted(shape[axis] for axis in in_plane) != sorted(series.frames[0].instance.size)
-    if is_mosaic or shape[across] < 2 or len(positions) % shape[across]:
-        return image
-    # dcm2niix may count any axis from the other end.
-    if affine[:3, across] @ normal < 0:
-        first, last = last, first
-    affine[:3, across] = (last - first) / (shape[across] - 1)
-    affine[:3, 3] = first
-    diagonal = plane.orientation.reshape(2, 3).sum(axis=0) * LPS
-    for axis in in_plane:
-        if affine[:3, axis] @ diagonal < 0:
-            affine[:3, 3] -= affine[:3, axis] * (shape[axis] - 1)
-    if (np.abs(affine - image.affine) @ (*shape, 1)).max() < _ROUNDING_MM:
-        return image
-    placed = nib.Nifti1Image(np.asanyarray(image.dataobj), affine)
-    placed.set_sform(affine, "scanner")
-    return placed
+def _is_mosaic_without_header(series: Series) -> bool:
+    header = series.header
+    stated = (getattr(header.get_item(tag), "value", None) for tag in _CSA_IMAGE_HEADERS)
+    has_header = any(isinstance(value, bytes) and b"SliceNormalVector" in value for value in stated)
+    return "MOSAIC" in series.image_type and not has_header and not header.group_dataset(_XA_GROUP)

@@ -1,10 +1,11 @@
 """Running dcm2niix, which knows every vendor's DICOM and decodes compressed pixels."""
 
 import json
+import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,19 +14,24 @@ from typing import Any
 import dcm2niix
 import nibabel as nib
 import numpy as np
-import pydicom
-from pydicom.uid import ExplicitVRLittleEndian
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg._base.progress import report
-from fibseg.io.dicom.headers import read_file
+from fibseg.io.dicom.plain_copies import copy_plainly
 
 B0_LIMIT = 100  # s/mm²
 
 # dcm2niix also writes a copy with the trace volume, resampled copies, and overlays.
 _BY_PRODUCTS = ("_ADC", "_Tilt", "_Eq", "_ROI")
 _NOT_MAGNITUDE = {"ph", "phMag", "real", "imaginary"}
+_DOUBT = re.compile(
+    r"Validate vectors|please validate\.|Limited validation|Check bvecs|b-vectors|BVector"
+    r"|vectors may have been removed|slices are flipped|spatial orientation|check orientation"
+    r"|slice orientation|check voxel size|check slice thickness|check resulting images"
+    r"|Check number of slices|Check sorted order|Invalid enhanced DICOM"
+)
+_FILE = re.compile(r"'?in[/\\]\d+\.dcm'?")
 
 
 @dataclass(frozen=True)
@@ -101,19 +107,31 @@ class Output:
     log: str
     failed: bool
 
+    @property
+    def doubts(self) -> list[str]:
+        """dcm2niix's warnings on which way the image or its vectors lie."""
+        lines = (line.removeprefix("Warning: ") for line in self.log.splitlines())
+        found = (_FILE.sub("", line).strip(" .") for line in lines if _DOUBT.search(line))
+        return list(dict.fromkeys(found))
 
-def run_dcm2niix(files: Sequence[Path], scratch: Path) -> Output:
-    """Convert these files, in a new folder inside ``scratch``."""
+
+def run_dcm2niix(
+    files: Mapping[Path, Mapping[str, Any]], scratch: Path, *, as_one: bool = False
+) -> Output:
+    """Convert these files, each with its fields changed, in a new folder inside ``scratch``.
+
+    With ``as_one``, slices make one image even if their exposure or thickness differs.
+    """
     try:
         folder = Path(tempfile.mkdtemp(dir=scratch))
         (folder / "in").mkdir()
-        for count, file in enumerate(files):
+        for count, (file, fields) in enumerate(files.items()):
             report("Converting DICOM", count / len(files))
-            _copy_in_plain_form(file, folder / "in" / f"{count:06}.dcm")
+            copy_plainly(file, folder / "in" / f"{count:06}.dcm", fields)
         # "-g i" ignores the user's own defaults. Relative paths keep clear of code pages.
         options = ["-g", "i", "-b", "y", "-ba", "y", "-z", "n", "-c", "", "-f", "s", "-o", "."]
         done = subprocess.run(
-            [dcm2niix.bin, *options, "in"],
+            [dcm2niix.bin, *options, *["-m", "y"] * as_one, "in"],
             cwd=folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -137,21 +155,3 @@ def run_dcm2niix(files: Sequence[Path], scratch: Path) -> Output:
     ]
     stacks.sort(key=lambda stack: (-np.prod(stack.shape), -stack.sidecar.get("EchoTime", 0)))
     return Output(folder, stacks, done.stdout, done.returncode != 0)
-
-
-def _copy_in_plain_form(file: Path, copy: Path) -> None:
-    """dcm2niix wants a preamble, and does not inflate a deflated file."""
-    with file.open("rb") as stream:
-        start = stream.read(1024)
-    deflated = pydicom.uid.DeflatedExplicitVRLittleEndian.encode() in start
-    if start[128:132] == b"DICM" and not deflated:
-        shutil.copyfile(file, copy)
-        return
-    try:
-        with pydicom.config.disable_value_validation():
-            dataset = read_file(file)
-            if deflated:
-                dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
-            dataset.save_as(copy, enforce_file_format=True)
-    except Exception:  # it is damaged, which dcm2niix then reports
-        shutil.copyfile(file, copy)

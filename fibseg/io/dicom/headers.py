@@ -15,6 +15,12 @@ LPS = np.array([-1.0, -1.0, 1.0])  # multiplies DICOM's coordinates into RAS+, a
 
 _AFTER_IMAGE_SIZE = 0x00290000
 _PIXELS = 0x7FE00000
+# Where a slice states its b-value and vector: by the standard, and by the creator of group 0019.
+_WEIGHTING = (0x00189087, 0x00189089)
+_PRIVATE_WEIGHTING = {
+    "SIEMENS MR HEADER": (0x0019100C, 0x0019100E),
+    "GEMS_ACQU_01": (0x001910BB, 0x001910BC, 0x001910BD),
+}
 
 
 def read_header(path: Path, *, whole: bool = False) -> Dataset:
@@ -82,6 +88,13 @@ def integer(dataset: Dataset, keyword: str) -> int | None:
 
 def items(dataset: Dataset, sequence: str) -> list[Dataset]:
     return [item for item in value(dataset, sequence) or () if isinstance(item, Dataset)]
+
+
+def weighting_of(header: Dataset) -> tuple[str, ...]:
+    """Return what tells slices of another b-value or vector apart. dcm2niix reads the values."""
+    creator = header.get(0x00190010)
+    tags = _WEIGHTING + _PRIVATE_WEIGHTING.get(str(creator and creator.value).strip(), ())
+    return tuple(repr(getattr(header.get_item(tag), "value", None)) for tag in tags)
 
 
 def frame_group(header: Dataset, sequence: str, frame: int = 0) -> Dataset:

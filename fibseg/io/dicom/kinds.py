@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from pydicom import Dataset
-from pydicom.uid import SegmentationStorage
+from pydicom.uid import RTStructureSetStorage, SegmentationStorage
 
 from fibseg.io.dicom.converter import B0_LIMIT, Stack
 from fibseg.io.dicom.headers import MAKER, frame_group, number, text, words
@@ -13,6 +13,7 @@ SeriesKind = Literal["diffusion", "derived", "T1", "T2", "FLAIR", "CT", "segment
 ANATOMY: tuple[SeriesKind, ...] = ("T1", "T2", "FLAIR", "CT")
 
 _LABEL_MAP_STORAGE = "1.2.840.10008.5.1.4.1.1.66.7"
+LESION_CLASSES = (SegmentationStorage, _LABEL_MAP_STORAGE, RTStructureSetStorage)
 _FEWEST_SLICES = 12  # of an anatomy; with fewer it is a scout
 _MAP_TYPES = {"ADC", "EADC", "TRACEW", "FA", "COLFA", "EXP", "TENSOR", "ISOTROPIC", "CALC_BVALUE"}
 _MAP = re.compile(r"(?<![a-z])([de]?adc|trace\w?|(col)?fa(?! ?\d)|iso ?(dwi|b ?\d+))(?![a-z])")
@@ -27,7 +28,7 @@ _FLAIR = re.compile(r"flair|dark ?fluid|da fl|fluid attenuated")
 
 
 def kind_from_header(header: Dataset, slices: int) -> SeriesKind:
-    if text(header, "SOPClassUID") in (SegmentationStorage, _LABEL_MAP_STORAGE):
+    if text(header, "SOPClassUID") in LESION_CLASSES:
         return "segmentation"
     if text(header, "Manufacturer") == MAKER or _MAP_TYPES & _image_type(header):
         return "derived"

@@ -8,13 +8,24 @@ from pydicom import Dataset
 
 from fibseg._base.progress import report
 from fibseg.io.dicom.headers import integer, items, read_header, text
+from fibseg.io.dicom.kinds import LESION_CLASSES
 from fibseg.io.dicom.series import Instance, Series, patient_of
+
+_ALIKE = (
+    "StudyDate",
+    "SeriesNumber",
+    "SeriesTime",
+    "SeriesDescription",
+    "ProtocolName",
+    "Modality",
+)
 
 
 def list_series(files: Sequence[Path], source: Path, scratch: Path) -> list[Series]:
     """Return the series by patient, study and number. A file that is there twice counts once."""
     groups: dict[tuple, dict[tuple, Instance]] = defaultdict(dict)
     listed: dict[str, int] = {}
+    likeness: dict[tuple, tuple] = {}
     for count, file in enumerate(files):
         report("Reading the study", count / len(files))
         header = read_header(file)
@@ -23,9 +34,19 @@ def list_series(files: Sequence[Path], source: Path, scratch: Path) -> list[Seri
         elif uid := text(header, "SeriesInstanceUID"):
             instance = Instance.of(file, header)
             visit = text(header, "StudyDate"), text(header, "StudyInstanceUID")
-            group = groups[patient_of(header), visit, integer(header, "SeriesNumber") or 0, uid]
+            key = patient_of(header), visit, integer(header, "SeriesNumber") or 0, uid
+            group = groups[key]
+            if key not in likeness:
+                likeness[key] = key[0], instance.size, *(text(header, name) for name in _ALIKE)
             place = instance.plane and tuple(instance.plane.position)
             group.setdefault((instance.uid, instance.number, place), instance)
+    alike: dict[tuple, list[tuple]] = defaultdict(list)
+    for key in sorted(groups):
+        alike[likeness[key]].append(key)
+    for first, *others in alike.values():
+        if _is_one_series([list(groups[key].values()) for key in (first, *others)]):
+            for key in others:
+                groups[first] |= groups.pop(key)
     found = [Series(list(groups[key].values()), source, scratch) for key in sorted(groups)]
     sharing = Counter(series.key for series in found)
     seen: Counter[str] = Counter()
@@ -35,6 +56,16 @@ def list_series(files: Sequence[Path], source: Path, scratch: Path) -> list[Seri
             series.key += _letters(seen[number])
             seen[number] += 1
     return found
+
+
+def _is_one_series(groups: list[list[Instance]]) -> bool:
+    """Tell whether files that differ in nothing but their series' UID are numbered as one series.
+
+    Some anonymisers give each file a new UID.
+    """
+    files = [one for group in groups for one in group]
+    is_image = all(one.sop_class not in LESION_CLASSES and all(one.size) for one in files)
+    return len(groups) > 2 and is_image and len({one.number for one in files}) == len(files)
 
 
 def _letters(index: int) -> str:

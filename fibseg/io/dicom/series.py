@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import nibabel as nib
 import numpy as np
@@ -15,7 +15,18 @@ from pydicom import Dataset
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.dicom.converter import Output, Stack, run_dcm2niix
-from fibseg.io.dicom.headers import Plane, integer, plane_of, read_header, text, words
+from fibseg.io.dicom.headers import (
+    Plane,
+    frame_group,
+    integer,
+    number,
+    numbers,
+    plane_of,
+    read_header,
+    text,
+    weighting_of,
+    words,
+)
 from fibseg.io.dicom.identity import Identity, SeriesReference, display_name, iso_date
 from fibseg.io.dicom.kinds import (
     ANATOMY,
@@ -24,7 +35,9 @@ from fibseg.io.dicom.kinds import (
     kind_from_volumes,
     may_be_diffusion,
 )
+from fibseg.io.dicom.ordering import new_numbers
 
+SAME_PLACE_MM = 0.05
 FEWEST_VOLUMES = 7  # a b0 and six directions
 
 
@@ -39,6 +52,10 @@ class Instance:
     frames: int
     size: tuple[int, int]  # columns and rows; zeros if it is no image
     plane: Plane | None  # None also where each frame has its own
+    series_uid: str
+    acquisition: int | None
+    thickness: float
+    weighting: tuple[str, ...]
 
     @classmethod
     def of(cls, path: Path, header: Dataset) -> Self:
@@ -50,6 +67,10 @@ class Instance:
             integer(header, "NumberOfFrames") or 1,
             (integer(header, "Columns") or 0, integer(header, "Rows") or 0),
             plane_of(header),
+            text(header, "SeriesInstanceUID"),
+            integer(header, "AcquisitionNumber"),
+            number(header, "SliceThickness") or 0,
+            weighting_of(header),
         )
 
 
@@ -157,7 +178,22 @@ class Series:
     @cached_property
     def output(self) -> Output:
         """What dcm2niix makes of the series, unchecked."""
-        return run_dcm2niix([instance.path for instance in self.instances], self._scratch)
+        changes: dict[Instance, dict[str, Any]] = {one: {} for one in self.instances}
+        if len({one.series_uid for one in self.instances}) > 1:
+            uids = {"SeriesInstanceUID": self.uid, "StudyInstanceUID": self.study_uid}
+            changes = {one: dict(uids) for one in self.instances}
+        places = [[frame.instance for frame in place] for place in self.places]
+        is_one_image = len(places) > 1 and len(places) == len(self.frames)
+        renumbered = {}
+        if self.frame_count == len(self.instances) and len(places) > 1 and not self.is_tiled:
+            renumbered = new_numbers(places)
+            if is_one_image and self.is_uneven:
+                renumbered = {one: count for count, (one,) in enumerate(places, 1)}
+        for one, new in renumbered.items():
+            changes[one]["InstanceNumber"] = new
+        files = {one.path: fields for one, fields in changes.items()}
+        is_ct = text(self.header, "Modality") == "CT"
+        return run_dcm2niix(files, self._scratch, as_one=is_one_image and (is_ct or self.is_uneven))
 
     @property
     def stack(self) -> Stack | None:
@@ -186,6 +222,44 @@ class Series:
             and frame.plane.is_parallel_to(middle.plane)
         ]
 
+    @cached_property
+    def places(self) -> list[list[PlacedSlice]]:
+        """The slices that lie in each place, by their files' numbers, from the lowest place up."""
+        if not self.frames:
+            return []
+        heights = self._heights(self.frames)
+        order = heights.argsort(kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(heights[order]) > SAME_PLACE_MM) + 1)
+        return [[self.frames[index] for index in sorted(group)] for group in groups]
+
+    @cached_property
+    def gaps(self) -> np.ndarray:
+        """The distance from each place to the next, in mm."""
+        return np.diff(self._heights([place[0] for place in self.places]))
+
+    @property
+    def is_uneven(self) -> bool:
+        if self.is_tiled or len(self.places) < 3:
+            return False
+        return bool(np.ptp(self.gaps) > max(0.1 * np.median(self.gaps), SAME_PLACE_MM))
+
+    @property
+    def is_tiled(self) -> bool:
+        """Whether each file shows a whole volume, as Siemens's mosaics and United Imaging's do."""
+        is_grid = "VFRAME" in self.image_type and not self.frames and self.orientation is not None
+        return is_grid or "MOSAIC" in self.image_type
+
+    @property
+    def orientation(self) -> np.ndarray | None:
+        """The direction along a row, then that down a column, in LPS."""
+        if self.frames:
+            return self.frames[0].plane.orientation
+        stated = frame_group(self.header, "PlaneOrientationSequence")
+        return numbers(stated, "ImageOrientationPatient", 6)
+
+    def _heights(self, slices: list[PlacedSlice]) -> np.ndarray:
+        return np.array([one.plane.position for one in slices]) @ self.frames[0].plane.normal
+
     def checksum(self) -> str:
         """Return a digest of the files' content, whatever their names and wherever they lie."""
         digests = []
@@ -203,7 +277,7 @@ class Series:
             return None
         if self.kind == "diffusion":
             return _thumbnail(self.stack, size) if self.stack else None
-        output = run_dcm2niix([self._middle.path], self._scratch)
+        output = run_dcm2niix({self._middle.path: {}}, self._scratch)
         picture = _thumbnail(output.stacks[0], size) if output.stacks else None
         shutil.rmtree(output.folder)
         return picture

@@ -6,6 +6,8 @@ from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
 
+from pydicom.uid import RTStructureSetStorage
+
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg.data.volume import Volume
@@ -28,6 +30,7 @@ from fibseg.io.dicom.identity import SeriesReference
 from fibseg.io.dicom.listing import list_series
 from fibseg.io.dicom.segments import Segment, read_segments
 from fibseg.io.dicom.series import Series, patient_of, require_same_patient
+from fibseg.io.dicom.structure_sets import read_structures
 
 Key = int | str
 
@@ -137,11 +140,11 @@ class Study:
         return conversion.load_volume(series)
 
     def segments(self, of: Series | None = None) -> list[Segment]:
-        """Return the segments of the study's Segmentation, for the scan ``of``."""
+        """Return the segments of the Segmentation or RT Structure Set, for the scan ``of``."""
         found = [self.named] if self.named else self.series
         if not (found := [one for one in found if one.kind == "segmentation"]):
             raise InputError(
-                "this is no DICOM Segmentation",
+                "this is no DICOM Segmentation or RT Structure Set",
                 about=self.source,
                 way_out="choose one, or a mask",
                 kind=Kind.UNREADABLE,
@@ -152,7 +155,9 @@ class Study:
         series = only(found, "the lesion", "lesion", prefix=f"{self.source}#")
         is_one_file = any(one.path == self.source for one in series.instances)
         files = [self.source] if is_one_file else [one.path for one in series.instances]
-        return [segment for file in files for segment in read_segments(file, series)]
+        is_outlined = series.instances[0].sop_class == RTStructureSetStorage
+        read = read_structures if is_outlined else read_segments
+        return [segment for file in files for segment in read(file, series)]
 
     def drawn_on(self, segment: Segment) -> Series | None:
         """Return the image that a segment was drawn on, else an anatomy in the same frame."""
@@ -298,8 +303,9 @@ def _series_of_file(study: Study) -> Series | None:
     if source.is_dir() or is_zip(source) or _is_index(source):
         return None
     header = read_header(source)
+    uid, patient = text(header, "SeriesInstanceUID"), patient_of(header)
     for series in study.series:
-        if (series.uid, series.patient) == (text(header, "SeriesInstanceUID"), patient_of(header)):
+        if series.patient == patient and any(one.series_uid == uid for one in series.instances):
             return series
     raise InputError(
         "the file is damaged, or no DICOM",

@@ -111,7 +111,8 @@ class Target:
 
     @property
     def _axes_of_series(self) -> np.ndarray:
-        return self.series.frames[0].plane.orientation.reshape(2, 3) * LPS
+        assert self.series.orientation is not None  # or its image would have been refused
+        return self.series.orientation.reshape(2, 3) * LPS
 
     @cached_property
     def _has_voxels_of_series(self) -> bool:
