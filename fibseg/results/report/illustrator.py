@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -15,19 +16,15 @@ from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Mark, Path3D, region_bodies
 from fibseg.render.nearness import margin_body
 from fibseg.render.pictures import SIZE, Order, Shot, render_pictures
+from fibseg.render.slice_layers import PRINT, SliceContents
 from fibseg.render.slicing import (
-    REACH_MM,
-    crossings,
-    draw_lines,
-    outlines,
-    slice_edges,
-    slice_values,
     through,
 )
 from fibseg.render.strands import MAX_DRAWN, Drawn, Strands, fair_sample, rgb
 from fibseg.render.surfaces import glass_brain
 from fibseg.render.upright import upright_turn
 from fibseg.results.columns import distance_text
+from fibseg.results.report.canvas import slice_image
 from fibseg.results.report.document import Picture
 from fibseg.results.report.lettering import write_on
 from fibseg.results.report.numbering import foremost_labels, write_numbers
@@ -35,7 +32,7 @@ from fibseg.results.report.risks import Entry
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.lesion import Approach
 
-_LETTER_COLOR, _EDGE_COLOR = "#e8d98a", (255, 190, 0)
+_LETTER_COLOR = "#e8d98a"
 _STRIPE_MM = 12.0
 _BAR_MM = 20
 _CELL_MM = 3.0  # a picture is searched for each tract in cells of this size
@@ -137,7 +134,7 @@ class Illustrator:
         pictures, size = [], (width, width * SIZE[1] // SIZE[0])
         for axis in axes:
             camera = self._close_to(point, axis)
-            image = self._drawn_over(self._grey(self.anatomy, camera, size), camera, painted)
+            image = self._slice(self.anatomy, camera, size, fibers=[painted], bodies=self.bodies)
             if near is not None:
                 _ring(image, camera, near)
             self._number(image := image.reduce(2), camera, painted, numbered, is_slice=True)
@@ -161,7 +158,7 @@ class Illustrator:
         pictures, size = [], _CHECK_SIZE
         for axis in (2, 1, 0):
             camera = through(self._framed[axis], self._off_midline)
-            drawn = self._drawn_over(self._grey(image, camera, size), camera, painted, 3 * REACH_MM)
+            drawn = self._slice(image, camera, size, atlas=painted, bodies=self.bodies)
             pictures.append(self._finished(drawn.reduce(2), camera, axis, "Atlas"))
         return pictures
 
@@ -170,9 +167,8 @@ class Illustrator:
         pictures, size = [], _CHECK_SIZE
         for axis in (2, 1, 0):
             camera = through(self._framed[axis].zoomed(0.85), self._off_midline)  # with the skull
-            pixels = np.array(self._grey(image, camera, size))
-            pixels[slice_edges(scan, camera, size)] = _EDGE_COLOR
-            pictures.append(self._finished(Image.fromarray(pixels), camera, axis, title))
+            drawn = self._slice(image, camera, size, edges_of=scan)
+            pictures.append(self._finished(drawn.reduce(2), camera, axis, title))
         return pictures
 
     def _number(
@@ -239,39 +235,17 @@ class Illustrator:
         shift = np.clip(plane @ (point - whole.focus), -leeway, leeway)
         return Camera(whole.focus + shift @ plane, whole.axes, half_height)
 
-    def _grey(self, image: Volume, camera: Camera, size: tuple[int, int]) -> Image.Image:
+    def _slice(
+        self, image: Volume, camera: Camera, size: tuple[int, int], **over: Any
+    ) -> Image.Image:
+        """Return the slice at twice its size. ``over`` is more of its `SliceContents`."""
         if image not in self._windows:
             is_grey = image.data.ndim == 3
             self._windows[image] = (
                 brain_window(image, self._head) if is_grey else window(image.data)
             )
-        values = to_bytes(slice_values(image, camera, size), self._windows[image])
-        picture = Image.fromarray(values[..., 0] if values.shape[-1] < 3 else values)
-        return picture.resize(size, Image.Resampling.BICUBIC).convert("RGB")
-
-    def _drawn_over(
-        self, image: Image.Image, camera: Camera, painted: Drawn, reach: float = REACH_MM
-    ) -> Image.Image:
-        """Return the image at twice its size, with the fibers within reach, and the outlines."""
-        size = 2 * image.width, 2 * image.height
-        image = image.resize(size, Image.Resampling.NEAREST)
-        ends, colors = crossings(painted, camera, reach)
-        colors[:, 3] = 225
-        layer = np.zeros((size[1], size[0], 4), np.uint8)
-        draw_lines(layer, camera.to_pixels(ends, size)[..., :2], colors, 3)
-        fibers = Image.fromarray(layer)
-        image.paste(fibers, mask=fibers)
-        draw = ImageDraw.Draw(image, "RGBA")
-        for body in self.bodies:
-            for outline in outlines(body.shape, camera):
-                line = [*map(tuple, camera.to_pixels(outline, size)[:, :2].tolist())]
-                if body in self._lesions:
-                    draw.line(line, "#000000b0", 12, "curve")
-                    draw.line(line, body.color, 7, "curve")
-                else:
-                    for first in range(0, len(line) - 1, 6):
-                        draw.line(line[first : first + 4], body.color, 5)
-        return image
+        limits = self._windows[image]
+        return slice_image(SliceContents(camera, size, 2, PRINT, image, limits, **over))
 
     def _finished(self, image: Image.Image, camera: Camera, axis: int, title: str) -> Picture:
         letters = camera.letters(self.turn, sides_known=self._case.fibers.sides_known)

@@ -30,7 +30,7 @@ def alignment_checks(subject: Subject) -> Iterator[Block]:
             yield Pictures(
                 draw.fit_check(case.image(role), case.image(roles[0]), "edges of the scan"),
                 3,
-                f"It was {alignment}. The yellow edges of the scan’s {roles[0]} should follow the "
+                f"It was {alignment}. The orange edges of the scan’s {roles[0]} should follow the "
                 f"ventricles and the brain’s surface. {subject.sides()}",
             )
     image = case.image("fa") if "fa" in roles else draw.anatomy

@@ -12,19 +12,21 @@ from fibseg.render.anatomy import PLANES
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Path3D
 from fibseg.render.picking import pick
+from fibseg.render.slice_layers import SCREEN, SMALL_SCREEN, SliceContents, stroke
 from fibseg_napari.state.view_state import Plane
 from fibseg_napari.views.display import Display
 from fibseg_napari.views.marks import GLASS
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, RIGHT, SHIFT, Pane, write
 from fibseg_napari.views.picture_queue import PictureQueue, Work
-from fibseg_napari.views.slice_picture import Cutting, SlicePicture, Slicer, stroke
+from fibseg_napari.views.slice_picture import QtCanvas, SlicePicture, Slicer
 
 _MARGIN = 1.22  # room for the letters
 _WINDOW_PIXELS = 300  # a drag this long moves the level by the window's width
 _ZOOMS = (0.3, 20.0)
 _MOST_NAMES = 6
 _CHECK_COLOR = "#ffb866"
+_SMALL_PIXELS = 300  # a lower view gets finer lines
 
 
 class SliceView(Pane):
@@ -175,7 +177,7 @@ class SliceView(Pane):
                 box = outline.boundingRect()
                 write(painter, box.center().x(), box.top() - 9, body.label, body.color, anchor=0.5)
         self._draw_cursor(painter, self.camera)
-        self._write_sides(painter, picture.of)
+        self._write_sides(painter, picture)
         if self.name == (self.view.enlarged if self.view.enlarged in PLANES else "axial"):
             self._write_corners(painter, picture.of)
         self._write_names(painter, picture)
@@ -197,22 +199,21 @@ class SliceView(Pane):
         if brush.region is not None:
             bodies.append(replace(Body.of(brush.region), look="solid", opacity=0.55))
         self._ordered = self.camera
-        cutting = Cutting(
+        shown = SliceContents(
+            camera=self._ordered,
             size=self.pixels,
             ratio=self.devicePixelRatioF(),
-            camera=self._ordered,
-            letters=self.letters,
+            style=SCREEN if self.pixels[1] > _SMALL_PIXELS else SMALL_SCREEN,
             volume=images.backdrop.volume,
             limits=images.limits,
             edges_of=images.edges_of,
             atlas=images.atlas,
-            drawing=fibers.drawing if fibers else None,
-            outlined=frozenset(display.tract_shapes.outlines),
-            accents=fibers.accents.layers if fibers else (),
+            fibers=fibers.accents.layers if fibers else (),
             bodies=bodies,
             paths=[mark for mark in marks if isinstance(mark, Path3D)],
         )
-        return partial(self._slicer.draw, cutting)
+        drawing, outlined = fibers.drawing if fibers else None, display.tract_shapes.outlines
+        return partial(self._slicer.draw, shown, self.letters, drawing, frozenset(outlined))
 
     def _show(self, picture: SlicePicture | None) -> None:
         self.picture = picture
@@ -223,7 +224,7 @@ class SliceView(Pane):
         for arm in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
             cross.moveTo(middle + arm * 5)
             cross.lineTo(middle + arm * 17)
-        stroke(painter, cross, CURSOR_COLOR, 1.2)
+        stroke(QtCanvas(painter, self.pixels), cross, CURSOR_COLOR, 1.2)
         clicked = self.view.picked_point if self.view.picked else None
         if (
             clicked is not None
@@ -234,9 +235,10 @@ class SliceView(Pane):
             radius = self.brush.brush_mm * self.height() / camera.half_height / 4
             ring = QPainterPath()
             ring.addEllipse(self.hover, radius, radius)
-            stroke(painter, ring, "#ffffff", 1.0, dashed=self.brush.erases)
+            stroke(QtCanvas(painter, self.pixels), ring, "#ffffff", 1.0, dashed=self.brush.erases)
 
-    def _write_sides(self, painter: QPainter, cut: Cutting) -> None:
+    def _write_sides(self, painter: QPainter, picture: SlicePicture) -> None:
+        cut = picture.of
         """The letters are the picture's own, so that they fit it while the next is on its way."""
         width, height = self.pixels
         places = (
@@ -245,13 +247,13 @@ class SliceView(Pane):
             (width / 2, 11),
             (width / 2, height - 11),
         )
-        for (x, y), letter in zip(places, cut.letters, strict=True):
+        for (x, y), letter in zip(places, picture.letters, strict=True):
             write(painter, x, y, letter, CURSOR_COLOR, anchor=0.5, size=14, bold=True)
         write(painter, 3, 11, self.name.capitalize())
         if cut.atlas is not None or cut.edges_of is not None:
             write(painter, 3, 27, "Atlas" if cut.atlas else "Scan's edges", _CHECK_COLOR)
 
-    def _write_corners(self, painter: QPainter, cut: Cutting) -> None:
+    def _write_corners(self, painter: QPainter, cut: SliceContents) -> None:
         (width, height), cursor, backdrop = self.pixels, self.view.cursor, self.images.backdrop
         assert backdrop is not None
         write(painter, 3, height - 11, "{:z.0f}, {:z.0f}, {:z.0f} mm".format(*cursor))

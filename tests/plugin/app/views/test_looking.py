@@ -8,11 +8,11 @@ import pytest
 from qtpy.QtCore import QPoint, QPointF, Qt
 
 import fibseg
+from fibseg.render.slice_layers import SliceLayers
 from fibseg.render.strands import MAX_DRAWN, rgb
 from fibseg.tracts.palette import CLEAR_DIFFERENCE, LESION_COLOR, differences
 from fibseg_napari.views import drawing, tract_shapes
 from fibseg_napari.views.scene_picture import SceneRenderer
-from fibseg_napari.views.slice_picture import Slicer
 from tests.plugin.app.views.head import (
     BLUE,
     LESION,
@@ -162,10 +162,10 @@ def test_tracts_that_look_alike_are_told_apart_unless_the_user_chose_so(user, vi
 def test_pictures_and_all_in_them_are_made_off_the_gui_thread(user, views, open_case, monkeypatch):
     threads = {}
     jobs = [(drawing, "fair_sample"), (tract_shapes, "tract_shape"), (tract_shapes, "prepared")]
-    jobs += [(Slicer, "_paint"), *[(SceneRenderer, "draw")] * (sys.platform == "linux")]
+    jobs += [(SliceLayers, "draw"), *[(SceneRenderer, "draw")] * (sys.platform == "linux")]
     for module, name in jobs:
 
-        def noting(*arguments, name=name, work=getattr(module, name)):  # noqa: B008
+        def noting(*arguments, name=(module, name), work=getattr(module, name)):  # noqa: B008
             threads.setdefault(name, set()).add(threading.current_thread())
             return work(*arguments)
 
