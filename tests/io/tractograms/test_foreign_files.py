@@ -203,7 +203,9 @@ def test_big_endian_trk_and_one_that_was_unpacked_on_download(tmp_path, fibers, 
 
 def test_tck_whose_nan_point_splits_a_fiber(tmp_path, fibers):
     fibers.points[2] = np.nan
-    nib.streamlines.save(Tractogram(list(fibers), affine_to_rasmm=np.eye(4)), tmp_path / "a.tck")
+    nib.streamlines.save(
+        Tractogram(list(fibers), affine_to_rasmm=np.eye(4)), str(tmp_path / "a.tck")
+    )
     with pytest.warns(FibsegWarning, match="counts 4 fibers, but it holds 5"):
         load_fibers(tmp_path / "a.tck")
 
