@@ -6,8 +6,10 @@ A list of checksums beside the results tells which files those are. An input is 
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
@@ -153,10 +155,31 @@ class OutputFolder:
 @contextmanager
 def output_folder(folder: PathLike, prefix: str = "") -> Iterator[OutputFolder]:
     """Yield a folder whose results are all published once the block has succeeded, or none."""
-    with scratch_folder(folder) as scratch:
+    with scratch_folder(folder) as scratch, sole_writer(Path(folder), prefix):
         output = OutputFolder(Path(folder), scratch, prefix)
         yield output
         output.publish()
+
+
+@contextmanager
+def sole_writer(folder: Path, prefix: str = "") -> Iterator[None]:
+    """Hold the results of this prefix, or refuse. A killed process holds nothing."""
+    mark = folder / f".{prefix}fibseg.lock"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(mark, timeout=0))
+        except Timeout:
+            raise InputError(
+                "another fibseg is writing there",
+                about=folder,
+                way_out="wait for it, or choose another folder",
+                kind=Kind.IN_USE,
+            ) from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release
+                mark.unlink()
 
 
 def _is_inside(name: str) -> bool:

@@ -4,13 +4,14 @@
 """
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fibseg._base.errors import collect_warnings
 from fibseg._base.notes import Kind, Note
+from fibseg._base.paths import without_paths
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.io.case import SUFFIX
@@ -132,12 +133,4 @@ def _keep_warnings(case: Segmentation, notes: list[Note]) -> None:
     """Keep for the report what the making warned of, unless the case tells it from its state."""
     known = list(case.warnings)
     new = [note for note in notes if note not in known and note.kind != Kind.OUTSIDE_IMAGE]
-    case.warnings = [*(without_folders(note, case.input_files) for note in new), *known]
-
-
-def without_folders(message: str, paths: Iterable[Path]) -> str:
-    """Cut the folders of these files out of a message, as they may name the patient."""
-    folders = {str(folder) for path in paths for folder in (path.parent, path.resolve().parent)}
-    for folder in sorted(folders - {".", os.sep}, key=len, reverse=True):
-        message = message.replace(folder + os.sep, "")
-    return message
+    case.warnings = [*(without_paths(note, files=case.input_files) for note in new), *known]

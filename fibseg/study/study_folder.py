@@ -5,19 +5,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from fibseg import __version__
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import scratch_folder, staged_file
-from fibseg.io.output_folder import OutputFolder, output_folder
+from fibseg.io.output_folder import OutputFolder, output_folder, sole_writer
 
 DESCRIPTION = "dataset_description.json"
 PAGE, BUNDLES, PROFILES, PROVENANCE = "index.html", "bundles.csv", "profiles.csv", "provenance.json"
 AFQ_NODES, AFQ_SUBJECTS = "afq/nodes.csv", "afq/subjects.csv"
 
-_LOCK = ".batch.lock"
 _PREFIX = "study_"  # of its list of files, so that a single scan's results there are not ours
 
 
@@ -41,16 +38,7 @@ def claimed(out: Path, *, afq: bool) -> Iterator[None]:
     names = [PAGE, BUNDLES, PROFILES, PROVENANCE, *([AFQ_NODES, AFQ_SUBJECTS] if afq else [])]
     with ExitStack() as stack:
         with scratch_folder(out) as scratch:
-            try:
-                stack.enter_context(FileLock(out / _LOCK, timeout=0))
-            except Timeout:
-                raise InputError(
-                    "another batch is writing there",
-                    about=out,
-                    way_out="wait for it, or choose another folder",
-                    kind=Kind.IN_USE,
-                ) from None
-            stack.callback(_remove_lock, out)
+            stack.enter_context(sole_writer(out))
             OutputFolder(out, scratch, _PREFIX).check(names)
             if not (out / DESCRIPTION).exists():
                 describe_dataset(out)
@@ -89,8 +77,3 @@ def _described_version(folder: Path) -> str | None:
         maker = json.loads((folder / DESCRIPTION).read_bytes())["GeneratedBy"][0]
         return str(maker.get("Version")) if maker["Name"] == "fibseg" else None
     return None
-
-
-def _remove_lock(out: Path) -> None:
-    with suppress(OSError):  # Windows removes it on release
-        (out / _LOCK).unlink()

@@ -11,13 +11,13 @@ from scipy.spatial.transform import Rotation
 
 import fibseg
 from fibseg import Fibers, Region, Segmentation, Sphere, Volume
+from fibseg._base.paths import without_paths
 from fibseg.diffusion.quality import Quality
 from fibseg.pipeline.measuring import measure_case
 from fibseg.results.columns import Column
 from fibseg.results.comparison import Comparison
 from fibseg.results.report import write_report
 from fibseg.results.report.figures import profile_picture
-from fibseg.results.report.paths import without_paths
 from fibseg.results.report.subject import Subject
 from fibseg.tracts.atlas import Finding
 from fibseg.tracts.bands import bands_of

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from fibseg._base.paths import without_paths
 from fibseg.case import Segmentation
 from fibseg.data.maps import title_of as image_name
 from fibseg.diffusion.quality import Quality
@@ -12,7 +13,6 @@ from fibseg.results.columns import distance_text
 from fibseg.results.report.distances import MEANING, lesion_name, risk_table
 from fibseg.results.report.document import Block, Facts, Heading, Label, Pictures, Text, Title
 from fibseg.results.report.methods import caution, counted, tally
-from fibseg.results.report.paths import without_paths
 from fibseg.results.report.risks import UNSURE, Entry
 from fibseg.results.report.subject import STRIPES, Subject
 from fibseg.tracts.bundles import DOUBTFUL

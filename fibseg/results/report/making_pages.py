@@ -9,12 +9,12 @@ from itertools import groupby
 import numpy as np
 
 from fibseg import __version__
+from fibseg._base.paths import without_paths
 from fibseg.case import Segmentation
 from fibseg.data.maps import title_of
 from fibseg.data.regions import Region, Sphere
 from fibseg.results.report.document import Block, Facts, Heading, Pictures, Text
 from fibseg.results.report.methods import methods
-from fibseg.results.report.paths import without_paths
 from fibseg.results.report.subject import Subject
 
 _LIBRARIES = ("dipy", "nibabel", "numpy", "scipy", "numba", "scikit-learn", "pyvista")

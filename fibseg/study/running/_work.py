@@ -128,7 +128,7 @@ class ScanWork:
         """Write the results again from a corrected case, whose file stays untouched."""
         job, earlier = self.job, self.earlier
         inputs = {
-            role: file | {"path": job.discretion.path(file["path"])}
+            role: file | {"path": job.redaction.path(file["path"])}
             for role, file in earlier.get("inputs", {}).items()
             if not is_map(role)
         }
@@ -146,7 +146,7 @@ class ScanWork:
         if job.settings["anonymous"] and case.provenance.patient:
             case.make_anonymous()
             case.name = job.entry.name
-        case.warnings = [self.job.discreet(note) for note in case.warnings]
+        case.warnings = [self.job.redacted(note) for note in case.warnings]
         self._add_inputs(case)
         with self._results() as output:
             write_results(case, output, self._writing(), job.files.get("reference"))
@@ -167,7 +167,7 @@ class ScanWork:
     def _maps(self) -> dict[str, Any]:
         """An anonymous case gets copies, since it would else point into the patient's folder."""
         return {
-            role.removeprefix(MAP): load_volume(file) if self.job.discretion.withholds else file
+            role.removeprefix(MAP): load_volume(file) if self.job.redaction.withholds else file
             for role, file in self.job.files.items()
             if is_map(role)
         }
@@ -194,7 +194,7 @@ class ScanWork:
             notes = [message for message in messages if message not in known]
             case.warnings = [*known, *notes]
             self._stages[stage] = {"steps": steps, "notes": notes}
-        case.warnings = [self.job.discreet(note) for note in case.warnings]
+        case.warnings = [self.job.redacted(note) for note in case.warnings]
 
     def _finish(self, case: Segmentation, output: OutputFolder) -> None:
         job, new = self.job, files_in(output.scratch)

@@ -17,8 +17,8 @@ from fibseg.io.images import image_files, is_image
 from fibseg.io.reversed_series import find_partner
 from fibseg.results.kinds import CASE
 from fibseg.results.results_folder import is_as_written, is_of_bundles
-from fibseg.study.discretion import Discretion
 from fibseg.study.finding.entries import StudyEntry
+from fibseg.study.redaction import Redaction
 
 RECORD = "provenance.json"
 MAP = "map "  # before a further map's name, in the roles of a scan's inputs
@@ -56,16 +56,16 @@ class ScanJob:
         return f"{self.entry.name}_"
 
     @property
-    def discretion(self) -> Discretion:
+    def redaction(self) -> Redaction:
         withholds = self.settings["anonymous"] and self.entry.dicom is not None
-        return Discretion(self.study, self.out, withholds)
+        return Redaction(self.study, self.out, withholds)
 
     def path(self, file: str) -> Path:
         return self.out / self.entry.result(file)
 
-    def discreet(self, message: str) -> str:
+    def redacted(self, message: str) -> str:
         """Return a message as the results may give it."""
-        return self.discretion.text(message, self.entry, self.files.values())
+        return self.redaction.text(message, self.entry, self.files.values())
 
 
 @dataclass(frozen=True)
@@ -176,7 +176,7 @@ def _inputs(job: ScanJob) -> Inputs:
     if job.refusal:
         raise InputError(job.refusal)
     if entry.dicom:
-        path = job.discretion.path(entry.source)
+        path = job.redaction.path(entry.source)
         series = {role: {"path": path, "sha256": sha256} for role, sha256 in entry.dicom.checksums}
         return series | _described(job, files)
     files["source"] = entry.source
@@ -201,7 +201,7 @@ def _described(job: ScanJob, files: Mapping[str, Path]) -> Inputs:
         parts |= {f"{role} {number + 1}" if number else role: file for number, file in members}
     try:
         return {
-            role: {"path": job.discretion.path(path), "sha256": checksum(path)}
+            role: {"path": job.redaction.path(path), "sha256": checksum(path)}
             for role, path in parts.items()
         }
     except OSError as error:

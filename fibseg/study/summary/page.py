@@ -62,14 +62,14 @@ def _figure(value: float) -> str:
 
 
 def _card(scan: StudyScan, far: list[outlying.Outlying]) -> dict[str, Any]:
-    entry, discretion = scan.job.entry, scan.job.discretion
+    entry, redaction = scan.job.entry, scan.job.redaction
     record = scan.record() if scan.has_results else {}
     return {
         "name": scan.name,
         "status": scan.outcome.status,
-        "message": scan.job.discreet(scan.outcome.message),
-        "warnings": [scan.job.discreet(warning) for warning in scan.outcome.warnings],
-        "source": discretion.path(entry.source),
+        "message": scan.job.redacted(scan.outcome.message),
+        "warnings": [scan.job.redacted(warning) for warning in scan.outcome.warnings],
+        "source": redaction.path(entry.source),
         "report": record and _report(scan),
         "case": entry.result(CASE).as_posix(),
         "thumbnail": record and _thumbnail(scan.job.path("bundles.png")),

@@ -8,8 +8,8 @@ from typing import Any
 from fibseg._base.errors import collect_warnings, warn
 from fibseg._base.notes import Kind
 from fibseg._base.progress import report
-from fibseg.study.discretion import Discretion
 from fibseg.study.finding.participants import Participants
+from fibseg.study.redaction import Redaction
 from fibseg.study.running.records import RECORD, versions
 from fibseg.study.study_folder import PAGE, PROVENANCE, study_output
 from fibseg.study.summary.page import write_page
@@ -31,7 +31,7 @@ def write_summary(
     study, out = jobs[0].study, jobs[0].out
     # A DICOM folder that was left out may be the only one, and is named in a warning.
     has_dicom = any(job.entry.dicom for job in jobs) or any("DICOM" in text for text in warnings)
-    discretion = Discretion(study, out, settings["anonymous"] and has_dicom)
+    redaction = Redaction(study, out, settings["anonymous"] and has_dicom)
     tables = StudyTables(scans, participants, load_verdicts(verdict_files(out)))
     with collect_warnings() as later:
         _warn_of_idle_verdicts(scans, tables.verdicts)
@@ -49,7 +49,7 @@ def write_summary(
             output.inputs += [job.entry.source, job.path(RECORD), *job.files.values()]
         tables.write(output.scratch, afq="afq" in settings["export"])
         (output.scratch / PROVENANCE).write_text(json.dumps(provenance, indent=1))
-        told = [discretion.text(warning) for warning in (*warnings, *later)]
+        told = [redaction.text(warning) for warning in (*warnings, *later)]
         write_page(output.scratch / PAGE, scans, tables, provenance, told)
 
 
@@ -71,7 +71,7 @@ def _warn_of_idle_verdicts(scans: Sequence[StudyScan], verdicts: Verdicts) -> No
 
 
 def _provenance_of(scan: StudyScan) -> dict[str, Any]:
-    told = {"status": scan.outcome.status, "message": scan.job.discreet(scan.outcome.message)}
+    told = {"status": scan.outcome.status, "message": scan.job.redacted(scan.outcome.message)}
     if not scan.has_results:
         return told
     record, place = scan.record(), scan.job.entry.result(RECORD).as_posix()
