@@ -81,7 +81,7 @@ def warn(kind: Kind, cause: str, **parts: Any) -> None:
 def pass_on(notes: Iterable[Note]) -> None:
     """Warn of each note, unless whoever collects warnings on this thread has heard it already."""
     for note in notes:
-        unaware = [collected for collected in _collectors.get() if note not in collected]
+        unaware = [heard for heard in _collectors.get() if not any(map(note.repeats, heard))]
         for collected in unaware:
             collected.append(note)
         if not _silent.get() and len(unaware) == len(_collectors.get()):

@@ -93,5 +93,11 @@ class Note(str):
             return source
         return cls(Kind.PLAIN, source) if isinstance(source, str) else cls(**source)
 
+    def repeats(self, earlier: "Note") -> bool:
+        """Notes of one kind on one of their ``images`` have one cause. A ``grave`` one is news."""
+        shared = set(self.facts.get("images", ())) & set(earlier.facts.get("images", ()))
+        is_graver = self.facts.get("grave") and not earlier.facts.get("grave")
+        return self == earlier or (self.kind == earlier.kind and bool(shared) and not is_graver)
+
     def reworded(self, **changes: Any) -> "Note":
         return Note(**self.record | changes)

@@ -83,21 +83,26 @@ def _image_warnings(state: State, images: ImageStore) -> Iterator[Note]:
         with suppress(InputError):  # users may refer to files of any kind
             grid = images.grid(role)
             matrix = alignments[role].matrix if role in alignments else np.eye(4)
-            grids[f"the image {role!r}"] = Grid(grid.shape, matrix @ grid.affine)
+            grids[role] = Grid(grid.shape, matrix @ grid.affine)
     if state.fibers.grid and "fa" not in roles and not alignments:
-        grids["their reference image"] = state.fibers.grid
-    for title, grid in grids.items():
+        grids[""] = state.fibers.grid
+    for role, grid in grids.items():
+        title = f"the image {role!r}" if role else "their reference image"
+        named = [role, *["reference"] * (role in ("", "fa"))]  # exports take FA for the reference
         share = _share_outside(state.fibers, grid)
         if share > 0.5:
             yield Note(
                 Kind.OUTSIDE_IMAGE,
                 f"the fibers miss {title}: {share:.0%} of their points lie outside it",
                 way_out="check that both are of the same scan, and align the image",
+                images=named,
+                grave=True,
             )
         elif share > _OUTSIDE:
             yield Note(
                 Kind.OUTSIDE_IMAGE,
                 f"fibers leave the box of {title} with {share:.1%} of their points",
+                images=named,
             )
 
 

@@ -205,7 +205,7 @@ def _may_apply(scan: Scan, fix: TableFix, settings: TrackingSettings) -> bool:
         )
     word = "" if plain else ", on the user's word that the image is not mirrored (--fix-gradients)"
     warn(
-        Kind.GRADIENT_TABLE,
+        Kind.GRADIENT_TABLE if plain else Kind.OVERRIDDEN,
         f"the fix '{fix}' was applied to the gradient table{word}; fibers run {fix.gain:.1f} "
         "times as far with it",
         about=scan.name,

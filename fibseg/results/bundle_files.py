@@ -76,7 +76,7 @@ def _write_images(
 ) -> None:
     """``values`` makes an image from the number of fibers in each voxel."""
     parts, frame = _fibers_by_name(export), export.frame
-    check_overlap(list(parts.values()), frame.moved_grid)
+    check_overlap(list(parts.values()), frame.moved_grid, frame.role or "reference")
     for done, (name, fibers) in enumerate(parts.items()):
         report("Writing the bundles", done / len(parts))
         counts = density(fibers, np.arange(len(fibers)), frame.moved_grid).data

@@ -26,6 +26,7 @@ from fibseg.results.dicom_export import missing_identity
 from fibseg.results.exports import Export
 from fibseg.results.kinds import CASE, EXPORT_KINDS, has_dicom
 from fibseg.results.map_files import TRACKS, write_maps
+from fibseg.results.notes import one_for_each_cause
 from fibseg.results.writing import Writing
 
 
@@ -121,8 +122,8 @@ def write_results(
         out_space=writing.out_space,
         controls=writing.controls,
     )
-    measures = export.write(output, ["tables", "report", *writing.export])
-    pass_on((*case.current_warnings, *(measures.warnings if measures else ())))
+    pass_on(one_for_each_cause(case.current_warnings, export.measures))
+    export.write(output, ["tables", "report", *writing.export])
     results.warn_of_leftovers(output)
 
 

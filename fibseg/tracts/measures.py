@@ -178,7 +178,7 @@ def _coverage_warnings(maps: Mapping[str, Volume], rows: list[BundleMeasures]) -
             f"{which} {', '.join(map(repr, group))} covers under {_LEAST_COVERED:.0%} of the "
             f"length of {bare} bundle{'s' * (bare > 1)}, whose figures for it are empty",
             way_out="check that it is of this scan",
-            maps=group,
+            images=group,
         )
 
 

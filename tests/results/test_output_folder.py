@@ -213,3 +213,26 @@ def test_results_hold_no_folder_and_no_text_of_a_header(tmp_path):
     assert not [file for file, content in contents("out").items() if b"Jane" in content]
     header = nib.load("more/images/t1.nii.gz").header
     assert not header.extensions and not header["descrip"].item()
+
+
+@pytest.mark.parametrize("second", ["segment", "export", "batch"])
+def test_a_second_writer_is_refused_and_the_first_goes_on(second):
+    fibseg.save_fibers(combs(), "study/a.tck")
+    work = {
+        "segment": lambda: fibseg.segment("fibers.tck", "out", threshold=99, **QUICK),
+        "export": lambda: fibseg.export(Segmentation(combs()), "out", what="tables"),
+        "batch": lambda: fibseg.batch("study", "out", **QUICK),
+    }[second]
+    refusals = []
+
+    def start_another(stage, _):
+        if stage == "Writing the report":
+            with listening(None), pytest.raises(InputError, match="another fibseg") as refusal:
+                work()
+            refusals.append(refusal)
+
+    with listening(start_another):
+        fibseg.segment("fibers.tck", "out", **QUICK)
+    assert refusals and not list(Path("out").glob(".*"))
+    assert len(Segmentation.load("out/case.fibseg").bundles) == 3
+    fibseg.segment("fibers.tck", "out", threshold=99, **QUICK)

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 import fibseg
 from fibseg import Fibers, Region, Segmentation, Sphere, Volume
+from fibseg._base.notes import Kind, Note
 from fibseg._base.paths import without_paths
 from fibseg.diffusion.quality import Quality
 from fibseg.pipeline.measuring import measure_case
@@ -246,8 +247,8 @@ def test_the_first_page_says_what_was_corrected_and_what_is_taken_on_trust(seg, 
     lists = {"moved_volumes": [3], "bad_volumes": [], "cut_at": []}
     quality = Quality(**figures, **lists, corrected=["Unbent."], not_corrected=["Ringing stays."])
     seg.provenance = seg.provenance.replace(tracking={"step": 1}, quality=quality.model_dump())
-    overridden = "dwi.nii: the header is not checked, on the user's word (--trust-header)"
-    seg.warnings = ["dwi.nii: ringing stays", "dwi.nii: it is odd", overridden]
+    overridden = Note(Kind.OVERRIDDEN, "the header is not checked", about="dwi.nii")
+    seg.warnings = [Note(Kind.MOTION, "the head moved"), "dwi.nii: it is odd", overridden]
     seg.add_image(head(), role="fa")
     seg.add_anatomy(head(-1), role="t1", aligned=True)
     seg.add_lesion(Volume(np.ones((3, 3, 3)), np.eye(4)), name="Cyst", aligned=True)
@@ -261,7 +262,7 @@ def test_the_first_page_says_what_was_corrected_and_what_is_taken_on_trust(seg, 
     ):
         assert part in report.sections[0]
     assert f"Warnings {overridden}. dwi.nii: it is odd." in report.sections[0]
-    assert report.text.lower().count("ringing stays") == 1
+    assert "head moved" not in report.text  # the quality has told it
     assert "distortion remains" not in report.text and "Check the fit of the image" in report.text
     assert "25% covered" in report.text or "24% covered" in report.text
 

@@ -109,7 +109,7 @@ def test_a_stopped_run_leaves_no_process_and_no_half_result(start, cli, study, t
     (worker,) = at_work(batch)
     worker.suspend()
     second = cli("batch", study, "-o", out, *FLAGS)
-    assert second.status == 2 and "another batch is writing there" in second.err
+    assert second.status == 2 and "another fibseg is writing there" in second.err
     assert stages(out)
     worker.resume()
     if how == "ctrl-c":

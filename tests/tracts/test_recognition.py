@@ -73,8 +73,7 @@ def test_unrelated_curves_get_no_names(atlas):
     rng = np.random.default_rng(0)
     steps = 2.5 * rng.normal(size=(3000, 1, 3)) + rng.normal(size=(3000, 20, 3))
     curves = Fibers(np.cumsum(steps, axis=1) + 25 * rng.normal(size=(3000, 1, 3)))
-    with pytest.warns(FibsegWarning, match="too little in common"):
-        assert set(found_names(curves, atlas[0])) == {""}
+    assert set(found_names(curves, atlas[0])) == {""}
 
 
 def test_naming_is_one_step_and_reports_what_is_missing(phantom):

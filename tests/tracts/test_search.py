@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fibseg import Fibers, FibsegWarning, Volume
+from fibseg import Fibers, Volume
 from fibseg.diffusion.orientations import Orientations, fit_orientations
 from fibseg.diffusion.tensors import fit_tensors
 from fibseg.tracts.atlas import Atlas, find_tracts
@@ -125,15 +125,15 @@ def test_a_tract_beyond_the_field_of_view_says_so(orientations, placement, lowes
 
 def test_a_phantom_is_no_human_brain(data, orientations):
     atlas = Atlas.load(data / "atlas" / "ICBM152_adult.tt.gz")
-    with pytest.warns(FibsegWarning, match="adult human brain"):
-        search = find_tracts(orientations, atlas)
+    search = find_tracts(orientations, atlas)
+    assert "adult human brain" in search.refusal
     assert {(f.status, f.reason) for f in search.findings} == {("missing", search.refusal)}
 
 
 def test_a_scan_without_orientations_gets_no_names():
     empty = Orientations(Volume(np.zeros((5, 5, 5, 28), "f4"), np.eye(4)))
-    with pytest.warns(FibsegWarning, match="no fibers"):
-        assert not any(finding.count for finding in find_tracts(empty, phantom_atlas()).findings)
+    search = find_tracts(empty, phantom_atlas())
+    assert "no fibers" in search.refusal and not any(finding.count for finding in search.findings)
 
 
 def test_a_lesion_mask_lets_the_atlas_follow_what_the_mass_has_pushed():

@@ -27,9 +27,7 @@ def grid_of(reference: Reference | None) -> Grid | None:
     return load_grid(reference)
 
 
-def check_overlap(
-    fibers: Fibers | Iterable[Fibers], grid: Grid, image: str = "their reference image"
-) -> None:
+def check_overlap(fibers: Fibers | Iterable[Fibers], grid: Grid, role: str = "reference") -> None:
     """Warn once if fibers, or those of several bundles, leave the box of an image or miss it."""
     bundles = [fibers] if isinstance(fibers, Fibers) else list(dict.fromkeys(fibers))
     points = leaving = 0
@@ -39,18 +37,22 @@ def check_overlap(
         leaving += len(np.unique(np.searchsorted(bundle.offsets, rows, "right")))
     if not points:
         return
+    image = "their reference image" if role == "reference" else f"the image {role!r}"
     share = points / sum(len(bundle.points) for bundle in bundles)
     if share > 0.5:
         warn(
             Kind.OUTSIDE_IMAGE,
             f"the fibers miss {image}: {share:.0%} of their points lie outside it",
             way_out="check that both are of the same scan, and the fibers' --space or --reference",
+            images=[role],
+            grave=True,
         )
     else:
         warn(
             Kind.OUTSIDE_IMAGE,
             f"{leaving:,} of {sum(map(len, bundles)):,} fibers leave the box of {image}; they are "
             "kept whole, but check that both are of the same scan",
+            images=[role],
         )
 
 

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from fibseg._base.notes import Kind, Note
 from fibseg._base.paths import without_paths
 from fibseg.case import Segmentation
-from fibseg.data.maps import title_of as image_name
+from fibseg.data import maps
 from fibseg.diffusion.quality import Quality
 from fibseg.results.columns import distance_text
+from fibseg.results.notes import one_for_each_cause
 from fibseg.results.report.distances import MEANING, lesion_name, risk_table
 from fibseg.results.report.document import Block, Facts, Heading, Label, Pictures, Text, Title
 from fibseg.results.report.methods import caution, counted, tally
@@ -21,8 +23,6 @@ if TYPE_CHECKING:
     from fibseg.results.comparison import Comparison
 
 _MOST_IN_KEY = 16
-# The case also warns of its unsure tracts, by their codes. This page lists them by name instead.
-_OF_STATUSES = ("found with low confidence, so", "interrupted, so only", "not found, and so left")
 _NO_RECORD = (
     "Susceptibility distortion remains, unless the scan was corrected before. Tracts can then lie "
     "several millimetres off the anatomy."
@@ -53,31 +53,31 @@ def first_page(subject: Subject, troubles: Sequence[str]) -> Iterator[Block]:
     if subject.comparison is not None:
         yield _against_controls(subject.comparison)
     yield Heading("What was and was not corrected")
-    facts = [(name, text) for name, text in _corrections(subject) if text]
-    yield Facts(facts)
-    messages = [*case.warnings, *subject.measures.warnings, *troubles]
-    if warnings := _warnings(messages, " ".join(text for _, text in facts)):
+    yield Facts([(name, text) for name, text in _corrections(subject) if text])
+    notes = one_for_each_cause([*case.warnings, *troubles], subject.measures)
+    if warnings := _warnings(case, notes):
         yield Text(lead="Warnings", style="alert", items=warnings)
 
 
 def _against_controls(comparison: "Comparison") -> Text:
     compared = counted(len({label for label, _ in comparison.bands}), "tract")
-    marked = [f"{b.title}, {image_name(name)}: {band.text}" for b, name, band in comparison.marked]
+    marked = [
+        f"{b.title}, {maps.title_of(name)}: {band.text}" for b, name, band in comparison.marked
+    ]
     text = f"{compared} could be compared"
     text += f", and {len(comparison.left_out)} could not." if comparison.left_out else "."
     return Text(text + " No profile leaves the band." * (not marked), "Controls:", items=marked)
 
 
-def _warnings(messages: Sequence[str], said: str) -> list[str]:
+def _warnings(case: Segmentation, notes: Sequence[Note]) -> list[str]:
     """Return what the page has not said yet, as sentences, and the overridden checks first."""
-    sentences = {}
-    for message in map(without_paths, messages):
-        cause = message.split(": ", 1)[-1]
-        if not message.startswith(_OF_STATUSES) and f"{cause}.".lower() not in said.lower():
-            is_word = re.match(r"[a-z]+[ ,]", message)  # a file's name keeps its letters
-            start = message[0].upper() if is_word else message[:1]
-            sentences[f"{start}{message[1:].rstrip('.')}."] = "user's word" not in message
-    return sorted(sentences, key=sentences.__getitem__)
+    said = {Kind.TRACT_STATUS, *[Kind.MOTION] * bool(case.provenance.quality)}
+    left = [without_paths(note) for note in notes if note.kind not in said]
+    sentences = []
+    for note in sorted(left, key=lambda note: note.kind != Kind.OVERRIDDEN):
+        is_word = re.match(r"[a-z]+[ ,]", note)  # a file's name keeps its letters
+        sentences.append(f"{note[0].upper() if is_word else note[:1]}{note[1:].rstrip('.')}.")
+    return list(dict.fromkeys(sentences))
 
 
 def _heading_facts(case: Segmentation) -> Iterator[tuple[str, str]]:
@@ -177,7 +177,7 @@ def _corrections(subject: Subject) -> Iterator[tuple[str, str]]:
     yield "Not corrected", " ".join(remaining)
     yield (
         "Anatomy",
-        " ".join(f"{image_name(role)}: {how}." for role, how in case.alignments.items()),
+        " ".join(f"{maps.title_of(role)}: {how}." for role, how in case.alignments.items()),
     )
     bases = [b for r, b in zip(case.regions, case.region_bases, strict=True) if r.role == "lesion"]
     lesions = [

@@ -217,7 +217,7 @@ class ScanWork:
             "made": datetime.now().astimezone().isoformat(timespec="seconds"),
             "outputs": {name: checksum(file) for name, file in (kept | new).items()},
             "warnings": list(
-                dict.fromkeys(map(self.job.discreet, (*case.warnings, *self._warnings)))
+                dict.fromkeys(map(self.job.redacted, (*case.warnings, *self._warnings)))
             ),
             "stages": self._stages,
             **digests.of_case(case, new[job.path("bundles.csv").name]),

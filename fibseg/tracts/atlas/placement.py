@@ -140,8 +140,7 @@ def refused(
     why: UnlikeAtlas,
     on_found: Callable[[Finding], object] | None,
 ) -> Search:
-    """Return the search in which no tract is named, and warn of it."""
-    warn(Kind.POOR_FIT, str(why))
+    """Return the search in which no tract is named. Their status gives the warning."""
     sentence = f"{str(why)[0].upper()}{str(why)[1:]}."
     findings = tuple(Finding.missing(atlas.tracts[number], sentence) for number in numbers)
     if on_found:
