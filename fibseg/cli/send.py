@@ -24,7 +24,7 @@ from fibseg.cli._terminal import progress_bar, say
     type=click.IntRange(min=1),
     default=60,
     show_default=True,
-    help="How long to wait for each answer.",
+    help="Give up once the PACS has neither taken data nor answered for this long.",
 )
 def command(folder: Path, to: str, calling: str, timeout: int) -> int:
     """Store every DICOM file under FOLDER in a PACS, and name each one that it did not take.

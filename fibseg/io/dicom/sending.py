@@ -1,20 +1,23 @@
 """Storing files in a PACS."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from pydicom import Dataset
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
-from pynetdicom import AE, evt
+from pynetdicom import AE
 from pynetdicom.association import Association
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
-from fibseg._base.progress import report
+from fibseg._base.progress import Cancelled, report
 from fibseg.io.dicom.detection import PathLike, files_under, is_dicom_file
 from fibseg.io.dicom.headers import read_file, read_header, text
+from fibseg.io.dicom.link import Link, Stalled
 
 _TITLE = r"[ -\[\]-~]{1,16}"  # printable ASCII without the backslash
 _ADDRESS = re.compile(rf"({_TITLE})@(\[[0-9a-fA-F:]+\]|[\w.-]+):([0-9]{{1,5}})")
@@ -34,7 +37,8 @@ class Delivery:
 def send(folder: PathLike, to: str, *, calling: str = "FIBSEG", timeout: float = 60) -> Delivery:
     """Store the DICOM files under a folder in the PACS ``AET@HOST:PORT``.
 
-    ``calling`` is our own AE title, and ``timeout`` the seconds to wait for each answer.
+    ``calling`` is our own AE title. It gives up once the PACS has neither taken data nor answered
+    for ``timeout`` seconds, however long a file takes.
     A PACS that cannot be reached, or that rejects the connection, raises `InputError`.
     """
     address = _ADDRESS.fullmatch(to)
@@ -49,14 +53,16 @@ def send(folder: PathLike, to: str, *, calling: str = "FIBSEG", timeout: float =
         return delivery
     entity = AE(calling)
     entity.connection_timeout = min(timeout, _CONNECT_SECONDS)
-    entity.acse_timeout = entity.dimse_timeout = entity.network_timeout = timeout
+    entity.acse_timeout = timeout + _CONNECT_SECONDS  # the link gives up sooner
+    entity.dimse_timeout = entity.network_timeout = None
     for sop_class, syntax in list(dict.fromkeys(kinds.values()))[:_MOST_CONTEXTS]:
         # Every PACS takes implicit VR, into which uncompressed files are recoded on the way.
         is_plain = syntax in (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
         syntaxes = [ExplicitVRLittleEndian, ImplicitVRLittleEndian] if is_plain else [syntax]
         entity.add_requested_context(sop_class, syntaxes)
-    association = _connect(entity, address)
+    link = Link(timeout)
     try:
+        association = _connect(entity, address, link)
         accepted = {context.abstract_syntax for context in association.accepted_contexts}
         is_alive = True
         for count, (file, (sop_class, _)) in enumerate(kinds.items()):
@@ -66,11 +72,12 @@ def send(folder: PathLike, to: str, *, calling: str = "FIBSEG", timeout: float =
             elif not (is_alive and association.is_established):
                 delivery.refused[file] = _LOST
             else:
-                is_alive = _store(association, file, delivery)
-    except BaseException:
-        association.abort()
-        raise
-    association.release()
+                is_alive = _store(association, link, file, delivery, (count, len(kinds)))
+        if is_alive:
+            with suppress(Stalled):  # every file has its answer already
+                link.run(association.release, partial(report, "Sending", 1))
+    finally:
+        link.cut()
     return delivery
 
 
@@ -96,15 +103,15 @@ def _kinds_of_files(folder: Path, delivery: Delivery) -> dict[Path, tuple[UID, U
     return kinds
 
 
-def _connect(entity: AE, address: re.Match[str]) -> Association:
-    opened: list[evt.Event] = []
+def _connect(entity: AE, address: re.Match[str], link: Link) -> Association:
+    host, port = address[2].strip("[]"), int(address[3])
+    associate = partial(
+        entity.associate, host, port, ae_title=address[1], evt_handlers=link.handlers
+    )
     try:
-        association = entity.associate(
-            address[2].strip("[]"),
-            int(address[3]),
-            ae_title=address[1],
-            evt_handlers=[(evt.EVT_CONN_OPEN, opened.append)],
-        )
+        association = link.run(associate, partial(report, "Connecting"))
+    except Stalled:
+        raise _unreachable(address, link) from None
     except (OSError, UnicodeError) as error:
         raise InputError(
             f"cannot reach the PACS ({error})",
@@ -121,23 +128,41 @@ def _connect(entity: AE, address: re.Match[str]) -> Association:
             kind=Kind.UNAVAILABLE,
         )
     if not association.is_established and not association.rejected_contexts:
-        cause = "it gave no DICOM answer" if opened else "nothing answers there"
-        raise InputError(
-            f"cannot reach the PACS ({cause}), so nothing was sent",
-            about=address[0],
-            way_out="check the host and the port, and that it runs",
-            kind=Kind.UNAVAILABLE,
-        )
+        raise _unreachable(address, link)
     return association
 
 
-def _store(association: Association, file: Path, delivery: Delivery) -> bool:
-    """Send one file, note what became of it, and tell whether the PACS is still there."""
+def _unreachable(address: re.Match[str], link: Link) -> InputError:
+    cause = "it gave no DICOM answer" if link.was_opened else "nothing answers there"
+    return InputError(
+        f"cannot reach the PACS ({cause}), so nothing was sent",
+        about=address[0],
+        way_out="check the host and the port, and that it runs",
+        kind=Kind.UNAVAILABLE,
+    )
+
+
+def _store(
+    association: Association, link: Link, file: Path, delivery: Delivery, place: tuple[int, int]
+) -> bool:
+    """Send one file of so many, note what became of it, and tell whether the PACS is there."""
+
+    def tell() -> None:
+        report("Sending", (place[0] + min(link.sent / size, 1)) / place[1])
+
     try:
+        size = file.stat().st_size
         dataset = read_file(file)
         if _is_cut_short(dataset):
             raise ValueError("the file is cut short")
-        answer = association.send_c_store(dataset)
+        answer = link.run(partial(association.send_c_store, dataset), tell)
+    except Cancelled:
+        raise
+    except Stalled:
+        delivery.refused[file] = (
+            f"not confirmed, as the PACS neither took data nor answered for {link.timeout:g} s"
+        )
+        return False
     except Exception as error:  # a damaged file, or one whose compression the PACS does not take
         is_alive = association.is_established  # it may have ended while the file was read
         delivery.refused[file] = f"not sent: {error}" if is_alive else _LOST
