@@ -19,7 +19,7 @@ from .data.regions import Sphere as Sphere
 from .data.volume import Volume as Volume
 from .io.tractograms import load_fibers as load_fibers
 from .io.tractograms import save_fibers as save_fibers
-from .pipeline.measuring import measure as measure
+from .results.measuring import measure as measure
 from .study.runner import batch as batch
 from .tracts.mcpd import mcpd as mcpd
 from .tracts.selection import select as select

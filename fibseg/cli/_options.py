@@ -73,7 +73,7 @@ def _type(one: Option) -> Any:
 def _named_maps(_context: object, _flag: object, texts: tuple[str, ...]) -> dict[str, Any] | None:
     if not texts:
         return None
-    from fibseg.pipeline.measuring import add_map
+    from fibseg.pipeline.further_maps import add_map
 
     maps: dict[str, Any] = {}
     for text in texts:

@@ -19,8 +19,8 @@ from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid
 from fibseg.io.links import load_links
 from fibseg.pipeline import dicom_input
+from fibseg.pipeline.further_maps import named_maps
 from fibseg.pipeline.inputs import anatomy_path, files_of
-from fibseg.pipeline.measuring import named_maps
 from fibseg.pipeline.recipe import Recipe
 from fibseg.pipeline.scan_files import ScanFiles
 from fibseg.pipeline.tracking import Tracking

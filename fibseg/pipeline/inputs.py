@@ -10,7 +10,7 @@ from fibseg.data.grids import is_same_place
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid, load_mask
 from fibseg.io.tables import read_rows
-from fibseg.pipeline.measuring import named_maps, read_maps
+from fibseg.pipeline.further_maps import named_maps, read_maps
 from fibseg.pipeline.recipe import OPTIONS, Recipe
 from fibseg.pipeline.scan_files import ScanFiles, names_a_series
 from fibseg.tracts.clustering.settings import clustering_settings

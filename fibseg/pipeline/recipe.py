@@ -16,7 +16,7 @@ from fibseg.tracts.clustering.settings import CLUSTERING_OPTIONS
 if TYPE_CHECKING:
     from fibseg.case import Segmentation
     from fibseg.io.images import PathLike
-    from fibseg.pipeline.measuring import Maps
+    from fibseg.pipeline.further_maps import Maps
     from fibseg.tracts.atlas import Atlas
 
 SCAN_STAGES: tuple[Stage, ...] = ("read", "correct", "fit", "track")

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 from fibseg.case import Alignment, Bundle, Segmentation
 from fibseg.io.images import PathLike
 from fibseg.io.output_folder import OutputFolder
-from fibseg.pipeline.measuring import measure_case
 from fibseg.results.dicom_export import dicom_content
 from fibseg.results.frames import Reference, image_frame
 from fibseg.results.kinds import EXPORT_KINDS, checked_kinds
+from fibseg.results.measuring import measure_case
 from fibseg.tracts.measures import Measures
 
 if TYPE_CHECKING:

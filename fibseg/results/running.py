@@ -15,8 +15,8 @@ from fibseg.io.dicom import is_dicom
 from fibseg.io.images import PathLike
 from fibseg.io.output_folder import OutputFolder, output_folder
 from fibseg.io.tractograms import is_tractogram, save_fibers
+from fibseg.pipeline.further_maps import named_maps
 from fibseg.pipeline.inputs import files_of
-from fibseg.pipeline.measuring import named_maps, warn_of_absent_maps
 from fibseg.pipeline.opening import open_fibers, open_scan, track_scan
 from fibseg.pipeline.recipe import Recipe
 from fibseg.pipeline.tracking import Tracking
@@ -26,6 +26,7 @@ from fibseg.results.dicom_export import missing_identity
 from fibseg.results.exports import Export
 from fibseg.results.kinds import CASE, EXPORT_KINDS, has_dicom
 from fibseg.results.map_files import TRACKS, write_maps
+from fibseg.results.measuring import warn_of_absent_maps
 from fibseg.results.notes import one_for_each_cause
 from fibseg.results.writing import Writing
 

@@ -14,9 +14,9 @@ from fibseg import Fibers, Region, Segmentation, Sphere, Volume
 from fibseg._base.notes import Kind, Note
 from fibseg._base.paths import without_paths
 from fibseg.diffusion.quality import Quality
-from fibseg.pipeline.measuring import measure_case
 from fibseg.results.columns import Column
 from fibseg.results.comparison import Comparison
+from fibseg.results.measuring import measure_case
 from fibseg.results.report import write_report
 from fibseg.results.report.figures import profile_picture
 from fibseg.results.report.subject import Subject

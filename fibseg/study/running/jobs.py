@@ -12,7 +12,7 @@ from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg._base.settings import Settings
 from fibseg.io.images import is_image, load_grid
-from fibseg.pipeline.measuring import named_maps
+from fibseg.pipeline.further_maps import named_maps
 from fibseg.pipeline.scan_files import names_a_series
 from fibseg.results.kinds import ON_REQUEST, checked_kinds, has_dicom
 from fibseg.study.finding.dicom_entries import SeriesChoice

@@ -9,8 +9,8 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from fibseg._base.errors import InputError
 from fibseg.case import Segmentation
-from fibseg.pipeline.measuring import measure_case
 from fibseg.results.columns import Column, asymmetry_text, columns_of
+from fibseg.results.measuring import measure_case
 from fibseg.tracts.measures import BundleMeasures, Measures, Pair
 from fibseg_napari.files.asking import run_asking, start_folder
 from fibseg_napari.panels.plots import INK, new_plot
