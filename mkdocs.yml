@@ -78,4 +78,5 @@ nav:
       - validation/formats.md
       - validation/app.md
       - validation/ensemble.md
+  - contributing.md
   - credits.md
