@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -13,12 +14,13 @@ from fibseg._base.errors import A_FILE, InputError, MissingFact
 from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Bundle, Segmentation
 from fibseg.data.fibers import Fibers
-from fibseg.data.grids import is_same_place
+from fibseg.data.grids import is_same_image, is_same_place
 from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.volume import Grid, Volume
 from fibseg.io import dicom
 from fibseg.io.images import PathLike
 from fibseg.pipeline.dicom_input import own_series, remembered_series
+from fibseg.results.frames import unaligned_image
 from fibseg.results.lesion_files import lesion_images
 from fibseg.tracts.voxels import density
 
@@ -76,7 +78,7 @@ def _target(case: Segmentation, study: "Study", frame: Alignment) -> "Target":
     known = dict(remembered_series(case))
     if frame.role in known:
         series = study.find(known[frame.role])
-        if is_same_place(study.volume(series).grid, frame.grid):
+        if _is_that_series(case, frame, study.volume(series)):
             return dicom.Target(series)
     else:
         series = own_series(case, study) if known else study.choose_identity()
@@ -87,10 +89,16 @@ def _target(case: Segmentation, study: "Study", frame: Alignment) -> "Target":
             way_out="give one with --anatomy",
             kind=Kind.ABSENT_IMAGE,
         )
-    image = case.image(role)
-    image = Volume(image.data, np.linalg.inv(frame.matrix) @ image.affine)
+    image = unaligned_image(case, replace(frame, role=role))
     on_the_scan = not frame.role and known.get(SCAN_ROLE) == series.reference
     return dicom.Target(series, image=image, same_frame=on_the_scan)
+
+
+def _is_that_series(case: Segmentation, frame: Alignment, series: Volume) -> bool:
+    """Another image on the series' grid may have taken its role since."""
+    is_away = frame.role not in case.image_roles
+    is_same = is_away or is_same_image(unaligned_image(case, frame), series)
+    return is_same and is_same_place(series.grid, frame.grid)
 
 
 def _items(case: Segmentation, bundles: Sequence[Bundle], frame: Alignment) -> list["Item"]:

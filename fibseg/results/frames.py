@@ -1,17 +1,22 @@
 """Which image an export is made for, and how that lies on the scan."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Segmentation
-from fibseg.data.grids import is_part_of, is_same_place
+from fibseg.data.grids import is_part_of, is_same_image, is_same_place
 from fibseg.data.volume import Grid, Volume
-from fibseg.io.images import PathLike, load_grid
+from fibseg.io.images import PathLike, load_grid, load_volume
 from fibseg.io.tables import safe_file_name
 from fibseg.io.tractograms.box import enclosing_grid
 
-Reference = PathLike | Volume | Grid | None
+Reference = PathLike | Volume | None
+
+_MOST_LABELS = 16
 
 
 def image_frame(case: Segmentation, reference: Reference) -> Alignment:
@@ -26,13 +31,45 @@ def image_frame(case: Segmentation, reference: Reference) -> Alignment:
         for alignment in alignments[::-1]:
             if _is_aligned_image(reference, case, alignment):
                 return alignment
-    grid = reference.grid if isinstance(reference, Volume) else reference
-    grid = grid if isinstance(grid, Grid) else load_grid(grid)
-    if not is_same_place(grid, scan_grid(case)):
-        for alignment in alignments[::-1]:
-            if is_part_of(grid, alignment.grid):
-                return Alignment(alignment.role, grid, alignment.matrix, alignment.fitted)
-    return _unmoved(grid)
+    image = reference if isinstance(reference, Volume) else None
+    grid = image.grid if image else load_grid(reference)  # type: ignore[arg-type]
+    alike = [one for one in alignments[::-1] if is_part_of(grid, one.grid)]
+    if not alike:
+        return _unmoved(grid)
+    image = image or load_volume(reference)  # type: ignore[arg-type]
+    same = [one for one in alike if _is_copy(image, case, one)]
+    if not same and is_same_place(grid, scan_grid(case)):
+        return _unmoved(grid)
+    # A mask shows no head, and stands for the image that it was drawn on.
+    is_clear = len(alike) == 1 and (
+        _is_mask(image) or not alike[0].shift_mm + alike[0].turn_degrees
+    )
+    if not (same or is_clear):
+        raise InputError(
+            f"has the grid of {' and of '.join(one.role for one in alike)}, but is another image, "
+            "in which the head may lie otherwise",
+            about="the reference" if isinstance(reference, Volume) else reference,
+            way_out="give it with --anatomy too, so that it is aligned, or give the anatomy itself",
+            kind=Kind.MISMATCH,
+        )
+    return replace((same or alike)[0], grid=grid)
+
+
+def unaligned_image(case: Segmentation, alignment: Alignment) -> Volume:
+    """Return an image of the case in its own millimetres."""
+    image = case.image(alignment.role)
+    return Volume(image.data, np.linalg.solve(alignment.matrix, image.affine))
+
+
+def _is_copy(image: Volume, case: Segmentation, alignment: Alignment) -> bool:
+    """The case's own may be cut to the brain, so it is the one whose voxels are compared."""
+    if alignment.role not in case.image_roles:
+        return False
+    return is_same_image(unaligned_image(case, alignment), image)
+
+
+def _is_mask(image: Volume) -> bool:
+    return len(np.unique(image.data[::2, ::2, ::2])) <= _MOST_LABELS
 
 
 def _is_aligned_image(image: Volume, case: Segmentation, alignment: Alignment) -> bool:

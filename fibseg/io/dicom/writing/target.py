@@ -10,6 +10,7 @@ import numpy as np
 from pydicom.uid import generate_uid
 
 from fibseg._base.errors import InputError
+from fibseg.data.grids import is_same_image
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.dicom.conversion import load_volume
 from fibseg.io.dicom.headers import LPS
@@ -26,8 +27,8 @@ _USUAL_AXES = {  # along a row and down a column in RAS+, by the axis across the
 class Target:
     """A series of an open study, which gives the patient, the study and the anatomy.
 
-    With ``image``, that is the anatomy. It shares the series' frame of reference if it has the
-    same voxels, or if ``same_frame`` says that it lies in the series' coordinates.
+    With ``image``, that is the anatomy. It shares the series' frame of reference if it is a copy
+    of the series, or if ``same_frame`` says that it lies in the series' coordinates.
     """
 
     def __init__(
@@ -116,7 +117,7 @@ class Target:
 
     @cached_property
     def _has_voxels_of_series(self) -> bool:
-        """Whether the image lies on the series' grid, as it does if it was converted from it."""
+        """Whether the image was converted from the series. Another can have its grid too."""
         series = self.series
         if self._image is None or series.kind == "segmentation" or not series.frames:
             return False
@@ -127,7 +128,8 @@ class Target:
         corners = own.to_voxels(_corners(self._image.grid))
         gaps = np.abs(corners[:, None] - own.to_voxels(_corners(own))).max(axis=2)
         is_alike = sorted(own.shape) == sorted(self._image.grid.shape)
-        return is_alike and bool(gaps.min(axis=1).max() < _SAME_PLACE)
+        is_on_grid = is_alike and bool(gaps.min(axis=1).max() < _SAME_PLACE)
+        return is_on_grid and is_same_image(self._image, load_volume(series))
 
 
 def decimals(values: np.ndarray | float) -> list[str]:
