@@ -24,7 +24,11 @@ _PATH = click.Path(path_type=Path)
 @click.argument("folder", type=_PATH)
 @out_option
 @click.option(
-    "--subject", "subjects", multiple=True, metavar="LABEL", help="Only this subject. Repeatable."
+    "--subject",
+    "subjects",
+    multiple=True,
+    metavar="LABEL",
+    help="Only this subject, who keeps the overrides that are given with it. Repeatable.",
 )
 @click.option("--tracts", is_flag=True, help="Find the atlas's named tracts in every scan.")
 @click.option(
@@ -60,11 +64,18 @@ _PATH = click.Path(path_type=Path)
     metavar="N|PATTERN|auto|none",
     help="Each scan's T1 or other image, to be aligned.  [default: that of a DICOM study]",
 )
-@click.option("--aligned", is_flag=True, help="The anatomy lies on the scan already.")
+@click.option("--aligned", is_flag=True, default=None, help="The anatomy lies on the scan already.")
 @click.option(
     "--anonymous/--no-anonymous",
     default=True,
     help="Leave the patients out of all results but DICOM.  [default: anonymous]",
+)
+@click.option(
+    "--keep-column",
+    "keep_columns",
+    multiple=True,
+    metavar="NAME",
+    help="Keep this column of participants.tsv, although it could identify people. Repeatable.",
 )
 @click.option("--settings", type=_PATH, metavar="TOML", help="Settings; flags win over them.")
 @click.option("--dry-run", is_flag=True, help="List what would be done, and write nothing.")

@@ -18,6 +18,7 @@ from fibseg.data.regions import Region
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid
 from fibseg.io.links import load_links
+from fibseg.io.participants import listed_age
 from fibseg.pipeline import dicom_input
 from fibseg.pipeline.further_maps import named_maps
 from fibseg.pipeline.inputs import anatomy_path, files_of
@@ -76,6 +77,7 @@ def record_scan(case: Segmentation, tracking: Tracking, files: ScanFiles) -> Non
     case.provenance = case.provenance.replace(
         tracking=tracking.settings.model_dump(),
         quality=tracking.quality.model_dump(mode="json") | ScanProtocol.of(tracking.scan).stored,
+        age=files.choice.scan.age if files.choice else listed_age(files.image.absolute()),
     )
     case.input_files += [path.resolve() for path in tracking.inputs]
     for role, volume in tracking.maps.items():
@@ -89,8 +91,8 @@ def record_scan(case: Segmentation, tracking: Tracking, files: ScanFiles) -> Non
 def describe(case: Segmentation, recipe: Recipe) -> None:
     """Give the case its title and the report's texts, and tell it which files it rests on."""
     case.name = recipe.name or case.name
-    texts = {"author": recipe.author, "comment": recipe.comment}
-    given = {key: text for key, text in texts.items() if text is not None}
+    facts = {"author": recipe.author, "comment": recipe.comment, "age": recipe.age}
+    given = {key: fact for key, fact in facts.items() if fact is not None}
     case.provenance = case.provenance.replace(**given)
     case.input_files += files_of(recipe)
 

@@ -9,6 +9,7 @@ from fibseg.case import listed_codes, load_atlas, unplaced_mask
 from fibseg.data.grids import is_same_place
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid, load_mask
+from fibseg.io.participants import checked_age
 from fibseg.io.tables import read_rows
 from fibseg.pipeline.further_maps import named_maps, read_maps
 from fibseg.pipeline.recipe import OPTIONS, Recipe
@@ -35,6 +36,8 @@ def checked(recipe: Recipe, *, clustering: bool = True) -> Recipe:
         clustering_settings(**recipe.clustering)
     if isinstance(recipe.links, str | os.PathLike):
         read_rows(recipe.links)
+    if recipe.age is not None:
+        checked_age(recipe.age)
     read_maps(named_maps(recipe.maps))
     for lesion in recipe.lesion_files:
         if not is_dicom(lesion):

@@ -136,6 +136,14 @@ class Recipe:
     )
     author: str | None = option(None, "Who is named as the report's author.", stage="describe")
     comment: str | None = option(None, "A comment for the report's first page.", stage="describe")
+    age: float | None = option(
+        None,
+        "The patient's age in years, for which the band of --controls allows.",
+        stage="describe",
+        takes=float,
+        metavar="YEARS",
+        usual="that in DICOM or participants.tsv",
+    )
     # A case is anonymous from its start, so that it never holds the patient.
     anonymous: bool = option(
         False, "Leave the patient out of all results but DICOM.", stage="cluster"

@@ -1,7 +1,10 @@
 """One patient's tracts against those of the controls in a finished study."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +12,13 @@ from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.case import Segmentation
 from fibseg.data.protocol import ScanProtocol
+from fibseg.pipeline.recipe import values_like_controls
+from fibseg.results.kinds import CASE
 from fibseg.tracts.bands import FALSE_ALARMS, MIN_CONTROLS, MIN_FIBERS, Band, bands_of
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.measures import BundleMeasures, Measures
 
+_SAME_TRACTS_SINCE = (0, 3)
 _MOST_APART_MM = 15  # on average, between the same tract's centred courses in two people
 
 
@@ -24,6 +30,7 @@ class Comparison:
     marked: list[tuple[BundleMeasures, str, Band]]
     left_out: dict[str, str]
     summary: str
+    lacks_age: bool  # the band could allow for the patient's age, if it were known
 
     def band(self, bundle: BundleMeasures, map_name: str) -> Band | None:
         return self.bands.get((bundle.label, map_name))
@@ -39,18 +46,23 @@ class ControlProfile:
 class Control:
     subject: str
     protocol: ScanProtocol
-    denoised: bool
+    settings: dict[str, Any]  # those that a patient must share
     atlas: str
+    age: float | None
     tracts: dict[str, ControlProfile]
 
 
 @dataclass(frozen=True, eq=False)
 class Controls:
-    """The scans of a study that can serve as controls. ``choice`` says which those are."""
+    """The scans of a study that can serve as controls. ``choice`` says which those are.
+
+    ``ages`` are those of all the study's scans by name, since the patient may be among them.
+    """
 
     folder: Path
     scans: tuple[Control, ...]
     choice: str
+    ages: Mapping[str, float]
 
     @property
     def files(self) -> list[Path]:
@@ -59,11 +71,14 @@ class Controls:
     def compare(self, case: Segmentation, measures: Measures) -> Comparison:
         """Compare each named tract, or refuse where the controls are too few or unlike the case."""
         controls = self._fit_for(case, measures)
+        age, dated = self._age_of(case), [one for one in controls if one.age is not None]
+        can_allow = len(dated) >= MIN_CONTROLS and len({one.age for one in dated}) > 1
+        age, controls = (age, dated) if can_allow and age is not None else (None, controls)
         bands: dict[tuple[int, str], Band] = {}
         marked, left_out = [], {}
         for bundle in measures.bundles:
             if bundle.profile and (bundle.name or bundle.candidate):
-                found = _compare_tract(bundle, controls)
+                found = _compare_tract(bundle, controls, age)
                 if isinstance(found, str):
                     left_out[bundle.title] = found
                     continue
@@ -82,10 +97,19 @@ class Controls:
             f"The controls are {len(controls)} people{self.choice}, scanned alike "
             f"({controls[0].protocol}). Their band allows for the number of positions and maps, so "
             f"that at most {FALSE_ALARMS:.0%} of healthy tracts leave it by chance; here "
-            f"{len({bundle.label for bundle, _, _ in marked})} of {tracts} do. It does not allow "
-            "for age or for the scanner."
+            f"{len({bundle.label for bundle, _, _ in marked})} of {tracts} do. "
+            f"{_of_age(age, controls, can_allow)} It does not allow for sex or for the scanner."
         )
-        return Comparison(bands, marked, left_out, summary)
+        return Comparison(bands, marked, left_out, summary, can_allow and age is None)
+
+    def _age_of(self, case: Segmentation) -> float | None:
+        scans = (file.name.removesuffix(f"_{CASE}") for file in self._own_files(case))
+        listed = next((self.ages[scan] for scan in scans if scan in self.ages), None)
+        return listed if case.provenance.age is None else case.provenance.age
+
+    def _own_files(self, case: Segmentation) -> list[Path]:
+        files = (Path(file).resolve() for file in (*case.input_files, *case.images.values()))
+        return [file for file in files if self.folder in file.parents]
 
     def _fit_for(self, case: Segmentation, measures: Measures) -> list[Control]:
         """Return one scan of each other person who was scanned and processed as the case was."""
@@ -104,18 +128,24 @@ class Controls:
                 way_out="choose controls that were scanned alike",
                 kind=Kind.MISMATCH,
             )
-        making = bool((case.provenance.tracking or {}).get("denoise")), case.provenance.atlas
-        if not (alike := [scan for scan in alike if (scan.denoised, scan.atlas) == making]):
+        if has_earlier_tracts(release := case.provenance.release):
             raise InputError(
-                "the controls differ from the case in their atlas or in denoising",
+                f"the case was made by fibseg {release}, whose tracts differ from these controls'",
+                about=self.folder,
+                way_out="make the case again from its scan",
+                kind=Kind.MISMATCH,
+            )
+        making = values_like_controls(case.provenance.tracking) | {"atlas": case.provenance.atlas}
+        theirs = alike[0].settings | {"atlas": alike[0].atlas}
+        if not (alike := [one for one in alike if one.settings | {"atlas": one.atlas} == making]):
+            differing = [name for name, value in making.items() if theirs.get(name) != value]
+            raise InputError(
+                f"the controls differ from the case in {' and '.join(f'--{n}' for n in differing)}",
                 about=self.folder,
                 way_out="make the case with the study's settings",
                 kind=Kind.MISMATCH,
             )
-        files = [Path(file).resolve() for file in (*case.input_files, *case.images.values())]
-        own = {
-            file.relative_to(self.folder).parts[0] for file in files if self.folder in file.parents
-        }
+        own = {file.relative_to(self.folder).parts[0] for file in self._own_files(case)}
         own |= {f"sub-{scan.subject}" for scan in alike if _is_same_scan(scan, measures)}
         people = {s.subject: s for s in reversed(alike) if f"sub-{s.subject}" not in own}
         if len(people) < MIN_CONTROLS:
@@ -128,7 +158,31 @@ class Controls:
         return list(people.values())
 
 
-def _compare_tract(bundle: BundleMeasures, controls: list[Control]) -> dict[str, Band] | str:
+def has_earlier_tracts(release: str) -> bool:
+    """Tell whether a release found its tracts, and took their profiles, in another way."""
+    return tuple(map(int, re.findall(r"\d+", release)[:2])) < _SAME_TRACTS_SINCE
+
+
+def _of_age(age: float | None, controls: list[Control], can_allow: bool) -> str:
+    if age is None:
+        why = (
+            "the patient's is not known; give it with --age"
+            if can_allow
+            else "too few controls' ages are known"
+        )
+        return f"It does not allow for age, since {why}."
+    ages = [one.age for one in controls if one.age is not None]
+    text = (
+        f"It is that of a person of {age:g}, from controls of {min(ages):g} to {max(ages):g} years"
+    )
+    return text + (
+        "." if min(ages) <= age <= max(ages) else ", and is wide since it reaches past them."
+    )
+
+
+def _compare_tract(
+    bundle: BundleMeasures, controls: list[Control], age: float | None
+) -> dict[str, Band] | str:
     """Return the tract's band in each map, or else the reason why it has none."""
     along = bundle.profile
     assert along is not None
@@ -136,7 +190,8 @@ def _compare_tract(bundle: BundleMeasures, controls: list[Control]) -> dict[str,
         return "it is doubtful until it is confirmed"
     if not along.anchored:
         return "no atlas or example gives its positions"
-    theirs = [control.tracts[bundle.name] for control in controls if bundle.name in control.tracts]
+    controls = [control for control in controls if bundle.name in control.tracts]
+    theirs = [control.tracts[bundle.name] for control in controls]
     if len(theirs) < MIN_CONTROLS:
         return f"only {len(theirs)} controls have it"
     if np.median([_apart(along.course, other.path) for other in theirs]) > _MOST_APART_MM:
@@ -147,7 +202,9 @@ def _compare_tract(bundle: BundleMeasures, controls: list[Control]) -> dict[str,
         if name in theirs[0].means
     }
     others = {name: np.array([other.means[name] for other in theirs]) for name in patient}
-    return (patient and bands_of(patient, others)) or "it has too few fibers, or no map in common"
+    older_by = None if age is None else np.array([control.age for control in controls]) - age
+    bands = patient and bands_of(patient, others, older_by)
+    return bands or "it has too few fibers, or no map in common"
 
 
 def _apart(course: np.ndarray, path: np.ndarray) -> float:

@@ -14,6 +14,7 @@ from fibseg.results.dicom_export import dicom_content
 from fibseg.results.frames import Reference, image_frame
 from fibseg.results.kinds import EXPORT_KINDS, checked_kinds
 from fibseg.results.measuring import measure_case
+from fibseg.results.writing import Review
 from fibseg.tracts.measures import Measures
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Export:
     pictures: bool = True
     radiological: bool = True
     controls: "Controls | None" = None
+    review: Review | None = None
     output: OutputFolder = field(init=False)
     _measures: Measures | None = field(default=None, init=False)
 

@@ -122,6 +122,7 @@ def write_results(
         pictures=writing.pictures,
         out_space=writing.out_space,
         controls=writing.controls,
+        review=writing.review,
     )
     pass_on(one_for_each_cause(case.current_warnings, export.measures))
     export.write(output, ["tables", "report", *writing.export])

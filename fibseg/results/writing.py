@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -14,6 +14,17 @@ if TYPE_CHECKING:
     from fibseg.case import Segmentation
     from fibseg.io.output_folder import OutputFolder
     from fibseg.results.comparison import Controls
+
+
+@dataclass(frozen=True)
+class Review:
+    """What a study's report shows of the study: a link to its page, and what was rejected there.
+
+    ``rejected`` holds a note by the tract's name. That of the whole scan is empty.
+    """
+
+    page: str
+    rejected: Mapping[str, str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +64,7 @@ class Writing:
         usual="those whom it calls so, or all",
     )
     prefix: str = ""
+    review: Review | None = None
     prepare: Callable[[Segmentation], object] | None = None
     finish: Callable[[Segmentation, OutputFolder], object] | None = None
 

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,8 @@ from fibseg._base.errors import InputError, MissingFact
 from fibseg._base.notes import Kind
 from fibseg.data.protocol import ScanProtocol
 from fibseg.io.images import PathLike
-from fibseg.results.comparison import Control, ControlProfile, Controls
+from fibseg.io.participants import age_column, years_of
+from fibseg.results.comparison import Control, ControlProfile, Controls, has_earlier_tracts
 from fibseg.study import verdicts
 from fibseg.tracts.bands import MIN_FIBERS
 from fibseg.tracts.bundles import INTERRUPTED
@@ -33,9 +34,11 @@ def load_controls(folder: PathLike, where: str | None = None) -> Controls:
     folder = Path(folder).resolve()
     try:
         study = json.loads((folder / "provenance.json").read_bytes())
+        _refuse_earlier_tracts([study["versions"]["fibseg"]], folder)
         table = pd.read_csv(folder / "profiles.csv", dtype=str, keep_default_na=False)
+        ages = _ages(table, study["participants"])
         table, choice = _chosen(table, study["participants"], where, folder)
-        scans = _controls(table, study["scans"], folder)
+        scans = _controls(table, study["scans"], ages, folder)
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError) as error:
@@ -46,12 +49,32 @@ def load_controls(folder: PathLike, where: str | None = None) -> Controls:
             kind=Kind.UNREADABLE,
         ) from error
     if not scans:
+        _refuse_earlier_tracts(
+            [study["scans"][name]["release"] for name in set(table["scan"])], folder
+        )
         raise InputError(
             f"no scan{choice} has tracts that an atlas or example named",
             about=folder,
             way_out="run the study on the scans, with --tracts or --like",
         )
-    return Controls(folder, tuple(scans), choice)
+    return Controls(folder, tuple(scans), choice, ages)
+
+
+def _refuse_earlier_tracts(releases: Iterable[str], folder: Path) -> None:
+    if release := next(filter(has_earlier_tracts, releases), None):
+        raise InputError(
+            f"these controls were made by fibseg {release}, whose tracts differ from today's",
+            about=folder,
+            way_out="run the study again with fibseg batch, and move away its corrected cases",
+            kind=Kind.MISMATCH,
+        )
+
+
+def _ages(table: Any, columns: list[str]) -> dict[str, float]:
+    if (column := age_column(columns)) is None:
+        return {}
+    cells = table.groupby("scan")[column].first().items()
+    return {scan: age for scan, cell in cells if (age := years_of(cell)) is not None}
 
 
 def _chosen(table: Any, columns: list[str], where: str | None, folder: Path) -> tuple[Any, str]:
@@ -81,9 +104,11 @@ def _chosen(table: Any, columns: list[str], where: str | None, folder: Path) -> 
     return table[table[column].isin(values)], f" with {column} {' or '.join(values)}"
 
 
-def _controls(table: Any, scans: Mapping[str, Any], folder: Path) -> list[Control]:
+def _controls(
+    table: Any, scans: Mapping[str, Any], ages: Mapping[str, float], folder: Path
+) -> list[Control]:
     # The verdicts may be newer than the tables.
-    judged = verdicts.load_verdicts(verdicts.verdict_files(folder))
+    judged = verdicts.join_verdicts(folder).rows
     table = table[(table["anchored"] == "1") & (table["status"] != INTERRUPTED)]
     maps = [column for column in table if column.endswith("_mean") and f"{column[:-4]}sd" in table]
     numbers = table[["fibers", "x_mm", "y_mm", "z_mm", *maps]].replace("", np.nan).to_numpy(float)
@@ -98,8 +123,12 @@ def _controls(table: Any, scans: Mapping[str, Any], folder: Path) -> list[Contro
         protocol = ScanProtocol.within(made["quality"])
         if usable != "1" or rejected or len(rows) != POSITIONS or protocol is None:
             continue
+        if has_earlier_tracts(made["release"]):
+            continue
         if scan not in controls:
-            controls[scan] = Control(subject, protocol, made["denoised"], made["atlas"], {})
+            controls[scan] = Control(
+                subject, protocol, made["like_controls"], made["atlas"], ages.get(scan), {}
+            )
         means = {column[:-5]: numbers[rows, 4 + at] for at, column in enumerate(maps)}
         controls[scan].tracts[name] = ControlProfile(numbers[rows, 1:4], means)
     return list(controls.values())

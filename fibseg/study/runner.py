@@ -3,34 +3,40 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
-from fibseg._base.errors import InputError, collect_warnings, warn
+from fibseg._base.errors import InputError, collect_warnings, silenced, warn
 from fibseg._base.notes import Kind, Note
+from fibseg._base.options import with_keywords
 from fibseg._base.threads import thread_map
 from fibseg.case import Segmentation
 from fibseg.io.atomic import unwinding_on_sigterm
 from fibseg.io.images import PathLike
+from fibseg.pipeline.recipe import SETTINGS
 from fibseg.study import study_folder
-from fibseg.study.finding.entries import of_subjects
 from fibseg.study.finding.participants import read_participants
 from fibseg.study.running import cluster
-from fibseg.study.running.jobs import StudyInputs, StudyOptions, make_jobs
+from fibseg.study.running.jobs import StudyJobs, make_jobs
 from fibseg.study.running.local import run_locally
 from fibseg.study.running.naming import Naming
-from fibseg.study.running.records import RECORD, Outcome, ScanJob
+from fibseg.study.running.options import StudyOptions, StudyRequest
+from fibseg.study.running.overrides import OVERRIDABLE, is_usual
+from fibseg.study.running.records import Outcome, ScanJob, flat, record_files
+from fibseg.study.running.renaming import move_results, names_alone
 from fibseg.study.running.supervisor import preview, sweep
 from fibseg.study.settings import resolve_settings
 from fibseg.study.summary.scans import gather
 from fibseg.study.summary.writing import write_summary
-from fibseg.study.verdicts import load_verdicts, take_in_verdicts, verdict_files
-from fibseg.tracts.clustering.settings import Distance
+from fibseg.study.verdicts import join_verdicts, rejected_in
 
 Listener = Callable[[Outcome, int, int], None]  # an outcome, its place in the run, and the total
 
 
+@with_keywords(SETTINGS)
 def batch(
     folder: PathLike,
     out: PathLike,
@@ -47,8 +53,9 @@ def batch(
     series: int | str | None = None,
     reverse: int | PathLike | None = None,
     anatomy: int | PathLike | None = None,
-    aligned: bool = False,
+    aligned: bool | None = None,
     anonymous: bool = True,
+    keep_columns: str | Iterable[str] = (),
     space: Literal["ras", "lps", "unknown"] | None = None,
     reference: PathLike | None = None,
     export: str | Iterable[str] = (),
@@ -57,32 +64,7 @@ def batch(
     jobs: int | None = None,
     scheduler: str | None = None,
     dry_run: bool = False,
-    fibers: int | None = None,
-    seed: int | None = None,
-    model: Literal["tensor", "csd"] | None = None,
-    probabilistic: bool | None = None,
-    step: float | None = None,
-    fa_stop: float | None = None,
-    angle: float | None = None,
-    min_length: float | None = None,
-    max_length: float | None = None,
-    denoise: bool | None = None,
-    correct_motion: bool | None = None,
-    extra_maps: bool | None = None,
-    tensor_for: Literal["none", "mrtrix", "fsl"] | None = None,
-    b0_max: float | None = None,
-    orientation: str | None = None,
-    fix_gradients: bool | None = None,
-    trust_gradients: bool | None = None,
-    trust_header: bool | None = None,
-    unusual_tissue: bool | None = None,
-    keep_volumes: bool | None = None,
-    method: str | None = None,
-    distance: Distance | None = None,
-    threshold: float | None = None,
-    min_size: float | None = None,
-    n_points: int | Literal["default"] | None = "default",
-    consensus: str | None = None,
+    **options: Any,
 ) -> list[Outcome]:
     """Track, divide and measure every scan of a study, as ``fibseg batch`` does.
 
@@ -95,7 +77,8 @@ def batch(
     out
         The folder for the results.
     subjects
-        Work only on these. The study's tables still list the others' earlier results.
+        Work only on these. The study's tables still list the others' earlier results. What lifts a
+        check or chooses an image then stays with their scans, until their files change.
     settings
         A TOML file of tracking and clustering settings. Keywords win over it.
     tracts, atlas, only
@@ -115,6 +98,8 @@ def batch(
         The anatomy lies on the scan already.
     anonymous
         Keep patients' names, ids, scan dates and DICOM folders out of all results but DICOM.
+    keep_columns
+        Columns of participants.tsv to keep, although they could identify people.
     space, reference
         For tractograms, as for `load_fibers`.
     export, out_space, pictures
@@ -123,14 +108,6 @@ def batch(
         How many scans to work on at a time, or else the address of a Dask scheduler.
     dry_run
         Only say what would be done.
-    fibers, seed, model, probabilistic, step, fa_stop, angle, min_length, max_length
-        As for `track`.
-    denoise, correct_motion, extra_maps, tensor_for, b0_max
-        As for `track`.
-    orientation, fix_gradients, trust_gradients, trust_header, unusual_tissue, keep_volumes
-        As for `track`. Each lifts its check for every scan.
-    method, distance, threshold, min_size, n_points, consensus
-        As for `Segmentation`.
 
     Returns
     -------
@@ -145,12 +122,9 @@ def batch(
     >>> [(scan.name, scan.status) for scan in fibseg.batch("study", "out", pictures=False)]
     [('sub-anna', 'done')]
     """
-    keywords = {
-        name: value
-        for name, value in dict(locals()).items()
-        if (value != "default" if name == "n_points" else value is not None)
-    }
-    return run_study(listener=_warn_of, **keywords)
+    named = {name: value for name, value in locals().items() if name != "options"}
+    given = {k: v for k, v in (named | options).items() if v is not None or k == "n_points"}
+    return run_study(listener=_warn_of, **given)
 
 
 @unwinding_on_sigterm()  # its threads unpack DICOM, and only the main one gets the signal
@@ -168,6 +142,7 @@ def run_study(
     min_confidence: float | None = None,
     maps: Mapping[str, PathLike] | None = None,
     verdicts: PathLike | None = None,
+    keep_columns: str | Iterable[str] = (),
     reference: PathLike | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -176,24 +151,38 @@ def run_study(
 ) -> list[Outcome]:
     """``others`` are the fields of `StudyOptions`, and the tracking and clustering settings."""
     _check_workers(jobs, scheduler)
-    given = {name: others.pop(name, None) for name in StudyOptions.model_fields}
-    options = StudyOptions(**{name: value for name, value in given.items() if value is not None})
-    chosen: dict[str, Any] = resolve_settings(settings, others)
+    named = {name: value for name, value in others.items() if value is not None}
+    options = StudyOptions(**{k: v for k, v in named.items() if k in StudyOptions.model_fields})
+    flags = {k: v for k, v in others.items() if k not in StudyOptions.model_fields}
+    chosen: dict[str, Any] = resolve_settings(settings, flags)
     # Workers have other working folders. Links stay unresolved, or BIDS names would be lost.
     study, out = Path(os.path.abspath(folder)), Path(out).resolve()  # noqa: PTH100
     study_folder.check_output(out, study)
     naming = Naming.of(tracts, atlas, only, like, min_confidence)
     chosen |= options.recorded | naming.settings
-    judged = [*verdict_files(out), *([Path(verdicts)] if verdicts else [])]
-    load_verdicts(judged)  # a fault in them costs no wait
-    inputs = StudyInputs(maps or {}, _resolved(reference), _resolved(like))
+    unusual = (k for k, v in flat(chosen).items() if k in OVERRIDABLE and not is_usual(k, v))
+    request = StudyRequest(
+        study=study,
+        out=out,
+        options=options,
+        settings=chosen,
+        given=frozenset([*named, *unusual, *["reference"] * bool(reference)]),
+        subjects=_listed(subjects),
+        maps=maps or {},
+        reference=_resolved(reference),
+        example=_resolved(like),
+    )
     with collect_warnings() as warnings:
-        everyone = make_jobs(study, out, options, chosen, inputs)
-        entries = [job.entry for job in everyone]
-        participants = read_participants(study, entries)
-        _warn_of_strangers(everyone)
-    wanted = set(of_subjects(entries, [subjects] if isinstance(subjects, str) else subjects))
-    todo, outcomes = [job for job in everyone if job.entry in wanted], dict[str, Outcome]()
+        found = make_jobs(request)
+        entries = [job.entry for job in found.everyone]
+        keep = _listed(keep_columns)
+        participants = read_participants(study, entries, anonymous=options.anonymous, keep=keep)
+        _warn_of_strangers(out, found)
+        new_names = names_alone(entries) | {old: new for new, old in found.former.items()}
+        judged = join_verdicts(out, Path(verdicts) if verdicts else None, new_names)
+    everyone = [replace(j, rejected=rejected_in(judged.rows, j.entry.name)) for j in found.everyone]
+    todo = [job for job in everyone if job.entry.name in found.wanted]
+    outcomes: dict[str, Outcome] = {}
 
     def follow(coming: Iterable[Outcome]) -> list[Outcome]:
         for outcome in coming:
@@ -202,16 +191,21 @@ def run_study(
         return [outcomes[job.entry.name] for job in todo]
 
     if dry_run:
-        return follow(thread_map(preview, todo, "Comparing with earlier results"))
+        previewed = partial(preview, former=found.former)
+        return follow(thread_map(previewed, todo, "Comparing with earlier results"))
     with ExitStack() as stack:
         client = scheduler and stack.enter_context(cluster.connected(scheduler))
         stack.enter_context(study_folder.claimed(out, afq="afq" in options.export))
-        take_in_verdicts(out, judged)
+        judged.store(out)
+        for job in (job for job in everyone if job.entry.name in found.former):
+            move_results(job, found.former[job.entry.name])
         with _working(todo, naming, jobs, client) as coming:
             ended = follow(coming)
+        with silenced():  # a person may have judged during the run
+            (judged := join_verdicts(out, None, new_names)).store(out)
         with collect_warnings() as later:
             scans = gather(everyone, outcomes)
-        write_summary(scans, participants, chosen, [*warnings, *later])
+        write_summary(scans, participants, judged, chosen, [*warnings, *later])
     return ended
 
 
@@ -238,17 +232,20 @@ def _warn_of(outcome: Outcome, *_: int) -> None:
         warn(Kind.FAILED, f"{outcome.name} failed: {outcome.message}")
 
 
-def _warn_of_strangers(everyone: Sequence[ScanJob]) -> None:
+def _warn_of_strangers(out: Path, found: StudyJobs) -> None:
     """They are counted and not named: they may be from a run that was not anonymous."""
-    out, ours = everyone[0].out, {job.path(RECORD) for job in everyone}
-    records = {*out.glob(f"sub-*/dwi/*_{RECORD}"), *out.glob(f"sub-*/ses-*/dwi/*_{RECORD}")}
-    if strangers := records - ours:
+    ours = {*(job.entry.name for job in found.everyone), *found.former.values()}
+    if strangers := record_files(out).keys() - ours:
         warn(
             Kind.LEFT_OUT,
             f"holds the results of {len(strangers)} scan(s) that the study no longer has under "
             "that name; they stay there, and are left out of the tables",
             about=out,
         )
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else [str(name) for name in names]
 
 
 def _resolved(path: object) -> Path | None:

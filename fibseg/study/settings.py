@@ -66,14 +66,14 @@ def _load(path: Path) -> Tables:
         ) from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            error, about=path, way_out="correct the TOML there", kind=Kind.UNREADABLE
+            str(error), about=path, way_out="correct the TOML there", kind=Kind.UNREADABLE
         ) from error
     except UnicodeError as error:
         raise InputError(
             "is not in UTF-8", about=path, way_out="save it as that", kind=Kind.UNREADABLE
         ) from error
     except InputError as error:
-        raise InputError(f"{path}: {error}", kind=Kind.UNREADABLE) from error
+        raise InputError(str(error), about=path, kind=Kind.UNREADABLE) from error
     return tables
 
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from fibseg import __version__
 from fibseg._base.errors import InputError
@@ -20,6 +21,13 @@ _PREFIX = "study_"  # of its list of files, so that a single scan's results ther
 
 def is_own_output(folder: Path) -> bool:
     return _described_version(folder) is not None
+
+
+def last_provenance(out: Path) -> dict[str, Any]:
+    """Return what the last finished run recorded, if anything."""
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((out / PROVENANCE).read_bytes()))
+    return {}
 
 
 def check_output(out: Path, study: Path) -> None:

@@ -14,6 +14,7 @@ MIN_FIBERS = 5  # at a position; the value of fewer is mostly chance
 FALSE_ALARMS = 0.05  # the share of healthy tracts that may leave a band anywhere, in any map
 
 _LEAST_SD = 0.005  # of the mean; no scanner repeats itself more closely
+_LEAST_AGE_SPREAD = 0.01  # in years squared; the controls at a position may all be of one age
 
 
 class Stretch(NamedTuple):
@@ -52,13 +53,18 @@ class Band:
 
 
 def bands_of(
-    patient: Mapping[str, np.ndarray], controls: Mapping[str, np.ndarray]
+    patient: Mapping[str, np.ndarray],
+    controls: Mapping[str, np.ndarray],
+    older_by: np.ndarray | None = None,
 ) -> dict[str, Band]:
     """Compare one tract in each map. ``controls`` has a row a person; NaN is no value.
 
     The band is Student's prediction interval, with Bonferroni's correction for all positions and
     maps. Profiles are not quite normal, so each control is also left out in turn, and the band is
     widened to the conformal quantile of how far they stray. A map with no values gets none.
+
+    With ``older_by``, each control's age less the patient's, the interval is that of a straight
+    line through the controls' ages at each position, taken at the patient's age.
     """
     values = np.stack([controls[name] for name in patient], axis=1)  # people, maps, positions
     known = ~np.isnan(values)
@@ -68,18 +74,27 @@ def bands_of(
     values, known = np.where(enough, values, np.nan), known & enough
     counts = np.where(enough, known.sum(axis=0), MIN_CONTROLS)
     mean = np.nansum(values, axis=0) / counts
-    errors = np.nan_to_num(values - mean)
+    errors, freedom = np.nan_to_num(values - mean), counts - 1
+    # How much a person's own value pulls the fit to it, and the same for the patient's place.
+    leverage, patients_leverage = known / counts, 1 / counts
+    if older_by is not None:
+        mean_age = (known * older_by[:, None, None]).sum(axis=0) / counts
+        ages = known * (older_by[:, None, None] - mean_age)
+        spread = (ages**2).sum(axis=0) + _LEAST_AGE_SPREAD
+        slope = (ages * errors).sum(axis=0) / spread
+        mean, errors, freedom = mean - slope * mean_age, errors - slope * ages, freedom - 1
+        leverage, patients_leverage = leverage + ages**2 / spread, 1 / counts + mean_age**2 / spread
     squares, tail = (errors**2).sum(axis=0), FALSE_ALARMS / 2 / enough.sum()
 
-    def half_width(squares: np.ndarray, people: np.ndarray) -> np.ndarray:
-        sd = np.maximum(np.sqrt(squares.clip(0) / (people - 1)), _LEAST_SD * np.abs(mean) + 1e-30)
-        return stats.t.isf(tail, people - 1) * sd * np.sqrt(1 + 1 / people)
+    def half_width(squares: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+        sd = np.maximum(np.sqrt(squares.clip(0) / freedom), _LEAST_SD * np.abs(mean) + 1e-30)
+        return stats.t.isf(tail, freedom) * sd
 
-    from_others = errors * counts / (counts - 1)
-    excess = np.abs(from_others) / half_width(squares - errors * from_others, counts - 1)
+    from_others = errors / np.sqrt(1 - leverage)
+    excess = np.abs(from_others) / half_width(squares - from_others**2, freedom - 1)
     worst = np.sort(excess.max(axis=(1, 2))[known.any(axis=(1, 2))])
     rank = min(math.ceil((1 - FALSE_ALARMS) * (len(worst) + 1)), len(worst))
-    reach = half_width(squares, counts) * max(1, worst[rank - 1])
+    reach = half_width(squares, freedom) * np.sqrt(1 + patients_leverage) * max(1, worst[rank - 1])
     mean[~enough] = np.nan
     bands = {}
     for row, (name, own) in enumerate(patient.items()):

@@ -6,11 +6,13 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pydicom
 import pytest
 
 import fibseg
 from fibseg.study.finding.folders import find_entries
+from fibseg.study.finding.patients import Patient
 from tests.dicom_forms import edit, ramp, unzip, write_classic
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -71,3 +73,61 @@ def test_a_studys_own_code_is_kept_and_a_reversed_series_is_no_scan(data, tmp_pa
     shutil.copy(data / "faults/clean.nii.gz", tmp_path / "sub-07/ses-2/dwi.nii.gz")
     with pytest.warns(fibseg.FibsegWarning, match="as an image file too"):
         assert [entry.dicom for entry in find_entries(tmp_path, tmp_path / "out")] == [None]
+
+
+def test_a_second_visit_becomes_a_session_and_the_first_keeps_its_work(
+    cli, data, tmp_path, monkeypatch
+):
+    def visit(folder, uid, date):
+        unzip(data / "dicom/siemens_mosaic.zip", Path("study", folder))
+        person = {"PatientName": "Kowalska^Zofia", "PatientID": "MRN77421", "PatientAge": "061Y"}
+        files = list(Path("study", folder).rglob("IM*"))
+        edit(files, StudyInstanceUID=uid, StudyDate=date, SeriesDate=date, **person)
+
+    monkeypatch.chdir(tmp_path)
+    visit("later", "1.2.3.9", "20240505")
+    cli(*BATCH, "--subject", "later", "--trust-header")
+    (path,) = Path("out").rglob("*_case.fibseg")
+    subject, case = path.parts[1], fibseg.Segmentation.load(path)
+    case.rename(0, "mine")
+    case.save(path)
+    Path("download.csv").write_text(f"scan,tract,verdict\n{subject},mine,rejected\n")
+    cli(*BATCH, "--verdicts", "download.csv")
+
+    visit("earlier", "1.2.3.4", "20230101")
+    assert f"(it was {subject}" in cli(*BATCH, "--dry-run").out
+    outcome = cli(*BATCH)
+    assert "1 done, 1 corrected" in outcome.out and "no longer has" not in outcome.err
+    rows = pd.read_csv("out/bundles.csv", dtype=str)
+    assert set(rows.subject) == {subject[4:]} and rows.session.nunique() == 2
+    (mine,) = rows[rows.name == "mine"].itertuples()
+    assert (mine.verdict, mine.visit, mine.age, mine.corrected) == ("rejected", "2", "61", "1")
+    assert not path.parent.exists()
+    (path,) = Path("out").rglob(f"{mine.scan}_case.fibseg")
+    moved = fibseg.Segmentation.load(path)
+    assert (moved.name, moved.absent_images, moved.provenance.age) == (mine.scan, {}, 61)
+    assert moved.images["fa"].name == f"{mine.scan}_fa.nii.gz"
+    assert Path("out/index.html").read_text("utf-8").count("</small> --trust-header") == 1
+
+    shutil.rmtree("study/earlier")
+    again = cli(*BATCH, "--verdicts", "download.csv", "--export", "afq")
+    assert f"{mine.scan}: corrected" in again.out and "name no scan" not in again.err
+    people = pd.read_csv("out/afq/subjects.csv", index_col="subjectID")
+    assert people.age.to_dict() == {subject: 61, subject + mine.session: 61}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        (("7", "Nowak, Ewa", "19600101", "F"), ("7", "LIS, EWA", "", ""), True),
+        (("", "Nowak, Ewa", "19600101", "F"), ("", "nowak, ewa", "19600101", "F"), True),
+        (("ANON17", "Anonymous", "", ""), ("ANON17", "Anonymous", "", ""), True),
+        (("7", "Nowak, Ewa", "", ""), ("7", "Lis, Jan", "", ""), False),
+        (("7", "Anonymous", "19600101", ""), ("7", "Anonymous", "19700101", ""), False),
+        (("7", "Nowak, Ewa", "", ""), ("8", "Nowak, Ewa", "", ""), False),
+        (("000", "Anonymized", "19000101", ""), ("000", "Anonymized", "19000101", ""), False),
+        (("", "", "", ""), ("", "", "", ""), False),
+    ],
+)
+def test_what_an_anonymiser_gives_to_all_joins_nobody(one, other, is_same):
+    assert Patient(*one).is_same(Patient(*other)) == is_same

@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -88,6 +89,21 @@ def test_a_stop_fails_the_scan_and_names_the_way_out(cli, data):
     told = json.loads(Path("out/provenance.json").read_text())["scans"]["sub-b"]
     assert told["status"] == "failed" and told["message"].startswith("b.vtk: ")
     assert not Path("out/sub-b").exists()
+
+
+def test_an_override_stays_with_its_scan_until_its_files_change(cli, data):
+    for name in ("b", "c"):
+        shutil.copyfile(data / "formats/UF_left.vtk", f"study/{name}.vtk")
+    cli(*BATCH)
+    assert "1 done" in cli(*BATCH, "--subject", "b", "--space", "lps").out
+    assert "out of date" not in Path("out/index.html").read_text("utf-8")
+    assert "2 unchanged, 1 failed" in cli(*BATCH).out
+    assert {row["subject"] for row in rows()} == {"a", "b"}
+    assert "--space lps" in Path("out/index.html").read_text("utf-8")
+    assert "sub-b: it keeps --space lps" in cli(*BATCH, "--n-points", 9, "--space", "ras").err
+    with Path("study/b.vtk").open("ab") as stream:
+        stream.write(b"\n")
+    assert "sub-b: failed" in cli(*BATCH).out
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX modes")

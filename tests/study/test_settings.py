@@ -7,7 +7,7 @@ import fibseg
 from fibseg import InputError, Segmentation
 from fibseg.cli.batch import command
 from fibseg.diffusion.settings import TrackingSettings
-from fibseg.study.running.jobs import StudyOptions
+from fibseg.study.running.options import StudyOptions
 from fibseg.study.settings import resolve_settings, save_settings
 from fibseg.tracts.clustering.settings import SETTING_NAMES
 

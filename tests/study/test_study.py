@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from fibseg import FibsegWarning, InputError
+from fibseg.study.finding.anatomy import bids_anatomy
 from fibseg.study.finding.entries import of_subjects
 from fibseg.study.finding.folders import find_entries
 from fibseg.study.finding.patterns import files_by_pattern
@@ -138,6 +139,22 @@ def test_a_pattern_gives_each_scan_its_own_file(tmp_path, pattern):
     assert {entry.folder.parent.as_posix(): file for entry, file in files.items()} == {
         visit: tmp_path / "noddi" / visit / "ndi.nii" for visit in visits[:3]
     }
+
+
+def test_every_visit_gets_one_t1_or_a_word(tmp_path):
+    visits = ["sub-1/ses-2", "sub-1/ses-10", "sub-2/ses-1"]
+    fill(tmp_path, *(f"{visit}/dwi/{visit.replace('/', '_')}_dwi.nii" for visit in visits))
+    plain = "sub-1/ses-2/anat/sub-1_ses-2_run-2_T1w.nii"
+    fill(tmp_path, plain, "sub-1/ses-2/anat/sub-1_ses-2_ce-gad_T1w.nii", volumes=1)
+    later, first, other = find_entries(tmp_path, tmp_path / "out")
+    for entry, aligned, file, said in [
+        (first, False, tmp_path / plain, "of 2 T1 images"),
+        (later, False, tmp_path / plain, "of another visit"),
+        (later, True, None, "no anatomy"),
+        (other, False, None, "no anatomy"),
+    ]:
+        found, (note,) = bids_anatomy(entry, aligned=aligned)
+        assert found == file and said in note
 
 
 @pytest.mark.parametrize(

@@ -46,3 +46,36 @@ def test_positions_that_too_few_controls_reach_have_no_band():
     assert np.isnan(band.low).tolist() == [True] * 10 + [False] * 90
     assert not band.stretches
     assert not bands_of({"fa": patient}, {"fa": controls[:9]})
+
+
+def test_the_band_allows_for_age_as_a_regression_does():
+    random = np.random.default_rng(3)
+    ages = np.r_[25, random.uniform(20, 80, 30)]
+    patient, *controls = people(random, 31) - 0.002 * (ages[:, None] - 50)
+    patient[40:50] -= 0.07
+    plain, band = (
+        bands_of({"fa": patient}, {"fa": np.array(controls)}, older_by)["fa"]
+        for older_by in (None, ages[1:] - ages[0])
+    )
+    assert not plain.stretches  # the ages' spread hides the drop
+    assert band.stretches and all(40 <= first <= last < 50 for first, last, _ in band.stretches)
+    widenings = []
+    for position, values in enumerate(np.transpose(controls)):
+        fit = stats.linregress(ages[1:] - ages[0], values)
+        residuals = values - fit.intercept - fit.slope * (ages[1:] - ages[0])
+        scale = np.sqrt(residuals @ residuals / 28 + fit.intercept_stderr**2)
+        assert band.mean[position] == pytest.approx(fit.intercept, 1e-5)
+        widenings.append(
+            (band.high[position] - fit.intercept) / stats.t.isf(0.025 / 100, 28) / scale
+        )
+    assert np.ptp(widenings) < 1e-3 and 0.999 < widenings[0] < 1.1  # one factor, for the tails
+
+
+def test_few_healthy_tracts_are_marked_at_any_age():
+    random, alarms = np.random.default_rng(4), []
+    for _ in range(400):
+        ages = np.r_[random.uniform(10, 90), random.uniform(30, 60, 12)]
+        patient, *controls = people(random, 13) - 0.002 * ages[:, None]
+        band = bands_of({"fa": patient}, {"fa": np.array(controls)}, ages[1:] - ages[0])["fa"]
+        alarms.append(bool(band.stretches))
+    assert np.mean(alarms) <= 0.05

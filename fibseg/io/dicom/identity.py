@@ -1,10 +1,13 @@
 """Whose study it is, and which series, in forms that a case can store."""
 
 import hashlib
+import re
 from datetime import datetime
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict
+
+_OLDEST = 105
 
 
 class Identity(BaseModel):
@@ -41,6 +44,17 @@ def display_name(name: str) -> str:
     """Turn DICOM's ``Family^Given^Middle`` into ``Family, Given Middle``."""
     family, *others = next(filter(None, name.split("=")), "").split("^")
     return ", ".join(filter(None, (family, " ".join(filter(None, others)))))
+
+
+def age_of(stated: str, born: str, scanned: str) -> float | None:
+    """Read DICOM's ``061Y``, or else count whole years, which do not give the birthday away."""
+    if match := re.fullmatch(r"(\d{1,3})([DWMY])", stated):
+        years = round(int(match[1]) / {"D": 365, "W": 52, "M": 12, "Y": 1}[match[2]], 2)
+    elif born and scanned:
+        years = int(scanned[:4]) - int(born[:4]) - (scanned[4:] < born[4:])
+    else:
+        return None
+    return years if 0 < years <= _OLDEST else None  # anonymisers write 0, or a birth in 1900
 
 
 def iso_date(date: str) -> str:

@@ -27,7 +27,7 @@ from fibseg.io.dicom.headers import (
     weighting_of,
     words,
 )
-from fibseg.io.dicom.identity import Identity, SeriesReference, display_name, iso_date
+from fibseg.io.dicom.identity import Identity, SeriesReference, age_of, display_name, iso_date
 from fibseg.io.dicom.kinds import (
     ANATOMY,
     SeriesKind,
@@ -129,6 +129,12 @@ class Series:
     def short(self) -> str:
         """What warnings call it. They reach the report, which copies no text of a header."""
         return f"series {self.key}"
+
+    @property
+    def age(self) -> float | None:
+        """The patient's age in years."""
+        born = iso_date(text(self.header, "PatientBirthDate"))
+        return age_of(text(self.header, "PatientAge"), born, self.identity.date)
 
     @cached_property
     def kind(self) -> SeriesKind:

@@ -1,6 +1,6 @@
 """The report: one description of its pages, written as HTML and as PDF."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,13 +11,14 @@ from fibseg.data.volume import Volume
 from fibseg.results.exports import Export
 from fibseg.results.report.as_html import as_html
 from fibseg.results.report.as_pdf import as_pdf
-from fibseg.results.report.document import Document, Section
+from fibseg.results.report.document import Document, Section, Text
 from fibseg.results.report.first_page import first_page, patient_of, title_of
 from fibseg.results.report.lesion_pages import around_the_lesion, tract_page
 from fibseg.results.report.making_pages import alignment_checks, making
 from fibseg.results.report.measure_pages import measure_pages
 from fibseg.results.report.methods import methods
 from fibseg.results.report.subject import Subject
+from fibseg.results.writing import Review
 from fibseg.tracts.measures import Measures
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def export_report(export: Export, folder: Path) -> None:
         pictures=export.pictures,
         prefix=export.prefix,
         comparison=controls.compare(case, measures) if controls else None,
+        review=export.review,
     )
 
 
@@ -51,6 +53,7 @@ def write_report(
     pictures: bool = True,
     prefix: str = "",
     comparison: "Comparison | None" = None,
+    review: Review | None = None,
 ) -> bytes:
     """Write report.html, report.pdf, methods.txt and bundles.png, and return the PDF.
 
@@ -66,11 +69,15 @@ def write_report(
         radiological=radiological,
         comparison=comparison,
     )
+    rejected = review.rejected if review else {}
+    for entry in subject.tracts:
+        entry.is_rejected = "" in rejected or entry.name in rejected
     with collect_warnings() as troubles:
         if pictures:
             subject.draw_views()
     identity = patient_of(case) or title_of(case)
-    document = Document(title_of(case), identity, list(_sections(subject, troubles)))
+    sections = list(_sections(subject, troubles, rejected))
+    document = Document(title_of(case), identity, sections, review.page if review else "")
     pdf, (text, references) = as_pdf(document), methods(subject)
     (folder / f"{prefix}report.pdf").write_bytes(pdf)
     (folder / f"{prefix}report.html").write_bytes(as_html(document))
@@ -80,9 +87,19 @@ def write_report(
     return pdf
 
 
-def _sections(subject: Subject, troubles: Sequence[str]) -> Iterator[Section]:
+def _sections(
+    subject: Subject, troubles: Sequence[str], rejected: Mapping[str, str]
+) -> Iterator[Section]:
     report("Writing the report")
-    yield Section(list(first_page(subject, troubles)), single=True)
+    title, *blocks = first_page(subject, troubles)
+    if rejected:
+        items = [
+            f"{name or 'The whole scan'}{note and ': '}{note}" for name, note in rejected.items()
+        ]
+        blocks.insert(
+            0, Text(lead="Rejected when the study was checked", style="alert", items=items)
+        )
+    yield Section([title, *blocks], single=True)
     for done, entry in enumerate(subject.risks):
         report("Writing the report", done / len(subject.risks))
         if entry.nearest:

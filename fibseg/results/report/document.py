@@ -108,3 +108,4 @@ class Document:
     title: str
     identity: str
     sections: Sequence[Section]
+    study_page: str = ""  # the address of the study that it belongs to

@@ -28,10 +28,12 @@ class Entry:
     tract: Tract | None
     bundle: BundleMeasures | None
     expected: float = np.inf
+    is_rejected: bool = False  # by whoever checked its study
 
     @property
     def title(self) -> str:
-        return self.bundle.title if self.bundle else f"{self.name} (missing)"
+        title = self.bundle.title if self.bundle else f"{self.name} (missing)"
+        return title + " (rejected)" * self.is_rejected
 
     @property
     def name(self) -> str:

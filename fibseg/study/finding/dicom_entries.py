@@ -1,28 +1,22 @@
-"""The scans in a study's DICOM folders and zips, and names for them that tell no identity."""
+"""The scans in a study's DICOM folders and zips."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from fibseg._base.errors import InputError, silenced, warn
-from fibseg._base.notes import Kind
+from fibseg._base.notes import Kind, Note
 from fibseg._base.threads import thread_map
 from fibseg.io import dicom
-from fibseg.study.finding.entries import (
-    DicomScan,
-    StudyEntry,
-    digest_of,
-    entities_of,
-    label_of,
-    name_by_path,
-)
+from fibseg.study.finding.entries import DicomScan, StudyEntry, digest_of, label_of, name_by_path
+from fibseg.study.finding.patients import PSEUDONYM_LENGTH, Patient, Visit, as_sessions
 
 if TYPE_CHECKING:
     from fibseg.io.dicom import Series, Study
 
-_PSEUDONYM_LENGTH = 10
 _CODED = re.compile(r"(sub-[a-zA-Z]{0,3}\d{1,5}([/_]ses-[a-zA-Z]{0,3}\d{1,3})?)(/|\.zip$|$)")
 
 
@@ -35,50 +29,77 @@ class SeriesChoice(NamedTuple):
 
 
 def dicom_entries(
-    studies: Sequence[Path], root: Path, choice: SeriesChoice, anonymous: bool
+    studies: Sequence[Path], root: Path, out: Path, choice: SeriesChoice, anonymous: bool
 ) -> list[StudyEntry]:
-    found = thread_map(
-        lambda source: _entries(source, root, choice, anonymous), studies, "Reading DICOM studies"
+    def read(source: Path) -> list[Visit] | None:
+        with suppress(InputError):  # its own run then fails, and says why
+            return _visits(source, root, choice, anonymous)
+        return None
+
+    visits, unread = [], []
+    for source, found in zip(
+        studies, thread_map(read, studies, "Reading DICOM studies"), strict=True
+    ):
+        if found is None:
+            unread.append(_unread(source, root, choice, anonymous))
+        elif not found:
+            cause = "is left out, as none of its series is a diffusion scan"
+            warn(Kind.LEFT_OUT, cause, about=source, is_dicom=True)
+        visits += found or []
+    return as_sessions(visits, out if anonymous else None) + unread
+
+
+def with_choice(entry: StudyEntry, choice: SeriesChoice) -> StudyEntry:
+    """Return the entry with another reversed series or anatomy."""
+    if entry.dicom and entry.dicom.series:
+        with suppress(InputError), silenced(), dicom.open_study(entry.source) as study:
+            found = _chosen(study, study.get(entry.dicom.series), choice)
+            return replace(entry, dicom=replace(found, visit=entry.dicom.visit))
+    return entry
+
+
+def _visits(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> list[Visit]:
+    from fibseg.io.dicom.headers import text
+
+    coded, by_path, found = _coded_name(source, root), _name_by_folder(source, root), []
+    with silenced(), dicom.open_study(source) as study:
+        every = study.scans()
+        for scan in [study.get(choice.series)] if choice.series and every else every:
+            about = _chosen(study, scan, choice)
+            secret = scan.study_uid or about.checksums[0][1]
+            pseudonym = digest_of(f"{secret}{scan.patient}", PSEUDONYM_LENGTH)
+            visits = {(other.patient, other.study_uid) for other in (scan, *every)}
+            alias = by_path if len({patient for patient, _ in visits}) == 1 else ""
+            may_show = not anonymous or (coded and not _tells(coded, about.identity))
+            name = label = alias if may_show else ""
+            if len(visits) > 1 or not label:
+                name = f"{'sub-' if anonymous else by_path.partition('_')[0]}{pseudonym}"
+            if any(other is not scan and other.study_uid == scan.study_uid for other in every):
+                name += f"_series-{scan.key}"
+            birth, sex = (text(scan.header, key) for key in ("PatientBirthDate", "PatientSex"))
+            patient = Patient(scan.identity.id, scan.identity.name, birth, sex)
+            time = f"{scan.identity.date} {text(scan.header, 'StudyTime')}"
+            entry = StudyEntry(name, source, dicom=about, alias=alias)
+            found.append(Visit(entry, patient, pseudonym, time, label, bool(label and coded)))
+    return found
+
+
+def _unread(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> StudyEntry:
+    by_path = _name_by_folder(source, root)
+    size = sum(file.stat().st_size for file in (source, *source.rglob("*")) if file.is_file())
+    name = f"sub-unread{digest_of(f'{size}{by_path}')}" if anonymous else by_path
+    return StudyEntry(name, source, dicom=DicomScan(choice.series), alias=by_path)
+
+
+def _name_by_folder(source: Path, root: Path) -> str:
+    return _coded_name(source, root) or name_by_path(
+        source, root.parent if source == root else root
     )
-    for source, entries in zip(studies, found, strict=True):
-        if not entries:
-            warn(
-                Kind.LEFT_OUT,
-                "is left out, as none of its series is a diffusion scan",
-                about=source,
-            )
-    return [entry for entries in found for entry in entries]
 
 
-def _entries(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> list[StudyEntry]:
-    coded = _coded_name(source.relative_to(root))
-    by_path = coded or name_by_path(source, root.parent if source == root else root)
-    alias, entries = entities_of(by_path)["sub"], []
-    try:
-        with silenced(), dicom.open_study(source) as study:
-            every = study.scans()
-            for scan in [study.get(choice.series)] if choice.series and every else every:
-                name, identity = by_path, (scan.identity.name, scan.identity.id, scan.identity.date)
-                # The study's UID is random enough that nobody finds the patient by trying ids.
-                pseudonym = digest_of(f"{scan.study_uid}{scan.patient}", _PSEUDONYM_LENGTH)
-                visits = {(other.patient, other.study_uid) for other in (scan, *every)}
-                if len(visits) > 1 or (anonymous and (not coded or _tells(coded, identity))):
-                    name = f"sub-{pseudonym}" if anonymous else f"sub-{alias}{pseudonym}"
-                if any(other is not scan and other.study_uid == scan.study_uid for other in every):
-                    name += f"_series-{scan.key}"
-                found = DicomScan(scan.key, _checksums(study, scan, choice), identity)
-                is_alone = len({patient for patient, _ in visits}) == 1
-                entries.append(StudyEntry(name, source, dicom=found, alias=alias * is_alone))
-            return entries
-    except InputError:  # its own run then fails, and says why
-        size = sum(file.stat().st_size for file in (source, *source.rglob("*")) if file.is_file())
-        name = f"sub-unread{digest_of(f'{size}{by_path}')}" if anonymous else by_path
-        return [StudyEntry(name, source, dicom=DicomScan(choice.series), alias=alias)]
-
-
-def _coded_name(path: Path) -> str:
+def _coded_name(source: Path, root: Path) -> str:
     """Return the entities of a path such as ``sub-01/ses-2/scan.zip``, which a study chose."""
-    match = _CODED.match(path.as_posix())
+    match = _CODED.match(source.relative_to(root).as_posix())
     return match[1].replace("/", "_") if match else ""
 
 
@@ -87,9 +108,26 @@ def _tells(name: str, identity: tuple[str, ...]) -> bool:
     return any(len(word) > 2 and word in name.lower() for word in words)
 
 
-def _checksums(study: "Study", scan: "Series", choice: SeriesChoice) -> tuple[tuple[str, str], ...]:
+def _chosen(study: "Study", scan: "Series", choice: SeriesChoice) -> DicomScan:
+    anatomy, notes = _anatomy(study, scan) if choice.anatomy == "auto" else (None, ())
     used: dict[str, Series | None] = {"source": scan}
     with suppress(InputError):  # its own run then fails, and says why
-        chosen = study.choose(scan.key, choice.reverse, choice.anatomy)
+        chosen = study.choose(scan.key, choice.reverse, anatomy or choice.anatomy)
         used |= {"reverse": chosen.reverse, "anatomy": chosen.anatomy}
-    return tuple((role, series.checksum()) for role, series in used.items() if series is not None)
+    checksums = tuple((role, one.checksum()) for role, one in used.items() if one is not None)
+    identity = scan.identity.name, scan.identity.id, scan.identity.date
+    return DicomScan(scan.key, checksums, anatomy, notes, identity, scan.age)
+
+
+def _anatomy(study: "Study", scan: "Series") -> tuple[str | None, tuple[Note, ...]]:
+    """Choose where a single scan's run would ask, since a batch has nobody to answer."""
+    from fibseg.io.dicom.choice import anatomies_among
+
+    found = anatomies_among(study.series, scan)
+    if found and found[0].study_uid != scan.study_uid:
+        return "none", ()
+    if len(found) < 2:
+        return None, ()
+    cause = f"of {len(found)} series that could be the anatomy, {found[0].short} was taken"
+    way_out = "for another, give --anatomy N with --subject"
+    return found[0].key, (Note(Kind.INTERPRETED, cause, way_out=way_out),)

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fibseg._base.errors import InputError
+from fibseg._base.notes import Note
 from fibseg.io.images import image_stem, is_image
 
 _ENTITIES = re.compile(r"sub-[a-zA-Z0-9+]+(_[a-z]+-[a-zA-Z0-9+]+)*")
@@ -20,20 +21,35 @@ _TELL_NOTHING = ("dwi", "dti", "data", "diffusion", "tracks", "fibers", "tractog
 class DicomScan:
     """What was learnt of a scan while its DICOM study was open.
 
-    ``series`` is None where the study could not be read. ``checksums`` are those of the series
-    that are used, by role. ``identity`` is the patient's name, id and scan date.
+    Attributes
+    ----------
+    series
+        None where the study could not be read.
+    checksums
+        Those of the series that are used, by role.
+    anatomy, notes
+        The series that was chosen where several or none would do, and what is said of that.
+    identity, age
+        The patient's name, id and scan date, and their age in years.
+    visit
+        Its place among the patient's visits by date, from 1, if there are several.
     """
 
     series: str | None
     checksums: tuple[tuple[str, str], ...] = ()
+    anatomy: str | None = None
+    notes: tuple[Note, ...] = ()
     identity: tuple[str, ...] = ()
+    age: float | None = None
+    visit: int | None = None
 
 
 @dataclass(frozen=True)
 class StudyEntry:
     """A scan or tractogram. ``name`` is its BIDS entities, such as ``sub-01_ses-2_run-1``.
 
-    ``alias`` is the label that a subject with a pseudonym has by their folder's name.
+    A DICOM scan has two more names: the ``alias`` that its folder would give it, and that which it
+    would have ``alone``, were it its patient's only visit.
     """
 
     name: str
@@ -41,6 +57,7 @@ class StudyEntry:
     mask: Path | None = None
     dicom: DicomScan | None = None
     alias: str = ""
+    alone: str = ""
 
     @property
     def is_scan(self) -> bool:
@@ -51,9 +68,21 @@ class StudyEntry:
         return entities_of(self.name)
 
     @property
+    def subject(self) -> str:
+        return self.name.partition("_")[0]
+
+    @property
     def labels(self) -> list[str]:
-        """What the user may call the subject."""
-        return [label for label in (self.entities["sub"], self.alias) if label]
+        """What the user may call the subject, the most particular first."""
+        return self._values("sub")
+
+    @property
+    def sessions(self) -> list[str]:
+        return self._values("ses")
+
+    def _values(self, entity: str) -> list[str]:
+        values = (entities_of(name).get(entity) for name in (self.alias, self.alone, self.name))
+        return list(dict.fromkeys(filter(None, values)))
 
     @property
     def folder(self) -> Path:

@@ -120,6 +120,7 @@ def _plain_entries(
                 Kind.LEFT_OUT,
                 "its DICOM files are left out, as they are no readable study",
                 about=place,
+                is_dicom=True,
             )
     images = [entry.source for entry in entries if entry.is_scan]
     for study in list(studies):
@@ -130,9 +131,10 @@ def _plain_entries(
                 Kind.LEFT_OUT,
                 "its DICOM is left out, as a scan lies there as an image file too",
                 about=study,
+                is_dicom=True,
             )
             studies.remove(study)
-    return entries + dicom_entries(studies, root, choice, anonymous)
+    return entries + dicom_entries(studies, root, out, choice, anonymous)
 
 
 def _plain_files(folder: Path, out: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

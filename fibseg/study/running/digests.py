@@ -12,13 +12,13 @@ from scipy import linalg, ndimage
 
 from fibseg.case import Segmentation, Tract
 from fibseg.data.fibers import Fibers
+from fibseg.pipeline.recipe import values_like_controls
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.sampling import Sampler
 
-SKETCH_POINTS = 14
+SKETCH_POINTS, SKETCH_FIBERS = 20, 200
 
-_SKETCH_FIBERS = 30
-_PIXELS = 64
+_PIXELS = 112
 _LEAST_COSINE = 0.7  # turned further, the letters for the sides would no longer hold
 
 
@@ -49,11 +49,12 @@ class _Cube(NamedTuple):
 def of_case(case: Segmentation, table: Path) -> dict[str, Any]:
     """``table`` is the case's bundles.csv."""
     provenance, usable = case.provenance, np.flatnonzero(case.fibers.usable)
-    points = _some(case.fibers, usable, 5000).reshape(-1, 3) if len(usable) else np.eye(3)
+    points = _evenly_chosen(case.fibers, usable, 5000).reshape(-1, 3) if len(usable) else np.eye(3)
     cube = _Cube.around(points, provenance.to_atlas)
     return {
         "quality": provenance.quality,
-        "denoised": bool((provenance.tracking or {}).get("denoise")),
+        "release": provenance.release,
+        "like_controls": values_like_controls(provenance.tracking),
         "atlas": provenance.atlas,
         "rows": _rows(table, case),
         "tracts": [_tract(case.fibers, tract, cube) for tract in case.tracts if tract.name],
@@ -79,7 +80,7 @@ def _value(cell: str) -> float | str | None:
 
 
 def _tract(fibers: Fibers, tract: Tract, cube: _Cube) -> dict[str, Any]:
-    curves = _some(fibers, tract.fibers, _SKETCH_FIBERS)
+    curves = _evenly_chosen(fibers, tract.fibers, SKETCH_FIBERS)
     sketch = np.rint(255 * cube.shares(curves)).clip(0, 255).astype(np.uint8)
     as_found = tract.confidence is not None and np.array_equal(tract.fibers, tract.origin)
     return {
@@ -94,22 +95,22 @@ def _tract(fibers: Fibers, tract: Tract, cube: _Cube) -> dict[str, Any]:
     }
 
 
-def _some(fibers: Fibers, numbers: np.ndarray, most: int) -> np.ndarray:
+def _evenly_chosen(fibers: Fibers, numbers: np.ndarray, most: int) -> np.ndarray:
     chosen = np.linspace(0, len(numbers) - 1, min(most, len(numbers))).astype(int)
     return resample(fibers.take(numbers[chosen]), SKETCH_POINTS)
 
 
 def _backdrops(case: Segmentation, points: np.ndarray, cube: _Cube) -> list[str]:
-    """Return the brain as seen along x, y and z. The other axes run rightward and upward."""
+    """Return the brain as seen along x, y and z. The other axes run leftward and upward."""
     if "fa" in case.image_roles:
         places = np.moveaxis(np.indices((_PIXELS,) * 3), 0, -1) + 0.5
         brain = np.nan_to_num(Sampler(case.image("fa")).at(cube.points(places / _PIXELS)))
     else:
         counts = np.histogramdd(cube.shares(points), _PIXELS, [(0, 1)] * 3)[0]
-        brain = ndimage.gaussian_filter(np.sqrt(counts), 1)
+        brain = ndimage.gaussian_filter(np.sqrt(counts), 1.5)
     pictures = []
     for axis in range(3):
-        shadow, content = brain.sum(axis=axis).T[::-1].clip(0), io.BytesIO()
+        shadow, content = brain.sum(axis=axis).T[::-1, ::-1].clip(0), io.BytesIO()
         grey = 110 * np.sqrt(shadow / (shadow.max() or 1))
         Image.fromarray(grey.astype(np.uint8)).save(content, "PNG")
         pictures.append(base64.b64encode(content.getvalue()).decode())

@@ -1,130 +1,210 @@
 """From a study's folder and the user's choices to one job for each scan."""
 
-import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field, field_validator
-
-from fibseg._base.errors import InputError, warn
-from fibseg._base.notes import Kind
-from fibseg._base.settings import Settings
+from fibseg._base.errors import InputError, silenced, warn
+from fibseg._base.notes import Kind, Note
 from fibseg.io.images import is_image, load_grid
 from fibseg.pipeline.further_maps import named_maps
 from fibseg.pipeline.scan_files import names_a_series
-from fibseg.results.kinds import ON_REQUEST, checked_kinds, has_dicom
-from fibseg.study.finding.dicom_entries import SeriesChoice
-from fibseg.study.finding.entries import StudyEntry
+from fibseg.results.kinds import has_dicom
+from fibseg.study.finding.anatomy import bids_anatomy, no_anatomy
+from fibseg.study.finding.dicom_entries import SeriesChoice, with_choice
+from fibseg.study.finding.entries import StudyEntry, of_subjects
 from fibseg.study.finding.folders import find_entries
 from fibseg.study.finding.patterns import files_by_pattern
-from fibseg.study.running.records import MAP, ScanJob
+from fibseg.study.running.inputs import option_of
+from fibseg.study.running.options import StudyRequest
+from fibseg.study.running.overrides import BY_FILE, OVERRIDABLE, as_flags, is_usual, overrides_of
+from fibseg.study.running.records import MAP, Inputs, ScanJob, flat, read_record
+from fibseg.study.running.renaming import former_names, under
 
-STUDY_EXPORTS = (*ON_REQUEST, "afq")
-
-_BIDS_T1 = "../anat/sub-{subject}*_T1w.nii*"
-
-
-class StudyOptions(Settings):
-    """How each scan is read and written. ``reverse`` and ``anatomy`` may be patterns."""
-
-    noun = "option of batch"
-
-    series: str | None = None
-    reverse: str = "auto"
-    anatomy: str | None = None
-    aligned: bool = False
-    anonymous: bool = True
-    space: Literal["ras", "lps", "unknown"] | None = None
-    out_space: Literal["ras", "lps"] = "ras"
-    export: list[str] = Field(default_factory=list)
-    pictures: bool = True
-
-    @field_validator("series", "reverse", "anatomy", mode="before")
-    @classmethod
-    def _as_text(cls, value: object) -> object:
-        return str(value) if isinstance(value, int | os.PathLike) else value
-
-    @field_validator("space", "out_space", mode="before")
-    @classmethod
-    def _in_lower_case(cls, value: object) -> object:
-        return value.lower() if isinstance(value, str) else value
-
-    @field_validator("export", mode="before")
-    @classmethod
-    def _known_kinds(cls, value: str | Iterable[str]) -> list[str]:
-        return sorted(set(checked_kinds(value, STUDY_EXPORTS)))
-
-    @property
-    def recorded(self) -> dict[str, Any]:
-        """A pattern is a path, and the files that it finds are recorded in its place."""
-        patterns = (key for key in ("reverse", "anatomy") if not names_a_series(getattr(self, key)))
-        return self.model_dump() | dict.fromkeys(patterns, "file")
+Found = Mapping[StudyEntry, Path | InputError]
 
 
 @dataclass(frozen=True)
-class StudyInputs:
-    """The files that are not found in the study itself. ``maps`` holds a pattern by name."""
+class StudyJobs:
+    """``wanted`` names the scans to work on. ``former`` gives the names that results still have."""
 
-    maps: Mapping[str, Any]
-    reference: Path | None
-    example: Path | None
+    everyone: list[ScanJob]
+    wanted: set[str]
+    former: dict[str, str]
 
 
-def make_jobs(
-    study: Path, out: Path, options: StudyOptions, settings: dict[str, Any], inputs: StudyInputs
-) -> list[ScanJob]:
-    keys = (options.reverse, options.anatomy or "auto")
-    choice = SeriesChoice(options.series, *(k if names_a_series(k) else "none" for k in keys))
-    entries = find_entries(study, out, choice, anonymous=options.anonymous)
-    if inputs.reference is not None:
-        load_grid(inputs.reference)
-    files: dict[str, dict[StudyEntry, Path]] = {}
+def make_jobs(request: StudyRequest) -> StudyJobs:
+    entries = _entries(request)
+    files = _further_files(request, entries)
+    entries = [entry for entry in entries if entry.source not in files.get("reverse", {}).values()]
+    wanted = {entry.name for entry in of_subjects(entries, request.subjects)}
+    former = former_names(entries, request.out, anonymous=request.options.anonymous)
+    jobs = [_job(request, entry, files) for entry in entries]
+    for at, job in enumerate(jobs):
+        if job.entry.name in wanted:
+            jobs[at] = _with_overrides(job, request, former.get(job.entry.name, job.entry.name))
+    partners = {job.files.get("reverse") for job in jobs}
+    jobs = _with_anatomy([job for job in jobs if job.entry.source not in partners], request)
+    _refuse_what_needs_dicom(request, jobs)
+    return StudyJobs(jobs, wanted, former)
+
+
+def _entries(request: StudyRequest) -> list[StudyEntry]:
+    study, out, anonymous = request.study, request.out, request.options.anonymous
+    choice = _series_choice(request.settings)
+    entries = find_entries(study, out, choice, anonymous=anonymous)
+    if not (request.subjects and choice.series):
+        return entries
+    # The number of one subject's series means nothing for the others.
+    sources = {entry.source for entry in of_subjects(entries, request.subjects)}
+    with silenced():
+        others = find_entries(study, out, choice._replace(series=None), anonymous=anonymous)
+    return [e for e in entries if e.source in sources] + [
+        e for e in others if e.source not in sources
+    ]
+
+
+def _series_choice(settings: Mapping[str, Any]) -> SeriesChoice:
+    keys = settings["reverse"], settings["anatomy"] or "auto"
+    return SeriesChoice(settings.get("series"), *("none" if k == BY_FILE else k for k in keys))
+
+
+def _further_files(request: StudyRequest, entries: Sequence[StudyEntry]) -> dict[str, Found]:
+    def by_pattern(pattern: object, among: Sequence[StudyEntry]) -> Found:
+        try:
+            return files_by_pattern(str(pattern), among, request.study)
+        except InputError as error:
+            if not (request.subjects and error.note.kind == Kind.MISMATCH):
+                raise
+        own = of_subjects(entries, request.subjects)  # it is the path of one subject's file
+        return files_by_pattern(str(pattern), [e for e in among if e in own], request.study)
+
+    options, files = request.options, dict[str, Found]()
     if not names_a_series(options.reverse):
-        files["reverse"] = files_by_pattern(options.reverse, _scans(entries), study)
+        files["reverse"] = by_pattern(options.reverse, [e for e in entries if e.is_scan])
         entries = [entry for entry in entries if entry.source not in files["reverse"].values()]
     if not names_a_series(options.anatomy):
-        files["anatomy"] = files_by_pattern(str(options.anatomy), entries, study)
-    elif options.anatomy == "auto" and (images := [e for e in entries if is_image(e.source)]):
-        files["anatomy"] = files_by_pattern(_BIDS_T1, images, study)
-    needed = {role: getattr(options, role) for role in files if getattr(options, role) != "auto"}
-    for name, pattern in named_maps(inputs.maps).items():
-        files[MAP + name] = found = files_by_pattern(str(pattern), entries, study)
+        files["anatomy"] = by_pattern(options.anatomy, entries)
+    if request.reference is not None:
+        load_grid(request.reference)
+        files["reference"] = {entry: request.reference for entry in entries if not entry.is_scan}
+    for name, pattern in named_maps(request.maps).items():
+        files[MAP + name] = found = files_by_pattern(str(pattern), entries, request.study)
         if without := [entry.name for entry in entries if entry not in found]:
             warn(
                 Kind.INCOMPLETE,
                 f"no map {name!r} was found for {', '.join(without)}, so its cells are empty there",
             )
-    _refuse_what_needs_dicom(study, entries, options, files.get("anatomy", {}).values())
-    jobs = []
-    for entry in entries:
-        own = {role: found[entry] for role, found in files.items() if entry in found}
-        if inputs.reference and not entry.is_scan:
-            own["reference"] = inputs.reference
-        lacking = [r for r in needed if r not in own and (entry.is_scan or r != "reverse")]
-        refusal = lacking and f"no file matches --{lacking[0]} for it; add one, or leave it out"
-        chosen = _settings_of(entry, settings)
-        jobs.append(ScanJob(entry, study, out, chosen, own, inputs.example, refusal or ""))
-    return jobs
+    return files
 
 
-def _scans(entries: Iterable[StudyEntry]) -> list[StudyEntry]:
-    return [entry for entry in entries if entry.is_scan]
+def _job(request: StudyRequest, entry: StudyEntry, files: Mapping[str, Found]) -> ScanJob:
+    own = {role: found[entry] for role, found in files.items() if entry in found}
+    paths = {role: file for role, file in own.items() if isinstance(file, Path)}
+    refusals = [
+        error.note.reworded(option=role)
+        for role, error in own.items()
+        if isinstance(error, InputError)
+    ]
+    settings = _settings_of(entry, request.settings)
+    for role in ("reverse", "anatomy"):
+        if role in files and role not in own and (entry.is_scan or role != "reverse"):
+            cause, way_out = f"no file matches --{role} for it", "add one, or leave it out"
+            refusals.append(Note(Kind.MISSING_FACT, cause, way_out=way_out, option=role))
+    return ScanJob(
+        entry,
+        request.study,
+        request.out,
+        settings,
+        files=paths,
+        example=request.example,
+        refusals=tuple(refusals),
+    )
 
 
-def _refuse_what_needs_dicom(
-    study: Path, entries: list[StudyEntry], options: StudyOptions, anatomies: Iterable[Path]
-) -> None:
-    if any(entry.dicom for entry in entries):
+def _with_overrides(job: ScanJob, request: StudyRequest, name_of_results: str) -> ScanJob:
+    values = flat(job.settings) | ({"reference": BY_FILE} if "reference" in job.files else {})
+    names = [name for name in OVERRIDABLE if name in values]
+    given = {name: values[name] for name in names if request.subjects and name in request.given}
+    record = read_record(under(job, name_of_results))
+    overrides = overrides_of(job, record, given)
+    kept = {name: value for name, value in overrides.items() if name not in given}
+    if not (record and kept):
+        return replace(job, overrides=overrides)
+    settings, files, absent = _laid_over(job.settings, kept), dict(job.files), Inputs()
+    for name in kept:
+        files.pop(name, None)
+        if kept[name] == BY_FILE:
+            inputs = {
+                role: one for role, one in record["inputs"].items() if option_of(role) == name
+            }
+            file = job.study / inputs[name]["path"]
+            if file.is_file() and f"{name} 2" not in inputs:
+                files[name] = file
+            else:
+                absent |= inputs
+    entry = job.entry
+    if entry.dicom and kept.keys() & {"reverse", "anatomy"}:
+        entry = with_choice(entry, _series_choice(settings))
+    differing = {k: v for k, v in kept.items() if not is_usual(k, values.get(k, "auto"))}
+    differing = {
+        k: v for k, v in differing.items() if v != values[k] or files.get(k) != job.files.get(k)
+    }
+    cause = f"it keeps {as_flags(differing)}, which was given for it, in place of the study's"
+    note = Note(Kind.OVERRIDDEN, cause, way_out="to change that, give the option with --subject")
+    return replace(
+        job,
+        entry=entry,
+        settings=settings,
+        overrides=overrides,
+        files=files,
+        absent=absent,
+        notes=(note,) if differing else (),
+        refusals=tuple(note for note in job.refusals if note.facts["option"] not in kept),
+    )
+
+
+def _laid_over(settings: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
+    laid = {name: values.get(name, value) for name, value in settings.items()}
+    if "tracking" in laid:
+        laid["tracking"] = _laid_over(laid["tracking"], values)
+    return laid
+
+
+def _with_anatomy(jobs: Sequence[ScanJob], request: StudyRequest) -> list[ScanJob]:
+    """Find each BIDS scan's T1, and say so where a visit lacks the anatomy that others have."""
+    with_series = {job.entry.subject for job in jobs if _has_anatomy_series(job.entry)}
+    done = []
+    for job in jobs:
+        entry, files, notes = job.entry, job.files, list[Note]()
+        is_free = "anatomy" not in job.overrides
+        if entry.dicom:
+            is_sought = is_free and request.options.anatomy in (None, "auto")
+            lacks = is_sought and not _has_anatomy_series(entry)
+            is_missed = entry.subject in with_series or entry.dicom.anatomy == "none"
+            notes = [*entry.dicom.notes, *[no_anatomy()] * (lacks and is_missed)]
+        elif is_free and request.options.anatomy == "auto" and is_image(entry.source):
+            file, notes = bids_anatomy(entry, aligned=job.settings["aligned"])
+            files = {**files, "anatomy": file} if file else files
+        done.append(replace(job, files=files, notes=(*job.notes, *notes)))
+    return done
+
+
+def _has_anatomy_series(entry: StudyEntry) -> bool:
+    return entry.dicom is not None and "anatomy" in dict(entry.dicom.checksums)
+
+
+def _refuse_what_needs_dicom(request: StudyRequest, jobs: Sequence[ScanJob]) -> None:
+    if any(job.entry.dicom for job in jobs):
         return
+    options, study = request.options, request.study
     for name in ("series", "reverse", "anatomy"):
-        if (value := getattr(options, name)) not in (None, "auto", "none") and names_a_series(
-            value
-        ):
-            raise InputError(
-                f"holds no DICOM, so it has no series {value} for --{name}", about=study
-            )
+        value = getattr(options, name)
+        if value not in (None, "auto", "none") and names_a_series(value):
+            cause = f"holds no DICOM, so it has no series {value} for --{name}"
+            raise InputError(cause, about=study)
+    anatomies = [job.files["anatomy"] for job in jobs if "anatomy" in job.files]
     if has_dicom(options.export) and all(map(is_image, anatomies)):
         raise InputError(
             "DICOM results join each patient's own study, and it holds none",
@@ -135,9 +215,10 @@ def _refuse_what_needs_dicom(
 
 def _settings_of(entry: StudyEntry, settings: dict[str, Any]) -> dict[str, Any]:
     """Leave out what does not apply to a scan, so that changing it redoes nothing."""
-    own = settings | {"export": [kind for kind in settings["export"] if kind != "afq"]}
+    exports = [kind for kind in settings["export"] if kind != "afq"]
+    own = settings | {"name": entry.name, "export": exports}
     if not entry.dicom:  # the numbers of series are for the study's DICOM
-        own["reverse"] = own["reverse"] if own["reverse"] in ("none", "file") else "auto"
-        own["anatomy"] = None
+        for name, usual in (("reverse", "auto"), ("anatomy", None)):
+            own[name] = own[name] if own[name] in ("none", BY_FILE) else usual
     unused = ("series", "space") if entry.is_scan else ("series", "tracking", "reverse")
     return {key: value for key, value in own.items() if key not in unused}

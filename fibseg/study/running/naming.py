@@ -7,9 +7,9 @@ from typing import Any
 from fibseg._base.errors import InputError
 from fibseg.case import Segmentation, example_of, listed_codes, load_atlas, name_like
 from fibseg.io.images import PathLike
+from fibseg.pipeline.case_stages import name
+from fibseg.pipeline.recipe import Recipe
 from fibseg.tracts.atlas import FOUND_FROM, Atlas, checked_confidence
-
-STAGES = ("atlas", "like")  # in the order in which they name a case
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,7 @@ class Naming:
             },
         }
 
-    def apply(self, stage: str, case: Segmentation) -> None:
-        if stage == "atlas" and self.atlas:
-            case.find_tracts(self.atlas, only=self.only)
-        elif stage == "like" and self.example:
+    def apply(self, case: Segmentation) -> None:
+        name(case, Recipe(tracts=self.atlas is not None, atlas=self.atlas, only=self.only))
+        if self.example:
             name_like(case, self.example, min_confidence=self.min_confidence)

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import remove_abandoned
 from fibseg.study.running.naming import Naming
-from fibseg.study.running.records import Outcome, Plan, ScanJob, make_plan, read_record
+from fibseg.study.running.plans import Plan, make_plan
+from fibseg.study.running.records import Outcome, ScanJob, read_record
+from fibseg.study.running.renaming import under
 
 Watcher = Callable[[str, float], bool]  # is told the progress, and answers whether to go on
 
@@ -30,19 +32,22 @@ _ONE_THREAD = (
 _WHAT_STAYS = {
     "revise": "; its maps and fibers are kept",
     "refresh": "; its tables and report are written again",
+    "mark": "; only its report is written again",
 }
 _GRACE_SECONDS = 5
 _LAST_WORDS_BYTES = 4096
 
 
-def preview(job: ScanJob) -> Outcome:
+def preview(job: ScanJob, former: Mapping[str, str]) -> Outcome:
+    """``former`` gives the names under which scans' results still lie."""
     try:
-        plan = make_plan(job)
+        plan = make_plan(under(job, former.get(job.entry.name, job.entry.name)))
     except (InputError, OSError) as error:
         return Outcome.of(job, "failed", str(error))
-    if plan.action == "keep":
+    if plan.action == "keep" and job.entry.name not in former:
         return _settled(job, plan)
-    return Outcome.of(job, "to do", plan.reason + _WHAT_STAYS.get(plan.action, ""))
+    reason = f"it was {former[job.entry.name]}" if job.entry.name in former else plan.reason
+    return Outcome.of(job, "to do", reason + _WHAT_STAYS.get(plan.action, ""))
 
 
 def attend(job: ScanJob, naming: Naming, threads: int, watcher: Watcher) -> Outcome:
@@ -65,12 +70,13 @@ def sweep(job: ScanJob) -> None:
 
 def _settled(job: ScanJob, plan: Plan) -> Outcome:
     record = read_record(job)
-    warnings = list(record["warnings"]) if record else []
+    warnings = list(dict.fromkeys([*job.notes, *(record["warnings"] if record else ())]))
     if plan.outdated:
         warnings.append(
             f"{plan.outdated}, but its corrected case is kept; move that away to have it redone"
         )
-    status = "corrected" if plan.corrected else "unchanged" if plan.action == "keep" else "done"
+    is_kept = plan.action in ("keep", "mark")
+    status = "corrected" if plan.corrected else "unchanged" if is_kept else "done"
     return Outcome.of(job, status, "", *warnings)
 
 

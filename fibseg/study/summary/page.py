@@ -12,11 +12,12 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
-from fibseg.case import MEASURED_ROLES
-from fibseg.diffusion.quality import Quality
+from fibseg.data.maps import MAP_KINDS
+from fibseg.io.participants import ID
 from fibseg.results.kinds import CASE
-from fibseg.study.finding.participants import ID
+from fibseg.study.finding.entries import digest_of
 from fibseg.study.running.digests import SKETCH_POINTS
+from fibseg.study.running.overrides import as_flags
 from fibseg.study.summary import outlying
 from fibseg.study.summary.scans import StudyScan, seen, tract_name
 from fibseg.study.summary.tables import StudyTables
@@ -25,6 +26,8 @@ from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
 from fibseg.tracts.profiles import ends_of
 
 _THUMBNAIL = (560, 280)
+_SKETCH_BYTES = 30 * 2**20  # in all; a large study shows fewer fibers of each tract
+_FEWEST_FIBERS = 40
 _URGENCY = {MISSING: 3, INTERRUPTED: 2, DOUBTFUL: 1}
 
 
@@ -36,7 +39,7 @@ def write_page(
     warnings: Sequence[str],
 ) -> None:
     groups: dict[int | None, dict[str, dict[str, outlying.ScanFigure]]] = defaultdict(dict)
-    for scan in tables.scans:
+    for scan in (scan for scan in tables.scans if not scan.is_apart):
         rows = scan.record()["rows"]
         groups[scan.group][scan.name] = outlying.whole_brain(rows) | outlying.of_named_bundles(rows)
     far = {name: own for g in groups.values() for name, own in outlying.find_outlying(g).items()}
@@ -51,7 +54,7 @@ def write_page(
         all_compared=all(len(group) >= outlying.MIN_SCANS for group in groups.values()),
         min_scans=outlying.MIN_SCANS,
         warnings=warnings,
-        data=_script_data(tables),
+        data=_script_data(tables) | {"id": provenance["id"]},
         cards=(_card(scan, far.get(scan.name, [])) for scan in ordered),
     )
     page.dump(str(path), "utf-8", "backslashreplace")
@@ -74,7 +77,9 @@ def _card(scan: StudyScan, far: list[outlying.Outlying]) -> dict[str, Any]:
         "case": entry.result(CASE).as_posix(),
         "thumbnail": record and _thumbnail(scan.job.path("bundles.png")),
         "protocol": scan.protocol,
-        "quality": record.get("quality") and Quality(**record["quality"]).text,
+        "quality": scan.quality and scan.quality.text,
+        "seen": record and seen(record["rows"]),
+        "overrides": as_flags(record.get("overrides", {})),
         "figures": outlying.whole_brain(record["rows"]) if record else {},
         "outlying": far,
         "tracts": Counter(tract["status"] or "named" for tract in record.get("tracts", ())),
@@ -103,7 +108,13 @@ def _script_data(tables: StudyTables) -> dict[str, Any]:
         about = {"name": scan.name, "report": _report(scan), "seen": seen(record["rows"])}
         people = tables.participants.rows[scan.name]
         scans.append(about | {"protocol": scan.group or 0, "cells": people})
-        scans[-1]["backdrops"] = record["backdrops"]
+        entry, content = scan.job.entry, record["inputs"].get("source", {}).get("sha256")
+        scans[-1] |= {
+            "id": digest_of(f"{content}{entry.alone or entry.name}", 16),
+            "subject": entry.subject,
+            "isApart": scan.is_apart,
+            "backdrops": record["backdrops"],
+        }
         rows = {tract_name(row): row for row in scan.bundle_rows(tables.verdicts)}
         for tract in record["tracts"]:
             row = rows[tract["name"]]
@@ -113,7 +124,10 @@ def _script_data(tables: StudyTables) -> dict[str, Any]:
                 if (profile := profiles.get(row["bundle"]))
             }
             shown = {"scan": number, "seen": seen([row]), "figures": outlying.of_bundle(row)}
-            tracts[tract["name"]].append(tract | shown | {"profiles": means})
+            sketch = _thinned(
+                tract["sketch"], _SKETCH_BYTES // len(tables.scans) // len(record["tracts"])
+            )
+            tracts[tract["name"]].append(tract | shown | {"profiles": means, "sketch": sketch})
     protocols = {s.group or 0: str(s.protocol or "unknown protocol") for s in tables.scans[::-1]}
     ends = {name: ends_of(run) for name, run in tables.runs.items()}
     columns = tables.participants.columns
@@ -123,7 +137,7 @@ def _script_data(tables: StudyTables) -> dict[str, Any]:
             {"name": name, "ends": ends.get(name), "tiles": _ranked(tiles, tables.scans)}
             for name, tiles in tracts.items()
         ],
-        "maps": [[name, name.upper() if name in MEASURED_ROLES else name] for name in tables.maps],
+        "maps": [_axis_of(name) for name in tables.maps],
         "columns": [[number, name] for number, name in enumerate(columns) if name != ID],
         "protocols": sorted(protocols.items(), key=lambda item: item[0] or np.inf),
         "verdicts": list(tables.verdicts.values()),
@@ -132,10 +146,24 @@ def _script_data(tables: StudyTables) -> dict[str, Any]:
     }
 
 
+def _thinned(sketch: str, most_bytes: int) -> str:
+    fibers = np.frombuffer(base64.b64decode(sketch), np.uint8).reshape(-1, 3 * SKETCH_POINTS)
+    count = min(len(fibers), max(_FEWEST_FIBERS, most_bytes // (4 * SKETCH_POINTS)))
+    chosen = np.linspace(0, len(fibers) - 1, count).astype(int)
+    return base64.b64encode(fibers[chosen].tobytes()).decode()
+
+
+def _axis_of(name: str) -> dict[str, Any]:
+    kind = MAP_KINDS.get(name)
+    heading = kind.title + f" ({kind.unit})" * bool(kind.unit) if kind else name
+    return {"name": name, "heading": heading, "scale": kind.scale if kind else 1}
+
+
 def _ranked(tiles: list[dict[str, Any]], scans: Sequence[StudyScan]) -> list[dict[str, Any]]:
     """Put one tract's tiles in order, the most unusual first. Only like is compared with like."""
     for group in {scans[tile["scan"]].group for tile in tiles}:
         alike = [tile for tile in tiles if scans[tile["scan"]].group == group and tile["fibers"]]
+        alike = [tile for tile in alike if not scans[tile["scan"]].is_apart]
         figures = {str(number): tile["figures"] for number, tile in enumerate(alike)}
         for tile, own in zip(alike, outlying.deviations(figures).values(), strict=True):
             tile["oddities"] = [

@@ -8,9 +8,13 @@ from typing import Any
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg.data.protocol import ScanProtocol
+from fibseg.diffusion.quality import Quality
+from fibseg.results.comparison import has_earlier_tracts
 from fibseg.study.finding.entries import digest_of
-from fibseg.study.running.records import Outcome, Record, ScanJob, make_plan, read_record
-from fibseg.study.verdicts import ACCEPTED, REJECTED, Verdicts, deciding
+from fibseg.study.running.overrides import OVERRIDABLE
+from fibseg.study.running.plans import make_plan
+from fibseg.study.running.records import Outcome, Record, ScanJob, read_record
+from fibseg.study.verdicts import ACCEPTED, REJECTED, Verdicts, deciding, note_on
 from fibseg.tracts.bundles import MISSING
 
 Row = dict[str, Any]
@@ -22,14 +26,17 @@ _NO_RESULTS = "without results"
 class StudyScan:
     """``group`` numbers the protocols from 1, the commonest first; it is None for an unknown one.
 
+    One that ``is_apart`` holds the tracts of an earlier release, and is not compared with the rest.
     The record is read anew for each use, so that memory does not hold all scans' rows.
     """
 
     job: ScanJob
     outcome: Outcome
     has_results: bool = False
+    quality: Quality | None = None
     protocol: ScanProtocol | None = None
     group: int | None = None
+    is_apart: bool = False
 
     @property
     def name(self) -> str:
@@ -60,12 +67,22 @@ class StudyScan:
             scan = {"scan": self.name, "subject": entities["sub"], "session": entities.get("ses")}
             found = {"confidence": tract.get("confidence"), "code": tract.get("code")}
             judged = _judged(row, deciding(verdicts, self.name, title), whole_scan)
-            rows.append(scan | {"corrected": int(record["corrected"])} | row | found | judged)
+            judged["usable"] *= not self.is_apart
+            note = {"note": note_on(verdicts, self.name, title)}
+            rows.append(
+                scan | {"corrected": int(record["corrected"])} | row | found | judged | note
+            )
         return rows
 
-    def protocol_cells(self) -> Row:
-        protocol = self.protocol
+    def cells(self) -> Row:
+        """Return how it was acquired and corrected."""
+        protocol, quality, dicom = self.protocol, self.quality, self.job.entry.dicom
+        kinds = quality and dict.fromkeys(correction.kind for correction in quality.corrections)
         return {
+            "visit": dicom and dicom.visit,
+            "motion_mm": quality and quality.motion_mm,
+            "snr": quality and quality.snr,
+            "corrections": " ".join(kinds or ()),
             "protocol": self.group,
             "b_values": protocol and " ".join(map(str, protocol.b_values)),
             "directions": protocol and protocol.directions,
@@ -83,12 +100,23 @@ class StudyScan:
 
 def gather(jobs: Sequence[ScanJob], outcomes: Mapping[str, Outcome]) -> list[StudyScan]:
     """Take this run's scans as they ended, and the study's others as earlier runs left them."""
-    scans = []
+    scans, is_old = [], {}
     for job in jobs:
         outcome = outcomes.get(job.entry.name) or _earlier(job)
         record = None if outcome.status in ("failed", _NO_RESULTS) else read_record(job)
-        protocol = ScanProtocol.within(record["quality"] if record else None)
-        scans.append(StudyScan(job, outcome, record is not None, protocol))
+        stored = record["quality"] if record else None
+        quality, protocol = stored and Quality(**stored), ScanProtocol.within(stored)
+        scans.append(StudyScan(job, outcome, record is not None, quality, protocol))
+        if record and (stored or record["atlas"]):
+            is_old[job.entry.name] = has_earlier_tracts(record["release"])
+    if not all(is_old.values()) and (old := [name for name in is_old if is_old[name]]):
+        scans = [replace(scan, is_apart=scan.name in old) for scan in scans]
+        warn(
+            Kind.LEFT_OUT,
+            f"the corrected cases of {', '.join(old)} hold the tracts of an earlier release, which "
+            "differ from this one's, so their rows are not usable",
+            way_out="move those cases away, and run again",
+        )
     groups: list[list[StudyScan]] = []
     for scan in scans:
         if (protocol := scan.protocol) is not None:
@@ -138,11 +166,14 @@ def _earlier(job: ScanJob) -> Outcome:
     record = read_record(job)
     if not (record and "tracts" in record and job.path("profiles.csv").is_file()):
         return Outcome.of(job, _NO_RESULTS)
+    if has_earlier_tracts(release := record["versions"]["fibseg"]):
+        cause = f"its results are of fibseg {release}, whose tracts differ; run the study again"
+        return Outcome.of(job, _NO_RESULTS, cause)
     try:
-        plan = make_plan(job)
+        plan = make_plan(job, ignoring=OVERRIDABLE)  # this run's are for its own subjects
     except InputError as error:
         return Outcome.of(job, _NO_RESULTS, str(error))
-    if plan.reason.endswith("is missing or changed"):
+    if plan.lost:
         return Outcome.of(job, _NO_RESULTS, plan.reason)
     cause = plan.reason or plan.outdated
     notes = [f"it was not part of this run, and is out of date: {cause}"] if cause else []

@@ -1,307 +1,296 @@
-"use strict";
-const byId = (id) => document.getElementById(id);
-const study = JSON.parse(byId("data").textContent);
-const scanNamed = new Map(study.scans.map((scan) => [scan.name, scan]));
-const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
-const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+// What the page shows, and what the keys and the mouse do.
 
-function add(parent, tag, attributes, text) {
-  const element = document.createElementNS(parent.namespaceURI, tag);
-  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
-  element.textContent = text ?? "";
-  return parent.appendChild(element);
-}
+// All that is shown follows from this. It outlasts Back and reload, in which a browser would else
+// restore the menus alone. `selected` is a scan and a tract, which is empty for a scan's card.
+// `justJudged` tells that the selection has moved on by itself since the last of the `steps`.
+const view = { menus: {}, selected: null, isLarge: false, steps: [], justJudged: false };
+const viewKey = `fibseg view ${study.id}`;
+const MOST_STEPS = 200;
+const CHOICES = {
+  tract: study.tracts.map((tract) => [tract.name, tract.name]),
+  map: study.maps.map((map) => [map.name, map.heading]),
+  column: [["", "nothing"], ...study.columns.map(([number, name]) => [String(number), name])],
+  protocol: study.protocols.map(([number, text]) => [String(number), number ? `${number}: ${text}` : text]),
+};
+let shownTract = null;
+let mayLeave = true;
 
-// Verdicts. A page cannot write beside itself, so the browser keeps the new ones until a run of
-// batch has taken them in, and hands them over as a download.
+const items = (selector = "[data-scan]") => [...document.querySelectorAll(selector)];
+const itemOf = (place) => items().find(({ dataset }) => dataset.scan === place?.scan && dataset.tract === place.tract);
+const titleOf = ({ scan, tract }) => `${scan}, ${tract || "the whole scan"}`;
+const tell = (text) => (byId("told").textContent = text);
 
-const storageKey = "fibseg verdicts " + location.pathname;
-const keyOf = (scan, tract) => JSON.stringify([scan, tract]);
-const verdicts = new Map(study.verdicts.map((row) => [keyOf(row.scan, row.tract), row]));
-const pending = new Map();
-let isSaved = true;
-
-function recall() {
-  try {
-    for (const row of JSON.parse(localStorage.getItem(storageKey)) ?? []) {
-      const key = keyOf(row.scan, row.tract);
-      if (scanNamed.has(row.scan) && row.time > (verdicts.get(key)?.time ?? "")) {
-        verdicts.set(key, row);
-        pending.set(key, row);
-      }
-    }
-  } catch {
-    // The browser keeps nothing for this page; leaving it unsaved is still asked about.
-  }
-}
-
-function remember() {
-  try {
-    localStorage.setItem(storageKey, JSON.stringify([...pending.values()]));
-  } catch {
-    // As in recall.
-  }
-}
-
-function judge(scan, tract, seen, verdict) {
-  recall(); // another tab may have judged meanwhile
-  const key = keyOf(scan, tract);
-  const time = new Date().toISOString();
-  const row = { ...verdicts.get(key), scan, tract, verdict, time, seen };
-  verdicts.set(key, row);
-  pending.set(key, row);
-  isSaved = false;
-  remember();
-  showVerdicts();
-}
-
-// The verdict that holds: a rejected scan takes all its tracts along.
-function holding(scan, tract, seen) {
-  const whole = verdicts.get(keyOf(scan, ""));
-  const own = verdicts.get(keyOf(scan, tract));
-  const row = own?.verdict && whole?.verdict !== "rejected" ? own : whole;
-  if (!row?.verdict) return { verdict: "" };
-  const now = row.tract ? seen : scanNamed.get(scan).seen;
-  return { verdict: row.verdict, isOwn: row === own, isOutdated: !!row.seen && row.seen !== now };
-}
-
-function showVerdicts() {
-  for (const element of document.querySelectorAll("[data-scan]")) {
-    const { scan, tract, seen } = element.dataset;
-    const { verdict, isOwn, isOutdated } = holding(scan, tract, seen);
-    for (const word of ["accepted", "rejected"]) element.classList.toggle(word, verdict === word);
-    element.querySelector(".verdict").textContent =
-      verdict && (isOwn ? "" : "scan ") + verdict + (isOutdated ? ", but changed since" : "");
-  }
-  const advice = isSaved ? "save, then run batch again with --verdicts FILE" : "not saved yet";
-  byId("pending").textContent = pending.size ? `${pending.size} not in the tables: ${advice}` : "";
-  drawPlot();
-}
-
-function save() {
-  recall();
-  const rows = [...verdicts.values()];
-  const columns = [...new Set([...study.verdictColumns, ...rows.flatMap(Object.keys)])];
-  // A spreadsheet would take such a first letter for the start of a formula.
-  const cell = (text) => `"${text.replace(/^(?=[=+@-])/, "'").replaceAll('"', '""')}"`;
-  const lines = [columns, ...rows.map((row) => columns.map((column) => row[column] ?? ""))];
-  const text = lines.map((line) => line.map(cell).join(",") + "\n").join("");
-  const link = document.createElement("a");
-  link.href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  link.download = "verdicts.csv";
-  link.click();
-  isSaved = true;
-  showVerdicts();
-  byId("pending").textContent = "Saved. Put the file beside this page, and run batch again.";
-}
-
-// One tract in everyone.
-
-const VIEWS = [
-  { right: 1, up: 2, sides: "PA" },
-  { right: 0, up: 2, sides: "LR" },
-  { right: 0, up: 1, sides: "LR" },
-];
-const PANE = 128;
-const currentTract = () => study.tracts[byId("tract").value];
-
-// The two views in which the tract is longest, the same for every scan.
-function viewsOf(tract) {
-  const travel = [0, 0, 0];
-  for (const tile of tract.tiles) {
-    const points = bytesOf(tile.sketch);
-    for (let at = 3; at < points.length; at++) {
-      if (Math.floor(at / 3) % study.sketchPoints) travel[at % 3] += Math.abs(points[at] - points[at - 3]);
-    }
-  }
-  const across = travel[1] > travel[2] ? 2 : 1; // either shows the side
-  return travel[0] > Math.max(travel[1], travel[2]) ? [1, 2] : [0, across];
-}
-
-function drawTile(canvas, tile, views) {
-  const context = canvas.getContext("2d");
-  const points = bytesOf(tile.sketch);
-  views.forEach((view, pane) => {
-    const { right, up, sides } = VIEWS[view];
-    const backdrop = new Image();
-    backdrop.onload = () => {
-      const size = 2 * PANE;
-      const scale = size / 255;
-      context.drawImage(backdrop, pane * size, 0, size, size);
-      context.beginPath();
-      for (let at = 0; at < points.length; at += 3) {
-        const step = (at / 3) % study.sketchPoints ? "lineTo" : "moveTo";
-        context[step](pane * size + scale * points[at + right], size - scale * points[at + up]);
-      }
-      Object.assign(context, { strokeStyle: "#ffd24a", fillStyle: "#ddd", font: "20px sans-serif" });
-      context.stroke();
-      context.fillText(sides[0], pane * size + 4, size - 6);
-      context.fillText(sides[1], (pane + 1) * size - 20, size - 6);
-    };
-    backdrop.src = "data:image/png;base64," + study.scans[tile.scan].backdrops[view];
-  });
-}
-
-function showTract() {
-  const tract = currentTract();
+function showTiles(tract) {
   const views = viewsOf(tract);
+  forgetSketches();
   byId("tiles").replaceChildren();
   for (const tile of tract.tiles) {
     const scan = study.scans[tile.scan];
     const element = add(byId("tiles"), "div", { class: "tile", tabindex: 0 });
     Object.assign(element.dataset, { scan: scan.name, tract: tract.name, seen: tile.seen });
-    drawTile(add(element, "canvas", { width: 4 * PANE, height: 2 * PANE }), tile, views);
-    add(element, "a", { href: scan.report, tabindex: -1 }, scan.name);
+    addSketches(add(element, "div", { class: "sketches" }), tile, views);
+    const words = add(element, "div", { class: "words" });
+    add(words, "a", { href: scan.report }, scan.name);
+    add(words, "span", { class: "name" }, ` ${tract.name}`);
+    const facts = add(words, "div", {});
     const confidence = tile.confidence === null ? "" : ` ${tile.confidence.toFixed(2)}`;
     const protocol = study.protocols.length > 1 ? `, protocol ${scan.protocol || "unknown"}` : "";
-    add(element, "span", { class: tile.status }, ` ${tile.status}${confidence}`);
-    add(element, "small", {}, ` ${tile.fibers} fibers${protocol} `);
-    add(element, "span", { class: "verdict" });
-    add(element, "div", { class: "outlying" }, tile.oddity);
-    add(add(element, "div", {}), "small", {}, tile.reason);
+    add(facts, "span", { class: tile.status }, `${tile.status}${confidence}`);
+    add(facts, "small", {}, ` ${tile.fibers} fibers${protocol} `);
+    add(facts, "span", { class: "verdict" });
+    add(words, "div", { class: "outlying" }, scan.isApart ? "made by an earlier release, so not compared" : tile.oddity);
+    add(add(words, "div", {}), "small", {}, tile.reason);
+    element.append(byId("controls").content.cloneNode(true));
+    add(element.querySelector(".buttons"), "button", { "data-action": "enlarge" });
   }
-  showVerdicts();
+  shownTract = tract;
 }
 
-// The profiles, by a column of participants.tsv.
-
-const COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6b4f2a", "#555"];
-const MOST_LEVELS = 6;
-
-// Return the lines by group. Many different numbers, such as ages, are cut into thirds.
-function grouped(lines, column) {
-  const cellOf = (line) => (column === "" ? "all" : line.scan.cells[column]);
-  const cells = lines.map(cellOf).filter(Boolean);
-  const numberOf = (cell) => Number(cell.replace(",", "."));
-  let titleOf = (cell) => cell;
-  if (new Set(cells).size > MOST_LEVELS && cells.every((cell) => isFinite(numberOf(cell)))) {
-    const numbers = cells.map(numberOf).sort((a, b) => a - b);
-    const limits = [1, 2, 3].map((third) => numbers[Math.ceil((third * numbers.length) / 3) - 1]);
-    titleOf = (cell) => {
-      const third = limits.findIndex((limit) => numberOf(cell) <= limit);
-      return `${numbers.find((number) => !third || number > limits[third - 1])} to ${limits[third]}`;
-    };
+function showVerdict(item, isSelected) {
+  const { scan, tract, seen } = item.dataset;
+  const { verdict, isOwn, isOutdated } = holding(scan, tract, seen);
+  const own = rowOf(scan, tract);
+  item.classList.toggle("selected", isSelected);
+  item.classList.toggle("large", isSelected && view.isLarge);
+  item.querySelector(".verdict").textContent =
+    verdict && (isOwn ? "" : "scan ") + verdict + (isOutdated ? ", but changed since" : "");
+  for (const word of ["accepted", "rejected"]) {
+    item.classList.toggle(word, verdict === word);
+    item.querySelector(`[data-action=${word}]`)?.setAttribute("aria-pressed", own.verdict === word);
   }
-  const groups = new Map();
-  for (const line of lines) {
-    const title = cellOf(line) ? titleOf(cellOf(line)) : "not given";
-    groups.set(title, [...(groups.get(title) ?? []), line]);
-  }
-  return [...groups].sort(([a], [b]) => a.localeCompare(b, "en", { numeric: true }));
+  item.querySelector("[data-action=enlarge]")?.replaceChildren(isSelected && view.isLarge ? "Close" : "Enlarge");
+  const note = item.querySelector("textarea");
+  if (note && note.value.trim() !== own.note.trim()) note.value = own.note;
 }
 
-function plottedLines() {
-  const tract = currentTract();
-  const map = byId("map").value;
-  return tract.tiles.flatMap((tile) => {
-    const scan = study.scans[tile.scan];
-    if (!tile.profiles[map] || String(scan.protocol) !== byId("protocol").value) return [];
-    const { verdict, isOwn, isOutdated } = holding(scan.name, tract.name, tile.seen);
-    const isSure = tile.status !== "doubtful" || (verdict === "accepted" && isOwn && !isOutdated);
-    const values = [...new Float32Array(bytesOf(tile.profiles[map]).buffer)];
-    const isEmpty = !values.some(isFinite);
-    return isEmpty ? [] : [{ scan, values, counts: isSure && verdict !== "rejected" }];
-  });
-}
+function show() {
+  for (const [id, choices] of Object.entries(study.tracts.length ? CHOICES : {})) {
+    if (!choices.some(([value]) => value === view.menus[id])) view.menus[id] = choices[0]?.[0];
+    byId(id).value = view.menus[id];
+  }
+  const tract = study.tracts.find((one) => one.name === view.menus.tract);
+  if (tract && tract !== shownTract) showTiles(tract);
+  const selected = itemOf(view.selected);
+  view.isLarge &&= !!selected?.matches(".tile");
+  for (const item of items()) showVerdict(item, item === selected);
+  if (tract) drawPlot(tract, view.menus, selected?.dataset.scan);
 
-function drawPlot() {
-  const plot = byId("plot");
-  if (!plot) return;
-  plot.replaceChildren();
-  byId("legend").replaceChildren();
-  const focused = document.activeElement?.dataset?.scan;
-  const lines = plottedLines().filter((line) => line.counts || line.scan.name === focused);
-  if (!lines.length) return add(plot, "text", { x: 70, y: 110 }, "There is no profile to plot.");
-  const all = lines.flatMap((line) => line.values).filter(isFinite).sort((a, b) => a - b);
-  const margin = 0.05 * (all.at(-1) - all[0] || Math.abs(all[0]) || 1);
-  const [low, high] = [all[0] - margin, all.at(-1) + margin];
-  const x = (position) => 70 + (820 * position) / 99;
-  const y = (value) => 205 - (200 * (value - low)) / (high - low);
-  const draw = (values, attributes) => {
-    const steps = values.map((value, at) =>
-      isFinite(value) ? `${isFinite(values[at - 1]) ? "L" : "M"}${x(at)} ${y(value)}` : "",
-    );
-    return add(plot, "path", { d: steps.join(""), fill: "none", ...attributes });
-  };
-  const power = 10 ** Math.floor(Math.log10((high - low) / 6));
-  const step = [1, 2, 5, 10].map((factor) => factor * power).find((size) => (high - low) / size <= 6);
-  for (let tick = Math.ceil(low / step); tick * step <= high; tick++) {
-    const value = tick * step;
-    draw(Array(100).fill(value), { stroke: "#e3e7eb" });
-    add(plot, "text", { x: 64, y: y(value) + 4, "text-anchor": "end" }, +value.toPrecision(5));
-  }
-  const [first, last] = currentTract().ends;
-  add(plot, "text", { x: x(0), y: 224 }, `position 0, ${first}`);
-  add(plot, "text", { x: x(99), y: 224, "text-anchor": "end" }, `${last}, 99`);
-  for (const position of [25, 50, 75]) {
-    add(plot, "text", { x: x(position), y: 224, "text-anchor": "middle" }, position);
-  }
-  const counted = lines.filter((line) => line.counts);
-  grouped(counted, byId("column").value).forEach(([title, members], number) => {
-    const stroke = COLORS[number % COLORS.length];
-    for (const line of members) {
-      add(draw(line.values, { class: "one", stroke, opacity: 0.3 }), "title", {}, line.scan.name);
-    }
-    const means = members[0].values.map((_, at) => mean(members.map((m) => m.values[at]).filter(isFinite)));
-    draw(means, { class: "mean", stroke, "stroke-width": 3 });
-    const key = add(byId("legend"), "b", { class: "figure" }, `━ ${title} (${members.length})`);
-    key.style.color = stroke;
-  });
-  for (const line of lines.filter((line) => line.scan.name === focused)) {
-    draw(line.values, { class: "focused", stroke: "#000", "stroke-dasharray": "5 3" });
+  const pending = pendingDrafts().filter(({ isNews }) => isNews);
+  const advice = pending.every(({ draft }) => draft.isSaved)
+    ? "put the saved file beside this page, and run batch again"
+    : "not saved yet";
+  byId("pending").textContent = pending.length ? `${pending.length} not in the tables: ${advice}` : "";
+  byId("undo").disabled = !view.steps.length;
+  document.documentElement.style.setProperty("--bar", `${byId("bar").offsetHeight}px`);
+  try {
+    sessionStorage.setItem(viewKey, JSON.stringify(view));
+  } catch {
+    // The page then starts afresh after Back, its menus too.
   }
 }
 
-// Keys.
+// The plot follows the selected scan's protocol.
+function select(item, { scroll = true, focus = true } = {}) {
+  view.justJudged = false;
+  if (item) {
+    const { scan, tract } = item.dataset;
+    view.selected = { scan, tract };
+    if (scanNamed.has(scan)) view.menus.protocol = String(scanNamed.get(scan).protocol);
+  }
+  show();
+  if (focus) item?.focus({ preventScroll: true });
+  if (scroll) item?.scrollIntoView({ block: "nearest" });
+}
 
-const VERDICT_KEYS = new Map([["a", "accepted"], ["r", "rejected"], ["u", ""]]);
+function chooseTract(name) {
+  view.menus.tract = name;
+  const { isLarge } = view;
+  show();
+  view.isLarge = isLarge;
+  select(items(".tile")[0]);
+}
 
-function moveFocus(from, by) {
-  const selector = from?.matches("section") || !byId("tiles") ? "section[data-scan]" : ".tile";
-  const row = [...document.querySelectorAll(selector)];
-  row[from ? row.indexOf(from) + by : 0]?.focus();
+function choose(menu) {
+  if (menu.id === "tract") return chooseTract(menu.value);
+  const isOfProtocol = (item) => String(scanNamed.get(item.dataset.scan).protocol) === menu.value;
+  const stays = [itemOf(view.selected), ...items(".tile")].filter((item) => item?.matches(".tile"));
+  const item = menu.id === "protocol" ? stays.find(isOfProtocol) : stays[0];
+  view.menus[menu.id] = menu.value;
+  if (!item) view.selected = null;
+  menu.blur();
+  select(item, { scroll: false });
+}
+
+function neighbour(by, { isRow = false } = {}) {
+  const from = itemOf(view.selected);
+  const row = items(from?.matches("section") || !shownTract ? "section" : ".tile");
+  if (!from) return row[0];
+  const columns = from.matches(".tile") && !view.isLarge ? getComputedStyle(byId("tiles")).gridTemplateColumns : "";
+  return row[row.indexOf(from) + by * (isRow ? columns.split(" ").length : 1)] ?? from;
+}
+
+// Judging, and taking it back.
+
+function change(item, tract, changes, kind) {
+  const { scan } = item.dataset;
+  const { verdict, seen, note } = rowOf(scan, tract);
+  const step = { id: scanNamed.get(scan).id, tract, kind, before: { verdict, seen, note }, at: item.dataset.tract };
+  const last = view.steps.at(-1);
+  const isSameNote = kind === "note" && ["id", "tract", "kind"].every((key) => last?.[key] === step[key]);
+  if (!isSameNote) view.steps = [...view.steps, step].slice(-MOST_STEPS);
+  changeRow(scan, tract, changes);
+  mayLeave = false;
+}
+
+function judge(item, verdict, { isWhole = false, goOn = false } = {}) {
+  const scan = scanNamed.get(item.dataset.scan);
+  if (!scan) return tell(`${item.dataset.scan} has no results to judge.`);
+  const tract = isWhole ? "" : item.dataset.tract;
+  change(item, tract, { verdict, seen: tract ? item.dataset.seen : scan.seen }, "verdict");
+  const held = holding(scan.name, item.dataset.tract, item.dataset.seen).verdict;
+  const stays = tract && held === "rejected" && verdict !== held ? " The whole scan is still rejected." : "";
+  tell(`${titleOf({ scan: scan.name, tract })}: ${verdict || "undecided"}.${stays}`);
+  select(goOn ? neighbour(1) : item, { scroll: goOn });
+  view.justJudged = goOn;
+  show();
+}
+
+function placeOf(step) {
+  const scan = study.scans.find((one) => one.id === step?.id);
+  return scan && { scan: scan.name, tract: step.at };
+}
+
+function undo() {
+  const step = view.steps.pop();
+  const place = placeOf(step);
+  if (place) {
+    changeRow(place.scan, step.tract, step.before);
+    mayLeave = false;
+    tell(`${titleOf({ ...place, tract: step.tract })}: the ${step.kind} is taken back.`);
+    view.menus.tract = place.tract || view.menus.tract;
+    view.selected = place;
+    show();
+  }
+  select(itemOf(view.selected));
+}
+
+// Straight after a verdict, the user means what they have just judged, and not the next in line.
+function writeNote() {
+  const item = itemOf(view.justJudged ? placeOf(view.steps.at(-1)) : view.selected);
+  select(item);
+  item?.querySelector("textarea")?.focus();
+}
+
+function onSelected(action) {
+  const item = itemOf(view.selected);
+  return item ? action(item) : select(neighbour(0));
+}
+
+function enlarge(item, isLarge = !view.isLarge) {
+  view.isLarge = isLarge;
+  select(item);
 }
 
 function turnTract(by) {
-  const menu = byId("tract");
-  if (!menu) return;
-  menu.selectedIndex = (menu.selectedIndex + by + menu.length) % menu.length;
-  showTract();
-  moveFocus(null, 0);
+  const at = study.tracts.indexOf(shownTract);
+  if (shownTract) chooseTract(study.tracts.at((at + by) % study.tracts.length).name);
 }
 
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
-  const key = event.key.toLowerCase();
-  const target = event.target.closest("[data-scan]");
-  if (VERDICT_KEYS.has(key) && target && !event.repeat) {
-    const { scan, tract, seen } = target.dataset;
-    if (event.shiftKey || !tract) judge(scan, "", scanNamed.get(scan).seen, VERDICT_KEYS.get(key));
-    else judge(scan, tract, seen, VERDICT_KEYS.get(key));
-    if (key !== "u") moveFocus(target, 1);
-  } else if (VERDICT_KEYS.has(key) && !target) moveFocus(null, 0);
-  else if (key === "arrowright" || key === "arrowleft") moveFocus(target, key === "arrowleft" ? -1 : 1);
-  else if (key === "n" || key === "p") turnTract(key === "n" ? 1 : -1);
-  else if (key === "s") save();
-  else return;
-  event.preventDefault();
-});
-document.addEventListener("focusin", drawPlot);
-byId("save").addEventListener("click", save);
-addEventListener("beforeunload", (event) => isSaved || event.preventDefault());
+function save() {
+  downloadVerdicts();
+  mayLeave = true;
+  tell("Saved as a download.");
+  show();
+}
 
-recall();
-remember();
-if (study.tracts.length) {
-  const menus = {
-    tract: study.tracts.map((tract, number) => [number, tract.name]),
-    map: study.maps,
-    column: [["", "nothing"], ...study.columns],
-    protocol: study.protocols.map(([number, text]) => [number, number ? `${number}: ${text}` : text]),
-  };
-  for (const [id, choices] of Object.entries(menus)) {
-    for (const [value, text] of choices) add(byId(id), "option", { value }, text);
-    byId(id).addEventListener("change", id === "tract" ? showTract : drawPlot);
+const KEYS = {
+  a: (isWhole) => onSelected((item) => judge(item, "accepted", { isWhole, goOn: true })),
+  r: (isWhole) => onSelected((item) => judge(item, "rejected", { isWhole, goOn: true })),
+  u: (isWhole) => (view.justJudged ? undo() : onSelected((item) => judge(item, "", { isWhole }))),
+  z: undo,
+  c: writeNote,
+  s: save,
+  enter: () => onSelected(enlarge),
+  escape: () => view.isLarge && onSelected(enlarge),
+};
+const MOVES = {
+  arrowleft: () => select(neighbour(-1)),
+  arrowright: () => select(neighbour(1)),
+  arrowup: () => select(neighbour(-1, { isRow: true })),
+  arrowdown: () => select(neighbour(1, { isRow: true })),
+  n: () => turnTract(1),
+  p: () => turnTract(-1),
+};
+
+document.addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  const { target } = event;
+  const isCommand = event.ctrlKey || event.metaKey;
+  if (target.matches("textarea")) {
+    if (event.isComposing || !["enter", "escape"].includes(key)) return;
+    event.preventDefault();
+    return select(target.closest("[data-scan]"));
   }
-  showTract();
-} else showVerdicts();
+  const action = KEYS[key] ?? MOVES[key];
+  if (!action || event.altKey || (isCommand && (event.shiftKey || !"zs".includes(key)))) return;
+  if (key === "enter" && target.matches("a, button, select")) return;
+  event.preventDefault(); // a menu that has the focus would turn to another tract
+  if (!event.repeat || key in MOVES) action(event.shiftKey);
+});
+
+document.addEventListener("click", (event) => {
+  const item = event.target.closest("[data-scan]");
+  const action = event.target.dataset.action;
+  if (event.target.closest("a[href]")) mayLeave = true; // the browser remembers the verdicts
+  if (!item) return;
+  if (action === "enlarge") return enlarge(item, !item.matches(".large"));
+  if (!action) return select(item, { scroll: false, focus: false });
+  const { scan, tract, seen } = item.dataset;
+  const isSaidAlready = rowOf(scan, tract).verdict === action && !holding(scan, tract, seen).isOutdated;
+  judge(item, isSaidAlready ? "" : action);
+});
+
+document.addEventListener("dblclick", ({ target }) => target.matches("canvas") && enlarge(target.closest(".tile")));
+
+document.addEventListener("focusin", ({ target }) => {
+  const item = target.closest("[data-scan]");
+  if (item && item !== itemOf(view.selected)) select(item, { scroll: false, focus: false });
+});
+
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("textarea")) return;
+  const item = target.closest("[data-scan]");
+  change(item, item.dataset.tract, { note: target.value.trim() }, "note");
+  show();
+});
+
+byId("save").addEventListener("click", save);
+byId("undo").addEventListener("click", undo);
+addEventListener("beforeunload", (event) => mayLeave || event.preventDefault());
+addEventListener("resize", show);
+for (const moment of ["pageshow", "storage"]) {
+  addEventListener(moment, () => {
+    recallDrafts();
+    show();
+  });
+}
+
+for (const [id, choices] of Object.entries(study.tracts.length ? CHOICES : {})) {
+  for (const [value, text] of choices) add(byId(id), "option", { value }, text);
+  byId(id).addEventListener("change", (event) => choose(event.target));
+}
+for (const card of items("section[data-seen] > div")) card.append(byId("controls").content.cloneNode(true));
+try {
+  Object.assign(view, JSON.parse(sessionStorage.getItem(viewKey)));
+} catch {
+  // As in show.
+}
+recallDrafts();
+show();
+
+// A report links back with its scan's name. Whoever came from that scan's tile returns to it.
+const linked = new URLSearchParams(location.hash.slice(1)).get("scan");
+if (linked) {
+  history.replaceState(null, "", location.href.split("#")[0]);
+  select(itemOf(view.selected?.scan === linked ? view.selected : { scan: linked, tract: "" }));
+}

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fibseg.case import MEASURED_ROLES
+from fibseg.data.maps import MAP_KINDS
+from fibseg.io.participants import ID
 from fibseg.io.tables import write_table
-from fibseg.study.finding.participants import ID, Participants
+from fibseg.study.finding.participants import Participants
 from fibseg.study.study_folder import AFQ_NODES, AFQ_SUBJECTS, BUNDLES, PROFILES
 from fibseg.study.summary.scans import StudyScan, tract_name
 from fibseg.study.verdicts import Verdicts, plain_text
@@ -20,6 +21,7 @@ _SCAN = ("scan", "subject", "session")
 _LEADING = (*_SCAN, "corrected", "bundle", "name", "confidence")
 _JUDGED = ("code", "status", "verdict", "verdict_outdated", "usable")
 _PROTOCOL = ("protocol", "b_values", "directions", "voxel_mm")
+_QUALITY = ("motion_mm", "snr", "corrections")
 _PLACE = ("bundle", "position", "x_mm", "y_mm", "z_mm")
 
 
@@ -43,8 +45,18 @@ class StudyTables:
                     runs[name].append((profile[0]["anchored"] == "1", _run(profile)))
         # The way that each tract runs: the atlas's if any scan has it, and else the first scan's.
         self.runs = {name: max(own, key=lambda run: run[0])[1] for name, own in runs.items()}
-        ours = {*self._bundle_columns, *self._profile_columns, *_JUDGED, *_PROTOCOL}
-        self.people = [f"participant_{c}" if c in ours else c for c in participants.columns]
+        ours = {
+            *self._bundle_columns,
+            *self._profile_columns,
+            *_JUDGED,
+            *_PROTOCOL,
+            *_QUALITY,
+            "note",
+        }
+        self._visit = ["visit"] * any(scan.cells()["visit"] for scan in self.scans)
+        self.people = [
+            f"participant_{c}" if c in (*ours, *self._visit) else c for c in participants.columns
+        ]
         self.maps = [c.removesuffix("_mean") for c in self._profile_columns if c.endswith("_mean")]
 
     def profiles(self, scan: StudyScan) -> Iterator[tuple[int, ProfileRows]]:
@@ -57,11 +69,11 @@ class StudyTables:
             yield label, profile
 
     def write(self, folder: Path, *, afq: bool) -> None:
-        last = [*_JUDGED, *_PROTOCOL, *self.people]
-        columns = list(dict.fromkeys([*self._bundle_columns, *last]))
+        last = [*_JUDGED, *_PROTOCOL, *_QUALITY, *self._visit, *self.people]
+        columns = list(dict.fromkeys([*self._bundle_columns, *_JUDGED, "note", *last]))
         rows = (
-            map((row | self._about(scan)).get, columns)
-            for scan in self.scans
+            map((row | about).get, columns)
+            for scan, about in zip(self.scans, map(self._about, self.scans), strict=True)
             for row in scan.bundle_rows(self.verdicts)
         )
         write_table(folder / BUNDLES, columns, rows)
@@ -71,7 +83,7 @@ class StudyTables:
 
     def _about(self, scan: StudyScan) -> dict[str, object]:
         cells = self.participants.rows[scan.name]
-        return scan.protocol_cells() | dict(zip(self.people, cells, strict=True))
+        return scan.cells() | dict(zip(self.people, cells, strict=True))
 
     def _write_profiles(self, folder: Path, last: list[str]) -> None:
         """Join two tables as text, which is already safe: formatting each cell would be slow."""
@@ -97,24 +109,46 @@ class StudyTables:
         # pyAFQ's plots take a tract's side from its last letter, which a code has.
         tracts = (tract for scan in self.scans for tract in scan.record()["tracts"])
         codes = {tract["name"]: tract["code"] for tract in tracts if tract["code"]}
+        has_sessions = any("_" in scan.name for scan in self.scans)
+        keys = {name: pair[: 1 + has_sessions] for name, pair in _afq_keys(self.scans).items()}
 
         def nodes() -> Iterator[list[object]]:
             for scan in self.scans:
-                subject, _, visit = scan.name.partition("_")
-                rows, session = scan.bundle_rows(self.verdicts), visit.removeprefix("ses-")
+                rows = scan.bundle_rows(self.verdicts)
                 for label, profile in self.profiles(scan):
                     for row in profile if rows[label]["usable"] else ():
                         name = tract_name(rows[label])
-                        place = subject, session or "unknown", codes.get(name, name)
+                        place = *keys[scan.name], codes.get(name, name)
                         yield [*place, row["position"], *(row.get(f"{m}_mean") for m in self.maps)]
 
-        measures = [f"dti_{name}" if name in MEASURED_ROLES else name for name in self.maps]
-        header = ["subjectID", "sessionID", "tractID", "nodeID", *measures]
+        measures = [f"dti_{name}" if name in MAP_KINDS else name for name in self.maps]
+        header = ["subjectID", *["sessionID"] * has_sessions, "tractID", "nodeID", *measures]
         write_table(folder / AFQ_NODES, header, nodes())
-        subjects = {scan.name.partition("_")[0]: self._about(scan) for scan in reversed(self.scans)}
-        columns = [column for column in (*self.people, *_PROTOCOL) if column != ID]
-        rows = ([subject, *map(subjects[subject].get, columns)] for subject in sorted(subjects))
-        write_table(folder / AFQ_SUBJECTS, ["subjectID", *columns], rows)
+        subjects = {
+            keys[s.name][0]: self._about(s)
+            for s in sorted(self.scans, key=lambda s: s.cells()["visit"] or 0)[::-1]
+        }
+        columns = [c for c in (*self.people, *_PROTOCOL, *_QUALITY, *self._visit) if c != ID]
+        rows = [[name, *map(subjects[name].get, columns)] for name in sorted(subjects)]
+        if has_sessions:
+            # With concat_subject_session, AFQ-Insight looks a scan up under its two keys in one.
+            rows = [[*row, ""] for row in rows] + [
+                ["".join(keys[scan.name]), *map(self._about(scan).get, columns), scan.name]
+                for scan in self.scans
+            ]
+        write_table(folder / AFQ_SUBJECTS, ["subjectID", *columns, *["scan"] * has_sessions], rows)
+
+
+def _afq_keys(scans: Sequence[StudyScan]) -> dict[str, tuple[str, str]]:
+    """Return each scan's subject and session."""
+    keys = {
+        scan.name: (scan.job.entry.subject, scan.name.partition("_")[2] or "unknown")
+        for scan in scans
+    }
+    short = {name: (subject, rest.removeprefix("ses-")) for name, (subject, rest) in keys.items()}
+    subjects, joined = {subject for subject, _ in keys.values()}, set(map("".join, short.values()))
+    # Session 1 of sub-1 must not pass for sub-11.
+    return short if len(joined - subjects) == len(scans) else keys
 
 
 def _run(profile: ProfileRows) -> np.ndarray:
