@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from fibseg._base.errors import InputError
-from fibseg._base.options import STAGES, Option, Stage, declared_in, option
+from fibseg._base.options import Option, Stage, declared_in, option
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.tracts.clustering.settings import CLUSTERING_OPTIONS
 
@@ -191,16 +191,6 @@ OPTIONS = CLUSTERING_OPTIONS | declared_in(Recipe, TrackingSettings)
 def options_of(*stages: Stage) -> dict[str, Option]:
     """Return the options of these stages, in their order."""
     return {name: one for stage in stages for name, one in OPTIONS.items() if one.stage == stage}
-
-
-def first_changed_stage(before: Mapping[str, Any], now: Mapping[str, Any]) -> Stage | None:
-    """Return the first stage that two sets of options make differ. Those before it still hold."""
-    changed = {
-        one.stage
-        for name, one in OPTIONS.items()
-        if before.get(name, one.default) != now.get(name, one.default)
-    }
-    return next((stage for stage in STAGES if stage in changed), None)
 
 
 def values_like_controls(tracking: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import fibseg
 from fibseg import InputError
 from fibseg.cli import run, segment, track, tracts
 from fibseg.diffusion.settings import TrackingSettings
-from fibseg.pipeline.recipe import OPTIONS, first_changed_stage, values_like_controls
+from fibseg.pipeline.recipe import OPTIONS, values_like_controls
 from fibseg.results.kinds import EXPORT_KINDS
 from fibseg.results.map_files import write_maps
 from fibseg.results.writing import WRITING_OPTIONS
@@ -39,19 +39,6 @@ def test_every_option_is_a_described_keyword_and_a_flag():
 def test_a_keyword_of_another_command_is_refused(tmp_path):
     with pytest.raises(TypeError, match="denoise"):
         fibseg.segment(combs(), tmp_path, denoise=True)
-
-
-@pytest.mark.parametrize(
-    ("now", "stage"),
-    [
-        ({"fibers": 20_000}, None),
-        ({"threshold": 5}, "cluster"),
-        ({"threshold": 5, "angle": 30}, "track"),
-        ({"angle": 30, "denoise": True}, "correct"),
-    ],
-)
-def test_the_stages_before_a_changed_option_hold(now, stage):
-    assert first_changed_stage({}, now) == stage
 
 
 def test_controls_must_share_denoising_but_not_the_seed():
