@@ -59,6 +59,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (InputError, click.ClickException) as error:
         say("error", error.format_message() if isinstance(error, click.ClickException) else error)
         status = 2
+    except MemoryError:
+        say("error", "the memory ran out; close other programs, or run this where there is more")
+        status = 2
     except click.Abort:
         say("error", "interrupted")
         status = 130

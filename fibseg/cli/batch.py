@@ -83,7 +83,7 @@ _PATH = click.Path(path_type=Path)
     "--jobs",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Scans at a time.  [default: one a core, as far as memory allows]",
+    help="Scans at a time, as far as memory allows.  [default: one a core]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
 @flags(SETTINGS)

@@ -1,7 +1,7 @@
 import pytest
 
 from fibseg._base.errors import silenced
-from fibseg.study.running import local, supervisor
+from fibseg.study.running import memory, supervisor
 from fibseg.study.running._work import ScanWork
 
 
@@ -15,5 +15,5 @@ def in_process():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(supervisor, "_run_process", work)
-        patch.setattr(local, "_BYTES_A_JOB", 2**60)
+        patch.setattr(memory, "free", lambda: 0)
         yield

@@ -116,7 +116,8 @@ def _chosen(study: "Study", scan: "Series", choice: SeriesChoice) -> DicomScan:
         used |= {"reverse": chosen.reverse, "anatomy": chosen.anatomy}
     checksums = tuple((role, one.checksum()) for role, one in used.items() if one is not None)
     identity = scan.identity.name, scan.identity.id, scan.identity.date
-    return DicomScan(scan.key, checksums, anatomy, notes, identity, scan.age)
+    shape = scan.stack.shape if scan.stack else (0,)
+    return DicomScan(scan.key, checksums, anatomy, notes, identity, scan.age, shape)
 
 
 def _anatomy(study: "Study", scan: "Series") -> tuple[str | None, tuple[Note, ...]]:

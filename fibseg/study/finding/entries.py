@@ -31,6 +31,8 @@ class DicomScan:
         The series that was chosen where several or none would do, and what is said of that.
     identity, age
         The patient's name, id and scan date, and their age in years.
+    shape
+        That of its image, with the number of volumes last.
     visit
         Its place among the patient's visits by date, from 1, if there are several.
     """
@@ -41,6 +43,7 @@ class DicomScan:
     notes: tuple[Note, ...] = ()
     identity: tuple[str, ...] = ()
     age: float | None = None
+    shape: tuple[int, ...] = (0,)
     visit: int | None = None
 
 

@@ -48,6 +48,8 @@ def main() -> None:
             ScanWork(job, plan, naming, finish_undisturbed).carry_out()
     except InputError as error:
         sys.exit(f"\n{' '.join(str(error).splitlines())}")
+    except MemoryError:
+        sys.exit("\nthe memory ran out; run it with fewer --jobs, or where there is more")
     except OSError as error:
         sys.exit(f"\n{error.filename or job.out}: {error.strerror}; check the place and the disk")
 

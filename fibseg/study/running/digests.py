@@ -35,8 +35,8 @@ class _Cube(NamedTuple):
         axes = np.eye(3) if to_atlas is None else linalg.polar(np.array(to_atlas)[:3, :3])[0]
         if np.diag(axes).min() < _LEAST_COSINE:
             axes = np.eye(3)
-        low, high = np.percentile(points @ axes.T, [1, 99], axis=0)
-        edge = 1.3 * float((high - low).max()) or 1.0
+        low, high = np.percentile(points @ axes.T, [0.1, 99.9], axis=0)
+        edge = 1.08 * float((high - low).max()) or 1.0
         return cls(axes, (low + high - edge) / 2, edge)
 
     def shares(self, points: np.ndarray) -> np.ndarray:
@@ -50,7 +50,7 @@ def of_case(case: Segmentation, table: Path) -> dict[str, Any]:
     """``table`` is the case's bundles.csv."""
     provenance, usable = case.provenance, np.flatnonzero(case.fibers.usable)
     points = _evenly_chosen(case.fibers, usable, 5000).reshape(-1, 3) if len(usable) else np.eye(3)
-    cube = _Cube.around(points, provenance.to_atlas)
+    cube = _Cube.around(_outline(case, points), provenance.to_atlas)
     return {
         "quality": provenance.quality,
         "release": provenance.release,
@@ -60,6 +60,14 @@ def of_case(case: Segmentation, table: Path) -> dict[str, Any]:
         "tracts": [_tract(case.fibers, tract, cube) for tract in case.tracts if tract.name],
         "backdrops": _backdrops(case, points, cube),
     }
+
+
+def _outline(case: Segmentation, points: np.ndarray) -> np.ndarray:
+    """Return points that fill the brain. The fibers may be those of a few tracts alone."""
+    if "mask" not in case.image_roles:
+        return points
+    brain = case.image("mask")
+    return brain.grid.to_world(np.argwhere(brain.data)[::7])
 
 
 def _rows(table: Path, case: Segmentation) -> list[dict[str, Any]]:

@@ -14,6 +14,7 @@ from pathlib import Path
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import remove_abandoned
+from fibseg.study.running import memory
 from fibseg.study.running.naming import Naming
 from fibseg.study.running.plans import Plan, make_plan
 from fibseg.study.running.records import Outcome, ScanJob, read_record
@@ -42,6 +43,7 @@ def preview(job: ScanJob, former: Mapping[str, str]) -> Outcome:
     """``former`` gives the names under which scans' results still lie."""
     try:
         plan = make_plan(under(job, former.get(job.entry.name, job.entry.name)))
+        _refuse_what_cannot_fit(job, plan)
     except (InputError, OSError) as error:
         return Outcome.of(job, "failed", str(error))
     if plan.action == "keep" and job.entry.name not in former:
@@ -53,6 +55,7 @@ def preview(job: ScanJob, former: Mapping[str, str]) -> Outcome:
 def attend(job: ScanJob, naming: Naming, threads: int, watcher: Watcher) -> Outcome:
     try:
         plan = make_plan(job)
+        _refuse_what_cannot_fit(job, plan)
         if plan.action != "keep":
             _run_process(job, plan, naming, threads, watcher)
     except (InputError, OSError) as error:
@@ -66,6 +69,11 @@ def sweep(job: ScanJob) -> None:
     for folder in (job.entry.folder, *job.entry.folder.parents[:-1]):
         with suppress(OSError):  # it holds results, or was never made
             (job.out / folder).rmdir()
+
+
+def _refuse_what_cannot_fit(job: ScanJob, plan: Plan) -> None:
+    if plan.action == "run":  # the other actions do not read the scan
+        memory.refuse_what_cannot_fit(job)
 
 
 def _settled(job: ScanJob, plan: Plan) -> Outcome:
