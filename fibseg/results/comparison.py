@@ -30,7 +30,6 @@ class Comparison:
     marked: list[tuple[BundleMeasures, str, Band]]
     left_out: dict[str, str]
     summary: str
-    lacks_age: bool  # the band could allow for the patient's age, if it were known
 
     def band(self, bundle: BundleMeasures, map_name: str) -> Band | None:
         return self.bands.get((bundle.label, map_name))
@@ -71,7 +70,7 @@ class Controls:
     def compare(self, case: Segmentation, measures: Measures) -> Comparison:
         """Compare each named tract, or refuse where the controls are too few or unlike the case."""
         controls = self._fit_for(case, measures)
-        age, dated = self._age_of(case), [one for one in controls if one.age is not None]
+        age, dated = self.age_of(case), [one for one in controls if one.age is not None]
         can_allow = len(dated) >= MIN_CONTROLS and len({one.age for one in dated}) > 1
         age, controls = (age, dated) if can_allow and age is not None else (None, controls)
         bands: dict[tuple[int, str], Band] = {}
@@ -100,9 +99,9 @@ class Controls:
             f"{len({bundle.label for bundle, _, _ in marked})} of {tracts} do. "
             f"{_of_age(age, controls, can_allow)} It does not allow for sex or for the scanner."
         )
-        return Comparison(bands, marked, left_out, summary, can_allow and age is None)
+        return Comparison(bands, marked, left_out, summary)
 
-    def _age_of(self, case: Segmentation) -> float | None:
+    def age_of(self, case: Segmentation) -> float | None:
         scans = (file.name.removesuffix(f"_{CASE}") for file in self._own_files(case))
         listed = next((self.ages[scan] for scan in scans if scan in self.ages), None)
         return listed if case.provenance.age is None else case.provenance.age
@@ -165,11 +164,7 @@ def has_earlier_tracts(release: str) -> bool:
 
 def _of_age(age: float | None, controls: list[Control], can_allow: bool) -> str:
     if age is None:
-        why = (
-            "the patient's is not known; give it with --age"
-            if can_allow
-            else "too few controls' ages are known"
-        )
+        why = "the patient's is not known" if can_allow else "too few controls' ages are known"
         return f"It does not allow for age, since {why}."
     ages = [one.age for one in controls if one.age is not None]
     text = (

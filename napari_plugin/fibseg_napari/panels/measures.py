@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from fibseg._base.errors import InputError
 from fibseg.case import Segmentation
+from fibseg.io.participants import years_of
 from fibseg.results.columns import Column, asymmetry_text, columns_of
 from fibseg.results.measuring import measure_case
 from fibseg.tracts.measures import BundleMeasures, Measures, Pair
@@ -95,9 +96,20 @@ class MeasuresPage(QWidget):
 
         def done(controls: "Controls") -> None:
             self.controls = controls
+            self._ask_for_age(controls)
             self._outdate()
 
         run_asking(self.workspace, "Reading the controls", load, done)
+
+    def _ask_for_age(self, controls: "Controls") -> None:
+        case = self.workspace.segmentation
+        if case is None or not controls.ages or controls.age_of(case) is not None:
+            return
+        label = "The patient’s age in years, for which the controls’ band then allows:"
+        while (typed := dialogs.text(label, "")) and years_of(typed) is None:
+            label = "Give the age as a number of years, such as 61:"
+        case.provenance = case.provenance.replace(age=years_of(typed))
+        self.workspace.case_edited.emit()
 
     def _take(self, measured: _Measured) -> None:
         self.measured = measured

@@ -11,6 +11,7 @@ import pytest
 from qtpy.QtTest import QTest
 
 import fibseg
+from fibseg.pipeline.recipe import values_like_controls
 from fibseg.tracts.atlas import files
 from tests.dicom_forms import Orthanc, free_port
 from tests.plugin.user import LEFT
@@ -150,15 +151,17 @@ def write_controls(case, folder):
     own, random = pd.read_csv(folder / "profiles.csv"), np.random.default_rng(0)
     higher = own.fa_mean + 0.3 * own.position.between(40, 59)
     people = [
-        own.assign(scan=f"s{n}", shown_case=f"s{n}", usable=1, group="AB"[n > 10]).assign(
-            status="found", fa_mean=higher + random.normal(0, 0.01, len(own))
+        own.assign(scan=f"s{n}", subject=f"s{n}", usable=1, group="AB"[n > 10]).assign(
+            status="found", age=30 + n, fa_mean=higher + random.normal(0, 0.01, len(own))
         )
         for n in range(12)
     ]
     pd.concat(people).to_csv(folder / "profiles.csv", index=False)
     known = case.provenance
-    made = {"quality": known.quality, "denoised": known.tracking["denoise"], "atlas": known.atlas}
-    study = {"participants": ["group"], "scans": {f"s{n}": made for n in range(12)}}
+    made = {"quality": known.quality, "atlas": known.atlas, "release": known.release}
+    made["like_controls"] = values_like_controls(known.tracking)
+    study = {"participants": ["group", "age"], "scans": {f"s{n}": made for n in range(12)}}
+    study["versions"] = {"fibseg": known.release}
     (folder / "provenance.json").write_text(json.dumps(study))
 
 
@@ -170,9 +173,12 @@ def test_a_profile_is_drawn_over_the_controls_band(user, workspace, samples, tmp
     for group in "BA":
         user.will_choose_file(tmp_path / "study")
         user.will_answer(f"group {group}")
+        if case.provenance.age is None:
+            user.will_handle(lambda dialog: (dialog.setTextValue("35,5"), dialog.accept()))
         user.click(page.compare)
     assert "a band needs 10" in errors.pop() and not errors
     assert "below the controls" in page.key.text() and "11 controls" in page.key.text()
+    assert "a person of 35.5" in page.key.toolTip()
     (marked,) = page.axes.patches
     assert (marked.get_x(), marked.get_width()) == pytest.approx((40, 20), abs=1)
 
