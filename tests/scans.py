@@ -6,7 +6,7 @@ from functools import cache
 import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
-from scipy import ndimage
+from scipy import fft, ndimage
 from scipy.spatial.transform import Rotation
 
 from fibseg.data.gradients import Gradients
@@ -137,7 +137,36 @@ def with_vectors(scan, vectors):
     return replace(scan, gradients=Gradients(scan.gradients.bvals, vectors))
 
 
-def moved(scan, volumes, degrees, shift):
+def with_noise(scan, snr, seed=0):
+    """Add Rician noise, by the median of the b0's brighter half."""
+    b0, values = scan.b0.data, scan.image.data
+    noise = np.random.default_rng(seed).standard_normal((2, *values.shape), np.float32)
+    noise *= np.median(b0[b0 > b0.mean()]) / snr
+    return with_values(scan, np.hypot(values + noise[0], noise[1]))
+
+
+def resampled_exactly(values, to_source):
+    """A spline alone would blur. On a grid twice as fine, from the cosine series, it does not."""
+    series = fft.dctn(values.astype(np.float32), norm="forward")
+    fine = fft.idctn(series, s=np.multiply(values.shape, 2), norm="forward")
+    to_fine = from_matvec(2 * np.eye(3), np.full(3, 0.5)) @ to_source
+    return ndimage.affine_transform(fine, to_fine, 0, values.shape, order=2, mode="reflect")
+
+
+def with_eddy_currents(scan, axis, strength, seed=None):
+    """Shear, stretch and shift each volume along an axis, by its vector or else at random."""
+    grid, values = scan.image.grid, scan.image.data.astype(np.float32)
+    vectors = scan.gradients.vectors @ grid.affine[:3, :3] / grid.voxel_size
+    if seed is not None:
+        vectors = np.random.default_rng(seed).normal(0, 0.55, vectors.shape)
+    for number in np.flatnonzero(~scan.gradients.is_b0):
+        strain, bend = 0.04 * strength * vectors[number], np.eye(4)
+        bend[axis] += [*strain, strength * vectors[number, 2] - strain @ grid.shape / 2]
+        values[..., number] = bend[axis, axis] * resampled_exactly(values[..., number], bend)
+    return with_values(scan, values)
+
+
+def moved(scan, volumes, degrees, shift, *, exactly=False):
     """Move the head about the box's middle. It then meets the scanner's vectors at other angles."""
     grid, values = scan.image.grid, scan.image.data.astype(np.float32)
     middle = from_matvec(np.eye(3), grid.to_world(np.array(grid.shape) / 2))
@@ -146,6 +175,11 @@ def moved(scan, volumes, degrees, shift):
         scan.gradients.vectors.copy(),
     )
     seen = Grid(grid.shape, np.linalg.inv(motion) @ grid.affine)
-    values[..., volumes] = Volume(values[..., volumes], grid.affine).resampled(seen, order=3).data
+    for number in volumes:
+        if exactly:
+            to_source = np.linalg.inv(grid.affine) @ seen.affine
+            values[..., number] = resampled_exactly(values[..., number], to_source)
+        else:
+            values[..., number] = grid.filled(values[..., number]).resampled(seen, order=3).data
     vectors[volumes] = vectors[volumes] @ motion[:3, :3].T
     return with_vectors(with_values(scan, values), vectors), motion

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     # The scan.
     GRADIENT_TABLE = auto()
     MOTION = auto()
+    EDDY_CURRENTS = auto()
     DISTORTION = auto()
     POOR_SCAN = auto()
     FEW_FIBERS = auto()

@@ -21,12 +21,22 @@ def command(path: Path, anonymous: bool) -> None:
     with progress_bar(), open_study(path) as study:
         roles = {}
         if choice := study.propose():
-            roles = {choice.scan: "scan", choice.reverse: "reverse", choice.anatomy: "anatomy"}
+            roles = {choice.anatomy: "anatomy"} | dict.fromkeys(choice.parts, "scan")
+            roles |= dict.fromkeys(choice.reverse_parts, "reverse")
         rows = {
-            one: (one.key, one.kind, one.size, roles.get(one, ""), one.description)
+            one: (
+                one.key,
+                one.kind,
+                one.size,
+                one.voxels,
+                one.b_values,
+                one.phase,
+                roles.get(one, ""),
+                one.description,
+            )
             for one in study.series
         }
-    heading = ("Series", "Kind", "Size", "Proposed as", "Description")
+    heading = ("Series", "Kind", "Size", "Voxel, mm", "b", "Phase", "Proposed as", "Description")
     widths = [max(map(len, column)) for column in zip(heading, *rows.values(), strict=True)]
     visits = groupby(rows, key=lambda one: (one.patient, one.study_uid))
     for count, (_, group) in enumerate(visits, 1):

@@ -6,6 +6,10 @@ import numpy as np
 
 B0_MAX = 50  # s/mm²; volumes up to this count as unweighted
 _TENSOR_B_MAX = 1600  # s/mm²: 1500, and the scatter of real b-values around it
+_SAME_DIRECTION = 0.999  # the cosine of 2.6°
+_POOR_PRECISION = 1400  # that of ten directions at b = 1000
+_WORTH_A_SHELL = 1.5  # times the precision
+_ENOUGH_ALONE = 3
 
 
 def brain_diffusivity(b: np.ndarray | float) -> np.ndarray:
@@ -79,15 +83,46 @@ class Gradients:
 
     @property
     def for_tensors(self) -> np.ndarray:
-        """Mark the b0s and the shells up to about b = 1500, or the lowest that give a tensor."""
-        shells = self.shells
-        for highest in (_TENSOR_B_MAX, *np.unique(shells[shells > _TENSOR_B_MAX])):
-            chosen = shells <= highest
-            if self.take(chosen).independent_directions == 6:
-                break
-        return chosen
+        """Mark the b0s and the shells up to about b = 1500, and higher ones if they tell far more.
 
-    def take(self, volumes: np.ndarray) -> "Gradients":
+        The tensor model fits a high shell less well, but noise ruins the tensor of a weak low one.
+        Low shells that tell next to nothing are then left out: the model cannot fit both, and
+        would take the misfit of their few directions for anisotropy.
+        """
+        shells = self.shells
+        chosen = low = shells <= _TENSOR_B_MAX
+        for highest in np.unique(shells[~low]):
+            precision, more = self.take(chosen)._precision, shells <= highest
+            if precision >= _POOR_PRECISION:
+                break
+            if not precision or self.take(more)._precision > _WORTH_A_SHELL * precision:
+                chosen = more
+        high = chosen & (self.is_b0 | ~low)
+        return (
+            high
+            if self.take(high)._precision > _ENOUGH_ALONE * self.take(low)._precision
+            else chosen
+        )
+
+    @property
+    def _precision(self) -> float:
+        """How well the volumes tell a brain's anisotropy. It is 0 if they give no tensor."""
+        if self.independent_directions < 6:
+            return 0.0
+        slopes = self.bvals * np.exp(-self.bvals * brain_diffusivity(self.bvals))
+        return float(np.linalg.norm(slopes))
+
+    def repeats(self, other: "Gradients") -> bool:
+        """Tell whether most weighted volumes of the shorter table are in the other too."""
+        few, many = sorted((each.take(~each.is_b0) for each in (self, other)), key=len)
+        same = np.abs(few.vectors @ many.vectors.T) > _SAME_DIRECTION
+        same &= np.abs(few.bvals[:, None] - many.bvals) < 0.1 * few.bvals[:, None]
+        return bool(same.any(axis=1).sum() > len(few) / 2)
+
+    def then(self, later: "Gradients") -> "Gradients":
+        return Gradients(np.r_[self.bvals, later.bvals], np.vstack([self.vectors, later.vectors]))
+
+    def take(self, volumes: np.ndarray | slice) -> "Gradients":
         return Gradients(self.bvals[volumes], self.vectors[volumes])
 
     def turned(self, matrices: np.ndarray) -> "Gradients":

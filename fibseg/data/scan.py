@@ -10,13 +10,24 @@ from fibseg.data.gradients import Gradients
 from fibseg.data.volume import Volume
 
 
+@dataclass(frozen=True)
+class ScanPart:
+    """One of the series that a scan was joined from, and how it differs from the first."""
+
+    name: str
+    volumes: int
+    may_be_reversed: bool = False  # no sidecar states the polarity
+    has_other_echo: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Scan:
     """A 4D image and its gradients.
 
     The columns of ``table_axes`` are the x, y and z of the gradient file in RAS+ axes, so that a
     fault can be named in the file's own terms. ``left_out`` numbers the file's volumes that the
-    image no longer holds, and ``files`` are those that were read.
+    image no longer holds, and ``files`` are those that were read. A scan in several series has
+    ``parts``, whose volumes are numbered on. The ``rescaled`` volumes had another gain.
     """
 
     image: Volume
@@ -25,11 +36,20 @@ class Scan:
     name: str = "scan"
     left_out: tuple[int, ...] = ()
     files: tuple[Path, ...] = ()
+    parts: tuple[ScanPart, ...] = ()
+    rescaled: tuple[int, ...] = ()
+    is_dicom: bool = False
+    doubts: tuple[str, ...] = ()  # dcm2niix's
 
     @property
     def numbers(self) -> np.ndarray:
         """The number that each volume has in the file."""
         return np.delete(np.arange(len(self.gradients) + len(self.left_out)), list(self.left_out))
+
+    @property
+    def part_numbers(self) -> np.ndarray:
+        """The part that each volume is from."""
+        return np.searchsorted(np.cumsum([p.volumes for p in self.parts]), self.numbers, "right")
 
     @property
     def head_scale(self) -> float:
@@ -83,13 +103,16 @@ class ReversedSeries:
     """The b0 of a series with reversed phase encoding, and the files that were read for it.
 
     ``axis`` is the scan's voxel axis of phase encoding, if a sidecar states it. ``readout_ratio``
-    is how many times as far this series is bent as the scan.
+    is how many times as far this series is bent as the scan. ``scan`` is the whole series, if it
+    has weighted volumes that can join the scan's.
     """
 
     b0: Volume
     axis: int | None
     readout_ratio: float
     files: tuple[Path, ...]
+    name: str
+    scan: Scan | None = None
 
 
 def is_signal(values: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ What shifts one image by u shifts the other by −u, and where an image is stret
 The smooth field under which both agree is found by Gauss-Newton steps, from coarse to fine.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -27,13 +27,19 @@ class Distortion:
     """The scan shows each point ``shift`` mm further along its voxel ``axis`` than it lies.
 
     ``remaining`` is the share of the two b0s' squared difference that the correction leaves, and
-    ``likeness`` their correlation after it.
+    ``likeness`` their correlation after it. The reversed series is bent ``ratio`` times as far, and
+    ``to_reversed`` takes a point of the head to where it lay in that series.
     """
 
     shift: Volume
     axis: int
     remaining: float
     likeness: float
+    ratio: float = 1.0
+    to_reversed: np.ndarray = field(default_factory=lambda: np.eye(4))
+
+    def times(self, factor: float) -> "Distortion":
+        return replace(self, shift=self.shift.grid.filled(factor * self.shift.data))
 
     @property
     def in_voxels(self) -> np.ndarray:
@@ -68,7 +74,10 @@ def estimate_distortion(
     with np.errstate(invalid="ignore", divide="ignore"):
         likeness = np.nan_to_num(np.corrcoef(first[within], second[within])[0, 1])
     remaining = pair.difference(first, second) / before if before else 1.0
-    return Distortion(_on(shift, b0.grid), axis, remaining, float(likeness))
+    to_reversed = np.linalg.inv(pair.motion)
+    return Distortion(
+        _on(shift, b0.grid), axis, remaining, float(likeness), readout_ratio, to_reversed
+    )
 
 
 def _on(image: Volume, grid: Grid, order: int = 1) -> Volume:
@@ -129,7 +138,7 @@ class _Pair:
         if min(self._grid.shape) < 12 or self.coverage < 0.9:
             return
         first, second = map(self._grid.filled, self.corrected(shift, axis))
-        motion = align_nearby(second, first) @ self._motion
+        motion = align_nearby(second, first) @ self.motion
         middle = self._grid.to_world(np.argwhere(self._near).mean(axis=0))
         along = self._grid.affine[:3, axis] / self._grid.voxel_size[axis]
         motion[:3, 3] -= along * (along @ (motion[:3, :3] @ middle + motion[:3, 3] - middle))
@@ -139,7 +148,7 @@ class _Pair:
         moved = Volume(self._reversed.data, motion @ self._reversed.affine)
         voxels = np.indices(self._grid.shape, np.float32).reshape(3, -1)
         voxels = transformed(np.linalg.inv(moved.affine) @ self._grid.affine, voxels)
-        self._motion, self._held = motion, in_box(moved, voxels, -0.5).reshape(self._grid.shape)
+        self.motion, self._held = motion, in_box(moved, voxels, -0.5).reshape(self._grid.shape)
         self.region = self._near & self._held
         second = np.maximum(_on(moved, self._grid, order=3).data, 0)
         self.second = second * (self.first[self.region].sum() / (second[self.region].sum() or 1))
@@ -202,9 +211,13 @@ class _Level:
         self, shift: np.ndarray
     ) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Return the cost, the images' difference, its slopes, and any stretch beyond the limit."""
-        ratio, field, stretch = self._ratio, shift.reshape(self._first.shape), self._stretch @ shift
-        first, first_slope = map(np.ravel, _along(self._first, field, self._axis))
-        second, second_slope = map(np.ravel, _along(self._second, -ratio * field, self._axis))
+        ratio, shifts, stretch = (
+            self._ratio,
+            shift.reshape(self._first.shape),
+            self._stretch @ shift,
+        )
+        first, first_slope = map(np.ravel, _along(self._first, shifts, self._axis))
+        second, second_slope = map(np.ravel, _along(self._second, -ratio * shifts, self._axis))
         misfit = self._held * (first * (1 + stretch) - second * (1 - ratio * stretch))
         by_shift = first_slope * (1 + stretch) + ratio * second_slope * (1 - ratio * stretch)
         steps = self._steps @ shift

@@ -21,10 +21,13 @@ _CUT_SHARE = 0.3  # of the brain's largest section; the brainstem, which is alwa
 class Corrected(StrEnum):
     """What can be corrected in a scan. Case files store these names, so they stay."""
 
+    PARTS = auto()
+    GAIN = auto()
     VOLUMES = auto()
     TABLE = auto()
     NOISE = auto()
     MOTION = auto()
+    EDDY = auto()
     DISTORTION = auto()
     OTHER = auto()
 
@@ -57,6 +60,8 @@ class Quality(BaseModel):
         The b0's median signal in the brain, divided by the noise.
     motion_mm
         The brain's mean displacement in the volume where the head moved most.
+    eddy_mm
+        The same for eddy currents, in the volume that they bent most.
     volumes, moved_volumes, bad_volumes
         The file's count of volumes, and the numbers of those moved back and of those left out.
     brain_ml, cut_at
@@ -73,6 +78,7 @@ class Quality(BaseModel):
 
     snr: float | None
     motion_mm: float | None
+    eddy_mm: float | None = None
     volumes: int
     moved_volumes: tuple[int, ...]
     bad_volumes: tuple[int, ...]

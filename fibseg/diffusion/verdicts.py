@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fibseg._base.errors import MissingFact, warn
+from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.notes import Kind
-from fibseg.data.gradients import brain_diffusivity, name_volumes
+from fibseg.data.gradients import Gradients, brain_diffusivity, name_volumes
 from fibseg.data.scan import Scan
 from fibseg.diffusion.gradient_check import (
     Incoherent,
@@ -24,6 +24,8 @@ _LEAST_MD_SHARE = 0.7  # of a usual brain's at the same b; single slices of real
 _LEAST_MD_SHARE_OF_A_PIECE = 0.5  # which may be all lesion
 _MOST_TISSUE_MD = 0.002  # mm²/s; a preterm brain has up to 0.0018
 _MOST_FLUID_MD = 0.0048  # mm²/s; free water has 0.003
+_LOSS_IN_NOISE = 1.9  # the logarithm of the b0 over the noise, in a poor scan
+_DARKEST_B0 = 3  # times too dark; a darker one is no brighter than the weighted volumes
 _LEAST_EXPLAINED = 0.5
 
 
@@ -38,8 +40,10 @@ def tell_overrides(name: str, settings: TrackingSettings) -> None:
             warn(Kind.OVERRIDDEN, f"{what}, on the user's word (--{flag})", about=name)
 
 
-def sound_volumes(scan: Scan, signal: SignalVerdict, settings: TrackingSettings) -> np.ndarray:
-    """Mark the volumes to keep, and say which are bad."""
+def sound_volumes(
+    scan: Scan, signal: SignalVerdict, settings: TrackingSettings, further: Gradients | None
+) -> np.ndarray:
+    """Mark the volumes to keep, and say which are bad. ``further`` ones will join them."""
     kept = ~np.isin(np.arange(len(scan.gradients)), list(signal.faults))
     if kept.all():
         return kept
@@ -51,17 +55,36 @@ def sound_volumes(scan: Scan, signal: SignalVerdict, settings: TrackingSettings)
         warn(Kind.OVERRIDDEN, f"{found}; kept in the fit", about=scan.name)
         return np.ones_like(kept)
     rest = scan.gradients.take(kept)
-    if kept.mean() < 0.5 or rest.independent_directions < 6 or not rest.is_b0.any():
+    directions = (rest.then(further) if further else rest).independent_directions
+    if kept.mean() < 0.5 or directions < 6 or not rest.is_b0.any():
         raise MissingFact(
-            f"{found}; too few sound volumes remain for tensors, so repeat the scan, or use all "
-            "volumes regardless with --keep-volumes",
+            f"{found}; too few sound volumes remain for tensors",
             "Too many volumes of this scan are faulty, so its fibers would be unreliable. Use "
             "them regardless?",
             {"Use all volumes": {"keep_volumes": True}},
             about=scan.name,
+            way_out="repeat the scan, or use all volumes regardless with --keep-volumes",
         )
     warn(Kind.LEFT_OUT, f"{found}; left out of the fit", about=scan.name)
     return kept
+
+
+def check_count(scan: Scan) -> None:
+    """Stop if the scan needed the directions of a reversed series that could not be used."""
+    if (count := scan.gradients.independent_directions) < 6:
+        raise InputError(
+            f"its usable volumes hold {count} independent directions, and a tensor needs 6",
+            about=scan.name,
+            way_out="give all the series of the scan, as with --series N,N",
+            kind=Kind.UNREADABLE,
+        )
+
+
+def check_like_the_scan(partner: Scan, signal: SignalVerdict, scans: SignalVerdict) -> None:
+    """Stop at a partner whose table fits its signal far worse than the scan's does."""
+    is_unexplained = signal.explained is not None and signal.explained < (scans.explained or 0) / 2
+    if signal.exchanged or is_unexplained:
+        raise MissingFact("its gradient table does not fit its signal", about=partner.name)
 
 
 def check_slices(scan: Scan, settings: TrackingSettings) -> None:
@@ -72,7 +95,7 @@ def check_slices(scan: Scan, settings: TrackingSettings) -> None:
         head = np.flatnonzero(totals >= totals.max() / 4)
         if len(blank := head[0] + np.flatnonzero(totals[head[0] : head[-1]] == 0)) and totals.any():
             fault = (
-                f"{scan.name}: no signal in slice{'s' * (len(blank) > 1)} "
+                f"no signal in slice{'s' * (len(blank) > 1)} "
                 f"{', '.join(map(str, blank))} (counted from 0), so every fiber ends there"
             )
             if not settings.keep_volumes:
@@ -81,9 +104,10 @@ def check_slices(scan: Scan, settings: TrackingSettings) -> None:
                     "Slices in the midst of this scan are blank, so its tracts would seem "
                     "interrupted. Use it regardless?",
                     {"Use it as it is": {"keep_volumes": True}},
-                    way_out="convert the scan again, or go on regardless with --keep-volumes",
+                    about=scan.name,
+                    way_out=f"{_get_it_again(scan)}, or go on regardless with --keep-volumes",
                 )
-            warn(Kind.POOR_SCAN, fault)
+            warn(Kind.POOR_SCAN, fault, about=scan.name)
 
 
 def check_diffusivity(scan: Scan, tensors: Tensors, settings: TrackingSettings) -> None:
@@ -91,17 +115,22 @@ def check_diffusivity(scan: Scan, tensors: Tensors, settings: TrackingSettings) 
     usual = float(brain_diffusivity(b))
     low, median, high = np.percentile(tensors.values.mean(axis=1), [25, 50, 90])
     is_piece = brain_millilitres(scan, tensors.inside) < LEAST_BRAIN_ML
-    least = usual * (_LEAST_MD_SHARE_OF_A_PIECE if is_piece else _LEAST_MD_SHARE)
+    # At a high b the signal sinks no further than to the noise.
+    least = min(usual, _LOSS_IN_NOISE / b)
+    least *= _LEAST_MD_SHARE_OF_A_PIECE if is_piece else _LEAST_MD_SHARE
     possible = median > least and low < _MOST_TISSUE_MD and high < _MOST_FLUID_MD
     if not possible and not settings.unusual_tissue:
+        may_be_b0 = 0 < b * (usual - median) < np.log(_DARKEST_B0)
+        checks = f"check that its b-values, up to {b:g} s/mm², are this scan's own"
+        checks += ", and that its b0 is not dark" * bool(may_be_b0)
         raise MissingFact(
             f"the median MD is {median:.2g} mm²/s, where a living brain has about {usual:.1g}",
-            "The diffusivity in this scan is impossible for a living brain, so its b-values or "
-            "its b0 are probably wrong. Is it of something else, such as fixed tissue?",
+            "The diffusivity in this scan is impossible for a living brain, so its b-values "
+            f"{'or its b0 ' * bool(may_be_b0)}are probably wrong. "
+            "Is it of something else, such as fixed tissue?",
             {"It is unusual tissue": {"unusual_tissue": True}},
             about=scan.name,
-            way_out="use this scan's own b-values, in s/mm², and check that its b0 is not dark; "
-            "for fixed tissue or a phantom, add --unusual-tissue",
+            way_out=f"{checks}; for fixed tissue or a phantom, add --unusual-tissue",
         )
 
 
@@ -115,13 +144,15 @@ def check_directions(
     verdict = check_table(tensors, scan.table_axes)
     if fault := _beyond_repair(scan, tensors, verdict, signal):
         if not settings.trust_gradients:
+            remedy = "use the table that was converted with this scan"
+            remedy = _get_it_again(scan) if scan.is_dicom else remedy
             raise MissingFact(
-                fault,
-                f"In this scan {fault}. Its fibers would be wrong. Use the table regardless?",
+                f"{fault}{_doubts(scan)}",
+                f"In this scan {fault}{_doubts(scan)}. Its fibers would be wrong. "
+                "Use the table regardless?",
                 {"Use the table as it is": {"trust_gradients": True}},
                 about=scan.name,
-                way_out="use the table that was converted with this scan, or go on regardless "
-                "with --trust-gradients",
+                way_out=f"{remedy}, or go on regardless with --trust-gradients",
             )
         warn(Kind.POOR_SCAN, fault, about=scan.name)
     elif isinstance(verdict, Incoherent):
@@ -170,14 +201,25 @@ def _beyond_repair(
     return None
 
 
+def _get_it_again(scan: Scan) -> str:
+    if scan.is_dicom:
+        return "export the original series again, with its private fields"
+    return "convert the scan again from DICOM"
+
+
+def _doubts(scan: Scan) -> str:
+    return f' (dcm2niix warned: "{"; ".join(scan.doubts)}")' if scan.doubts else ""
+
+
 def _contradicted_header(scan: Scan, posture: str) -> MissingFact:
     return MissingFact(
-        f"by its header the head lies {posture}, so left and right cannot be trusted either",
+        f"by its header the head lies {posture}, so left and right cannot be trusted either"
+        f"{_doubts(scan)}",
         f"The anatomy contradicts the header, by which the head lies {posture}. Left and "
         "right may be swapped. Go on regardless?",
         {"The header is right": {"trust_header": True}},
         about=scan.name,
-        way_out="convert the scan again from DICOM, or go on with --trust-header",
+        way_out=f"{_get_it_again(scan)}, or go on with --trust-header",
     )
 
 
@@ -195,12 +237,12 @@ def _may_apply(scan: Scan, fix: TableFix, settings: TrackingSettings) -> bool:
     if not plain and not settings.fix_gradients:
         raise MissingFact(
             f"{evidence}, but a mirrored image would need that too, and its left and right would "
-            "be swapped",
+            f"be swapped{_doubts(scan)}",
             "Either the gradient table is flipped or the image is mirrored, which would swap left "
-            "and right. Do you know that the image shows the sides correctly?",
+            f"and right{_doubts(scan)}. Do you know that the image shows the sides correctly?",
             {"The image is right: fix the table": {"fix_gradients": True}},
             about=scan.name,
-            way_out="convert the scan again from DICOM, or if the image is known to be right, add "
+            way_out=f"{_get_it_again(scan)}, or if the image is known to be right, add "
             "--fix-gradients",
         )
     word = "" if plain else ", on the user's word that the image is not mirrored (--fix-gradients)"

@@ -31,7 +31,13 @@ def holds_whole_table(path: Path) -> bool:
 def load_table(bval: Path, bvec: Path, affine: np.ndarray, volumes: int) -> GradientTable:
     """Read the table of a scan. A file that holds a whole table is given as both."""
     bvals = _whole_table(bval).bvals if holds_whole_table(bval) else _read_bvals(bval)
-    _check_bvals(bvals, bval)
+    if len(bad := np.flatnonzero(~((bvals >= 0) & (bvals < np.inf)))):
+        raise InputError(
+            f"the b-value of {name_volumes(bad)} is negative or missing",
+            about=bval,
+            way_out="correct the file",
+            kind=Kind.UNREADABLE,
+        )
     if holds_whole_table(bvec):
         whole = _whole_table(bvec)
         vectors, axes = whole.vectors, whole.axes
@@ -86,14 +92,7 @@ def _read_bvals(path: Path) -> np.ndarray:
     return table.ravel()
 
 
-def _check_bvals(bvals: np.ndarray, path: Path) -> None:
-    if len(bad := np.flatnonzero(~((bvals >= 0) & (bvals < np.inf)))):
-        raise InputError(
-            f"the b-value of {name_volumes(bad)} is negative or missing",
-            about=path,
-            way_out="correct the file",
-            kind=Kind.UNREADABLE,
-        )
+def check_weighting(bvals: np.ndarray, path: Path) -> None:
     if not B0_MAX < bvals.max() <= _HIGHEST_B:
         cause = "are not in s/mm²; convert them" if bvals.any() else "show no diffusion weighting"
         raise InputError(

@@ -1,5 +1,7 @@
 """A diffusion scan with its gradient table, which is read in the light of each volume's signal."""
 
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +9,10 @@ import numpy as np
 from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.notes import Kind
 from fibseg.data.gradients import B0_MAX, Gradients, GradientTable, brain_diffusivity, name_volumes
-from fibseg.data.scan import Scan, is_signal
+from fibseg.data.scan import Scan, ScanPart, is_signal
+from fibseg.data.volume import Grid
 from fibseg.io.bids import find_gradients
-from fibseg.io.gradients import load_table
+from fibseg.io.gradients import check_weighting, load_table
 from fibseg.io.images import (
     PathLike,
     image_files,
@@ -17,8 +20,9 @@ from fibseg.io.images import (
     is_dwi,
     load_grid,
     load_shape,
-    load_values,
 )
+from fibseg.io.scan_gains import gains_of_parts, gains_of_runs
+from fibseg.io.scan_parts import ScanFile, join_tables, join_values, volume_count
 
 _B0_MAX_IN_NEED = 100  # s/mm²; HCP's 7T scans have no b below 55
 _LARGEST_VOXEL_MM = 50
@@ -48,61 +52,117 @@ def is_scan(path: PathLike) -> bool:
 
 
 def load_scan(
-    path: PathLike,
+    source: PathLike | Sequence[ScanFile],
     *,
     bval: PathLike | None = None,
     bvec: PathLike | None = None,
+    whole: bool = True,
     orientation: str = "header",
     b0_max: float = B0_MAX,
     trust_gradients: bool = False,
 ) -> Scan:
-    """Read a scan with all its shells. The last three keywords are tracking settings."""
-    path = Path(path)
-    shape = load_shape(path)
-    if len(shape) == 3:
+    """Read a scan with all its shells, from one file or from its parts of one polarity.
+
+    Unless it is ``whole``, further directions will join it. The last three keywords are tracking
+    settings.
+    """
+    files = [ScanFile(Path(source))] if isinstance(source, str | os.PathLike) else list(source)
+    name, first = " + ".join(file.name for file in files), files[0]
+    if len(files) == 1 and len(shape := load_shape(first.path)) == 3:
         raise InputError(
             f"a 3D image ({'×'.join(map(str, shape))}) is no diffusion scan",
-            about=path,
+            about=first.series or first.path,
             way_out="choose the 4D one, of at least 7 volumes",
             kind=Kind.UNREADABLE,
         )
-    bval, bvec = find_gradients(path, bval, bvec)
-    grid = load_grid(path, orientation=orientation)
-    if grid.voxel_size.min() > _LARGEST_VOXEL_MM:
-        raise InputError(
-            f"by its header, no side of a voxel is under {grid.voxel_size.min():g} mm",
-            about=path,
-            way_out="correct the header's unit, or convert the scan again from DICOM",
-            kind=Kind.UNREADABLE,
-        )
-    table = load_table(bval, bvec, grid.affine, shape[3])
+    has_one_table = len(files) == 1 or bool(bval or bvec)
+    tables = find_gradients(first.path, bval, bvec) if has_one_table else None
+    grids = [_load_grid(file, orientation) for file in files]
+    counts = [volume_count(file.path) for file in files]
+    if tables:
+        table = load_table(*tables, grids[0].affine, sum(counts))
+        parts = tuple(ScanPart(file.name, n) for file, n in zip(files, counts, strict=True))
+    else:
+        table, parts = join_tables(files, grids)
+    # Messages name the user's own files, and no temporary ones.
+    bval, bvec = tables if tables and (bval or bvec or not first.series) else (Path(name),) * 2
+    check_weighting(table.bvals, bval)
     b0_max = _b0_limit(table, b0_max, bval)
     stated = _normalised(table, table.bvals, b0_max)
-    _need_six_directions(stated, bvec)
-    data = load_values(path)
+    _need_directions(stated, bvec, whole)
+    data = join_values(files, grids)
     levels = signal_levels(data)
     gradients = _settle_lengths(table, b0_max, levels, bvec)
     gradients, kept = _settle_undirected(gradients, levels, bvec)
     if 0 < (blank := levels == _BLANK).sum() < len(blank):
-        warn(Kind.LEFT_OUT, f"no signal in {_named(blank)}; left out of the fit", about=path.name)
+        warn(Kind.LEFT_OUT, f"no signal in {_named(blank)}; left out of the fit", about=name)
         kept &= ~blank
-    _need_six_directions(gradients.take(kept), bvec)
+    _need_directions(gradients.take(kept), bvec, whole)
     if not gradients.is_b0[kept].any():
         raise InputError(
             f"none of the {kept.sum()} volumes is a b0 (b up to {b0_max:g}; the lowest is "
             f"{gradients.bvals[kept].min():g})",
             about=bval,
-            way_out="add the scan's b0 volume, or raise --b0-max",
+            way_out="name the series of its b0 too, as in --series N,N, or raise --b0-max"
+            if first.series
+            else "add the scan's b0 volume, or raise --b0-max",
             kind=Kind.UNREADABLE,
         )
+    gains = np.zeros(len(levels))
+    in_part = np.repeat(np.arange(len(counts)), counts)[kept]
+    gains[kept] = gains_of_parts(gradients.take(kept), levels[kept], in_part)
+    gains[kept] += gains_of_runs(gradients.take(kept), (levels - gains)[kept])
+    if gains.any():
+        data, levels = _rescaled(data, gains, name), levels - gains
     if not blank.all() and not trust_gradients:
-        kept &= ~_unsound_b0s(gradients, levels, kept, bval)
+        kept &= ~_unsound_b0s(gradients, levels, kept, bval, bool(first.series))
     fitted = gradients.take(kept)
     # Shells that only the vectors' lengths brought about have had their warning.
     if not fitted.for_tensors.all() or _shell_count(stated.take(kept)) > 1:
         _tell_shells(fitted, bval)
-    files = tuple(dict.fromkeys([*image_files(path), bval, bvec]))
-    return Scan(grid.filled(data), gradients, table.axes, path.name, files=files).keeping(kept)
+    read = [each for file in files for each in image_files(file.path)]
+    read += tables or [each for file in files for each in _table_files(file.path) or ()]
+    scan = Scan(
+        grids[0].filled(data),
+        gradients,
+        table.axes,
+        name,
+        files=tuple(dict.fromkeys(read)),
+        parts=parts if len(parts) > 1 else (),
+        rescaled=tuple(np.flatnonzero(gains).tolist()),
+        is_dicom=bool(first.series),
+        doubts=tuple(dict.fromkeys(doubt for file in files for doubt in file.doubts)),
+    )
+    return scan.keeping(kept)
+
+
+def _load_grid(file: ScanFile, orientation: str) -> Grid:
+    grid = load_grid(file.path, orientation=orientation)
+    if grid.voxel_size.min() > _LARGEST_VOXEL_MM:
+        raise InputError(
+            f"by its header, no side of a voxel is under {grid.voxel_size.min():g} mm",
+            about=file.series or file.path,
+            way_out="export the original series again"
+            if file.series
+            else "correct the header's unit, or convert the scan again from DICOM",
+            kind=Kind.UNREADABLE,
+        )
+    return grid
+
+
+def _rescaled(data: np.ndarray, gains: np.ndarray, name: str) -> np.ndarray:
+    data = data.astype(np.float32, copy=False)
+    data *= np.exp(-gains).astype(np.float32)
+    runs = (
+        f"{_named(gains == gain)}: {np.exp(gain):.2f} times"
+        for gain in dict.fromkeys(gains[gains != 0])
+    )
+    warn(
+        Kind.INTERPRETED,
+        f"its runs differ in gain ({'; '.join(runs)}), so each was scaled by its own b0",
+        about=name,
+    )
+    return data
 
 
 def signal_levels(data: np.ndarray) -> np.ndarray:
@@ -124,7 +184,8 @@ def _table_files(path: Path) -> tuple[Path, Path] | None:
 
 def _fits_its_table(path: Path) -> bool:
     try:
-        load_table(*find_gradients(path), np.eye(4), load_shape(path)[3])
+        table = load_table(*find_gradients(path), np.eye(4), load_shape(path)[3])
+        check_weighting(table.bvals, path)
     except InputError:
         return False
     return True
@@ -134,8 +195,8 @@ def _named(marked: np.ndarray) -> str:
     return name_volumes(np.flatnonzero(marked))
 
 
-def _need_six_directions(gradients: Gradients, bvec: Path) -> None:
-    if (count := gradients.independent_directions) < 6:
+def _need_directions(gradients: Gradients, bvec: Path, whole: bool) -> None:
+    if (count := gradients.independent_directions) < (6 if whole else 1):
         raise InputError(
             f"{len(gradients)} vectors hold {count} independent directions, and a tensor needs 6",
             about=bvec,
@@ -241,7 +302,7 @@ def _settle_undirected(
 
 
 def _unsound_b0s(
-    gradients: Gradients, levels: np.ndarray, kept: np.ndarray, bval: Path
+    gradients: Gradients, levels: np.ndarray, kept: np.ndarray, bval: Path, is_dicom: bool
 ) -> np.ndarray:
     """Mark the b0s that are far darker or brighter than a sound one. Stop if none is sound."""
     b0s = kept & gradients.is_b0
@@ -260,14 +321,15 @@ def _unsound_b0s(
         how = "hardly brighter than the weighted volumes"
         if not b0s[brightest]:
             how = f"no brighter than the others, of which volume {brightest} is the brightest"
+        remedy = "use the table made with this scan, in its order"
         raise MissingFact(
             f"the b0 in {_named(b0s)} is {how}",
             "The volume that the table calls unweighted is too dark, so the table is probably "
             "out of order, and the fibers would be wrong. Use it regardless?",
             {"Use the table as it is": {"trust_gradients": True}},
             about=bval,
-            way_out="use the table made with this scan, in its order, or go on regardless with "
-            "--trust-gradients",
+            way_out=f"{'export the original series again' if is_dicom else remedy}, or go on "
+            "regardless with --trust-gradients",
         )
     # Drift leaves sound b0s alike. The one that suits a brain best speaks for them.
     expected = level + b * brain_diffusivity(b)
@@ -293,7 +355,11 @@ def _tell_shells(gradients: Gradients, bval: Path) -> None:
             ", ".join(map(str, np.unique(shells[part & (shells > 0)])))
             for part in (chosen, ~chosen)
         )
-        rest = f"; b = {left_out} is left out, as the tensor model fails there" if left_out else ""
+        rest = (
+            f"; b = {left_out} is left out, as the tensors are better without it"
+            if left_out
+            else ""
+        )
         warn(
             Kind.INTERPRETED,
             f"several shells; the tensors are fitted to b = {fitted}{rest}",

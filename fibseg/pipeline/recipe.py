@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -36,8 +36,11 @@ class Recipe:
     orientations: bool = False  # fit them as ``tracts`` does, for a search that comes later
     drawn_on: PathLike | None = None  # the app's answer to where a lesion was drawn
 
-    series: int | str | None = option(
-        None, "The scan's number in a DICOM study; see fibseg series.", stage="read", metavar="N"
+    series: int | str | Sequence[int | str] | None = option(
+        None,
+        "The scan's number in a DICOM study, or those of its parts; see fibseg series.",
+        stage="read",
+        metavar="N,N",
     )
     reverse: int | PathLike | None = option(
         None,

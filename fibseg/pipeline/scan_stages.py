@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,7 @@ from fibseg.diffusion.tracker import (
 )
 from fibseg.io.gradients import fsl_axes
 from fibseg.io.images import image_files, load_mask
-from fibseg.io.reversed_series import find_partner, load_reversed
+from fibseg.io.reversed_series import load_reversed
 from fibseg.io.scans import load_scan
 from fibseg.pipeline.recipe import Recipe
 from fibseg.pipeline.scan_files import ScanFiles
@@ -63,17 +64,23 @@ class Fit:
 
 def read(files: ScanFiles, recipe: Recipe) -> Reading:
     settings = recipe.settings
+    reading: dict[str, Any] = {
+        "b0_max": settings.b0_max,
+        "trust_gradients": settings.trust_gradients,
+    }
     scan = load_scan(
-        files.image,
+        files.parts,
         bval=recipe.bval,
         bvec=recipe.bvec,
+        whole=not files.reverse,
         orientation=settings.orientation,
-        b0_max=settings.b0_max,
-        trust_gradients=settings.trust_gradients,
+        **reading,
     )
     given = recipe.seed_mask, recipe.mask
     seeds, mask = (load_mask(path, scan.image.grid) if path else None for path in given)
-    partner = _partner(files, scan)
+    partner = None
+    if files.reverse:
+        partner = load_reversed(files.reverse, files.image, scan.image.grid, **reading)
     masks = [file for path in given if path for file in image_files(path)]
     inputs = files.originals([*scan.files, *masks, *(partner.files if partner else ())])
     return Reading(scan, partner, mask, seeds, inputs)
@@ -123,16 +130,6 @@ def track(fitted: Fit, recipe: Recipe) -> Tracking:
         quality=corrected.quality,
         inputs=fitted.correction.inputs,
     )
-
-
-def _partner(files: ScanFiles, scan: Scan) -> ReversedSeries | None:
-    if files.reverse == "none":
-        return None
-    path = find_partner(files.image) if files.reverse == "auto" else files.reverse
-    if path and path != files.reverse:
-        cause = f"{Path(path).name} is used as its reversed series, against distortion"
-        warn(Kind.DISTORTION, cause, about=scan.name)
-    return load_reversed(path, files.image, scan.image.grid) if path else None
 
 
 def _sized_to(brain: Volume, scan: Scan, settings: TrackingSettings) -> TrackingSettings:

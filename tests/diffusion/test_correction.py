@@ -15,9 +15,20 @@ from fibseg.diffusion.motion import Motion, measure_motion
 from fibseg.diffusion.quality import Quality
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.diffusion.signal_check import check_signal
-from fibseg.diffusion.tensors import Tensors
+from fibseg.diffusion.tensors import Tensors, fit_tensors
 from fibseg.io.scans import load_scan
-from tests.scans import REAL, fitted, mean_shift, moved, real, rigid, with_values, with_vectors
+from tests.scans import (
+    REAL,
+    fitted,
+    mean_shift,
+    moved,
+    real,
+    rigid,
+    with_eddy_currents,
+    with_noise,
+    with_values,
+    with_vectors,
+)
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
 
@@ -49,7 +60,7 @@ def lifted(scan, cause, said):
     return result
 
 
-@pytest.mark.parametrize("name", ["siemens_sagittal_20dir", "siemens_xa30_20dir", "philips_15dir"])
+@pytest.mark.parametrize("name", ["toshiba_oblique_12dir", "philips_15dir"])
 def test_a_good_scan_is_neither_stopped_nor_changed(data, name):
     scan = load_scan(data / "dwi" / name / "dwi.nii.gz")
     result = correct(scan)
@@ -90,13 +101,45 @@ def test_moved_volumes_go_back_and_still_ones_keep_their_values(data, volumes):
     assert (result.brain.data != mask.data).sum() < 0.03 * mask.data.sum()
 
 
-def test_volumes_that_only_eddy_currents_shift_count_as_still(data):
+def test_eddy_currents_are_told_from_motion_in_a_real_scan(data):
     volumes = list(range(15, 21))
     scan, _ = moved(real(data, "siemens_xa30_20dir")[0], volumes, [3, 0, 0], [0, 0, 3])
-    with pytest.warns(FibsegWarning, match="corrected in 6 volumes"):
+    with pytest.warns(FibsegWarning, match="corrected in 6 volumes|eddy currents"):
         quality = correct(scan).quality
     assert quality.moved_volumes == tuple(volumes)
-    assert any("Eddy currents shift" in line for line in quality.not_corrected)
+    assert [each.kind for each in quality.corrections] == ["motion", "eddy"]
+
+
+def test_eddy_currents_are_corrected_unless_motion_correction_is_off(data, sound):
+    scan = load_scan(data / "faults" / "eddy.nii.gz")
+    with pytest.warns(FibsegWarning, match="eddy currents .* was corrected"):
+        result = correct(scan)
+    assert result.tensors.fa.mean() == pytest.approx(sound.fa.mean(), rel=0.02)
+    assert result.quality.moved_volumes == () and result.quality.motion_mm < 1
+    np.testing.assert_array_equal(result.scan.image.data[..., 0], scan.image.data[..., 0])
+    with pytest.warns(FibsegWarning, match="eddy currents .* turned off"):
+        result = correct(scan, correct_motion=False)
+    np.testing.assert_array_equal(result.scan.image.data, scan.image.data)
+
+
+@pytest.mark.parametrize(("axis", "strength", "seed"), [(0, 1, None), (1, 0.35, None), (1, 1, 0)])
+def test_so_are_those_along_another_axis_weak_ones_and_erratic_ones(
+    slab, sound, axis, strength, seed
+):
+    scan = with_eddy_currents(slab, axis, strength, seed)
+    assert fit_tensors(scan, sound.inside).fa.mean() > 1.04 * sound.fa.mean()
+    with pytest.warns(FibsegWarning, match="corrected"):
+        assert correct(scan).tensors.fa.mean() == pytest.approx(sound.fa.mean(), rel=0.03)
+
+
+def test_a_head_that_moved_has_the_fa_of_a_still_one_though_it_is_noisy(slab, sound):
+    white = sound.image(sound.fa).data > 0.25
+    white[:, :, [0, 1, -2, -1]] = False  # the head leaves the slab
+    restless, _ = moved(slab, list(range(2, 13)), [0, 0, 2], [1.5, 4.5, 1.5], exactly=True)
+    with pytest.warns(FibsegWarning, match="corrected in 11 volumes"):
+        results = [correct(with_noise(scan, 25)).tensors for scan in (slab, restless)]
+    still, moved_back = (each.image(each.fa).data[white].mean() for each in results)
+    assert moved_back == pytest.approx(still, rel=0.02)
 
 
 def test_a_head_that_slips_out_of_a_slab_has_lost_no_slices(data):
@@ -210,8 +253,9 @@ def test_a_flip_from_front_to_back_is_fixed_unless_a_mirrored_header_would_cause
     with pytest.raises(MissingFact, match=r"'flip x'.*mirrored image"):
         correct(scan)
     # dcm2niix writes this scan's NRRD so: FSL's vectors, in a frame of the voxel axes.
-    with pytest.warns(FibsegWarning, match="'flip x' was applied"):
-        correct(replace(scan, table_axes=scan.table_axes * [-1, 1, 1]))
+    with pytest.warns(FibsegWarning, match="'flip x' was applied|eddy currents"):
+        result = correct(replace(scan, table_axes=scan.table_axes * [-1, 1, 1]))
+    assert "flip x" in result.quality.corrected[0]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import nibabel as nib
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -14,6 +15,7 @@ from fibseg.diffusion.settings import TrackingSettings
 from fibseg.io.dicom import open_study
 from fibseg.io.images import load_grid
 from fibseg.io.reversed_series import find_partner, load_reversed, scan_served_by
+from fibseg.io.scan_parts import ScanFile
 from tests.scans import bent, fitted, known_field, signal, write_scan
 
 
@@ -32,7 +34,9 @@ def test_a_real_pair_agrees_once_it_is_corrected(data):
     with open_study(data / "dicom" / "siemens_xa30_study.zip") as study:
         files = [study.convert(study.get(key)).image for key in ("10", "17")]
         before = [track(file, fibers=1) for file in files]
-        after = [track(a, reverse=b, fibers=1) for a, b in (files, files[::-1])]
+        for file in files:  # the b0 alone, or both would be made of the same volumes
+            nib.save(nib.load(file).slicer[..., 0], file.with_name("b0.nii"))
+        after = [track(a, reverse=b.with_name("b0.nii"), fibers=1) for a, b in (files, files[::-1])]
     brain = before[0].maps["mask"].data & before[1].maps["mask"].data
 
     def remaining(name):
@@ -41,15 +45,15 @@ def test_a_real_pair_agrees_once_it_is_corrected(data):
 
     assert remaining("b0") < 0.1
     assert remaining("fa") < 0.6  # the weighted volumes took no part in the fit
-    assert "distortion was corrected" in after[0].quality.corrected[0]
-    assert files[1] in after[0].inputs
+    assert [each.kind for each in after[0].quality.corrections] == ["eddy", "distortion"]
+    assert files[1].with_name("b0.nii") in after[0].inputs
 
 
 def test_a_partner_that_is_none_corrects_nothing(data):
     scan, mask, _ = fitted(data / "faults" / "clean.nii.gz")
 
     def correct(values):
-        partner = ReversedSeries(replace(scan.b0, data=values), 1, 1, scan.files)
+        partner = ReversedSeries(replace(scan.b0, data=values), 1, 1, scan.files, "other")
         return correct_scan(scan, TrackingSettings(), mask, partner)
 
     noise = np.random.default_rng(0).normal(1, 0.03, mask.data.shape)
@@ -79,7 +83,7 @@ def test_a_lone_b0_without_polarity_is_paired_by_its_name(tmp_path):
         series(tmp_path, "dir-PA_dwi", PhaseEncodingAxis="j"),
     )
     assert (find_partner(scan), scan_served_by(b0), scan_served_by(scan)) == (b0, scan, None)
-    assert load_reversed(b0, scan, load_grid(scan)).axis == 1
+    assert load_reversed([ScanFile(b0)], scan, load_grid(scan)).axis == 1
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_a_table_of_mrtrix_is_in_world_axes(tmp_path, named):
         ("bval", b"b-values\n0 1000", "not a table of numbers.*'b-values'"),
         ("bval", b"0 1000\n0 1000\n", "2 rows of 2 numbers are no b-values"),
         ("bval", b"0 -1000 nan", "volumes 1, 2 .* negative or missing"),
-        ("bval", b"0 0 0", "no diffusion weighting"),
+        ("bval", b"0 " * 13, "no diffusion weighting"),
         ("bval", "0 1000".encode("utf-16"), "UTF-8"),
         pytest.param("bval", b"0 " * 600_000, "too large", id="large"),
         ("bvec", b"0 1 0 0\n0 0 1\n0 0 0 1", "columns changed from 4 to 3"),

@@ -3,6 +3,7 @@
 import numpy as np
 
 import fibseg
+from fibseg.io.scan_parts import ScanFile
 from fibseg.pipeline import case_stages, scan_stages
 from fibseg.pipeline.opening import fit_scan
 from fibseg.pipeline.recipe import Recipe
@@ -12,7 +13,7 @@ from tests.scans import write_scan
 
 def test_one_fit_serves_several_trackings(tmp_path):
     scan, recipe = write_scan(tmp_path), Recipe.of(method="average", margin=3)
-    reading = scan_stages.read(ScanFiles(scan), recipe)
+    reading = scan_stages.read(ScanFiles((ScanFile(scan),)), recipe)
     fitted = scan_stages.fit(scan_stages.correct(reading, recipe), recipe)
     for seed in (1, 2):
         fibers = scan_stages.track(fitted, Recipe.of(fibers=10, seed=seed)).fibers

@@ -3,28 +3,60 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from fibseg._base.errors import MissingFact
+from fibseg.data.acquisition import plain_parts
 from fibseg.io.dicom.kinds import ANATOMY
 from fibseg.io.dicom.series import Series
-
-_PARALLEL = 0.95  # the cosine of 18°
 
 
 @dataclass(frozen=True)
 class Choice:
+    """``parts`` are the series of the scan, ``scan`` among them, and ``reverse_parts`` likewise."""
+
     scan: Series
     reverse: Series | None
     anatomy: Series | None
+    parts: tuple[Series, ...]
+    reverse_parts: tuple[Series, ...]
+
+
+def parts_among(series: Sequence[Series], own: Series) -> tuple[Series, ...]:
+    """Return the series of one polarity that plainly make one scan with this one, itself too."""
+    # A b0 whose description was removed shows only by its likeness to the scan.
+    lacks_b0 = own.kind == "diffusion" and own.acquisition and not own.acquisition.has_b0
+    found = {
+        one: acquired
+        for one in series
+        if _is_same_visit(one, own)
+        and (one.kind == "diffusion" or (lacks_b0 and one.kind == "other" and one.looks_like(own)))
+        and one.stack
+        and ((acquired := one.stack.acquisition).is_weighted or one.stack.is_unweighted)
+    }
+    members, acquisitions = list(found), list(found.values())
+    for place, acquired in enumerate(acquisitions):
+        # A series of b0s is a part of whichever scan needs it.
+        if acquired.is_weighted and (members[place] is own or not directions_in([own])):
+            parts = tuple(members[each] for each in plain_parts(acquisitions, place))
+            if own in parts:
+                return parts
+    return (own,)
+
+
+def lead_of(parts: Sequence[Series]) -> Series:
+    """Return the series that stands for a scan: the first of those with the most directions."""
+    return max(parts, key=lambda one: directions_in([one]))
 
 
 def scans_among(series: Sequence[Series]) -> list[Series]:
-    """Return the scans. Of two full ones that are each other's partner, only the first counts."""
+    """Return a series for each scan. Of two that are each other's partner, the first counts."""
+    parts = {one: parts_among(series, one) for one in series if one.kind == "diffusion"}
+    leads = [one for one in parts if lead_of(parts[one]) is one]
+    directions = {one: directions_in(parts[one]) for one in leads}
     scans: list[Series] = []
     unpaired: list[Series] = []
-    for one in series:
-        if not one.is_scan:
+    for one in leads:
+        further = [directions[other] for other in leads if is_reversed(one, other)]
+        if not one.is_scan and not (directions[one] and directions[one] + sum(further) >= 6):
             continue
         first = next((other for other in unpaired if is_reversed(other, one)), None)
         if first is None:
@@ -32,14 +64,15 @@ def scans_among(series: Sequence[Series]) -> list[Series]:
             unpaired.append(one)
         else:
             unpaired.remove(first)
-            if _directions(one) > 2 * _directions(first) > 0:  # the first is not a full one
+            if directions[one] > 2 * directions[first] > 0:  # the first is not a full one
                 scans[scans.index(first)] = one
     return scans
 
 
 def partners_among(series: Sequence[Series], scan: Series) -> list[Series]:
     """Return the series that are equally fit as the scan's reversed partner, the nearest first."""
-    volumes = {one: one.stack.shape[3] for one in series if is_reversed(scan, one) and one.stack}
+    leads = (lead_of(parts_among(series, one)) for one in series if is_reversed(scan, one))
+    volumes = {one: one.stack.shape[3] for one in leads if one.stack}
     # A single reference image beside a longer series is no rival to it.
     fit = [one for one, count in volumes.items() if count > 1] or list(volumes)
     return sorted(fit, key=lambda one: abs((one.number or 0) - (scan.number or 0)))
@@ -47,13 +80,12 @@ def partners_among(series: Sequence[Series], scan: Series) -> list[Series]:
 
 def is_reversed(scan: Series, other: Series) -> bool:
     """Tell whether both state their phase encoding, and it is opposite."""
-    cosine = _phase_cosine(scan, other)
-    return cosine < -_PARALLEL and _have_polarity(scan, other)
+    return _reverses(scan, other) is True
 
 
 def may_be_reversed(scan: Series, other: Series) -> bool:
     """Tell whether they share a phase axis, along which one does not state its polarity."""
-    return abs(_phase_cosine(scan, other)) > _PARALLEL and not _have_polarity(scan, other)
+    return _reverses(scan, other) is None
 
 
 def anatomies_among(series: Sequence[Series], scan: Series | None) -> list[Series]:
@@ -81,7 +113,12 @@ def only(candidates: Sequence[Series], role: str, keyword: str, *, prefix: str =
 
 
 def question(
-    candidates: Sequence[Series], role: str, keyword: str, *, prefix: str = ""
+    candidates: Sequence[Series],
+    role: str,
+    keyword: str,
+    *,
+    prefix: str = "",
+    joinable: bool = False,
 ) -> MissingFact:
     """Ask which series has a role. An answer is ``prefix`` and the key of a series."""
     patients = list(dict.fromkeys(one.patient for one in candidates))
@@ -98,6 +135,10 @@ def question(
     )
     whose = f" of {len(patients)} patients" if len(patients) > 1 else ""
     way_out = f"--{keyword} {prefix}N"
+    if joinable:
+        keys = ",".join(one.key for one in candidates)
+        answers[f"All of them, as one scan: {keys}"] = {keyword: keys}
+        way_out += f", or make one scan of several with --{keyword} {keys}"
     if keyword in ("reverse", "anatomy") and not prefix:
         answers["None of them"] = {keyword: "none"}
         way_out += f", or --{keyword} none"
@@ -110,23 +151,19 @@ def question(
     )
 
 
-def _directions(series: Series) -> int:
-    return series.stack.directions if series.stack else 0
+def directions_in(parts: Sequence[Series]) -> int:
+    return sum(one.stack.directions for one in parts if one.stack)
 
 
-def _have_polarity(*series: Series) -> bool:
-    return all(one.stack and one.stack.has_polarity for one in series)
+def _is_same_visit(one: Series, other: Series) -> bool:
+    return (one.patient, one.study_uid) == (other.patient, other.study_uid)
 
 
-def _phase_cosine(scan: Series, other: Series) -> float:
-    """Return the cosine between the phase directions of two series of one visit, else 0."""
-    is_same_visit = (scan.patient, scan.study_uid) == (other.patient, other.study_uid)
-    if other is scan or not is_same_visit or other.kind != "diffusion":
-        return 0.0
-    if scan.stack is None or other.stack is None:
-        return 0.0
-    one, another = scan.stack.phase_axis, other.stack.phase_axis
-    sizes = [np.sort(stack.image.header.get_zooms()[:3]) for stack in (scan.stack, other.stack)]
-    if one is None or another is None or not np.allclose(sizes[0], sizes[1], rtol=0.1):
-        return 0.0  # with other voxels it is another protocol, such as the routine stroke scan
-    return float(one @ another)
+def _reverses(scan: Series, other: Series) -> bool | None:
+    if other is scan or not _is_same_visit(scan, other) or other.kind != "diffusion":
+        return False
+    ours, theirs = scan.acquisition, other.acquisition
+    if ours is None or theirs is None or ours.phase is None or theirs.phase is None:
+        return False
+    # With other voxels it is another protocol, such as the routine stroke scan.
+    return ours.has_voxels_of(theirs) and ours.reverses(theirs)

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from fibseg.io.dicom.converter import B0_LIMIT
+from fibseg.data.acquisition import B0_LIMIT
 from fibseg.io.dicom.headers import integer
 from fibseg.io.dicom.series import SAME_PLACE_MM, Series
 
@@ -86,7 +86,7 @@ def _skip(numbers: np.ndarray, traces: int, series: Series) -> int | None:
         return None
     holes = np.flatnonzero(steps > steps.min())
     if len(used) == numbers.shape[1]:  # a file for each volume
-        turns = np.diff([one.acquisition or 0 for one in series.instances])
+        turns = np.diff([one.acquisition_number or 0 for one in series.instances])
         is_regular = len(holes) < len(steps) / 2 and not (steps % steps.min()).any()
         return int(used[holes[0]]) if is_regular and (turns != 1).any() else None
     rows = numbers[numbers[:, 0].argsort()]

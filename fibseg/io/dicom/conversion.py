@@ -18,6 +18,8 @@ from fibseg.io.dicom.placing import placed_exactly
 from fibseg.io.dicom.series import Series
 
 _CSA_IMAGE_HEADERS = (0x00291010, 0x00291110, 0x00291210)  # by the block that its creator got
+# It says this of sound scans too, and fibseg checks the vectors. Only a stop passes it on.
+_ROUTINE_DOUBT = "DTI gradients."
 _XA_GROUP = 0x0021  # later Siemens software keeps the same facts here
 
 
@@ -31,8 +33,9 @@ class Converted:
     sidecar: Path
 
 
-def convert(series: Series) -> Converted:
-    stack = _checked_stack(series)
+def convert(series: Series, *, needs_b0: bool = True) -> Converted:
+    """Unless it ``needs_b0``, another series has the scan's b0."""
+    stack = _checked_stack(series, needs_b0)
     image = stack.path.parent / "checked" / f"series-{series.key}.nii"
     bval, bvec, sidecar = (image.with_suffix(end) for end in (".bval", ".bvec", ".json"))
     image.parent.mkdir(exist_ok=True)
@@ -72,7 +75,7 @@ def load_volume(series: Series) -> Volume:
     return Volume(data.astype(np.float32) if data.dtype.kind == "f" else data, image.affine)
 
 
-def _checked_stack(series: Series) -> Stack:
+def _checked_stack(series: Series, needs_b0: bool = True) -> Stack:
     if series.kind == "segmentation" or not any(all(one.size) for one in series.instances):
         raise InputError(
             f"{series.name} is no image",
@@ -80,7 +83,7 @@ def _checked_stack(series: Series) -> Stack:
             way_out="choose another series",
             kind=Kind.UNREADABLE,
         )
-    if missing := what_is_missing(series):
+    if missing := what_is_missing(series, needs_b0=needs_b0):
         raise InputError(
             f"{series.name} has {missing}",
             about=series.source,
@@ -121,6 +124,8 @@ def _checked_stack(series: Series) -> Stack:
             f"{series.short} holds {len(others) + 1} images; the largest is used, and of equal "
             "ones that with the longest echo time",
         )
+    if doubts := [doubt for doubt in output.doubts if _ROUTINE_DOUBT not in doubt]:
+        warn(Kind.INTERPRETED, f'dcm2niix warned: "{"; ".join(doubts)}"', about=series.short)
     # One acquisition can fill several series, so this count is a hint and no proof.
     stated = integer(series.header, "ImagesInAcquisition") or 0
     if stated > series.frame_count > 1 and stated % series.frame_count:

@@ -18,9 +18,9 @@ import numpy as np
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg._base.progress import report
+from fibseg.data.acquisition import B0_LIMIT, Acquisition
+from fibseg.data.volume import Grid
 from fibseg.io.dicom.plain_copies import copy_plainly
-
-B0_LIMIT = 100  # s/mm²
 
 # dcm2niix also writes a copy with the trace volume, resampled copies, and overlays.
 _BY_PRODUCTS = ("_ADC", "_Tilt", "_Eq", "_ROI")
@@ -84,18 +84,11 @@ class Stack:
         levels = np.asarray(self.image.dataobj[:, :, self.shape[2] // 2]).mean(axis=(0, 1))
         return bool(levels.min() > 0.8 * levels.max())
 
-    @property
-    def phase_axis(self) -> np.ndarray | None:
-        """The phase-encoding direction in RAS+. Its sign means something if `has_polarity`."""
-        code = self.sidecar.get("PhaseEncodingDirection") or self.sidecar.get("PhaseEncodingAxis")
-        if not code or code[0] not in "ijk":
-            return None
-        axis = self.image.affine[:3, "ijk".index(code[0])]
-        return axis / np.linalg.norm(axis) * (-1 if code.endswith("-") else 1)
-
-    @property
-    def has_polarity(self) -> bool:
-        return "PhaseEncodingDirection" in self.sidecar
+    @cached_property
+    def acquisition(self) -> Acquisition:
+        """Its vectors are in voxel axes, which series that are set up alike have in common."""
+        x, y, z, _ = self.shape
+        return Acquisition.of(Grid((x, y, z), self.image.affine), self.sidecar, self.table)
 
 
 @dataclass(frozen=True)

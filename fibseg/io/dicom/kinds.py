@@ -6,7 +6,8 @@ from typing import Literal
 from pydicom import Dataset
 from pydicom.uid import RTStructureSetStorage, SegmentationStorage
 
-from fibseg.io.dicom.converter import B0_LIMIT, Stack
+from fibseg.data.acquisition import B0_LIMIT
+from fibseg.io.dicom.converter import Stack
 from fibseg.io.dicom.headers import MAKER, frame_group, number, text, words
 
 SeriesKind = Literal["diffusion", "derived", "T1", "T2", "FLAIR", "CT", "segmentation", "other"]

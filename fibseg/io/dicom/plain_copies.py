@@ -30,7 +30,8 @@ def copy_plainly(file: Path, copy: Path, fields: Mapping[str, Any]) -> None:
     try:
         with pydicom.config.disable_value_validation():
             dataset = read_file(file)
-            dataset.update(dict(fields))
+            for keyword, value in fields.items():
+                setattr(dataset, keyword, value)
             _unpack(dataset)
             dataset.save_as(copy, enforce_file_format=True)
     except Exception:  # it is damaged, which dcm2niix then reports

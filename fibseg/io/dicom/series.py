@@ -14,6 +14,7 @@ from pydicom import Dataset
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
+from fibseg.data.acquisition import Acquisition
 from fibseg.io.dicom.converter import Output, Stack, run_dcm2niix
 from fibseg.io.dicom.headers import (
     Plane,
@@ -53,7 +54,7 @@ class Instance:
     size: tuple[int, int]  # columns and rows; zeros if it is no image
     plane: Plane | None  # None also where each frame has its own
     series_uid: str
-    acquisition: int | None
+    acquisition_number: int | None
     thickness: float
     weighting: tuple[str, ...]
 
@@ -162,6 +163,11 @@ class Series:
         is_long = stack.shape[3] >= FEWEST_VOLUMES
         return stack.directions >= 6 or (lost_gradients and is_long) or is_scrambled
 
+    def looks_like(self, other: "Series") -> bool:
+        """Tell from the headers alone whether the two have the same slices and echo time."""
+        echoes = [number(one.header, "EchoTime") for one in (self, other)]
+        return self._middle.size == other._middle.size and echoes[0] == echoes[1] is not None
+
     @property
     def most_volumes(self) -> int:
         """The most frames that lie in one place."""
@@ -180,6 +186,48 @@ class Series:
         if all(self._middle.size):
             return "×".join(map(str, (*self._middle.size, self.frame_count)))
         return f"{len(self.instances)} file{'s' * (len(self.instances) != 1)}"
+
+    @property
+    def voxels(self) -> str:
+        """Their size in mm, such as ``2×2×2.5``; empty if it is no image."""
+        if self.kind == "diffusion" and self.stack is not None:
+            sizes = list(self.stack.acquisition.grid.voxel_size)
+        else:
+            measures = frame_group(self.header, "PixelMeasuresSequence")
+            if (
+                self.kind == "segmentation"
+                or (pixel := numbers(measures, "PixelSpacing", 2)) is None
+            ):
+                return ""
+            stated = number(measures, "SpacingBetweenSlices") or number(measures, "SliceThickness")
+            is_stack = not self.is_tiled and len(self.places) > 1
+            sizes = [*pixel[::-1], np.median(self.gaps) if is_stack else abs(stated or 0)]
+        return "×".join(f"{size:.3g}" for size in sizes if size)
+
+    @property
+    def b_values(self) -> str:
+        """Such as ``0, 1000``; empty if it is no diffusion series."""
+        if self.kind != "diffusion" or (acquired := self.acquisition) is None:
+            return ""
+        if not acquired.is_weighted and self.stack and not self.stack.is_unweighted:
+            return "not stated"
+        shells = [0] * acquired.has_b0 + np.unique(acquired.weighted.shells).tolist()
+        return ", ".join(map(str, shells if len(shells) < 6 else [f"{shells[0]} to {shells[-1]}"]))
+
+    @property
+    def phase(self) -> str:
+        """The phase encoding, such as ``AP`` for front to back, or ``A/P`` without its polarity."""
+        if self.kind != "diffusion" or not (acquired := self.acquisition) or acquired.phase is None:
+            return ""
+        axis = int(np.abs(acquired.phase).argmax())
+        ends = ("RL", "AP", "SI")[axis]
+        if not acquired.has_polarity:
+            return "/".join(ends)
+        return ends if acquired.phase[axis] < 0 else ends[::-1]
+
+    @property
+    def acquisition(self) -> Acquisition | None:
+        return self.stack.acquisition if self.stack else None
 
     @cached_property
     def output(self) -> Output:

@@ -1,7 +1,8 @@
 """A DICOM folder, zip, DICOMDIR or file, opened."""
 
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path
@@ -17,10 +18,13 @@ from fibseg.io.dicom.archive import MAX_FILES, unpack
 from fibseg.io.dicom.choice import (
     Choice,
     anatomies_among,
+    directions_in,
     is_reversed,
+    lead_of,
     may_be_reversed,
     only,
     partners_among,
+    parts_among,
     question,
     scans_among,
 )
@@ -71,41 +75,64 @@ class Study:
         return found[0]
 
     def scans(self) -> list[Series]:
-        """Return the diffusion scans, without those that are another's reversed partner."""
+        """Return a series for each diffusion scan, and none for its other parts or its partner."""
         if self.named is not None and self.named.is_scan:
-            return [self.named]
+            return [lead_of(self.parts_of(self.named))]
         patient = self.named and self.named.patient
         return scans_among([one for one in self.series if patient in (None, one.patient)])
+
+    def parts_of(self, scan: Series) -> tuple[Series, ...]:
+        """Return the series of its own polarity that plainly make one scan with it, itself too."""
+        return parts_among(self.series, scan)
+
+    def key_of(self, scan: Series) -> str:
+        """Return what `choose` and ``--series`` take for a whole scan, such as "601,701"."""
+        return ",".join(one.key for one in self.parts_of(scan))
 
     def propose(self) -> Choice | None:
         """Return the likeliest choice, for a user to confirm, or None if there is no scan."""
         if not (scans := self.scans()):
             return None
-        scan = max(scans, key=lambda one: one.stack.directions if one.stack else 0)
-        partners = partners_among(self.series, scan)
-        anatomies = anatomies_among(self.series, scan)
-        return Choice(scan, next(iter(partners), None), next(iter(anatomies), None))
+        scan = max(scans, key=lambda one: directions_in(self.parts_of(one)))
+        partner = next(iter(partners_among(self.series, scan)), None)
+        anatomy = next(iter(anatomies_among(self.series, scan)), None)
+        reverse_parts = self.parts_of(partner) if partner else ()
+        return Choice(scan, partner, anatomy, self.parts_of(scan), reverse_parts)
 
     def choose(
-        self, series: Key | None = None, reverse: Key | None = "auto", anatomy: Key | None = "auto"
+        self,
+        series: Key | Sequence[Key] | None = None,
+        reverse: Key | None = "auto",
+        anatomy: Key | None = "auto",
     ) -> Choice:
         """Return the series given, and choose the others where that is plain.
 
-        ``reverse`` and ``anatomy`` also take "none". An open choice raises `MissingFact`.
+        Several ``series``, also as in "601,701", make one scan. ``reverse`` and ``anatomy`` also
+        take "none". An open choice raises `MissingFact`.
         """
-        scan = self._scan(series)
-        choice = Choice(scan, self._reverse(scan, reverse), self._anatomy(scan, anatomy))
-        if series is None and scan is not self.named:
-            for other in self.series:
-                if is_reversed(scan, other) and other.is_scan:
-                    use = "corrects its distortion" if other is choice.reverse else "is left out"
-                    warn(
-                        Kind.INTERPRETED,
-                        f"of two diffusion series with reversed phase encoding, {scan.short} is "
-                        f"the scan, and {other.short} {use}",
-                        way_out=f"--series {other.key} tracks the other",
-                    )
-        return choice
+        named = self._parts(series)
+        first = next((one for one in named if directions_in([one])), named[0])
+        opposite = [one for one in named if is_reversed(first, one)]
+        if opposite and reverse in (None, "auto"):
+            partner: Series | None = lead_of(opposite)
+        else:
+            partner = self._reverse(first, reverse, named)
+        parts = tuple(one for one in named if one not in (*opposite, partner))
+        scan, reverse_parts = lead_of(parts), []
+        if partner:
+            own = [] if partner in named else self.parts_of(partner)
+            reverse_parts = [one for one in (partner, *opposite, *own) if one not in parts]
+        elif unused := opposite or [
+            one for one in self.series if series is None and is_reversed(scan, one) and one.is_scan
+        ]:
+            warn(
+                Kind.LEFT_OUT,
+                f"series {', '.join(one.key for one in unused)} has the reversed phase encoding "
+                f"of {scan.short}, and is left out",
+                way_out="without --reverse none, both make one scan",
+            )
+        anatomy_series = self._anatomy(scan, anatomy)
+        return Choice(scan, partner, anatomy_series, parts, tuple(dict.fromkeys(reverse_parts)))
 
     def choose_anatomy(self, of: Series | None = None) -> Series:
         """Return the anatomy of a study that was given as such, for the scan ``of``."""
@@ -131,9 +158,9 @@ class Study:
         role = "the source of the patient's identity"
         return only(list(visits.values()), role, "identity", prefix=f"{self.source}#")
 
-    def convert(self, series: Series) -> conversion.Converted:
+    def convert(self, series: Series, *, needs_b0: bool = True) -> conversion.Converted:
         """Return the series as NIfTI files, which last until the study is closed."""
-        return conversion.convert(series)
+        return conversion.convert(series, needs_b0=needs_b0)
 
     def volume(self, series: Series) -> Volume:
         """Return the series as a 3D image; of several volumes, the first."""
@@ -171,35 +198,54 @@ class Study:
     def _contents(self) -> str:
         return ", ".join(f"{one.key} ({one.description}: {one.kind})" for one in self.series)
 
-    def _scan(self, key: Key | None) -> Series:
-        if key is None:
-            if scans := self.scans():
-                return only(scans, "the diffusion scan", "series")
+    def _parts(self, keys: Key | Sequence[Key] | None) -> tuple[Series, ...]:
+        if keys is None:
+            return self.parts_of(self._only_scan())
+        words = re.findall(r"[^,\s]+", str(keys)) if isinstance(keys, int | str) else keys
+        parts = tuple(dict.fromkeys(self.get(key) for key in words or [""]))
+        for one in parts:
+            require_same_patient(parts[0], one)
+        if len(parts) == 1 and (own := parts[0]).kind == "diffusion":
+            is_whole = own.is_scan and (own.acquisition is None or own.acquisition.has_b0)
+            if is_whole or own.is_scan or own in self.scans():
+                return parts if is_whole else self.parts_of(own)
+        unfit = [one for one in parts if one.kind not in ("diffusion", "other")]
+        if unfit or len(parts) == 1 or not directions_in(parts):
+            one = (unfit or list(parts))[0]
+            what = "computed by the scanner, and " if one.kind == "derived" else ""
             raise InputError(
-                "no series is a diffusion scan with six or more gradient directions; it holds "
-                f"{self._contents()}",
-                about=self.source,
-                way_out="export the scan's original series",
-                kind=Kind.UNREADABLE,
-            )
-        scan = self.get(key)
-        if not scan.is_scan:
-            what = "computed by the scanner, and " if scan.kind == "derived" else ""
-            raise InputError(
-                f"{scan.name} is {what}no diffusion scan with six or more gradient directions",
+                f"{one.name} is {what}no diffusion scan with six or more gradient directions",
                 about=self.source,
                 way_out=f"choose another of {self._contents()}",
                 kind=Kind.UNREADABLE,
             )
-        return scan
+        return parts
 
-    def _reverse(self, scan: Series, key: Key | None) -> Series | None:
+    def _only_scan(self) -> Series:
+        if not (scans := self.scans()):
+            raise InputError(
+                "no series is a diffusion scan with six or more gradient directions; it holds "
+                f"{self._contents()}",
+                about=self.source,
+                way_out="export the scan's original series, or name its parts with --series N,N",
+                kind=Kind.UNREADABLE,
+            )
+        if len(scans) > 1:
+            first = scans[0].acquisition
+            joinable = len({(one.patient, one.study_uid) for one in scans}) == 1 and all(
+                first and one.acquisition and first.has_voxels_of(one.acquisition) for one in scans
+            )
+            raise question(scans, "the diffusion scan", "series", joinable=joinable)
+        return scans[0]
+
+    def _reverse(self, scan: Series, key: Key | None, parts: Sequence[Series]) -> Series | None:
         if key == "none":
             return None
         if key is None or key == "auto":
             if partners := partners_among(self.series, scan):
                 return only(partners, f"the reversed partner of series {scan.key}", "reverse")
-            if unsure := [one.key for one in self.series if may_be_reversed(scan, one)]:
+            others = (one for one in self.series if one not in parts)
+            if unsure := [one.key for one in others if may_be_reversed(scan, one)]:
                 warn(
                     Kind.DISTORTION,
                     f"series {', '.join(unsure)} may be reversed to {scan.short}, but the files "

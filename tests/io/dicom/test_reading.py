@@ -44,11 +44,13 @@ def test_a_real_study_is_listed_and_chosen_from(xa30):
         (17, "diffusion"),
         *((number, "derived") for number in (19, 20, 21, 22)),
     ]
-    with pytest.warns(FibsegWarning, match="series 10 is the scan, and series 17 corrects"):
-        choice = xa30.choose()
+    choice = xa30.choose()
     assert choice == xa30.propose()
     assert (choice.scan.number, choice.reverse.number, choice.anatomy.number) == (10, 17, 5)
     assert choice.scan.size == "72×72×39×21"
+    assert (choice.scan.voxels, choice.scan.b_values) == ("3×3×3", "0, 2500")
+    assert (choice.scan.phase, choice.reverse.phase) == ("PA", "AP")
+    assert xa30.choose("10,17") == choice
     assert choice.scan.identity == Identity(
         name="Test, Siemens", id="SIEMENS_XA30_STUDY", date="2022-07-11"
     )
@@ -380,5 +382,5 @@ def test_the_series_command(cli, tmp_path):
     listed = cli("series", tmp_path)
     assert (listed.status, listed.err) == (0, "")
     assert listed.out.splitlines()[0] == "Test, Forms, id FORMS, scanned 2020-01-31"
-    assert listed.out.splitlines()[2].split() == ["2", "T1", "21×26×16", "T1", "head"]
+    assert listed.out.splitlines()[2].split() == ["2", "T1", "21×26×16", "2×2.5×3", "T1", "head"]
     assert "Forms" not in cli("series", tmp_path, "--anonymous").out

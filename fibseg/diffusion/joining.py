@@ -1,0 +1,100 @@
+"""Making one scan of parts that differ in more than their gain: in polarity, or in echo time."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from fibseg.data.scan import ReversedSeries, Scan, ScanPart
+from fibseg.data.volume import Volume
+from fibseg.diffusion._sampling import finite
+from fibseg.diffusion.align import align_nearby
+from fibseg.diffusion.distortion import estimate_distortion
+
+_ALIKE = 0.98  # the correlation of two b0s of one polarity
+_MOST_REMAINING = 0.4  # of the difference that a rigid move leaves
+_FEWEST_SLICES = 6
+_SMOOTHING = 1.0  # voxels; the b0s' noise must not pass for anisotropy
+_MOST_FACTOR = 3.0
+
+
+def parted_by_look(scan: Scan, brain: Volume) -> tuple[Scan, ReversedSeries | None]:
+    """Take out the parts that state no polarity, and whose b0 is bent the other way."""
+    is_b0, places = scan.gradients.is_b0, scan.part_numbers
+    if min(brain.data.shape) < _FEWEST_SLICES or not brain.data.any():
+        return scan, None
+    first = is_b0 & (places == places[is_b0][0])
+    opposite = np.zeros_like(is_b0)
+    for place, part in enumerate(scan.parts):
+        own = is_b0 & (places == place) & ~first
+        if part.may_be_reversed and own.any():
+            opposite[places == place] = _is_reversed(scan.mean(first), scan.mean(own), brain)
+    if not opposite.any():
+        return scan, None
+    other = _only(scan, opposite)
+    return _only(scan, ~opposite), ReversedSeries(other.b0, None, 1, (), other.name, other)
+
+
+def _is_reversed(b0: Volume, other: Volume, brain: Volume) -> bool:
+    if np.corrcoef(b0.data[brain.data], other.data[brain.data])[0, 1] > _ALIKE:
+        return False
+    aligned = Volume(other.data, align_nearby(other, b0) @ other.affine)
+    return estimate_distortion(b0, aligned, brain, None).remaining < _MOST_REMAINING
+
+
+def _only(scan: Scan, volumes: np.ndarray) -> Scan:
+    """Return the scan of those parts that hold the marked volumes."""
+    chosen = np.unique(scan.part_numbers[volumes])
+    parts = tuple(scan.parts[place] for place in chosen)
+    in_files = np.repeat(np.arange(len(scan.parts)), [part.volumes for part in scan.parts])
+    is_left_out = np.isin(np.arange(len(in_files)), scan.left_out)[np.isin(in_files, chosen)]
+    return replace(
+        scan,
+        image=scan.image.grid.filled(np.asfortranarray(scan.image.data[..., volumes])),
+        gradients=scan.gradients.take(volumes),
+        name=" + ".join(part.name for part in parts),
+        parts=parts,
+        left_out=tuple(np.flatnonzero(is_left_out).tolist()),
+    )
+
+
+def joined(scan: Scan, other: Scan) -> Scan:
+    """Append the volumes of a scan on the same grid, at the brightness of the first one's b0."""
+    count, before = len(scan.gradients), len(scan.gradients) + len(scan.left_out)
+    data = np.empty((*scan.image.grid.shape, count + len(other.gradients)), np.float32, order="F")
+    data[..., :count] = scan.image.data
+    np.multiply(other.image.data, _factors(scan.b0, other.b0)[..., None], out=data[..., count:])
+    return replace(
+        scan,
+        image=scan.image.grid.filled(data),
+        gradients=scan.gradients.then(other.gradients),
+        left_out=(*scan.left_out, *(before + number for number in other.left_out)),
+        parts=(*_parts_of(scan), *_parts_of(other)),
+    )
+
+
+def _parts_of(scan: Scan) -> tuple[ScanPart, ...]:
+    return scan.parts or (ScanPart(scan.name, len(scan.gradients) + len(scan.left_out)),)
+
+
+def level_echoes(scan: Scan) -> Scan:
+    """Bring each part of another echo time to the contrast of the first, in the scan's memory."""
+    is_b0, places = scan.gradients.is_b0, scan.part_numbers
+    for place, part in enumerate(scan.parts):
+        first, own = is_b0 & (places == 0), places == place
+        if part.has_other_echo and first.any() and (is_b0 & own).any():
+            factors = _factors(scan.mean(first), scan.mean(is_b0 & own))
+            for number in np.flatnonzero(own):
+                scan.image.data[..., number] *= factors
+    return replace(scan)  # without the b0 that it has cached
+
+
+def _factors(wanted: Volume, own: Volume) -> np.ndarray:
+    """Return what turns one b0 into another, voxel by voxel."""
+    held = (wanted.data > 0) & (own.data > 0)
+    target, source = (
+        ndimage.gaussian_filter(finite(each.data) * held, _SMOOTHING) for each in (wanted, own)
+    )
+    usual = np.float32(target.sum() / (source.sum() or 1))
+    factors = np.divide(target, source, out=np.full_like(target, usual), where=source > 0)
+    return factors.clip(usual / _MOST_FACTOR, usual * _MOST_FACTOR)
