@@ -67,10 +67,12 @@ def test_a_mislabelled_b0_beside_a_true_one_is_used(tmp_path):
         ({3000: 12, 1000: 12, 2000: 12}, [1000], "b = 1000; b = 2000, 3000 is left out"),
         ({700: 8, 1505: 12}, [700, 1505], "fitted to b = 700, 1505$"),
         ({3000: 12, 2000: 12}, [2000], "b = 2000; b = 3000 is left out"),
-        ({300: 3, 2000: 12, 3000: 12}, [300, 2000], "b = 300, 2000; b = 3000 is left out"),
+        ({300: 3, 2000: 12, 3000: 12}, [2000], "b = 2000; b = 300, 3000 is left out"),
+        ({300: 6, 2000: 30}, [2000], "b = 2000; b = 300 is left out"),
+        ({1000: 6, 2000: 30}, [1000, 2000], "fitted to b = 1000, 2000$"),
     ],
 )
-def test_shells_up_to_1500_are_fitted_or_else_the_lowest(tmp_path, shells, fitted, said):
+def test_shells_up_to_1500_are_fitted_unless_they_tell_too_little(tmp_path, shells, fitted, said):
     bvals = np.r_[np.repeat(list(shells), list(shells.values())), 0.0]
     bvecs = directions(len(bvals))
     data = signal(bvals, bvecs)

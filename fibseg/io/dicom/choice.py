@@ -35,7 +35,7 @@ def parts_among(series: Sequence[Series], own: Series) -> tuple[Series, ...]:
     members, acquisitions = list(found), list(found.values())
     for place, acquired in enumerate(acquisitions):
         # A series of b0s is a part of whichever scan needs it.
-        if acquired.is_weighted and (members[place] is own or not directions_in([own])):
+        if acquired.is_weighted and (members[place] is own or not own.is_weighted):
             parts = tuple(members[each] for each in plain_parts(acquisitions, place))
             if own in parts:
                 return parts

@@ -163,6 +163,10 @@ class Series:
         is_long = stack.shape[3] >= FEWEST_VOLUMES
         return stack.directions >= 6 or (lost_gradients and is_long) or is_scrambled
 
+    @property
+    def is_weighted(self) -> bool:
+        return self.kind == "diffusion" and bool(self.stack and self.stack.directions)
+
     def looks_like(self, other: "Series") -> bool:
         """Tell from the headers alone whether the two have the same slices and echo time."""
         echoes = [number(one.header, "EchoTime") for one in (self, other)]

@@ -111,7 +111,7 @@ class Study:
         take "none". An open choice raises `MissingFact`.
         """
         named = self._parts(series)
-        first = next((one for one in named if directions_in([one])), named[0])
+        first = next((one for one in named if one.is_weighted), named[0])
         opposite = [one for one in named if is_reversed(first, one)]
         if opposite and reverse in (None, "auto"):
             partner: Series | None = lead_of(opposite)

@@ -18,7 +18,7 @@ from fibseg.pipeline.recipe import Recipe
 from fibseg.results.map_files import maps_beside
 from fibseg_napari.files import adding, series_dialog
 from fibseg_napari.files.asking import run_asking
-from fibseg_napari.files.series_dialog import ANATOMY, LESION, REVERSE, SCAN
+from fibseg_napari.files.series_dialog import ANATOMY, LESION
 from fibseg_napari.state.roles import ANATOMY_ROLES
 from fibseg_napari.state.workspace import Workspace, read_ahead
 
@@ -99,7 +99,7 @@ def open_study(
     def choose(series: list[series_dialog.ListedSeries]) -> None:
         dialog = series_dialog.SeriesDialog(series, has_case=workspace.segmentation is not None)
         is_accepted = dialog.exec() if workspace.asks else dialog.go.isEnabled()
-        scan, reverse, anatomy = map(dialog.keys_for, (SCAN, REVERSE, ANATOMY))
+        (scan, reverse), anatomy = dialog.scan_and_partner(), dialog.keys_for(ANATOMY)
         further = [f"{path}#{key}" for key in anatomy[bool(scan) :]]
         lesions = [f"{path}#{key}" for key in dialog.keys_for(LESION)]
         anonymous = dialog.anonymous.isChecked()
@@ -111,8 +111,8 @@ def open_study(
             adding.add_images(workspace, images)
         elif workspace.may_discard():
             keywords = {
-                "series": scan[0],
-                "reverse": next(iter(reverse), "none"),
+                "series": ",".join(scan),
+                "reverse": reverse,
                 "anatomy": next(iter(anatomy), "none"),
                 "lesions": lesions,
                 "anonymous": anonymous,

@@ -21,11 +21,12 @@ from fibseg.io import dicom
 from fibseg_napari.widgets import dialogs
 from fibseg_napari.widgets.controls import STYLE, choice, column, fill, fill_with, text_label, tip
 
-SCAN, REVERSE, ANATOMY, LESION = "scan", "reverse", "anatomy", "lesion"
+SCAN, PART, REVERSE, ANATOMY, LESION = "scan", "part", "reverse", "anatomy", "lesion"
 
 _USES = {
     "": "Not used",
     SCAN: "The scan",
+    PART: "Part of the scan",
     REVERSE: "Reversed partner",
     ANATOMY: "Anatomy",
     LESION: "Lesion",
@@ -40,6 +41,9 @@ class ListedSeries(NamedTuple):
     description: str
     kind: str
     size: str
+    voxels: str
+    b_values: str
+    phase: str
     patient: str
     thumbnail: np.ndarray | None
     uses: tuple[str, ...]
@@ -60,6 +64,9 @@ def list_study(path: Path, *, only_for: str = "") -> list[ListedSeries]:
                     series.description,
                     series.kind,
                     series.size,
+                    series.voxels,
+                    series.b_values,
+                    series.phase,
                     str(series.identity),
                     series.thumbnail(),
                     uses,
@@ -72,11 +79,9 @@ def list_study(path: Path, *, only_for: str = "") -> list[ListedSeries]:
 def _uses_of(series: "dicom.Series") -> tuple[str, ...]:
     if series.kind == "segmentation":
         return (LESION,)
-    if series.is_scan:
-        return SCAN, REVERSE
     if series.kind == "diffusion":
-        return (REVERSE,)
-    return (ANATOMY, REVERSE) if series.kind == "other" else (ANATOMY,)
+        return (SCAN, PART, REVERSE) if series.is_scan or series.is_weighted else (REVERSE, PART)
+    return (ANATOMY, REVERSE, PART) if series.kind == "other" else (ANATOMY,)
 
 
 def _proposal(study: "dicom.Study", only_for: str) -> dict[str, str]:
@@ -87,7 +92,8 @@ def _proposal(study: "dicom.Study", only_for: str) -> dict[str, str]:
         parts = {SCAN: choice.scan, REVERSE: choice.reverse, ANATOMY: choice.anatomy}
         if choice.anatomy and choice.anatomy.study_uid != choice.scan.study_uid:
             del parts[ANATOMY]  # another visit's image may be out of date
-        return {series.key: use for use, series in parts.items() if series}
+        further = {series.key: PART for series in (*choice.parts, *choice.reverse_parts)}
+        return further | {series.key: use for use, series in parts.items() if series}
     kinds = {ANATOMY: ("T1", "T2", "FLAIR", "CT"), LESION: ("segmentation",)}
     found = {use: [one.key for one in study.series if one.kind in kinds[use]] for use in kinds}
     return {keys[0]: use for use, keys in found.items() if len(keys) == 1 and only_for in ("", use)}
@@ -99,10 +105,11 @@ class SeriesDialog(QDialog):
         self.setWindowTitle("The study's series")
         self.setStyleSheet(STYLE)
         self._has_case = has_case
+        self._phases = {one.key: one.phase for one in series}
         patients = list(dict.fromkeys(one.patient for one in series))
         heading = patients[0] if len(patients) == 1 else "Several patients or visits"
         self.table = QTreeWidget(rootIsDecorated=False, iconSize=QSize(_THUMBNAIL, _THUMBNAIL))
-        self.table.setHeaderLabels(["", "Series", "Kind", "Size", "Use as"])
+        self.table.setHeaderLabels(["", "Series", "Kind", "Size and voxel", "b", "Phase", "Use as"])
         self.table.setSelectionMode(QTreeWidget.SelectionMode.NoSelection)
         self.table.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.table.setStyleSheet("QTreeView::item { padding: 2px 6px; }")
@@ -122,15 +129,25 @@ class SeriesDialog(QDialog):
         fill_with(self, title, self.table, self.plan, self.anonymous, buttons)
         self.layout().setContentsMargins(12, 10, 12, 10)
         self.layout().setSpacing(8)
-        self.resize(720, 190 + (_THUMBNAIL + 6) * min(len(series), 7))
+        self.resize(860, 190 + (_THUMBNAIL + 6) * min(len(series), 7))
         self._explain()
 
     def keys_for(self, use: str) -> list[str]:
         return [key for key, box in self.uses.items() if box.currentData() == use]
 
+    def scan_and_partner(self) -> tuple[list[str], str]:
+        """Return the keys of the scan's series, and that of its reversed partner or "none"."""
+        if not (scan := self.keys_for(SCAN)):
+            return [], "none"
+        parts, phase = self.keys_for(PART), self._phases[scan[0]]
+        opposite = [key for key in parts if phase and self._phases[key] == phase[::-1]]
+        return scan + parts, next(iter(self.keys_for(REVERSE) + opposite), "none")
+
     def _add_row(self, series: ListedSeries, with_patient: bool) -> QComboBox:
         name = f"{series.key}  {series.description}" + f"\n{series.patient}" * with_patient
-        item = QTreeWidgetItem(self.table, ["", name, series.kind, series.size, ""])
+        size = series.size + f"\n{series.voxels} mm" * bool(series.voxels)
+        cells = ["", name, series.kind, size, series.b_values, series.phase, ""]
+        item = QTreeWidgetItem(self.table, cells)
         item.setToolTip(1, tip(name))
         item.setSizeHint(0, QSize(_THUMBNAIL + 14, _THUMBNAIL + 6))
         if series.thumbnail is not None:
@@ -143,7 +160,7 @@ class SeriesDialog(QDialog):
         box.setMinimumWidth(165)
         cell = column(None, box, None)
         cell.layout().setContentsMargins(0, 0, 10, 0)  # or napari's padding clips the box
-        self.table.setItemWidget(item, 4, cell)
+        self.table.setItemWidget(item, len(cells) - 1, cell)
         return box
 
     def _take(self, key: str, use: str) -> None:
@@ -153,11 +170,15 @@ class SeriesDialog(QDialog):
         self._explain()
 
     def _explain(self) -> None:
-        scan, reverse, anatomy, lesion = map(self.keys_for, (SCAN, REVERSE, ANATOMY, LESION))
+        reverse, anatomy, lesion = map(self.keys_for, (REVERSE, ANATOMY, LESION))
+        scan, partner = self.scan_and_partner()
         can_add = self._has_case and bool(anatomy or lesion) and not reverse
         if scan:
-            distortion = "corrected" if reverse else "not corrected, for want of a reversed series"
-            text = f"Series {scan[0]} is tracked. Its distortion is {distortion}."
+            tracked = "is tracked" if len(scan) == 1 else "are tracked as one scan"
+            corrected = "not corrected, for want of a reversed series"
+            if partner != "none":
+                corrected = f"corrected with series {partner}"
+            text = f"Series {' and '.join(scan)} {tracked}. Its distortion is {corrected}."
             text += f" Series {' and '.join(anatomy)} is aligned to it." * bool(anatomy)
         elif can_add:
             text = "These are added to the case that is open."
