@@ -89,6 +89,10 @@ class Study:
         """Return what `choose` and ``--series`` take for a whole scan, such as "601,701"."""
         return ",".join(one.key for one in self.parts_of(scan))
 
+    def lead(self, keys: Key | Sequence[Key]) -> Series:
+        """Return the series that stands for the scan of these keys."""
+        return lead_of(self._get_all(keys))
+
     def propose(self) -> Choice | None:
         """Return the likeliest choice, for a user to confirm, or None if there is no scan."""
         if not (scans := self.scans()):
@@ -198,11 +202,14 @@ class Study:
     def _contents(self) -> str:
         return ", ".join(f"{one.key} ({one.description}: {one.kind})" for one in self.series)
 
+    def _get_all(self, keys: Key | Sequence[Key]) -> tuple[Series, ...]:
+        words = re.findall(r"[^,\s]+", str(keys)) if isinstance(keys, int | str) else keys
+        return tuple(dict.fromkeys(self.get(key) for key in words or [""]))
+
     def _parts(self, keys: Key | Sequence[Key] | None) -> tuple[Series, ...]:
         if keys is None:
             return self.parts_of(self._only_scan())
-        words = re.findall(r"[^,\s]+", str(keys)) if isinstance(keys, int | str) else keys
-        parts = tuple(dict.fromkeys(self.get(key) for key in words or [""]))
+        parts = self._get_all(keys)
         for one in parts:
             require_same_patient(parts[0], one)
         if len(parts) == 1 and (own := parts[0]).kind == "diffusion":

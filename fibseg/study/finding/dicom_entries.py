@@ -53,7 +53,7 @@ def with_choice(entry: StudyEntry, choice: SeriesChoice) -> StudyEntry:
     """Return the entry with another reversed series or anatomy."""
     if entry.dicom and entry.dicom.series:
         with suppress(InputError), silenced(), dicom.open_study(entry.source) as study:
-            found = _chosen(study, study.get(entry.dicom.series), choice)
+            found = _chosen(study, entry.dicom.series, choice)
             return replace(entry, dicom=replace(found, visit=entry.dicom.visit))
     return entry
 
@@ -64,8 +64,8 @@ def _visits(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> 
     coded, by_path, found = _coded_name(source, root), _name_by_folder(source, root), []
     with silenced(), dicom.open_study(source) as study:
         every = study.scans()
-        for scan in [study.get(choice.series)] if choice.series and every else every:
-            about = _chosen(study, scan, choice)
+        for key in [choice.series] if choice.series and every else map(study.key_of, every):
+            scan, about = study.lead(key), _chosen(study, key, choice)
             secret = scan.study_uid or about.checksums[0][1]
             pseudonym = digest_of(f"{secret}{scan.patient}", PSEUDONYM_LENGTH)
             visits = {(other.patient, other.study_uid) for other in (scan, *every)}
@@ -108,16 +108,19 @@ def _tells(name: str, identity: tuple[str, ...]) -> bool:
     return any(len(word) > 2 and word in name.lower() for word in words)
 
 
-def _chosen(study: "Study", scan: "Series", choice: SeriesChoice) -> DicomScan:
+def _chosen(study: "Study", key: str, choice: SeriesChoice) -> DicomScan:
+    scan = study.lead(key)
     anatomy, notes = _anatomy(study, scan) if choice.anatomy == "auto" else (None, ())
     used: dict[str, Series | None] = {"source": scan}
     with suppress(InputError):  # its own run then fails, and says why
-        chosen = study.choose(scan.key, choice.reverse, anatomy or choice.anatomy)
+        chosen = study.choose(key, choice.reverse, anatomy or choice.anatomy)
         used |= {"reverse": chosen.reverse, "anatomy": chosen.anatomy}
+        for role, parts in (("part", chosen.parts), ("reverse", chosen.reverse_parts)):
+            used |= {f"{role} {one.key}": one for one in parts if one not in used.values()}
     checksums = tuple((role, one.checksum()) for role, one in used.items() if one is not None)
     identity = scan.identity.name, scan.identity.id, scan.identity.date
     shape = scan.stack.shape if scan.stack else (0,)
-    return DicomScan(scan.key, checksums, anatomy, notes, identity, scan.age, shape)
+    return DicomScan(key, checksums, anatomy, notes, identity, scan.age, shape)
 
 
 def _anatomy(study: "Study", scan: "Series") -> tuple[str | None, tuple[Note, ...]]:

@@ -9,7 +9,7 @@ from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg.io import dicom
 from fibseg.io.images import image_stem, is_dwi, is_image, load_shape
-from fibseg.io.reversed_series import scan_served_by
+from fibseg.io.reversed_series import images_of_scan, scan_served_by
 from fibseg.io.scans import is_scan
 from fibseg.io.tractograms import suffix_of
 from fibseg.study.finding.dicom_entries import SeriesChoice, dicom_entries
@@ -178,10 +178,9 @@ def _is_only_a_partner(file: Path) -> bool:
     except InputError:  # the scan's own run reports what is wrong with it
         return False
     if scan is not None:
-        warn(
-            Kind.INTERPRETED,
-            f"{file.name} is the reversed partner of {scan.name}, and no scan of its own",
-        )
+        is_part = file.absolute() in images_of_scan(scan, with_partner=False)
+        role = "a part" if is_part else "the reversed partner"
+        warn(Kind.INTERPRETED, f"{file.name} is {role} of {scan.name}, and no scan of its own")
     return scan is not None
 
 

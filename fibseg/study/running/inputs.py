@@ -1,6 +1,7 @@
 """The files that a scan's results are made from, with their checksums."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from fibseg._base.errors import InputError
@@ -8,7 +9,7 @@ from fibseg._base.notes import Kind
 from fibseg.io.bids import find_gradients, load_sidecar
 from fibseg.io.checksums import checksum
 from fibseg.io.images import image_files, is_image
-from fibseg.io.reversed_series import find_partner
+from fibseg.io.reversed_series import find_partner, images_of_scan
 from fibseg.study.running.records import Inputs, ScanJob, is_map
 
 # Each other file is named by the option that gives it, as in "reverse" and "reverse 2".
@@ -26,6 +27,7 @@ def inputs_of(job: ScanJob) -> Inputs:
     if entry.is_scan and not entry.dicom:
         if job.settings["reverse"] == "auto" and (partner := find_partner(entry.source)):
             files["reverse"] = partner
+            files |= _series_files("reverse", partner)
         if "reverse" in files and is_image(files["reverse"]):
             sidecars = [*load_sidecar(entry.source)[1], *load_sidecar(files["reverse"])[1]]
             files |= {f"sidecar {number}": file for number, file in enumerate(sidecars, 1)}
@@ -40,8 +42,19 @@ def own_inputs(job: ScanJob) -> Inputs:
     files = {"source": entry.source}
     if entry.is_scan:
         files["bval"], files["bvec"] = find_gradients(entry.source)
+        files |= _series_files("part", entry.source)
         files |= {"mask": entry.mask} if entry.mask else {}
     return _described(job, files)
+
+
+def _series_files(role: str, image: Path) -> dict[str, Path]:
+    """Return the image's other parts, and the tables of all that have not been named yet."""
+    first, *others = images_of_scan(image, with_partner=False)
+    files = list(others)
+    for part in others if role == "part" else (first, *others):
+        with suppress(InputError):  # a lone b0 needs no table
+            files += find_gradients(part)
+    return {f"{role} file {number}": file for number, file in enumerate(files, 1)}
 
 
 def map_inputs(job: ScanJob) -> Inputs:
