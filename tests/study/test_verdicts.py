@@ -71,6 +71,7 @@ TELLING = {
     "first": "Zofia Jan Zofia Jan",
     "seen": "03.04.2021 n/a n/a n/a",
     "when": "19610403 n/a n/a n/a",
+    "session_label": "ses-20230101 n/a n/a n/a",
     "reach": "a@b.org n/a n/a n/a",
 }
 HARMLESS = {
@@ -79,6 +80,7 @@ HARMLESS = {
     "group": "Healthy_Control Multiple_Sclerosis a b",
     "site_name": "Bonn Köln Bonn Köln",
     "birth_weight": "3100 2900 3333 4000",
+    "sex_at_birth": "F M F M",
     "icv": "1450211 1390100 1500000 1288000",
     "idh": "mutant wild_type mutant mutant",
     "updated_score": "0.123456789 -1 2 3",

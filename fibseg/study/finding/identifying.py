@@ -7,14 +7,15 @@ from collections.abc import Collection, Sequence
 # Titles are compared without accents and in lower case. These may be any part of one.
 _PARTS = re.compile(
     r"surname|forename|(first|last|full|given|family|middle|maiden|nick|vor|nach|pat\w*)name"
-    r"|initial[se]|birth(?!.?(weight|order|length))|geburt|naissance|nacimiento|nascita|geboorte"
+    r"|initial[se]|(?<!at )birth(?!.?(weight|order|length))|geburt|naissance|nacimiento|nascita|geboorte"
     r"|ad+res+e?|street|strasse|postcode|postal|zip.?code|phone|telefon|e.?mail|insur|passport"
     r"|accession|social.?sec|medical.?rec|(acq|scan).?(time|date)|datum"
 )
 _WORDS = {"dob", "yob", "born", "date", "fecha", "mrn", "ssn", "nhs", "bsn", "zip", "plz", "uid"}
 _WORDS |= {"tel", "mobile", "city", "town", "contact", "prenom", "apellido", "apellidos", "cognome"}
 _WORDS |= {"note", "notes", "comment", "comments", "remarks"}  # free text may hold anything
-_NAMES = {"name", "names", "nom", "nombre", "nome", "naam"}
+_NAMES = {"name", "names", "nom", "nombre", "nome", "naam", "nazwisko", "imie"}
+_NAMES |= {"имя", "фамилия", "фио", "姓名", "氏名"}
 _NUMBERS = {"id", "no", "nr", "num", "number", "identifier"}
 _PEOPLE = {"patient", "pat", "hospital", "record", "chart", "case", "national", "personal"}
 _OF_MANY = {"group", "diagnosis", "dx", "sex", "gender", "handedness", "hand", "site", "scanner"}
@@ -24,6 +25,7 @@ _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TELLING_CELL = re.compile(
     r"\b\d{4}([-/.])\d\d?\1\d\d?(?!\d)|\b\d\d?([-/.]) ?\d\d?\2 ?(\d\d|\d{4})\b"  # dates
     rf"|\b\d\d?[-. ]*{_MONTH}[-, ]*\d\d+|\b{_MONTH} \d\d?,? \d{{4}}"
+    r"|(?<![\d.,])(19|20)\d\d(0\d|1[0-2])[0-3]\d(?![\d.,])"
     r"|\S@\S+\.\w|\w\^\w"  # an e-mail address, or a name as DICOM writes it
     r"|^\+?[ ()/-]*(\d[ ()/-]*){8,}$",  # a telephone's, an insurer's or a record's number
     re.IGNORECASE,
