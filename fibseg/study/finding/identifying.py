@@ -7,7 +7,8 @@ from collections.abc import Collection, Sequence
 # Titles are compared without accents and in lower case. These may be any part of one.
 _PARTS = re.compile(
     r"surname|forename|(first|last|full|given|family|middle|maiden|nick|vor|nach|pat\w*)name"
-    r"|initial[se]|(?<!at )birth(?!.?(weight|order|length))|geburt|naissance|nacimiento|nascita|geboorte"
+    r"|initial[se]|(?<!at )birth(?!.?(weight|order|length))"
+    r"|geburt|naissance|nacimiento|nascita|geboorte"
     r"|ad+res+e?|street|strasse|postcode|postal|zip.?code|phone|telefon|e.?mail|insur|passport"
     r"|accession|social.?sec|medical.?rec|(acq|scan).?(time|date)|datum"
 )
