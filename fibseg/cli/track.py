@@ -28,5 +28,5 @@ def command(dwi: Path, out: Path, **options: Any) -> None:
             about=dwi,
             kind=Kind.FEW_FIBERS,
         )
-    click.echo(f"Scan quality: {tracking.quality.text}")
+    click.echo(f"Scan quality: {tracking.quality.text}. {tracking.quality.limits}")
     click.echo(f"{len(tracking.fibers):,} fibers and {len(tracking.maps)} maps are in {out}")

@@ -7,6 +7,7 @@ import numpy as np
 B0_MAX = 50  # s/mm²; volumes up to this count as unweighted
 _TENSOR_B_MAX = 1600  # s/mm²: 1500, and the scatter of real b-values around it
 _SAME_DIRECTION = 0.999  # the cosine of 2.6°
+_REPEATED_DIRECTION = 0.996  # 5°, as the head may have turned between two repeats
 _POOR_PRECISION = 1400  # that of ten directions at b = 1000
 _WORTH_A_SHELL = 1.5  # times the precision
 _ENOUGH_ALONE = 3
@@ -74,6 +75,13 @@ class Gradients:
     def independent_directions(self) -> int:
         """How many of a tensor's six unknowns the vectors determine."""
         return int(np.linalg.matrix_rank(self.dyads, rtol=0.01)) if len(self) else 0
+
+    @property
+    def distinct_directions(self) -> int:
+        """The number of weighted volumes, without those that repeat a direction."""
+        vectors = self.vectors[~self.is_b0]
+        same = np.abs(vectors @ vectors.T) > _REPEATED_DIRECTION
+        return int((~np.tril(same, -1).any(axis=1)).sum())
 
     @property
     def dyads(self) -> np.ndarray:

@@ -36,10 +36,6 @@ class ScanProtocol(BaseModel):
         """Return the protocol that a case keeps with its scan's quality summary, if any."""
         return cls(**quality["protocol"]) if quality and "protocol" in quality else None
 
-    @property
-    def stored(self) -> dict[str, Any]:
-        return {"protocol": self.model_dump(mode="json")}
-
     def is_like(self, other: "ScanProtocol") -> bool:
         return (
             _agree(self.b_values, other.b_values, _TOLERANCE)

@@ -7,6 +7,7 @@ import numpy as np
 from fibseg._base.errors import warn
 from fibseg._base.notes import Kind
 from fibseg.data.gradients import name_volumes
+from fibseg.data.protocol import ScanProtocol
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
 from fibseg.diffusion.distortion import Distortion
@@ -96,6 +97,8 @@ class Account:
             distortion_mm=shift,
             corrections=tuple(Correction(kind=kind, text=text) for kind, text in done.items()),
             not_corrected=tuple(remaining),
+            protocol=ScanProtocol.of(scan),
+            directions=scan.gradients.distinct_directions,
         )
 
     def _parts(self) -> str:

@@ -8,6 +8,7 @@ from nibabel.affines import apply_affine
 from pydantic import BaseModel, ConfigDict, computed_field, model_validator
 from scipy import ndimage
 
+from fibseg.data.protocol import ScanProtocol
 from fibseg.data.scan import Scan, is_signal
 from fibseg.data.volume import Volume
 
@@ -15,7 +16,11 @@ if TYPE_CHECKING:  # every report reads a quality, and need not load dipy for th
     from fibseg.diffusion.motion import Motion
 
 _SIDES = (("left", "right"), ("back", "front"), ("bottom", "top"))
-_CUT_SHARE = 0.3  # of the brain's largest section; the brainstem, which is always cut, has less
+# Of the brain's largest section. The cap beyond such a cut is 5 mm high, and so holds white matter.
+# The brainstem, which is always cut, has less.
+_CUT_SHARE = 0.15
+_ENOUGH_DIRECTIONS = 28  # the unknowns of a voxel's fiber orientations, at order 6
+_COARSE_MM = 2.5
 
 
 class Corrected(StrEnum):
@@ -72,6 +77,8 @@ class Quality(BaseModel):
         What was corrected. Each has a ``kind``, such as "motion" or "table", and a ``text``.
     corrected, not_corrected
         Plain sentences for a report.
+    protocol, directions
+        The b-values, weighted volumes and voxel size; and how many of their directions differ.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -87,6 +94,8 @@ class Quality(BaseModel):
     distortion_mm: float | None
     corrections: tuple[Correction, ...]
     not_corrected: tuple[str, ...]
+    protocol: ScanProtocol | None = None
+    directions: int | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -114,7 +123,32 @@ class Quality(BaseModel):
         bad = f"{len(self.bad_volumes) or 'none'} of {self.volumes} volumes left out"
         cut = f"cut off at the {' and '.join(self.cut_at)}" if self.cut_at else "not cut off"
         millilitres = f"{self.brain_ml:,.{0 if self.brain_ml >= 10 else 2}f}"
-        return f"{snr}; {motion}; {bad}; {millilitres} ml of brain, {cut}"
+        figures = f"{snr}; {motion}; {bad}; {millilitres} ml of brain, {cut}"
+        if self.protocol is None:
+            return figures
+        edges = " × ".join(f"{edge:g}" for edge in self.protocol.voxel_mm)
+        directions = self.directions or self.protocol.directions
+        return f"{directions} directions; voxels of {edges} mm; {figures}"
+
+    @property
+    def limits(self) -> str:
+        """What the directions, the voxels and the field of view keep the tracts from showing."""
+        sentences = []
+        if self.protocol:
+            if (self.directions or self.protocol.directions) < _ENOUGH_DIRECTIONS:
+                sentences.append(
+                    "So few directions part crossing fibers poorly: a tract can lack its side "
+                    "branches, and be wider than it is drawn."
+                )
+            edge = max(self.protocol.voxel_mm)
+            thin = ", and a thin tract can be missed" * (edge > _COARSE_MM)
+            sentences.append(
+                f"A tract's edge, and so its distance to a lesion, is blurred over a voxel, up to "
+                f"{edge:g} mm{thin}."
+            )
+        if self.cut_at:
+            sentences.append("Tracts end where the scan does.")
+        return " ".join(sentences)
 
 
 def signal_to_noise(scan: Scan, brain: Volume, motion: "Motion") -> float | None:

@@ -13,7 +13,6 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.grids import is_part_of
 from fibseg.data.links import Links
 from fibseg.data.maps import SCAN_ROLE
-from fibseg.data.protocol import ScanProtocol
 from fibseg.data.regions import Region
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid
@@ -76,7 +75,7 @@ def record_scan(case: Segmentation, tracking: Tracking, files: ScanFiles) -> Non
     """Give the case the scan's maps and quality, and a DICOM study's patient."""
     case.provenance = case.provenance.replace(
         tracking=tracking.settings.model_dump(),
-        quality=tracking.quality.model_dump(mode="json") | ScanProtocol.of(tracking.scan).stored,
+        quality=tracking.quality.model_dump(mode="json"),
         age=files.choice.scan.age if files.choice else listed_age(files.image.absolute()),
     )
     case.input_files += [path.resolve() for path in tracking.inputs]

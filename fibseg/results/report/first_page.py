@@ -167,7 +167,7 @@ def _corrections(subject: Subject) -> Iterator[tuple[str, str]]:
     corrected, remaining = list[str](), [_NO_RECORD]
     if recorded := case.provenance.quality:
         quality = Quality.model_validate(recorded)
-        yield "Scan quality", f"{quality.text}."
+        yield "Scan quality", f"{quality.text}. {quality.limits}".strip()
         corrected, remaining = list(quality.corrected), list(quality.not_corrected)
     elif case.provenance.tracking is None:
         remaining.insert(0, "The fibers came from a file, so this is not known.")
