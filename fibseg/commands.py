@@ -12,7 +12,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.io.images import PathLike
 from fibseg.pipeline.opening import track_scan
-from fibseg.pipeline.recipe import CASE_STAGES, SCAN_STAGES, Recipe, options_of
+from fibseg.pipeline.recipe import CASE_STAGES, SCAN_STAGES, TRACK_OPTIONS, Recipe, options_of
 from fibseg.pipeline.tracking import Tracking
 from fibseg.results.exports import Export
 from fibseg.results.kinds import EXPORT_KINDS, ON_REQUEST, checked_kinds
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fibseg.results.comparison import Controls
 
 
-@with_keywords(options_of(*SCAN_STAGES))
+@with_keywords(TRACK_OPTIONS)
 def track(dwi: PathLike, out: PathLike | None = None, **options: Any) -> Tracking:
     """Fit tensors to a diffusion scan and track its fibers, as ``fibseg track`` does.
 

@@ -26,6 +26,7 @@ class InputError(ValueError):
 
 
 A_FILE = object()  # in an answer of `MissingFact`: the user chooses a file for this keyword
+A_NUMBER = object()  # or types a number
 
 
 class MissingFact(InputError):

@@ -44,6 +44,7 @@ class Kind(StrEnum):
     OUTSIDE_IMAGE = auto()
     OWN_FRAME = auto()  # DICOM results that share no frame of reference with the study
     TRACT_STATUS = auto()
+    UNAWARE_SEARCH = auto()  # a lesion came after the tracts beside it were sought
     FIBERS_MOVED = auto()  # an action changed other bundles than the one in hand
     WEAK_CLUSTERS = auto()
     EARLIER_FILES = auto()

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fibseg._base.errors import InputError, MissingFact
+from fibseg._base.errors import InputError, MissingFact, pass_on, silenced
+from fibseg._base.notes import Kind, Note
+from fibseg.case._anonymity import brain_only
 from fibseg.case._images import Alignment, ImageStore, role_of
 from fibseg.case._masks import following
 from fibseg.case._state import Change, State
 from fibseg.data.grids import is_same_place
-from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, measured_roles
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, measured_roles, title_of
+from fibseg.data.names import numbered_apart
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.images import PathLike, load_volume
 
@@ -25,9 +28,45 @@ def alignments(state: State, images: ImageStore) -> dict[str, Alignment]:
     }
 
 
+def anatomy_role(state: State, images: ImageStore) -> str:
+    present = alignments(state, images)
+    return (
+        state.decisions.anatomy if state.decisions.anatomy in present else next(iter(present), "")
+    )
+
+
+def choose_anatomy(state: State, images: ImageStore, role: str) -> Change | None:
+    if role not in (present := alignments(state, images)):
+        aligned = ", ".join(present) or "none"
+        raise InputError(f"{role!r} is no aligned image of the case; those are {aligned}")
+    if role == anatomy_role(state, images):
+        return None
+    return Change(f"Make the exports for {role}", state.but(anatomy=role))
+
+
+def unplaced_image(state: State, images: ImageStore, role: str) -> Volume:
+    """Return an image in its own millimetres. In an anonymous case it shows the brain alone."""
+    if (
+        not images.anonymous
+        or role in MAP_KINDS
+        or images.paths.get(role) in images.anonymous_files
+    ):
+        return images.original(role)
+    alignment = alignments(state, images).get(role)
+    return brain_only(state, images, role, alignment.matrix if alignment else np.eye(4))
+
+
 def placed_image(state: State, images: ImageStore, role: str) -> Volume:
-    volume, alignment = images.original(role), alignments(state, images).get(role)
+    volume, alignment = unplaced_image(state, images, role), alignments(state, images).get(role)
     return Volume(volume.data, alignment.matrix @ volume.affine) if alignment else volume
+
+
+def trust_warning(alignment: Alignment) -> Note:
+    return Note(
+        Kind.OVERRIDDEN,
+        f"the image {title_of(alignment.role)} fits the scan no better than another person's head "
+        "would, and is this patient's only on the user's word (--trust-anatomy)",
+    )
 
 
 def scan_grids(state: State, images: ImageStore) -> list[Grid]:
@@ -39,10 +78,18 @@ def scan_grids(state: State, images: ImageStore) -> list[Grid]:
 
 
 def add_image(
-    images: ImageStore, image: PathLike | Volume, role: str | None, *, measure: bool = False
+    state: State,
+    images: ImageStore,
+    image: PathLike | Volume,
+    role: str | None,
+    *,
+    measure: bool = False,
+    keep_other: bool = False,
 ) -> str:
+    """Another image is replaced only if its role was given, and it is not aligned."""
     source = image if isinstance(image, Volume) else Path(image)
-    role = role or ("anatomy" if isinstance(source, Volume) else role_of(source))
+    keep_other = keep_other or role is None or role in alignments(state, images)
+    role = role or _usual_role(images, source)
     if role != SCAN_ROLE:
         volume = source if isinstance(source, Volume) else load_volume(source)
         if (measure or role in measured_roles()) and volume.data.ndim != 3:
@@ -51,6 +98,9 @@ def add_image(
                 about=role if source is volume else source,
                 way_out="choose a scalar image such as FA",
             )
+        if keep_other:
+            others = {other for other in images.roles if _is_another(images, other, role, volume)}
+            role = numbered_apart(role, others)
     images.put(role, source)
     if measure and role not in images.measured:
         images.measured.append(role)
@@ -58,13 +108,20 @@ def add_image(
 
 
 def add_anatomy(
-    state: State, images: ImageStore, image: PathLike | Volume, role: str | None, *, aligned: bool
+    state: State,
+    images: ImageStore,
+    image: PathLike | Volume,
+    role: str | None,
+    *,
+    aligned: bool,
+    trust: bool,
 ) -> Change:
     """The new alignment is the state's last."""
-    if role is None and not isinstance(image, Volume):
-        role = role_of(Path(image))
+    if role is None:
+        role = _usual_role(images, image if isinstance(image, Volume) else Path(image))
         role = "anatomy" if role in MAP_KINDS else role
-    return align(state, images, add_image(images, image, role), aligned=aligned)
+    role = add_image(state, images, image, role, keep_other=role not in MAP_KINDS)
+    return align(state, images, role, aligned=aligned, trust=trust)
 
 
 def align(
@@ -74,21 +131,52 @@ def align(
     *,
     matrix: np.ndarray | None = None,
     aligned: bool = False,
+    trust: bool = False,
 ) -> Change:
     """The new alignment is the state's last."""
-    alignment, decisions = _fitted(state, images, role, matrix, aligned), state.decisions
+    alignment, decisions = _fitted(state, images, role, matrix, aligned, trust), state.decisions
     old = next((a for a in decisions.alignments if a.role == role), None)
     state = state.but(
         alignments=(*(a for a in decisions.alignments if a is not old), alignment),
+        anatomy=anatomy_role(state, images) or role,
         regions=tuple(following(placed, old, alignment) for placed in decisions.regions),
     )
-    return Change(
-        f"Align {role} to the scan" if alignment.fitted else f"Take {role} as aligned", state
+    description = f"Align {role} to the scan" if alignment.fitted else f"Take {role} as aligned"
+    return Change(description, state)
+
+
+def remove_image(state: State, images: ImageStore, role: str) -> Change | None:
+    """Its alignment goes too, or it would pass for that of the next image with this role."""
+    images.remove(role)
+    decisions = state.decisions
+    if all(alignment.role != role for alignment in decisions.alignments):
+        return None
+    state = state.but(
+        alignments=tuple(a for a in decisions.alignments if a.role != role),
+        regions=tuple(placed.left_by(role) for placed in decisions.regions),
     )
+    return Change(f"Remove {role}", state)
+
+
+def _usual_role(images: ImageStore, source: Path | Volume) -> str:
+    return "anatomy" if isinstance(source, Volume) else images.name_after(role_of(source), "image")
+
+
+def _is_another(images: ImageStore, other: str, role: str, volume: Volume) -> bool:
+    """Tell whether the case holds a different image under this role, or under one numbered so."""
+    if other != role and not other.startswith(f"{role} ("):
+        return False
+    held = images.original(other)
+    return not (held.grid.matches(volume.grid) and np.array_equal(held.data, volume.data, True))
 
 
 def _fitted(
-    state: State, images: ImageStore, role: str, matrix: np.ndarray | None, aligned: bool
+    state: State,
+    images: ImageStore,
+    role: str,
+    matrix: np.ndarray | None,
+    aligned: bool,
+    trust: bool,
 ) -> Alignment:
     image = images.original(role)
     if role in MAP_KINDS:
@@ -111,7 +199,11 @@ def _fitted(
     from fibseg.diffusion.align import align_rigid  # slow to import
 
     name = Path(images.paths[role]).name if role in images.paths else f"the {role} image"
-    return Alignment(role, image.grid, align_rigid(image, images.original(target), name))
+    with silenced() as doubts:
+        matrix = align_rigid(image, images.original(target), name, trust=trust)
+    alignment = Alignment(role, image.grid, matrix, trusted=bool(doubts))
+    pass_on([trust_warning(alignment)] if doubts else [])
+    return alignment
 
 
 def _checked_rigid(matrix: np.ndarray) -> np.ndarray:

@@ -76,7 +76,7 @@ def rename(state: State, bundle: Bundle, name: str) -> Change | None:
 def confirm(state: State, bundle: Bundle) -> Change:
     if bundle.tract is None or bundle.status != DOUBTFUL:
         raise InputError(f"{bundle.title} is not doubtful, so there is nothing to confirm")
-    tract = replace(bundle.tract, status=FOUND, reason="confirmed by the user")
+    tract = replace(bundle.tract, status=FOUND, reason="confirmed by the user", confirmed=True)
     return Change(f"Confirm {tract.name}", state.with_tract(tract))
 
 

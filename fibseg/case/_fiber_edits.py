@@ -10,7 +10,7 @@ from fibseg.case import _tract_edits as edits
 from fibseg.case._state import Change, State, StoredLink
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import MUST, Link
-from fibseg.data.regions import Region, Sphere
+from fibseg.data.regions import Region, Sphere, shape_of
 from fibseg.data.volume import Volume
 from fibseg.tracts.bundles import Bundle
 from fibseg.tracts.cutting import cut_at_plane, cut_at_region
@@ -42,7 +42,7 @@ def cut(
     edits.refuse_locked(bundle.tract, "cut it")
     own = state.fibers.take(bundle.fibers)
     if region is not None and plane is None:
-        left = cut_at_region(own, region.shape if isinstance(region, Region) else region)
+        left = cut_at_region(own, shape_of(region))
     elif plane is not None and region is None:
         left = cut_at_plane(own, *np.asarray(plane, float))
     else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,45 +37,63 @@ def name_groups(before: State) -> Change | None:
     return None if state is before else Change("Make tracts of the file's groups", state)
 
 
-def with_findings(state: State, findings: Sequence["Finding"], *, lock: bool) -> State:
+def with_findings(
+    state: State, findings: Sequence["Finding"], *, lock: bool, from_scan: bool
+) -> State:
     """Make a tract of each. Links hold, and the case's tracts stay as they are."""
     present = {key for t in state.tracts if len(t.fibers) for key in (t.name, t.code) if key}
     if not (found := [one for one in findings if not {one.name, one.code} & present]):
         return state
-    first = len(state.fibers)
-    if tracked := [one.fibers for one in found if one.fibers is not None and len(one.fibers)]:
-        for fibers in tracked:
-            fibers.sides_known = state.fibers.sides_known
-        state = state.with_more_fibers(Fibers.joined(tracked))
+    state, tracked = with_tracked_fibers(state, found)
     owners = np.full(len(state.clusters), -1)
-    for number, one in enumerate(found):
-        if one.fibers is not None:
-            owners[first : (first := first + len(one.fibers))] = number
-        elif one.members is not None:
-            owners[one.members] = number
+    for number, (one, own) in enumerate(zip(found, tracked, strict=True)):
+        owners[own if one.members is None else one.members] = number
     _keep_links(state.links, owners, state.in_tract | (state.ids < 0))
     sought = {key for one in found for key in (one.name, one.code)}
     earlier = (t for t in state.tracts if len(t.fibers) or t.name not in sought)
-    new = (_tract(state, one, np.flatnonzero(owners == n), lock) for n, one in enumerate(found))
+    new = (
+        tract_of(
+            one, state.new_id(), np.flatnonzero(owners == number), lock=lock, from_scan=from_scan
+        )
+        for number, one in enumerate(found)
+    )
     return state.but(tracts=(*earlier, *new))
 
 
-def _tract(state: State, one: "Finding", fibers: np.ndarray, lock: bool) -> Tract:
+def with_tracked_fibers(
+    state: State, findings: Sequence["Finding"]
+) -> tuple[State, list[np.ndarray]]:
+    """Append the fibers that a search has tracked, and return the numbers of each finding's."""
+    counts = [0 if one.fibers is None else len(one.fibers) for one in findings]
+    ends = len(state.fibers) + np.cumsum([0, *counts])
+    if tracked := [one.fibers for one in findings if one.fibers is not None and len(one.fibers)]:
+        for fibers in tracked:
+            fibers.sides_known = state.fibers.sides_known
+        state = state.with_more_fibers(Fibers.joined(tracked))
+    return state, [np.arange(first, end) for first, end in pairwise(ends)]
+
+
+def tract_of(
+    finding: "Finding", id_: int, fibers: np.ndarray, *, lock: bool, from_scan: bool
+) -> Tract:
     fibers = fibers.astype(np.int32)
     tract = Tract(
-        state.new_id(),
+        id_,
         fibers,
-        one.name,
-        one.color,
+        finding.name,
+        finding.color,
         locked=lock and len(fibers) > 0,
-        code=one.code,
-        status=one.status,
-        confidence=float(one.confidence),
-        reason=one.reason,
-        course=one.course,
+        code=finding.code,
+        status=finding.status,
+        confidence=float(finding.confidence),
+        reason=finding.reason,
+        course=finding.course,
+        found=fibers,
+        withheld=finding.withheld,
+        from_scan=from_scan,
         origin=fibers,
     )
-    if not len(fibers) and one.status != MISSING:
+    if not len(fibers) and finding.status != MISSING:
         return replace(tract, status=MISSING, reason="its fibers are all in other tracts")
     return tract
 

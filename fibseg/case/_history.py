@@ -27,6 +27,14 @@ class History:
     def starting(cls, state: State) -> "History":
         return cls((Step("Start", state.decisions, b""),), 0, state)
 
+    @property
+    def last_changed_regions(self) -> bool:
+        """Whether the present step is the newest, and changed the regions."""
+        if self.position == 0 or self.position < len(self.steps) - 1:
+            return False
+        before, now = (step.decisions.regions for step in self.steps[-2:])
+        return before != now
+
     def then(self, description: str, state: State) -> "History":
         step = Step(
             description, state.decisions, packed_change(self.state.clusters, state.clusters)

@@ -3,7 +3,7 @@
 import copy
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -14,6 +14,7 @@ import numpy as np
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.maps import MAP_KINDS, header_of, measured_roles
+from fibseg.data.names import neutral
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import publish, scratch_folder
 from fibseg.io.checksums import checksum
@@ -48,12 +49,15 @@ class Alignment:
         Takes a point in the image's millimetres to the scan's.
     fitted
         False if the user said that the image is aligned already.
+    trusted
+        True if it fits no better than another person's would, and is used on the user's word.
     """
 
     role: str
     grid: Grid
     matrix: np.ndarray
     fitted: bool = True
+    trusted: bool = False
 
     @property
     def moved_grid(self) -> Grid:
@@ -74,7 +78,8 @@ class Alignment:
     def __str__(self) -> str:
         if not self.fitted:
             return "taken as aligned already, on the user's word"
-        return f"aligned to the scan, by {self.shift_mm:.1f} mm and {self.turn_degrees:.1f}°"
+        moved = f"aligned to the scan, by {self.shift_mm:.1f} mm and {self.turn_degrees:.1f}°"
+        return moved + ", and this patient's only on the user's word" * self.trusted
 
 
 class _Away(NamedTuple):
@@ -96,21 +101,25 @@ class ImageStore:
     def __init__(self) -> None:
         self.paths: dict[str, Path] = {}
         self.sides_known = True  # else its maps are stored without orientation
+        self.anonymous = False  # the names of its files then give no names
+        self.anonymous_files: set[Path] = set()  # written with no face and no text
         self.measured: list[str] = []  # the roles of maps, beside the tensor's own
         self._unsaved: dict[str, _Unsaved] = {}
         self._away: dict[str, _Away] = {}
         self._sums: dict[Path, str] = {}  # as last seen, for a file that goes meanwhile
         self._affines: dict[Path, np.ndarray] = {}  # in place of a file's own
         self._read: dict[str, tuple[object, Volume]] = {}
+        self._derived: dict[str, tuple[object, _Unsaved]] = {}
 
     def copy(self) -> "ImageStore":
         twin = ImageStore()
         vars(twin).update({name: copy.copy(value) for name, value in vars(self).items()})
+        twin._derived = self._derived  # shared, so that each autosave finds what the last one wrote
         return twin
 
     def take_over(self, twin: "ImageStore") -> bool:
         """Become what a copy has become, and tell whether any image differs."""
-        differs, paths = self.revision != twin.revision, self.paths
+        differs, paths = (self.revision, self._away) != (twin.revision, twin._away), self.paths
         vars(self).update(vars(twin), paths=paths)  # users may hold on to that dictionary
         paths.clear()
         paths.update(twin.paths)
@@ -180,6 +189,29 @@ class ImageStore:
         grid = load_grid(path, orientation=self._orientation)
         return replace(grid, affine=self._affines[path]) if path in self._affines else grid
 
+    def name_after(self, name: str, fallback: str) -> str:
+        """Return what the case calls something that a file would give this name."""
+        return neutral(name, fallback) if self.anonymous else name
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        for held in (self.paths, self._unsaved, self._away, self._read):
+            items: Any = [(names.get(role, role), item) for role, item in held.items()]
+            held.clear()
+            held.update(items)
+        self.measured = [names.get(role, role) for role in self.measured]
+
+    def derived(self, role: str, inputs: object, make: Callable[[], Volume]) -> Volume:
+        """Return what ``make`` gives of an image. It is kept while image and inputs stay."""
+        key = self.original(role), inputs
+        if role not in self._derived or self._derived[role][0] != key:
+            self._derived[role] = key, _Unsaved(make())
+        return self._derived[role][1].volume
+
+    def put_derived(self, role: str) -> None:
+        """Let what `derived` last gave take an image's place."""
+        self.remove(role)
+        self._unsaved[role] = self._derived[role][1]
+
     def hold_in_memory(self, role: str) -> None:
         """Part an image from its file, so that the next save writes it anew."""
         self.put(role, self.original(role))
@@ -224,6 +256,7 @@ class ImageStore:
                 "sha256": sha256,
                 "affine": self._affines.get(path),
                 "measured": role in self.measured,
+                "anonymous": path in self.anonymous_files,
             }
             for role, (path, sha256) in files.items()
         }
@@ -241,6 +274,8 @@ class ImageStore:
                 store._affines[path] = np.array(record["affine"], float).reshape(4, 4)
             if record["measured"]:
                 store.measured.append(role)
+            if record["anonymous"]:
+                store.anonymous_files.add(path)
         return store
 
 

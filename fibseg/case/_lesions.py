@@ -5,24 +5,26 @@ import math
 import os
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import count
 from numbers import Real
 from pathlib import Path
 
 import numpy as np
 
-from fibseg._base.errors import A_FILE, InputError, MissingFact, warn
-from fibseg._base.notes import Kind
+from fibseg._base.errors import A_FILE, InputError, MissingFact, collect_warnings, pass_on, warn
+from fibseg._base.notes import Kind, Note
 from fibseg.case import _anatomy as anatomy
 from fibseg.case._images import ImageStore
 from fibseg.case._masks import PlacedRegion, alignments_under
 from fibseg.case._state import Change, State
 from fibseg.data.grids import is_part_of, is_same_place
-from fibseg.data.maps import SCAN_ROLE
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE
+from fibseg.data.masks import marked
+from fibseg.data.names import numbered_apart
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
-from fibseg.io.images import PathLike, image_stem, load_mask, load_volume
+from fibseg.io.images import PathLike, image_stem, load_labels
 from fibseg.tracts.voxels import cropped, refuse_outside
+from fibseg.tracts.wafers import filled
 
 SCAN = "scan"
 
@@ -48,29 +50,51 @@ def set_margin(state: State, margin: float) -> Change | None:
     return Change(f"Set the margin to {margin:g} mm", state.but(margin=float(margin)))
 
 
-def add_lesion(
+def add_mask(
     state: State,
     images: ImageStore,
     mask: PathLike | Volume,
+    role: str,
     *,
     name: str | None,
     drawn_on: PathLike | None,
     aligned: bool,
+    trust: bool,
     split: bool,
+    threshold: float | None,
 ) -> tuple[Change, tuple[Region, ...]]:
-    """Return the change, and the new lesions."""
-    path = None if isinstance(mask, Volume) else Path(mask)
-    if path is not None:
-        load_mask(path)  # refuses what is no mask
-    volume = mask if isinstance(mask, Volume) else load_volume(mask)
-    name = name or (image_stem(path) if path else "lesion")
-    parts = _compartments(volume, name, split)
-    source = hashlib.sha256(os.fsencode(path.resolve())).hexdigest() if path else ""
-    state, image = _with_image_under(state, images, volume.grid, path or name, drawn_on, aligned)
+    """Add a lesion, or a region of another role. Return the change, and what is new."""
+    path, usual = (
+        None if isinstance(mask, Volume) else Path(mask),
+        role if role == "lesion" else "region",
+    )
+    named_by_file = path is not None and not name
+    name = name or (images.name_after(image_stem(path), usual) if path else usual)
+    with collect_warnings() as notes:
+        volume = (
+            marked(mask, name, threshold)
+            if isinstance(mask, Volume)
+            else load_labels(mask, threshold)
+        )
+        parts = _compartments(volume, name, split) if role == "lesion" else {name: cropped(volume)}
+    if images.anonymous:
+        notes = [note.reworded(about=note.about and name) for note in notes]
+    source = (
+        hashlib.sha256(os.fsencode(path.resolve())).hexdigest()
+        if path and not images.anonymous
+        else ""
+    )
+    under = (
+        _image_under(state, images, volume.grid, path or name, aligned)
+        if drawn_on is None
+        else os.fspath(drawn_on)
+    )
+    state, image = _with_image_aligned(state, images, under, aligned, trust)
+    given = {"source": source, "named_by_file": named_by_file, "notes": tuple(notes)}
     new = []
     for title, part in parts.items():
-        region = Region(part, role="lesion", name=title)
-        placed = PlacedRegion(region, volume.grid, on_scan=image == SCAN, source=source)
+        region = Region(part, role=role, name=title)
+        placed = _solid(PlacedRegion(region, volume.grid, on_scan=image == SCAN, **given))  # type: ignore[arg-type]
         if image not in ("", SCAN):
             placed = placed.moved(anatomy.alignments(state, images)[image].matrix, image)
         for grid in anatomy.scan_grids(state, images)[:1]:
@@ -79,35 +103,33 @@ def add_lesion(
         new.append(placed)
     kept = [old for old in state.decisions.regions if not _is_replaced(old, new)]
     new = [_named_apart(placed, kept) for placed in new]
-    change = Change(f"Add the lesion {name}", state.but(regions=(*kept, *new)))
+    change = Change(f"Add the {usual} {name}", state.but(regions=(*kept, *new)))
     return change, tuple(placed.region for placed in new)
 
 
-def _with_image_under(
-    state: State,
-    images: ImageStore,
-    grid: Grid,
-    source: object,
-    drawn_on: PathLike | None,
-    aligned: bool,
-) -> tuple[State, str]:
-    """Return the role of the image that a mask moves with, `SCAN`, or "" for neither.
+def _solid(placed: PlacedRegion) -> PlacedRegion:
+    """Fill a lesion between the slices that it was drawn on. Other regions may well be planes."""
+    region, mask = placed.region, placed.region.shape
+    if region.role != "lesion" or not isinstance(mask, Volume) or mask.data.ndim != 3:
+        return placed
+    if (solid := filled(drawn := cropped(mask))) is drawn:
+        return placed
+    cause = "was drawn on some slices only, and is filled between them"
+    pass_on([note := Note(Kind.INTERPRETED, cause, about=region.name or "the lesion")])
+    return replace(placed, region=replace(region, shape=solid), notes=(*placed.notes, note))
 
-    That image is aligned in the state that comes with it.
-    """
-    alignments = anatomy.alignments(state, images)
-    role = (
-        _image_under(state, images, grid, source, aligned)
-        if drawn_on is None
-        else os.fspath(drawn_on)
-    )
-    if role in (SCAN, "b0", "fa", "mask"):
+
+def _with_image_aligned(
+    state: State, images: ImageStore, image: str, aligned: bool, trust: bool
+) -> tuple[State, str]:
+    """Align the image under a mask if need be; a file is added. Return its role, `SCAN` or ""."""
+    if image == SCAN or (image in MAP_KINDS and image in ("b0", "fa", "mask", *images.roles)):
         return state, SCAN
-    if not role or role in alignments:
-        return state, role
-    if role in images.roles:
-        return anatomy.align(state, images, role, aligned=aligned).state, role
-    state = anatomy.add_anatomy(state, images, role, None, aligned=aligned).state
+    if not image or image in anatomy.alignments(state, images):
+        return state, image
+    if image in images.roles:
+        return anatomy.align(state, images, image, aligned=aligned, trust=trust).state, image
+    state = anatomy.add_anatomy(state, images, image, None, aligned=aligned, trust=trust).state
     return state, state.decisions.alignments[-1].role
 
 
@@ -141,16 +163,23 @@ def _image_under(
 
 def _as_placed(state: State, images: ImageStore, region: Region) -> PlacedRegion:
     for placed in state.decisions.regions:
+        if placed.region is region:
+            return placed
         if placed.region.shape is region.shape:
-            return placed if placed.region is region else replace(placed, region=region)
+            by_file = placed.named_by_file and placed.region.name == region.name
+            changed = replace(placed, region=region, named_by_file=by_file)
+            return changed if placed.region.role == region.role else _solid(changed)
     if not isinstance(region.shape, Volume) or region.shape.data.ndim != 3:
         return PlacedRegion(region)
-    grid = region.shape.grid
+    grid, alignments = region.shape.grid, anatomy.alignments(state, images)
+    by_file = any(p.named_by_file and p.region.name == region.name for p in state.decisions.regions)
+    placed = _solid(PlacedRegion(region, grid, named_by_file=by_file))
     if any(is_same_place(grid, own) for own in anatomy.scan_grids(state, images)):
-        return PlacedRegion(region, grid, on_scan=True)
-    under = alignments_under(grid, anatomy.alignments(state, images).values())
-    placed = PlacedRegion(region, grid)
-    return placed.moved(under[-1].matrix, under[-1].role) if under else placed
+        return replace(placed, on_scan=True)
+    if not alignments_under(grid, alignments.values()):
+        return placed
+    image = _image_under(state, images, grid, region.name or "the region", aligned=False)
+    return placed.moved(alignments[image].matrix, image)
 
 
 def unplaced_mask(source: object) -> MissingFact:
@@ -198,8 +227,8 @@ def _differ(matrices: Iterable[np.ndarray], grid: Grid) -> bool:
 
 
 def _is_replaced(old: PlacedRegion, new: list[PlacedRegion]) -> bool:
-    """Tell whether a lesion came from the same file, or is the same mask under the same name."""
-    if old.region.role != "lesion" or not isinstance(old.region.shape, Volume):
+    """Tell whether a region came from the same file, or is the same mask under the same name."""
+    if old.region.role != new[0].region.role or not isinstance(old.region.shape, Volume):
         return False
     if old.source and old.source == new[0].source:
         return True
@@ -214,8 +243,5 @@ def _is_replaced(old: PlacedRegion, new: list[PlacedRegion]) -> bool:
 
 
 def _named_apart(placed: PlacedRegion, others: list[PlacedRegion]) -> PlacedRegion:
-    taken, name = {other.region.name for other in others}, placed.region.name
-    names = (name if number == 1 else f"{name} ({number})" for number in count(1))
-    return replace(
-        placed, region=replace(placed.region, name=next(n for n in names if n not in taken))
-    )
+    name = numbered_apart(placed.region.name, {other.region.name for other in others})
+    return replace(placed, region=replace(placed.region, name=name))

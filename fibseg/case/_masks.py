@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fibseg._base.notes import Note
 from fibseg.case._images import Alignment
 from fibseg.data.grids import is_part_of
 from fibseg.data.regions import Region
@@ -20,6 +21,8 @@ class PlacedRegion:
     image: str = ""  # the role of the aligned image that it moves with
     on_scan: bool = False  # it was drawn on the scan, and moves with nothing
     source: str = ""  # a digest of its file's path; the path itself could name the patient
+    named_by_file: bool = False
+    notes: tuple[Note, ...] = ()  # how its image was made a mask
 
     @property
     def basis(self) -> str:
@@ -29,6 +32,10 @@ class PlacedRegion:
         if self.on_scan or self.grid is None:
             return "drawn on the scan"
         return "taken as aligned already, on the user's word"
+
+    def left_by(self, image: str) -> "PlacedRegion":
+        """Let a mask stay where it is, once the image that it moved with has gone."""
+        return replace(self, image="", on_scan=True) if self.image == image else self
 
     def moved(self, matrix: np.ndarray, image: str) -> "PlacedRegion":
         mask = self.region.shape

@@ -9,7 +9,7 @@ from fibseg.case._searching import atlas_of_bundles
 from fibseg.case._segmentation import Segmentation
 from fibseg.case._warnings import status_warnings
 from fibseg.tracts.atlas import FOUND_FROM, Atlas, Finding, checked_confidence, name_tracts
-from fibseg.tracts.bundles import FOUND, MISSING, PERHAPS_THERE
+from fibseg.tracts.bundles import FOUND, MISSING
 
 
 @dataclass(frozen=True)
@@ -94,5 +94,5 @@ def name_like(
 def _at_least(limit: float, finding: Finding) -> Finding:
     if finding.status == MISSING or max(finding.confidence, FOUND_FROM) >= limit:
         return finding
-    reason = f"{PERHAPS_THERE} below confidence {limit:g}"
-    return replace(finding, status=MISSING, reason=reason, members=None)
+    reason = f"perhaps there, but unnamed below confidence {limit:g}"
+    return replace(finding, status=MISSING, reason=reason, members=None, withheld=True)

@@ -17,8 +17,8 @@ class Provenance(BaseModel):
         The settings with which the fibers were tracked; None if they came from a file.
     quality
         The fields of the scan's quality summary, with what was and was not corrected.
-    atlas
-        The credit line of the atlas in which tracts were sought.
+    atlas, atlas_file
+        The credit line of the atlas in which tracts were sought, and its file.
     to_atlas
         The affine matrix from the scan's millimetres to the atlas's.
     patient
@@ -39,6 +39,7 @@ class Provenance(BaseModel):
     tracking: dict[str, Any] | None = None
     quality: dict[str, Any] | None = None
     atlas: str = ""
+    atlas_file: Path | None = None
     to_atlas: list[list[float]] | None = None
     patient: dict[str, str] | None = None
     age: float | None = None

@@ -3,22 +3,26 @@
 import copy
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fibseg._base.notes import Note
-from fibseg.case import _stored, _version1, _version2
+from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind, Note
+from fibseg.case import _anatomy, _anonymity, _stored, _version1, _version2
 from fibseg.case._history import History
 from fibseg.case._images import ImageStore, relative_path
 from fibseg.case._provenance import Provenance
 from fibseg.data.fibers import Fibers
-from fibseg.data.maps import SCAN_ROLE
-from fibseg.io.atomic import remove_abandoned
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE
+from fibseg.io.atomic import in_turn, publish, remove_abandoned, scratch_folder
 from fibseg.io.case import CaseFile, damaged_as_input_error, load_case, save_case
 from fibseg.io.checksums import checksum
 from fibseg.io.images import PathLike
+
+_PLACES = ("study", "atlas_file")  # the paths in a case's provenance
 
 
 @dataclass(eq=False)
@@ -34,7 +38,8 @@ class Contents:
     notes: list[str] = field(default_factory=list)
     atlas_overlay: Fibers | None = None
     input_files: list[Path] = field(default_factory=list)
-    file_sums: set[str] = field(default_factory=set)  # of the files read, or saved to
+    # The checksums that each file had when the case read or wrote it. Its copies share them.
+    file_sums: dict[Path, set[str]] = field(default_factory=dict)
 
     def copy(self) -> "Contents":
         details, view = copy.deepcopy((self.details, self.view))
@@ -58,8 +63,10 @@ def read(path: PathLike) -> Contents:
         if stored.record["version"] <= 2:
             stored = _version2.converted(stored)
         record, provenance = stored.record, Provenance(**stored.record["provenance"])
-        if provenance.study:
-            provenance = provenance.replace(study=(file.parent / provenance.study).resolve())
+        places = {key: path for key in _PLACES if (path := getattr(provenance, key))}
+        provenance = provenance.replace(
+            **{k: (file.parent / p).resolve() for k, p in places.items()}
+        )
         contents = Contents(
             _stored.read_history(stored),
             ImageStore.from_records(record["images"], file.parent),
@@ -70,23 +77,50 @@ def read(path: PathLike) -> Contents:
             notes=[Note.of(warning) for warning in record["warnings"]],
             atlas_overlay=_overlay(stored),
             input_files=[file],
-            file_sums={sha256},
+            file_sums={file: {sha256}},
         )
     remove_abandoned(file.parent)
-    return contents
+    contents.images.anonymous = provenance.anonymous
+    # Version 2 left the names of files in an anonymous case.
+    return anonymous(contents) if provenance.anonymous and record["version"] < 3 else contents
+
+
+def anonymous(contents: Contents) -> Contents:
+    """Return the case without its patient, and without the names that came from files."""
+    twin, known = contents.copy(), contents.provenance
+    names = _anonymity.neutral_names(twin.history, twin.images, maps_too=not known.anonymous)
+    twin.images.anonymous = True
+    twin.images.rename(names)
+    if names or not known.anonymous:
+        twin.history = _anonymity.renamed_history(twin.history, names)
+    series = _anonymity.renamed_values(known.series, names)
+    return replace(
+        twin,
+        name=twin.name if known.anonymous else "Anonymous case",
+        view=_anonymity.renamed_values(twin.view, names),
+        provenance=known.replace(anonymous=True, patient=None, series=series),
+        notes=_anonymity.without_file_names(twin.notes, source_files(twin), names),
+    )
+
+
+def source_files(contents: Contents) -> list[Path]:
+    return [*contents.input_files, *map(Path, contents.images.paths.values())]
 
 
 def write(contents: Contents, path: Path, final_folder: Path, image_folder: Path) -> None:
     """Write the file at ``path``, with its references as they must be from ``final_folder``."""
-    images, history = contents.images, contents.history
-    sources = [*contents.input_files, *map(Path, images.paths.values())]
+    images, history, sources = contents.images, contents.history, source_files(contents)
+    _refuse_if_saved_by_another(contents, path)
+    if is_anonymous := contents.provenance.anonymous:
+        images = _anonymous_images(contents, path, final_folder)
     images.write_unsaved(image_folder, sources)
+    if is_anonymous:
+        images.anonymous_files |= set(images.paths.values())
     record, arrays = _stored.history_record(history)
     provenance = contents.provenance.model_dump()
-    if study := contents.provenance.study:
-        # The study's folder is often named after the patient.
-        anonymous = contents.provenance.anonymous
-        provenance["study"] = None if anonymous else relative_path(study, final_folder)
+    for key in _PLACES:  # a folder is often named after the patient
+        place = None if is_anonymous else provenance[key]
+        provenance[key] = place and relative_path(place, final_folder)
     if overlay := contents.atlas_overlay:
         arrays |= {"atlas_points": overlay.points, "atlas_offsets": overlay.offsets}
         record["atlas_groups"] = overlay.groups
@@ -98,8 +132,57 @@ def write(contents: Contents, path: Path, final_folder: Path, image_folder: Path
         "provenance": provenance,
         "images": images.records(path.parent, final_folder),
     }
-    save_case(CaseFile(record, arrays, history.steps[-1].decisions.fibers), path, sources)
-    contents.file_sums.add(checksum(path))
+    with scratch_folder(path.parent) as scratch:
+        file = scratch / path.name
+        save_case(CaseFile(record, arrays, history.steps[-1].decisions.fibers), file)
+        sha256 = checksum(file)
+        with in_turn(path):
+            _refuse_if_saved_by_another(contents, path)  # again, since writing takes a while
+            publish({file: path}, sources)
+    contents.file_sums.setdefault(final_folder / path.name, set()).add(sha256)
+
+
+def _refuse_if_saved_by_another(contents: Contents, path: Path) -> None:
+    known = contents.file_sums.get(path)
+    if known and path.is_file() and checksum(path) not in known:
+        raise InputError(
+            "someone else has saved this case since it was opened here, and their work would be "
+            "lost",
+            about=path,
+            way_out="save yours under another name",
+            kind=Kind.WOULD_LOSE_WORK,
+        )
+
+
+def _anonymous_images(contents: Contents, path: Path, final_folder: Path) -> ImageStore:
+    """Return images that are copies, unless their files lie with the case and betray nobody.
+
+    The case itself goes on using the originals, which a DICOM export needs.
+    """
+    images, state = contents.images.copy(), contents.history.state
+    folders = path.parent, final_folder
+
+    def own_names(role: str) -> set[str]:
+        """In a study, the maps have the case's own prefix."""
+        return {f"{role}.nii.gz", f"{path.name.rpartition('case.')[0]}{role}.nii.gz"}
+
+    def may_stay(role: str, file: Path) -> bool:
+        lies_here = any(file.is_relative_to(folder) for folder in folders)
+        is_plain = role in MAP_KINDS and file.parent in folders and file.name in own_names(role)
+        return lies_here and (file in images.anonymous_files or is_plain)
+
+    files = images.away | images.paths
+    for role in (*images.away, *images.roles):
+        if role in files and may_stay(role, Path(files[role]).resolve()):
+            continue
+        if role == SCAN_ROLE or role in images.away:
+            images.remove(role)
+            continue
+        shown = _anatomy.unplaced_image(state, contents.images, role)
+        if shown is contents.images.original(role):
+            contents.images.derived(role, None, partial(contents.images.original, role))
+        images.put_derived(role)
+    return images
 
 
 def with_own_images(contents: Contents, folder: Path, roles: Iterable[str] | None) -> Contents:

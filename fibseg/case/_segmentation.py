@@ -6,7 +6,7 @@ Each method hands the present `State` to a part, and commits the `Change` that c
 import copy
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -20,6 +20,7 @@ from fibseg._base.errors import InputError, pass_on
 from fibseg._base.notes import Note
 from fibseg.case import (
     _anatomy,
+    _anonymity,
     _bundles,
     _fiber_edits,
     _found,
@@ -28,6 +29,7 @@ from fibseg.case import (
     _merging,
     _saving,
     _searching,
+    _seeking_again,
     _settings,
     _tracking,
     _warnings,
@@ -36,6 +38,7 @@ from fibseg.case._clusterer import Clusterer
 from fibseg.case._history import History
 from fibseg.case._images import Alignment, ImageStore
 from fibseg.case._provenance import Provenance
+from fibseg.case._seeking_again import SecondSearch
 from fibseg.case._state import Change, Chosen, Decisions, State
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import CANNOT, MUST, Links
@@ -50,7 +53,7 @@ from fibseg.tracts.clustering.settings import clustering_settings
 from fibseg.tracts.members import FiberEnsemble, fiber_ensemble
 
 if TYPE_CHECKING:
-    from fibseg.tracts.atlas import Atlas, Finding
+    from fibseg.tracts.atlas import Atlas, Finding, Search
 
 
 class Segmentation:
@@ -104,11 +107,15 @@ class Segmentation:
     images_changed = Signal()
     """Emitted when an image has been added or removed. Neither is undone."""
 
+    seeks_at_once = True
+    """Whether a step that changes a lesion also seeks the tracts beside it again."""
+
     provenance: Provenance
     _history: History
     _state: State  # the history's, or a later one while a step is open
     _images: ImageStore
     _open_steps: int
+    _atlas: "Atlas | None" = None  # the one that tracts were last sought in
 
     def __init__(
         self,
@@ -1048,16 +1055,63 @@ class Segmentation:
         search = _searching.search(
             self._state, self._images, self.provenance, atlas, codes, on_found
         )
-        self.add_findings(search.findings, "Find the atlas's tracts", lock=False)
-        to_atlas = None if search.to_atlas is None else search.to_atlas.tolist()
-        self.provenance = self.provenance.replace(atlas=atlas.credit, to_atlas=to_atlas)
-        self._atlas_overlay = search.aligned if len(search.aligned) else None
+        with self.step("Find the atlas's tracts"):
+            self._commit(Change("", _seeking_again.with_search(self._state, search.findings)))
+            self.add_findings(search.findings, "", lock=False, from_scan="fod" in self.image_roles)
+            self._note_search(search, atlas)
         sought = {key for one in search.findings for key in (one.code, one.name)}
         return tuple(tract for tract in self.tracts if {tract.code, tract.name} & sought)
 
-    def add_findings(self, findings: Sequence["Finding"], description: str, *, lock: bool) -> None:
+    def add_findings(
+        self,
+        findings: Sequence["Finding"],
+        description: str,
+        *,
+        lock: bool,
+        from_scan: bool = False,
+    ) -> None:
         """Make a tract of each finding of a search, in one step."""
-        self._commit(Change(description, _found.with_findings(self._state, findings, lock=lock)))
+        state = _found.with_findings(self._state, findings, lock=lock, from_scan=from_scan)
+        self._commit(Change(description, state))
+        pass_on(_warnings.status_warnings(self.tracts))
+
+    @property
+    def awaits_search(self) -> bool:
+        """Whether a lesion has come beside tracts that `search_again` could seek."""
+        return "fod" in self._images.roles and bool(_seeking_again.to_seek(self._state))
+
+    def search_again(self) -> SecondSearch | None:
+        """Seek the tracts that await it, and change nothing. A copy may do so in another thread."""
+        if not self.awaits_search or (atlas := self._atlas or _atlas_of(self.provenance)) is None:
+            return None
+        self._atlas, state = atlas, self._state
+        known = {key for tract in atlas.tracts for key in (tract.code, tract.name)}
+        if not (
+            codes := [
+                key for t in _seeking_again.to_seek(state) if (key := t.code or t.name) in known
+            ]
+        ):
+            return None
+        search = _searching.search(state, self._images, self.provenance, atlas, codes)
+        return SecondSearch(search, _seeking_again.lesion_shapes(state))
+
+    def take_search(self, second: SecondSearch | None) -> None:
+        """Take what `search_again` found, unless the lesions have changed since.
+
+        It joins the step that changed the lesion, if that is still the last.
+        """
+        if second is None or second.lesions != _seeking_again.lesion_shapes(self._state):
+            return
+        if (
+            state := _seeking_again.with_search(self._state, second.search.findings)
+        ) is self._state:
+            return
+        description = "Seek the tracts beside the lesion again"
+        if not self._open_steps and self._history.last_changed_regions:
+            description, self._history = self.history[-1], self._history.moved(-1)
+        with self.step(description):
+            self._state = state
+            self._note_search(second.search, self._atlas)
         pass_on(_warnings.status_warnings(self.tracts))
 
     # Images
@@ -1091,8 +1145,17 @@ class Segmentation:
         """How each aligned image lies on the scan, by role. The anatomy that came last is last."""
         return _anatomy.alignments(self._state, self._images)
 
+    @property
+    def anatomy_role(self) -> str:
+        """The aligned image that exports are made for: the first, until you set another."""
+        return _anatomy.anatomy_role(self._state, self._images)
+
+    @anatomy_role.setter
+    def anatomy_role(self, role: str) -> None:
+        self._commit(_anatomy.choose_anatomy(self._state, self._images, role))
+
     def image(self, role: str) -> Volume:
-        """Return an image as it lies in the scan's millimetres. Only its matrix is ever changed.
+        """Return an image as it lies in the scan's millimetres. An anonymous case blanks its face.
 
         Parameters
         ----------
@@ -1114,10 +1177,14 @@ class Segmentation:
         """
         return _anatomy.placed_image(self._state, self._images, role)
 
+    def original_image(self, role: str) -> Volume:
+        """Return an image as it was opened: unmoved, and with the face in an anonymous case too."""
+        return self._images.original(role)
+
     def add_image(
         self, image: PathLike | Volume, *, role: str | None = None, measure: bool = False
     ) -> str:
-        """Add an image as it lies, in place of any that has its role.
+        """Add an image as it lies.
 
         Parameters
         ----------
@@ -1125,6 +1192,8 @@ class Segmentation:
             A file, to which the case then refers, or a volume, which is written on saving.
         role
             What the case calls it. The default comes from the file's name, or is ``anatomy``.
+            A role that you give replaces an image that is not aligned. Any other image stays, and
+            the new one is numbered, as in ``t1 (2)``.
         measure
             Give its mean in each bundle, as for FA.
 
@@ -1143,7 +1212,7 @@ class Segmentation:
         >>> round(fibseg.measure(seg).rows()[0]["x_mean"])
         -36
         """
-        role = _anatomy.add_image(self._images, image, role, measure=measure)
+        role = _anatomy.add_image(self._state, self._images, image, role, measure=measure)
         self.images_changed.emit()
         return role
 
@@ -1164,20 +1233,27 @@ class Segmentation:
         >>> seg.image_roles
         []
         """
-        self._images.remove(role)
-        self.images_changed.emit()
+        images = self._images.copy()
+        self._commit(_anatomy.remove_image(self._state, images, role), images)
 
     def add_anatomy(
-        self, image: PathLike | Volume, *, role: str | None = None, aligned: bool = False
+        self,
+        image: PathLike | Volume,
+        *,
+        role: str | None = None,
+        aligned: bool = False,
+        trust_anatomy: bool = False,
     ) -> Alignment:
         """Add a T1, T2, FLAIR or CT, and align it to the scan. Undo takes the alignment back.
 
         Parameters
         ----------
         image, role
-            As for `add_image`.
+            As for `add_image`, but no other image is ever replaced.
         aligned
             The image lies on the scan already, and is to be taken as it is.
+        trust_anatomy
+            Use it although it fits no better than another person's would. The report says so.
 
         Returns
         -------
@@ -1192,11 +1268,15 @@ class Segmentation:
         taken as aligned already, on the user's word
         """
         images = self._images.copy()
-        change = _anatomy.add_anatomy(self._state, images, image, role, aligned=aligned)
+        change = _anatomy.add_anatomy(
+            self._state, images, image, role, aligned=aligned, trust=trust_anatomy
+        )
         self._commit(change, images)
         return change.state.decisions.alignments[-1]
 
-    def align(self, role: str = "t1", *, matrix: np.ndarray | None = None) -> Alignment:
+    def align(
+        self, role: str = "t1", *, matrix: np.ndarray | None = None, trust_anatomy: bool = False
+    ) -> Alignment:
         """Align an image rigidly to the scan. The masks that were drawn on it move with it.
 
         Parameters
@@ -1205,6 +1285,8 @@ class Segmentation:
             The image's role.
         matrix
             A 4×4 rigid matrix from the image's millimetres to the scan's, to use instead of a fit.
+        trust_anatomy
+            As for `add_anatomy`.
 
         Returns
         -------
@@ -1219,7 +1301,9 @@ class Segmentation:
         >>> seg.align("t1", matrix=numpy.eye(4) + 10 * numpy.eye(4, k=3)).shift_mm
         10.0
         """
-        self._commit(_anatomy.align(self._state, self._images, role, matrix=matrix))
+        self._commit(
+            _anatomy.align(self._state, self._images, role, matrix=matrix, trust=trust_anatomy)
+        )
         return self.alignments[role]
 
     # Regions and lesions
@@ -1259,16 +1343,21 @@ class Segmentation:
         drawn_on: PathLike | None = None,
         aligned: bool = False,
         split: bool = False,
+        mask_threshold: float | None = None,
+        trust_anatomy: bool = False,
+        role: str = "lesion",
     ) -> tuple[Region, ...]:
         """Add a lesion, in place of any that came from the same file.
 
         A mask on the scan's grid is taken as it lies. One on the grid of another image of the case
-        moves with that image, which is aligned first if need be.
+        moves with that image, which is aligned first if need be. A lesion that was drawn on some
+        slices only is filled. The same step seeks the tracts beside it again, in a case that has
+        the scan's orientations; a tract that you have corrected keeps its fibers.
 
         Parameters
         ----------
         mask
-            A mask's file, or a volume. Every voxel other than 0 counts.
+            A mask's file, or a volume. A probability map is cut at one half.
         name
             The default is the file's name.
         drawn_on
@@ -1277,6 +1366,12 @@ class Segmentation:
             The mask, and the file ``drawn_on``, lie on the scan already.
         split
             Make a lesion of each label, such as tumour and oedema.
+        mask_threshold
+            From which value on the voxels count, in an image that is no mask.
+        trust_anatomy
+            As for `add_anatomy`.
+        role
+            Another role of a `Region`, for a mask that selects fibers.
 
         Returns
         -------
@@ -1299,8 +1394,17 @@ class Segmentation:
         10.5
         """
         images = self._images.copy()
-        change, lesions = _lesions.add_lesion(
-            self._state, images, mask, name=name, drawn_on=drawn_on, aligned=aligned, split=split
+        change, lesions = _lesions.add_mask(
+            self._state,
+            images,
+            mask,
+            role,
+            name=name,
+            drawn_on=drawn_on,
+            aligned=aligned,
+            trust=trust_anatomy,
+            split=split,
+            threshold=mask_threshold,
         )
         self._commit(change, images)
         return lesions
@@ -1406,12 +1510,17 @@ class Segmentation:
         self._open_steps += 1
         try:
             yield
+            changed = _seeking_again.lesion_shapes(before) != _seeking_again.lesion_shapes(
+                self._state
+            )
+            if self._open_steps == 1 and self.seeks_at_once and changed:
+                self.take_search(self.search_again())
         except BaseException:
             self._state = before
             raise
         finally:
             self._open_steps -= 1
-        if not self._open_steps and self._state is not before:
+        if not self._open_steps and self._state is not self._history.state:
             self._history = self._history.then(description, self._state)
             self.changed.emit()
 
@@ -1420,8 +1529,9 @@ class Segmentation:
     def make_anonymous(self) -> None:
         """Forget the patient's name, id and scan date, and the title. It is not undone.
 
-        The saved case no longer says where its DICOM study lies, so a DICOM export from it needs
-        ``identity``. The images stay as they are, and a T1 shows the patient's face.
+        Images and lesions that were called after their files get neutral names, and every image
+        but the scan's maps keeps only the brain and 5 mm around it. The saved case refers to no
+        file outside its folder, so a DICOM export from it needs ``identity``.
 
         Examples
         --------
@@ -1432,9 +1542,12 @@ class Segmentation:
         >>> seg.name
         'Anonymous case'
         """
+        if self._open_steps:
+            raise InputError("make_anonymous cannot be part of a step")
         if not self.provenance.anonymous:
-            self.name = "Anonymous case"
-            self.provenance = self.provenance.replace(anonymous=True, patient=None)
+            self._adopt(_saving.anonymous(self._contents()))
+            self.images_changed.emit()
+            self.changed.emit()
 
     def copy(self) -> Self:
         """Return a case that shares nothing changeable with this one, at next to no cost.
@@ -1458,6 +1571,7 @@ class Segmentation:
         state = replace(self._state, clusterer=self._state.clusterer.copy())
         twin = type(self).__new__(type(self))
         twin._adopt(replace(self._contents().copy(), history=replace(self._history, state=state)))
+        twin._atlas, twin.seeks_at_once = self._atlas, self.seeks_at_once
         return twin
 
     def save(self, path: PathLike) -> None:
@@ -1467,6 +1581,11 @@ class Segmentation:
         ----------
         path
             The file, whose name usually ends in ``.fibseg``.
+
+        Raises
+        ------
+        InputError
+            If someone else has saved to this file since the case was loaded from it or saved to it.
 
         Examples
         --------
@@ -1523,7 +1642,12 @@ class Segmentation:
 
     def descends_from(self, file: Path) -> bool:
         """Tell whether the case was loaded from, or saved to, this file as it is now."""
-        return checksum(file) in self._file_sums
+        return checksum(file) in set().union(*self._file_sums.values())
+
+    @property
+    def file_sums(self) -> dict[Path, set[str]]:
+        """The checksums of each file as this case read or wrote it. `save` replaces no other."""
+        return self._file_sums
 
     def _commit(self, change: Change | None, images: ImageStore | None = None) -> None:
         """Take a step. ``images`` is a copy of the case's own, to which the part may have added."""
@@ -1531,7 +1655,8 @@ class Segmentation:
             self.images_changed.emit()
         if change is not None:
             with self.step(change.description):
-                self._state = change.state.following(self._state)
+                before = self._state
+                self._state = _seeking_again.marking_unaware(before, change.state.following(before))
 
     def _move(self, by: int) -> None:
         if self._open_steps:
@@ -1540,8 +1665,18 @@ class Segmentation:
         self._state = self._history.state
         self.changed.emit()
 
+    def _note_search(self, search: "Search", atlas: "Atlas | None") -> None:
+        to_atlas = None if search.to_atlas is None else search.to_atlas.tolist()
+        self.provenance = self.provenance.replace(to_atlas=to_atlas)
+        self._atlas_overlay = search.aligned if len(search.aligned) else None
+        if atlas is not None:
+            self._atlas = atlas
+            self.provenance = self.provenance.replace(atlas=atlas.credit, atlas_file=atlas.file)
+
     def _kept_notes(self) -> list[str]:
-        return [note for note in self._shown_warnings if note not in self._last_current]
+        notes = [note for note in self._shown_warnings if note not in self._last_current]
+        files = [*self.input_files, *map(Path, self.images.values())]
+        return _anonymity.without_file_names(notes, files) if self.provenance.anonymous else notes
 
     def _adopt(self, contents: _saving.Contents) -> None:
         self._history, self._state, self._open_steps = contents.history, contents.history.state, 0
@@ -1579,6 +1714,17 @@ def load_atlas(atlas: "PathLike | Segmentation | Atlas | None") -> "Atlas":
     if (path := atlas_path(atlas)) is None:
         raise InputError(NO_ATLAS)
     if path.suffix.lower() != SUFFIX:
-        return Atlas.load(path)
+        return replace(Atlas.load(path), file=path.resolve())
     example = Segmentation.load(path)
-    return _searching.atlas_of_bundles(example.fibers, example.bundles, f"{path}:")
+    taught = _searching.atlas_of_bundles(example.fibers, example.bundles, f"{path}:")
+    return replace(taught, file=path.resolve())
+
+
+def _atlas_of(provenance: Provenance) -> "Atlas | None":
+    """Return the atlas that a saved case's tracts were sought in, if it can still be had."""
+    # The installed atlas may stand in only for itself, which its credit tells.
+    for source in [*filter(None, [provenance.atlas_file]), *[None] * bool(provenance.atlas)]:
+        with suppress(InputError):
+            if (atlas := load_atlas(source)).credit == provenance.atlas:
+                return atlas
+    return None

@@ -48,6 +48,7 @@ class Decisions:
     discarded: np.ndarray = field(default_factory=lambda: NO_FIBERS)
     regions: tuple[PlacedRegion, ...] = ()
     alignments: tuple[Alignment, ...] = ()
+    anatomy: str = ""  # the role of the aligned image that exports are made for
     margin: float = 0.0
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fibseg._base.notes import Note
 from fibseg.case._clusterer import Clusterer
 from fibseg.case._history import History, Step
 from fibseg.case._images import Alignment
@@ -23,6 +24,8 @@ from fibseg.tracts.clustering.settings import clustering_settings
 Record = dict[str, Any]
 
 _LISTS = ("links", "tracts", "regions", "alignments")
+_FIBER_LISTS = ("fibers", "found", "origin")
+_OF_A_MASK = ("image", "on_scan", "source", "named_by_file")
 _MOST_IDS = 2**28
 
 
@@ -46,6 +49,7 @@ def history_record(history: History) -> tuple[Record, dict[str, np.ndarray]]:
             "settled": decisions.settled,
             "settings": decisions.settings.keywords(),
             "discarded": store(decisions.discarded),
+            "anatomy": decisions.anatomy,
             "margin": decisions.margin,
             "change_bytes": len(step.change),
         }
@@ -72,12 +76,7 @@ def read_history(case: CaseFile) -> History:
             new = [
                 _decoded(key, item, arrays, count, record["next_id"]) for item in step[key]["then"]
             ]
-            old = lists[key]
-            lists[key] = (
-                *old[: step[key]["keep"]],
-                *new,
-                *old[len(old) - step[key]["keep_last"] :],
-            )
+            lists[key] = listed_items(step[key], lists[key], new)
         if count not in fibers:
             fibers[count] = _first(case.fibers, count)
         decisions = Decisions(
@@ -85,6 +84,7 @@ def read_history(case: CaseFile) -> History:
             range(count + 1).index(step["settled"]),
             clustering_settings(**step["settings"]),
             discarded=_numbers(arrays[step["discarded"]], count),
+            anatomy=str(step["anatomy"]),
             margin=float(step["margin"]),
             **lists,
         )
@@ -100,6 +100,11 @@ def read_history(case: CaseFile) -> History:
     state = State(decisions, arrays["clusters"].astype(np.int32), clusterer)
     _check(state, arrays["labels"], record["next_id"])
     return History(tuple(steps), position, state)
+
+
+def listed_items(record: Record, before: tuple[Any, ...], new: list[Any]) -> tuple[Any, ...]:
+    """Return a step's list: the start of the step before's, the new items, and its end."""
+    return (*before[: record["keep"]], *new, *before[len(before) - record["keep_last"] :])
 
 
 def check_change(change: bytes, fibers: int) -> None:
@@ -129,7 +134,8 @@ def _encoded(item: Any, store: Callable[[np.ndarray], str]) -> Any:
         form = {"center": [float(x) for x in shape.center], "radius": float(shape.radius)}
     else:
         form = {"mask": store(shape.data), "affine": shape.affine}
-    origin = {key: getattr(item, key) for key in ("image", "on_scan", "source")}
+    origin = {key: getattr(item, key) for key in _OF_A_MASK}
+    origin["notes"] = [note.record for note in item.notes]
     grid = item.grid and _grid_record(item.grid)
     return {"role": region.role, "name": region.name, **form, "grid": grid, **origin}
 
@@ -140,19 +146,20 @@ def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, ne
         _numbers(np.array([a, b]), fibers)
         return StoredLink(Link.between(kind, a, b), int(tract), click and tuple(click))
     if key == "tracts":
-        numbers = {part: _numbers(arrays[item[part]], fibers) for part in ("fibers", "origin")}
+        numbers = {part: _numbers(arrays[item[part]], fibers) for part in _FIBER_LISTS}
         range(next_id).index(item["id"])
         return Tract(**item | numbers | {"course": item["course"] and arrays[item["course"]]})
     if key == "alignments":
-        return Alignment(item["role"], _grid(item["grid"]), _matrix(item["matrix"]), item["fitted"])
+        return Alignment(**item | {"grid": _grid(item["grid"]), "matrix": _matrix(item["matrix"])})
     shape: Sphere | Volume
     if "mask" in item:
         shape = Volume(arrays[item["mask"]], _matrix(item["affine"]))
     else:
         shape = Sphere(tuple(item["center"]), item["radius"])
     region, grid = Region(shape, role=item["role"], name=item["name"]), item["grid"]
+    origin = {key: item[key] for key in _OF_A_MASK}
     return PlacedRegion(
-        region, grid and _grid(grid), item["image"], item["on_scan"], item["source"]
+        region, grid and _grid(grid), notes=tuple(map(Note.of, item["notes"])), **origin
     )
 
 

@@ -13,7 +13,7 @@ from fibseg.case._images import ImageStore
 from fibseg.case._provenance import Provenance
 from fibseg.case._state import Change, State
 from fibseg.data.fibers import Fibers
-from fibseg.data.regions import Region, Sphere
+from fibseg.data.regions import Region, Sphere, shape_of
 from fibseg.data.volume import Volume
 from fibseg.diffusion.settings import TrackingSettings
 from fibseg.tracts.bundles import Bundle
@@ -33,7 +33,7 @@ def track_more(
     region: Region | Sphere | Volume,
     chosen: Mapping[str, Any],
 ) -> Change:
-    shape = region.shape if isinstance(region, Region) else region
+    shape = shape_of(region)
     settings = _settings(state, images, provenance, chosen)
     more, cause = _tracked(images, shape, settings)
     if not len(more):

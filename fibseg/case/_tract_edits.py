@@ -51,7 +51,7 @@ def named(state: State, tract: Tract, name: str) -> State:
         raise InputError(
             f"{name!r} stands for the fibers in no bundle", way_out="choose another name"
         )
-    tract = replace(tract, name=name, code="", status="", confidence=None, reason="", course=None)
+    tract = replace(_without_verdict(tract), name=name, code="", course=None)
     for other in state.tracts:
         if name and name == other.name and other.id != tract.id:
             if len(other.fibers):
@@ -70,10 +70,15 @@ def with_missing_record(state: State, tract: Tract, reason: str) -> State:
     if not tract.status:
         return state
     nothing = tract.fibers[:0]
-    record = replace(
-        tract, id=state.new_id(), fibers=nothing, origin=nothing, seed=None, locked=False
+    record = replace(_without_verdict(tract), id=state.new_id(), status=MISSING, reason=reason)
+    return state.with_tract(
+        replace(record, fibers=nothing, origin=nothing, seed=None, locked=False)
     )
-    return state.with_tract(replace(record, status=MISSING, confidence=None, reason=reason))
+
+
+def _without_verdict(tract: Tract) -> Tract:
+    flags = dict.fromkeys(("confirmed", "withheld", "from_scan", "unaware_of_lesion"), False)
+    return replace(tract, status="", confidence=None, reason="", found=tract.fibers[:0], **flags)  # type: ignore[arg-type]
 
 
 def checked_color(color: str) -> str:

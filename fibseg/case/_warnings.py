@@ -12,9 +12,10 @@ from fibseg.case._images import ImageStore
 from fibseg.case._state import State
 from fibseg.data.fibers import Fibers
 from fibseg.data.maps import MAP_KINDS, SCAN_ROLE
-from fibseg.data.volume import Grid
-from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, PERHAPS_THERE, Tract
+from fibseg.data.volume import Grid, Volume
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, Tract
 from fibseg.tracts.sides import midline_of, side_warnings
+from fibseg.tracts.wafers import is_one_wafer
 
 _POINTS = 50_000  # enough to tell whether fibers lie in a box
 _OUTSIDE = 0.001  # a smaller share is the tips of fibers, at the edge of the scan
@@ -28,6 +29,10 @@ def current_warnings(state: State, images: ImageStore) -> Iterator[Note]:
         )
     yield from fiber_warnings(fibers)
     yield from absence_warnings(images)
+    yield from (
+        anatomy.trust_warning(a) for a in anatomy.alignments(state, images).values() if a.trusted
+    )
+    yield from _lesion_warnings(state)
     yield from _image_warnings(state, images)
     midline = None
     if any(tract.name for tract in state.tracts):
@@ -43,17 +48,42 @@ def status_warnings(tracts: Sequence[Tract]) -> Iterator[Note]:
         INTERRUPTED: "interrupted, so only their parts are shown",
         MISSING: "not found, and so left unnamed",
     }
-    groups: dict[tuple[str, str], list[str]] = {}
+    groups: dict[tuple[str, str, bool], list[str]] = {}
     for tract in tracts:
         if tract.status in advice:
             reason = (
                 f" ({tract.reason.rstrip('.')})" if tract.reason and tract.status == MISSING else ""
             )
-            groups.setdefault((tract.status, reason), []).append(repr(tract.code or tract.name))
-    for (status, reason), names in sorted(groups.items()):
+            groups.setdefault((tract.status, reason, tract.withheld), []).append(
+                repr(tract.code or tract.name)
+            )
+    for (status, reason, withheld), names in sorted(groups.items()):
         # A tract that the user's limit refused must not be taken for a destroyed one.
-        lead = "left unnamed" if PERHAPS_THERE in reason else advice[status]
+        lead = "left unnamed" if withheld else advice[status]
         yield Note(Kind.TRACT_STATUS, f"{lead}: {', '.join(names)}{reason}", status=status)
+
+
+def _lesion_warnings(state: State) -> Iterator[Note]:
+    yield from dict.fromkeys(note for placed in state.decisions.regions for note in placed.notes)
+    for lesion in state.lesions:
+        if isinstance(lesion.shape, Volume) and is_one_wafer(lesion.shape):
+            yield Note(
+                Kind.INCOMPLETE,
+                f"the lesion {lesion.name!r} is drawn on one slice only",
+                way_out="draw its first and last slices too, and it is filled between them",
+            )
+    unaware = [tract for tract in state.tracts if tract.unaware_of_lesion]
+    if unaware and state.lesions:
+        can_seek = any(tract.from_scan for tract in unaware)
+        yield Note(
+            Kind.UNAWARE_SEARCH,
+            f"the search did not know the lesion, which came later, so the {len(unaware)} "
+            "tract(s) beside it may be less sure than they seem",
+            tracts=[tract.code or tract.name for tract in unaware],
+            way_out="seek them again with fibseg tracts on this case"
+            if can_seek
+            else "give the lesion before the tracts are sought",
+        )
 
 
 def fiber_warnings(fibers: Fibers) -> Iterator[Note]:

@@ -9,13 +9,13 @@ from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.cli._options import PATH, flags, given, out_option
 from fibseg.cli._terminal import progress_bar
-from fibseg.pipeline.recipe import SCAN_STAGES, options_of
+from fibseg.pipeline.recipe import TRACK_OPTIONS
 
 
 @click.command("track")
 @click.argument("dwi", type=PATH)
 @out_option
-@flags(options_of(*SCAN_STAGES))
+@flags(TRACK_OPTIONS)
 def command(dwi: Path, out: Path, **options: Any) -> None:
     """Fit tensors to a diffusion scan, and track its fibers."""
     with progress_bar():

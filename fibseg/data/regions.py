@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg.data.masks import marked
 from fibseg.data.volume import Volume
 
 ROLES = ("through", "not-through", "ends-in", "lesion", "off")
@@ -45,7 +46,8 @@ class Region:
     Parameters
     ----------
     shape : Sphere or Volume
-        A ball, or a mask whose non-zero voxels are the region.
+        A ball, or a mask whose non-zero voxels are the region. A probability map is cut at one
+        half, and an image that is neither is refused.
     role : {"through", "not-through", "ends-in", "lesion", "off"}, default "through"
         `select` keeps the fibers that pass through the region, that avoid it, or that have an end
         in it. A lesion selects nothing, and distances are measured to it. ``"off"`` has no effect.
@@ -69,3 +71,9 @@ class Region:
     def __post_init__(self) -> None:
         if self.role not in ROLES:
             raise InputError(f"a region's role is one of {', '.join(ROLES)}, not {self.role!r}")
+        if isinstance(self.shape, Volume):
+            object.__setattr__(self, "shape", marked(self.shape, self.name or "the region"))
+
+
+def shape_of(region: Region | Sphere | Volume) -> Sphere | Volume:
+    return (region if isinstance(region, Region) else Region(region)).shape

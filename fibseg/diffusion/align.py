@@ -31,35 +31,49 @@ _RIM_MM = 10  # scalp, skull and cortex run in parallel, so that there a fit can
 _NODS = np.radians([0, -20, 20])  # heads differ most in how far the chin is raised
 _LEAST_OVERLAP = 0.05
 _CHANCE_MM = 8
-# Over chance, a T1 leads by about 2.8, a CT by 1.8, another person's or a mirrored T1 by 1.6.
+# Over chance, a head's own T1 leads by about 2.8, its CT by 1.8, and another person's T1 by 1.5.
 _LEAST_LEAD, _FAIR_LEAD, _CLEAR_LEAD = 1.25, 1.7, 2.3
-_MIRRORED_GAIN = 1.25
+# No two heads have the same folds, nor a head and its mirror image. So an image's mirror image
+# shows how well a stranger's image of just this kind fits. The head's own fits 1.35 to 2.4 times
+# as well as that, and a stranger's 0.8 to 1.1 times.
+_OWN_GAIN = 1.2
 
 
-def align_rigid(moving: Volume, fixed: Volume, name: str = "the anatomy") -> np.ndarray:
+def align_rigid(
+    moving: Volume, fixed: Volume, name: str = "the anatomy", *, trust: bool = False
+) -> np.ndarray:
     """Return the 4×4 matrix that takes a point of ``moving`` to its place in ``fixed``.
 
     ``Volume(moving.data, matrix @ moving.affine)`` then lies on ``fixed``. An image that fits
-    nowhere, or far better once it is mirrored, raises `MissingFact` under its ``name``.
+    nowhere, or far better once it is mirrored, raises `MissingFact` under its ``name``. So does
+    one that may be another person's; with ``trust``, that gives a warning instead.
     """
     report("Aligning the images", 0)
     search = _Search(moving, fixed)
     best = search.refined(search.from_afar(search.starts))
-    if (lead := search.lead(best)) < _FAIR_LEAD:
+    if search.lead(best) < _FAIR_LEAD:
         best = search.refined([best, *search.at_random()])
-        lead = search.lead(best)
-    if lead < _CLEAR_LEAD:
-        other = search.refined(search.from_afar([search.mirror @ each for each in search.starts]))
-        if search.lead(other) > max(_FAIR_LEAD, _MIRRORED_GAIN * lead):
-            raise _unaligned(name, "fits the scan far better with left and right swapped")
+    mirrored = search.refined(
+        search.from_afar([search.mirror @ each for each in (*search.starts, best)])
+    )
+    lead, own, other = search.lead(best), search.score(best), search.score(mirrored)
+    if other > _OWN_GAIN * own and search.lead(mirrored) > _FAIR_LEAD:
+        raise _unaligned(name, "fits the scan far better with left and right swapped")
     if lead < _LEAST_LEAD:
         raise _unaligned(name, "fits the scan nowhere")
-    if lead < _FAIR_LEAD:
-        warn(
-            Kind.POOR_FIT,
-            f"{name} fits the scan no better than another person's head would",
-            way_out="check that it is this patient's, and look at the fit",
-        )
+    if lead < _CLEAR_LEAD and own < _OWN_GAIN * other:  # a symmetric phantom has only its lead
+        cause = f"{name} fits the scan no better than another person's head would"
+        if not trust:
+            raise MissingFact(
+                cause,
+                "This image fits the scan no better than another person's head would. Is it this "
+                "patient's?",
+                {"It is this patient's; align it": {"trust_anatomy": True}},
+                kind=Kind.MISMATCH,
+                way_out="give this patient's own image, do without it with --anatomy none, or add "
+                "--trust-anatomy if you are sure of it",
+            )
+        warn(Kind.OVERRIDDEN, cause)
     return np.linalg.inv(best)
 
 
@@ -117,13 +131,16 @@ class _Search:
 
     def refined(self, poses: list[np.ndarray]) -> np.ndarray:
         """Improve the best. Each patch has its own sign now, which a FLAIR or a CT needs."""
-        return self._fine.improve(max(poses, key=partial(self._fine.score, sign=None)), None)
+        return self._fine.improve(max(poses, key=self.score), None)
+
+    def score(self, pose: np.ndarray) -> float:
+        return self._fine.score(pose, None)
 
     def lead(self, pose: np.ndarray) -> float:
         """Return how many times as well a pose fits as those a gyrus away do by chance."""
         shifts = _CHANCE_MM * self._unit * np.vstack([np.eye(3), -np.eye(3)])
-        chance = [self._fine.score(pose @ from_matvec(np.eye(3), each), None) for each in shifts]
-        return self._fine.score(pose, None) / (float(np.mean(chance)) or 1)
+        chance = [self.score(pose @ from_matvec(np.eye(3), each)) for each in shifts]
+        return self.score(pose) / (float(np.mean(chance)) or 1)
 
 
 def align_nearby(moving: Volume, fixed: Volume, *, inner: bool = False) -> np.ndarray:

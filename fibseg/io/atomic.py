@@ -95,6 +95,18 @@ def publish(moves: Mapping[Path, Path], sources: Iterable[PathLike] = ()) -> Non
         file.replace(place)
 
 
+@contextmanager
+def in_turn(path: Path) -> Iterator[None]:
+    """Let one process at a time check a file and replace it."""
+    mark = path.with_name(f".{path.name}.lock")
+    with FileLock(mark):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows removes it on release
+                mark.unlink()
+
+
 def remove_abandoned(folder: Path) -> None:
     """Remove the scratch folders of killed processes, which hold patients' data."""
     for name in {path.name.removesuffix(".lock") for path in folder.glob(f"{_PREFIX}????????*")}:

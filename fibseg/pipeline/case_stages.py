@@ -19,7 +19,7 @@ from fibseg.io.images import load_grid
 from fibseg.io.links import load_links
 from fibseg.io.participants import listed_age
 from fibseg.pipeline import dicom_input
-from fibseg.pipeline.further_maps import named_maps
+from fibseg.pipeline.further_maps import anonymous_maps, named_maps
 from fibseg.pipeline.inputs import anatomy_path, files_of
 from fibseg.pipeline.recipe import Recipe
 from fibseg.pipeline.scan_files import ScanFiles
@@ -103,16 +103,23 @@ def place(case: Segmentation, recipe: Recipe, files: ScanFiles | None = None) ->
         _place_anatomy_of_study(case, recipe, files)
     if recipe.identity:
         dicom_input.lend_identity(case, recipe.identity)
-    for role, source in named_maps(recipe.maps).items():
+    maps = anonymous_maps(recipe.maps) if case.provenance.anonymous else named_maps(recipe.maps)
+    for role, source in maps.items():
         case.add_image(source, role=role, measure=True)
     anatomy = None
     if (path := anatomy_path(recipe)) and is_dicom(path):
-        anatomy = dicom_input.add_dicom_anatomy(case, path, aligned=recipe.aligned, of=scan)
+        anatomy = dicom_input.add_dicom_anatomy(
+            case, path, aligned=recipe.aligned, trust_anatomy=recipe.trust_anatomy, of=scan
+        )
     elif path:
-        anatomy = case.add_anatomy(path, aligned=recipe.aligned)
+        anatomy = case.add_anatomy(path, aligned=recipe.aligned, trust_anatomy=recipe.trust_anatomy)
     lesions: list[Region] = []
+    at_once, case.seeks_at_once = case.seeks_at_once, False  # one search serves all lesions
     for file in recipe.lesion_files:
         lesions += _place_lesion(case, file, recipe, anatomy, scan)
+    case.seeks_at_once = at_once
+    if lesions and not (recipe.tracts and recipe.only is None):
+        case.take_search(case.search_again())
     if recipe.margin is not None:
         case.margin = recipe.margin
     return Placed(anatomy, tuple(lesions))
@@ -139,7 +146,11 @@ def _place_anatomy_of_study(case: Segmentation, recipe: Recipe, files: ScanFiles
     named = recipe.anatomy not in (None, "auto")
     try:
         dicom_input.add_series_as_anatomy(
-            case, files.study, series, aligned=recipe.aligned and named
+            case,
+            files.study,
+            series,
+            aligned=recipe.aligned and named,
+            trust_anatomy=recipe.trust_anatomy,
         )
     except MissingFact:
         if named:
@@ -152,10 +163,17 @@ def _place_lesion(
     case: Segmentation, file: Path, recipe: Recipe, anatomy: Alignment | None, scan: "Series | None"
 ) -> Iterable[Region]:
     if is_dicom(file):
-        return dicom_input.add_dicom_lesions(case, file, aligned=recipe.aligned, of=scan)
+        return dicom_input.add_dicom_lesions(
+            case, file, aligned=recipe.aligned, trust_anatomy=recipe.trust_anatomy, of=scan
+        )
     # An image that is given with a mask on its grid is the one that the mask was drawn on.
     on_it = anatomy is not None and is_part_of(load_grid(file), anatomy.grid)
     drawn_on = anatomy.role if anatomy and on_it else recipe.drawn_on
     return case.add_lesion(
-        file, drawn_on=drawn_on, aligned=recipe.aligned, split=recipe.split_lesion
+        file,
+        drawn_on=drawn_on,
+        aligned=recipe.aligned,
+        trust_anatomy=recipe.trust_anatomy,
+        split=recipe.split_lesion,
+        mask_threshold=recipe.mask_threshold,
     )

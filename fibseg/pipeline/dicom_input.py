@@ -31,14 +31,21 @@ def note_study(case: Segmentation, study: "Study", series: "Series", role: str |
 
 
 def add_series_as_anatomy(
-    case: Segmentation, study: "Study", series: "Series", *, aligned: bool = False
+    case: Segmentation,
+    study: "Study",
+    series: "Series",
+    *,
+    aligned: bool = False,
+    trust_anatomy: bool = False,
 ) -> Alignment:
     _require_same_patient(case, series, study)
     role = series.kind.lower() if series.kind in ("T1", "T2", "FLAIR", "CT") else "anatomy"
     if role in case.image_roles and _role_of(case, series.reference.digest, "") != role:
         role = f"{role} (series {series.key})"
-    alignment = case.add_anatomy(study.volume(series), role=role, aligned=aligned)
-    note_study(case, study, series, role)
+    alignment = case.add_anatomy(
+        study.volume(series), role=role, aligned=aligned, trust_anatomy=trust_anatomy
+    )
+    note_study(case, study, series, alignment.role)
     return alignment
 
 
@@ -47,6 +54,7 @@ def add_dicom_anatomy(
     path: PathLike,
     *,
     aligned: bool = False,
+    trust_anatomy: bool = False,
     of: "Series | None" = None,
     identity: PathLike | None = None,
 ) -> Alignment:
@@ -54,7 +62,9 @@ def add_dicom_anatomy(
     if identity:
         lend_identity(case, identity)
     with dicom.open_study(path) as study:
-        return add_series_as_anatomy(case, study, study.choose_anatomy(of), aligned=aligned)
+        return add_series_as_anatomy(
+            case, study, study.choose_anatomy(of), aligned=aligned, trust_anatomy=trust_anatomy
+        )
 
 
 def add_dicom_lesions(
@@ -62,6 +72,7 @@ def add_dicom_lesions(
     path: PathLike,
     *,
     aligned: bool = False,
+    trust_anatomy: bool = False,
     of: "Series | None" = None,
     identity: PathLike | None = None,
 ) -> list[Region]:
@@ -74,7 +85,7 @@ def add_dicom_lesions(
         kinds = [one for one in study.series if one.kind == "segmentation"]
         _require_same_patient(case, study.named or kinds[0], study)
         for segment in segments:
-            role = _image_under(case, study, segment, aligned)
+            role = _image_under(case, study, segment, aligned, trust_anatomy)
             drawn_on = "scan" if role == SCAN_ROLE else role
             lesions += case.add_lesion(
                 segment.mask, name=segment.label, drawn_on=drawn_on, aligned=aligned
@@ -106,14 +117,19 @@ def remembered_series(case: Segmentation) -> list[tuple[str, "dicom.SeriesRefere
 
 
 def _image_under(
-    case: Segmentation, study: "Study", segment: "Segment", aligned: bool
+    case: Segmentation, study: "Study", segment: "Segment", aligned: bool, trust_anatomy: bool
 ) -> str | None:
     digest = segment.drawn_on.digest if segment.drawn_on else ""
     if role := _role_of(case, digest, ""):
         return role
     if (series := study.drawn_on(segment)) and series.kind not in ("diffusion", "derived"):
         known = _role_of(case, series.reference.digest, "")
-        return known or add_series_as_anatomy(case, study, series, aligned=aligned).role
+        return (
+            known
+            or add_series_as_anatomy(
+                case, study, series, aligned=aligned, trust_anatomy=trust_anatomy
+            ).role
+        )
     return _role_of(case, "", _digest(segment.frame_of_reference))
 
 

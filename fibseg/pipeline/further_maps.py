@@ -6,10 +6,25 @@ from pathlib import Path
 
 from fibseg._base.errors import InputError
 from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, measured_roles
+from fibseg.data.names import neutral, numbered_apart
 from fibseg.data.volume import Volume
 from fibseg.io.images import PathLike, image_stem, load_volume
 
 Maps = Mapping[str, PathLike | Volume] | Iterable[PathLike] | PathLike
+
+
+class _NameOfFile(str):
+    """A map's name that the user did not choose, and that may therefore hold the patient's."""
+
+
+def anonymous_maps(maps: Maps) -> dict[str, PathLike | Volume]:
+    named: dict[str, PathLike | Volume] = {}
+    for name, source in named_maps(maps).items():
+        is_private = isinstance(name, _NameOfFile)
+        named[numbered_apart(_map_name(neutral(name, "map")) if is_private else name, named)] = (
+            source
+        )
+    return named
 
 
 def named_maps(maps: Maps) -> dict[str, PathLike | Volume]:
@@ -25,7 +40,7 @@ def named_maps(maps: Maps) -> dict[str, PathLike | Volume]:
 def add_map(named: dict[str, PathLike | Volume], name: str, path: PathLike) -> None:
     stem = image_stem(path)
     last = re.split(r"[\W_]", stem)[-1].lower()
-    name = _map_name(name or (last if last in measured_roles() else stem))
+    name = _map_name(name or (last if last in measured_roles() else _NameOfFile(stem)))
     if name in named:
         raise InputError(
             f"another map is also called {name!r}", about=path, way_out="name one, as NAME=FILE"

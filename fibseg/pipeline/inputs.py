@@ -41,7 +41,7 @@ def checked(recipe: Recipe, *, clustering: bool = True) -> Recipe:
     read_maps(named_maps(recipe.maps))
     for lesion in recipe.lesion_files:
         if not is_dicom(lesion):
-            load_mask(lesion)
+            load_mask(lesion, threshold=recipe.mask_threshold)
     if (anatomy := anatomy_path(recipe)) and not is_dicom(anatomy):
         load_grid(anatomy)
     if not recipe.tracts:

@@ -101,14 +101,24 @@ class Recipe:
     anatomy: int | PathLike | None = option(
         None,
         "A T1 or other image to align to the scan: a series' number, a file or a DICOM folder. "
-        "Masks and DICOM are made for it.",
+        "Masks and DICOM are made for the case's first.",
         stage="place",
         metavar="N|FILE|FOLDER",
     )
     aligned: bool = option(
         False, "The anatomy and the lesions lie on the scan already.", stage="place"
     )
+    trust_anatomy: bool = option(
+        False, "Use an anatomy that fits no better than another person's would.", stage="place"
+    )
     split_lesion: bool = option(False, "Make a lesion of each label of a mask.", stage="place")
+    mask_threshold: float | None = option(
+        None,
+        "From which value on the voxels count, in a lesion or mask that is a t-map or the like.",
+        stage="place",
+        takes=float,
+        metavar="VALUE",
+    )
     margin: float | None = option(
         None, "A safety margin around the lesions, in mm.", stage="place", takes=float, metavar="MM"
     )
@@ -194,6 +204,9 @@ OPTIONS = CLUSTERING_OPTIONS | declared_in(Recipe, TrackingSettings)
 def options_of(*stages: Stage) -> dict[str, Option]:
     """Return the options of these stages, in their order."""
     return {name: one for stage in stages for name, one in OPTIONS.items() if one.stage == stage}
+
+
+TRACK_OPTIONS = options_of(*SCAN_STAGES) | {"mask_threshold": OPTIONS["mask_threshold"]}
 
 
 def values_like_controls(tracking: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -77,7 +77,9 @@ def read(files: ScanFiles, recipe: Recipe) -> Reading:
         **reading,
     )
     given = recipe.seed_mask, recipe.mask
-    seeds, mask = (load_mask(path, scan.image.grid) if path else None for path in given)
+    seeds, mask = (
+        load_mask(path, scan.image.grid, recipe.mask_threshold) if path else None for path in given
+    )
     partner = None
     if files.reverse:
         partner = load_reversed(files.reverse, files.image, scan.image.grid, **reading)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -20,7 +19,6 @@ from fibseg.data.volume import Grid, Volume
 from fibseg.io import dicom
 from fibseg.io.images import PathLike
 from fibseg.pipeline.dicom_input import own_series, remembered_series
-from fibseg.results.frames import unaligned_image
 from fibseg.results.lesion_files import lesion_images
 from fibseg.tracts.voxels import density
 
@@ -89,7 +87,7 @@ def _target(case: Segmentation, study: "Study", frame: Alignment) -> "Target":
             way_out="give one with --anatomy",
             kind=Kind.ABSENT_IMAGE,
         )
-    image = unaligned_image(case, replace(frame, role=role))
+    image = case.original_image(role)
     on_the_scan = not frame.role and known.get(SCAN_ROLE) == series.reference
     return dicom.Target(series, image=image, same_frame=on_the_scan)
 
@@ -97,7 +95,7 @@ def _target(case: Segmentation, study: "Study", frame: Alignment) -> "Target":
 def _is_that_series(case: Segmentation, frame: Alignment, series: Volume) -> bool:
     """Another image on the series' grid may have taken its role since."""
     is_away = frame.role not in case.image_roles
-    is_same = is_away or is_same_image(unaligned_image(case, frame), series)
+    is_same = is_away or is_same_image(case.original_image(frame.role), series)
     return is_same and is_same_place(series.grid, frame.grid)
 
 
@@ -114,8 +112,8 @@ def _items(case: Segmentation, bundles: Sequence[Bundle], frame: Alignment) -> l
         moved = Fibers.from_flat(apply_affine(to_image, own.points), own.offsets)
         red, green, blue = (round(255 * part) for part in to_rgb(bundle.color))
         label = bundle.name or bundle.candidate or f"Bundle {bundle.label}"
-        doubt = bundle.tract.doubt if bundle.tract else ""
-        items.append(dicom.Item(label, (red, green, blue), fibers=moved, status=doubt))
+        remark = bundle.tract.remark if bundle.tract else ""
+        items.append(dicom.Item(label, (red, green, blue), fibers=moved, status=remark))
     for name, lesion, margin in lesion_images(case, frame):
         items.append(dicom.Item(name or "Lesion", _LESION_COLOR, mask=lesion))
         if margin is not None:

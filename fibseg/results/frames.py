@@ -26,7 +26,7 @@ def image_frame(case: Segmentation, reference: Reference) -> Alignment:
     """
     alignments = list(case.alignments.values())
     if reference is None:
-        return alignments[-1] if alignments else _unmoved(scan_grid(case))
+        return case.alignments[case.anatomy_role] if alignments else _unmoved(scan_grid(case))
     if isinstance(reference, Volume):
         for alignment in alignments[::-1]:
             if _is_aligned_image(reference, case, alignment):
@@ -55,17 +55,11 @@ def image_frame(case: Segmentation, reference: Reference) -> Alignment:
     return replace((same or alike)[0], grid=grid)
 
 
-def unaligned_image(case: Segmentation, alignment: Alignment) -> Volume:
-    """Return an image of the case in its own millimetres."""
-    image = case.image(alignment.role)
-    return Volume(image.data, np.linalg.solve(alignment.matrix, image.affine))
-
-
 def _is_copy(image: Volume, case: Segmentation, alignment: Alignment) -> bool:
     """The case's own may be cut to the brain, so it is the one whose voxels are compared."""
     if alignment.role not in case.image_roles:
         return False
-    return is_same_image(unaligned_image(case, alignment), image)
+    return is_same_image(case.original_image(alignment.role), image)
 
 
 def _is_mask(image: Volume) -> bool:

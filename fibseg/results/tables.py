@@ -11,7 +11,17 @@ from fibseg.results.exports import Export
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.measures import Measures
 
-_TRACT_COLUMNS = ("code", "name", "status", "confidence", "label", "candidate", "fibers", "reason")
+_TRACT_COLUMNS = (
+    "code",
+    "name",
+    "status",
+    "confidence",
+    "label",
+    "candidate",
+    "fibers",
+    "reason",
+    "edited",
+)
 
 
 def export_links(export: Export, folder: Path) -> None:
@@ -36,7 +46,17 @@ def tract_rows(case: Segmentation) -> list[tuple[object, ...]]:
         name, candidate = ("", tract.name) if tract.status == DOUBTFUL else (tract.name, "")
         confidence = None if tract.confidence is None else round(tract.confidence, 3)
         verdict = tract.status, confidence, labels.get(tract.id)
-        rows.append((tract.code, name, *verdict, candidate, len(tract.fibers), tract.reason))
+        rows.append(
+            (
+                tract.code,
+                name,
+                *verdict,
+                candidate,
+                len(tract.fibers),
+                tract.reason,
+                int(tract.edited),
+            )
+        )
     return rows
 
 
@@ -48,6 +68,11 @@ def _write_profiles(measures: Measures, path: Path) -> None:
         if along := bundle.profile:
             values = [part[name] for name in measures.maps for part in (along.mean, along.sd)]
             for at, row in enumerate(np.column_stack([along.path, *values]).tolist()):
-                last = int(along.counts[at]), int(along.anchored), bundle.candidate
+                last = (
+                    int(along.counts[at]),
+                    int(along.anchored),
+                    bundle.candidate,
+                    int(bundle.edited),
+                )
                 rows.append((bundle.label, bundle.name, at, *row, *last))
-    write_table(path, [*header, "fibers", "anchored", "candidate"], rows)
+    write_table(path, [*header, "fibers", "anchored", "candidate", "edited"], rows)

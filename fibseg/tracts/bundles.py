@@ -1,11 +1,11 @@
 """Tracts, which hold their own fibers, and bundles as the user sees them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 FOUND, DOUBTFUL, INTERRUPTED, MISSING = "found", "doubtful", "interrupted", "missing"
-PERHAPS_THERE = "perhaps there, but unnamed"  # begins the reason of a tract below a chosen limit
 OUTLIERS_NAME = "outliers"
 
 
@@ -29,6 +29,12 @@ class Tract:
         How sure the search was, from 0 to 1, and why the status is what it is.
     course
         The centre line of the atlas's or the example's tract, as aligned to this case.
+    found
+        The fibers as the search gave them.
+    confirmed, withheld
+        Whether it is `found` on the user's word, or missing only for a limit on the confidence.
+    from_scan, unaware_of_lesion
+        Whether the search tracked it in the scan, and whether a lesion has come beside it since.
     origin, seed
         The fibers that it was made of, from which links grow it, and the one it was started at.
     """
@@ -43,6 +49,11 @@ class Tract:
     confidence: float | None = None
     reason: str = ""
     course: np.ndarray | None = field(default=None, repr=False)
+    found: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32), repr=False)
+    confirmed: bool = field(default=False, repr=False)
+    withheld: bool = field(default=False, repr=False)
+    from_scan: bool = field(default=False, repr=False)
+    unaware_of_lesion: bool = field(default=False, repr=False)
     origin: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32), repr=False)
     seed: int | None = None
 
@@ -51,11 +62,21 @@ class Tract:
         """The status where it must stand beside the name, and else empty."""
         return self.status if self.status in (DOUBTFUL, INTERRUPTED) else ""
 
+    @cached_property
+    def edited(self) -> bool:
+        """Whether someone has changed the fibers that the search gave it."""
+        return self.confidence is not None and not np.array_equal(self.fibers, self.found)
+
+    @property
+    def remark(self) -> str:
+        """What must stand beside the name: any doubt, and that it was edited."""
+        return ", ".join(filter(None, (self.doubt, "edited" * self.edited)))
+
     @property
     def title(self) -> str:
-        """The name, and any doubt about it."""
-        doubt = f" ({self.doubt})" if self.doubt else ""
-        return f"{self.name}{doubt}" if self.name else "the unnamed tract"
+        """The name, and any remark on it."""
+        remark = f" ({self.remark})" if self.remark else ""
+        return f"{self.name}{remark}" if self.name else "the unnamed tract"
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,6 +42,7 @@ class BundleMeasures:
     number: int = OUTLIERS  # the steady one that people see
     code: str = ""
     reason: str = ""
+    edited: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +88,8 @@ class Measures:
                     row[f"{lesion}_fibers_in_margin"] = len(near.in_margin) if near else 0
             if self.margin and self.lesions:
                 row["margin_mm"] = self.margin
-            rows.append(row | {"candidate": bundle.candidate, "status": bundle.status})
+            verdict = {"candidate": bundle.candidate, "status": bundle.status}
+            rows.append(row | verdict | {"edited": int(bundle.edited)})
         return rows
 
 
@@ -146,6 +148,7 @@ def measure_bundles(
                 bundle.number,
                 bundle.tract.code if bundle.tract else "",
                 bundle.tract.reason if bundle.tract else "",
+                bool(bundle.tract and bundle.tract.edited),
             )
         )
     pairs = tuple(

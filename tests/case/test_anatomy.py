@@ -178,3 +178,59 @@ def test_volumes_are_written_on_saving_and_replace_no_file(case, tmp_path):
 def test_a_mirroring_matrix_is_refused(case):
     with pytest.raises(InputError, match="no mirroring"):
         case.align("t1", matrix=np.diag([-1, 1, 1, 1]))
+
+
+@pytest.mark.filterwarnings("ignore:.*leave the box")
+def test_a_second_t1_is_kept_beside_the_first_and_the_exports_stay(case, tmp_path):
+    case.align("t1", matrix=SHIFT)
+    case.add_lesion("tumour.nii.gz")
+    (tmp_path / "later").mkdir()
+    save_volume(Volume(np.full(MASK.shape, 2.0), T1), "later/t1.nii.gz")
+    for role in (None, "t1"):
+        assert case.add_anatomy("later/t1.nii.gz", role=role, aligned=True).role == "t1 (2)"
+    assert case.add_image("later/t1.nii.gz", role="t1") == "t1 (2)"
+    assert [case.image(role).data.max() for role in ("t1", "t1 (2)")] == [1, 2]
+    assert case.anatomy_role == "t1" and distance(case) == pytest.approx(TRUE_MM)
+    with pytest.raises(InputError, match="not in one place"):  # a mask may be of either now
+        case.regions = [Region(Volume(MASK, T1), role="lesion")]
+
+    def leftmost(folder):
+        fibseg.export(case, folder, what="mask")
+        return np.argwhere(load_volume(f"{folder}/bundles/bundle_0_mask.nii.gz").data)[:, 0].min()
+
+    assert leftmost("first") == 20
+    case.anatomy_role = "t1 (2)"
+    assert leftmost("second") == 40
+    case.undo()
+    assert case.anatomy_role == "t1"
+
+
+def test_a_lesion_on_three_slices_is_measured_as_a_solid(case):
+    x, y, z = np.indices((21, 21, 21)) - 10
+    wafers = (np.hypot(y, z) < 9) & np.isin(x, (-9, 0, 9))
+    mask = Volume(
+        wafers, rigid([0, 0, 0], [-37, -10, 5])
+    )  # its first gap holds the first comb's edge
+    for add in (
+        lambda: case.add_lesion(mask, aligned=True),
+        lambda: setattr(case, "regions", [Region(mask, role="lesion")]),
+    ):
+        with pytest.warns(FibsegWarning, match="filled between"):
+            add()
+        assert fibseg.measure(case).rows()[0]["lesion_fibers_through"] == 6
+        assert any("filled between" in warning for warning in case.warnings)
+        case.undo()
+
+
+@pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning")
+def test_a_real_probability_map_lies_as_far_off_as_its_mask(data, tmp_path, cli):
+    folder = data / "faults/lesions"
+    lesions = [f"--lesion={folder / name}.nii.gz" for name in ("ball", "probability")]
+    outcome = cli(
+        "segment", folder / "cst.tck", "-o", tmp_path, *lesions, "--aligned", "--no-pictures"
+    )
+    assert outcome.err.count("cut at one half") == 1
+    for column in ("lesion1_distance_mm", "lesion2_distance_mm"):
+        least = min(float(row[column]) for row in table(tmp_path / "bundles.csv"))
+        assert least == pytest.approx(6, abs=0.5)
+    assert "cut at one half" in (tmp_path / "report.html").read_text("utf-8")

@@ -9,6 +9,7 @@ import pytest
 
 import fibseg
 from fibseg import Fibers, FibsegWarning, InputError, Region, Segmentation, Sphere, Volume
+from fibseg._base.notes import Kind
 from fibseg.data.volume import Grid
 from fibseg.io.images import load_volume
 from fibseg.tracts.clustering.engine import Engine
@@ -184,3 +185,36 @@ def test_a_version_1_alignment_places_masks_and_fits_exports_to_the_original(rel
     assert (
         case.regions[0].shape.grid.to_world(np.argwhere(case.regions[0].shape.data))[0, 0] == -35.5
     )
+
+
+def test_every_step_of_a_version_2_file_is_as_that_release_showed_it(tmp_path):
+    file = shutil.copytree(VERSION_1.with_name("version2"), tmp_path / "old") / "case.fibseg"
+    Segmentation.load(file).save(file)
+    case, shown = Segmentation.load(file), json.loads(file.with_name("steps.json").read_text())
+    cut, confirmed = case.tracts
+    assert (cut.edited, cut.confirmed, confirmed.edited, confirmed.confirmed) == (1, 0, 0, 1)
+    assert (case.anatomy_role, case.provenance.release) == ("flair", "0.2.0")
+    assert [note.kind for note in case.warnings[:2]] == [Kind.OVERRIDDEN, Kind.UNAWARE_SEARCH]
+    for step in shown[::-1]:
+        assert case.labels.tolist() == step["labels"]
+        assert [bundle.name or bundle.candidate for bundle in case.bundles] == step["names"]
+        rows = fibseg.measure(case).rows()
+        assert [row.get("lesion_distance_mm") for row in rows] == step["distances"]
+        case.undo()
+    assert not case.can_undo
+
+
+def test_the_second_of_two_people_who_save_one_case_is_stopped(case, tmp_path):
+    path = tmp_path / "study/case.fibseg"
+    first, second = Segmentation.load(path), Segmentation.load(path)
+    first.rename(0, "first's")
+    first.save(path)
+    second.rename(0, "second's")
+    second.save(tmp_path / "other.fibseg")
+    with pytest.raises(InputError, match=r"someone else has saved.*another name") as stop:
+        second.save(tmp_path / "study/../study/case.fibseg")
+    assert stop.value.note.kind == Kind.WOULD_LOSE_WORK
+    assert Segmentation.load(path).bundles[0].name == "first's"
+    first.rename(0, "again")
+    first.save(path)
+    assert Segmentation.load(path).bundles[0].name == "again"

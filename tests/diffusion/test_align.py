@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
+import fibseg
 from fibseg import InputError, Volume
 from fibseg._base.errors import MissingFact
 from fibseg.diffusion.align import align_rigid
 from fibseg.io.dicom import open_study
+from fibseg_samples.tiny import combs
 from tests.scans import LAS, SHAPE, mean_shift, other_contrast, phantom, real, rigid
 
 pytestmark = pytest.mark.filterwarnings("error::fibseg.FibsegWarning")
@@ -65,3 +67,39 @@ def test_anatomy_under_a_wrong_header_stops(visit, header, cause):
 def test_what_shows_no_head_is_refused(values):
     with pytest.raises(InputError, match="cannot be aligned"):
         align_rigid(Volume(values, LAS), phantom().scan.b0)
+
+
+@pytest.mark.parametrize("name", ["philips_32dir", "toshiba_ortho_12dir"])
+@pytest.mark.parametrize("form", ["t1", "b0"])
+def test_another_person_s_image_stops(data, visit, name, form):
+    image, other = visit[form == "b0"], real(data, name)[0].b0
+    with pytest.raises(MissingFact, match=r"another person's head.*--trust-anatomy"):
+        align_rigid(image, other)
+
+
+def test_a_t1_after_surgery_and_with_contrast_passes(visit):
+    t1, b0, brain, first = visit
+    places = t1.grid.to_world(np.moveaxis(np.indices(t1.grid.shape), 0, -1))
+    radii = np.linalg.norm(places - brain.mean(axis=0) - [28, 20, 15], axis=-1)
+    white = np.percentile(t1.sample(brain), 80)
+    values = np.select([radii < 20, radii < 24], [0.15 * white, 2.5 * white], t1.data)
+    assert mean_shift(np.linalg.inv(first) @ align_rigid(Volume(values, t1.affine), b0), brain) < 1
+
+
+def test_a_trusted_stranger_stays_on_the_report(data, visit, tmp_path):
+    b0 = real(data, "toshiba_ortho_12dir")[0].b0
+    case = fibseg.Segmentation(combs())
+    case.add_image(b0, role="b0")
+    with pytest.raises(MissingFact):
+        case.add_anatomy(visit[0], role="t1")
+    assert case.image_roles == ["b0"]
+    with pytest.warns(fibseg.FibsegWarning, match="only on the user's word"):
+        case.add_anatomy(visit[0], role="t1", trust_anatomy=True)
+    case.save(tmp_path / "case.fibseg")
+    fibseg.export(
+        fibseg.Segmentation.load(tmp_path / "case.fibseg"),
+        tmp_path / "out",
+        what="report",
+        pictures=False,
+    )
+    assert "another person" in (tmp_path / "out/report.html").read_text("utf-8")

@@ -115,7 +115,7 @@ def test_a_mask_smaller_than_a_voxel_is_kept(tmp_path):
 @pytest.mark.parametrize(
     ("mask", "cause"),
     [
-        (Volume(VALUES, rigid([0] * 3, [500, 0, 0]) @ LAS), "does not overlap"),
+        (Volume(VALUES > 0.5, rigid([0] * 3, [500, 0, 0]) @ LAS), "does not overlap"),
         (Volume(0 * VALUES, LAS), "is empty"),
         (Volume(np.ones((*SHAPE, 2)), LAS), "one 3D volume"),
     ],

@@ -109,8 +109,9 @@ def sought():
         finding("Far", "found", -30),
         finding("Unseen", "missing", None, "It is out of view."),
     ]
-    seg.add_findings(findings, "Find", lock=False)
     seg.regions = [Region(Sphere((15, 0, 0), 5), role="lesion")]
+    with pytest.warns(fibseg.FibsegWarning):
+        seg.add_findings(findings, "Find", lock=False)
     seg.margin = 8
     return seg
 
@@ -132,6 +133,22 @@ def test_the_report_holds_all_its_parts_and_fetches_nothing(seg, tmp_path):
         assert part in report.sections[-1]
     assert {source.split("/")[0] for source in report.sources} == {"data:image"}
     assert report.pdf == (tmp_path / "report.pdf").read_bytes()
+
+
+def test_a_tract_that_is_cut_short_of_the_lesion_stays_at_risk_and_is_called_edited(tmp_path):
+    seg = Segmentation([line(-45), line(-44)], method="average", min_size=1)
+    seg.regions = [Region(Sphere((15, 0, 15), 4), role="lesion")]
+    fibers = Fibers([line(12 + step) for step in range(6)])
+    seg.add_findings(
+        [Finding("CST", "Motor", "#20c040", "found", 0.99, "", fibers)], "", lock=False
+    )
+    seg.cut("CST", plane=((0, 0, -10), (0, 0, 1)))
+    first = Report(seg, tmp_path).sections[0]
+    assert "1. Motor (edited)" in first and "Before it was edited, it ran through" in first
+    fibseg.export(seg, tmp_path / "out", what="tables")
+    for name in ("bundles", "tracts", "profiles"):
+        header, row = (tmp_path / f"out/{name}.csv").read_text("utf-8-sig").splitlines()[:2]
+        assert header.endswith(",edited") and row.endswith(",1")
 
 
 def test_tracts_at_risk_come_in_order_and_none_hides_its_status(sought, tmp_path):

@@ -44,6 +44,7 @@ def test_figures_do_not_depend_on_where_the_points_lie(seg):
         "z_covered": 1,
         "candidate": "",
         "status": "",
+        "edited": 0,
     }
     assert right["z_mean"] == pytest.approx(10)
     assert (outliers["bundle"], outliers["fibers"]) == (-1, 1)

@@ -14,6 +14,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.gradients import GradientTable
+from fibseg.data.masks import marked
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import staged_file
 from fibseg.io.dicom import refuse_dicom
@@ -107,8 +108,8 @@ def load_values(path: PathLike) -> np.ndarray:
     return data.astype(native, copy=not data.flags.writeable)
 
 
-def load_mask(path: PathLike, grid: Grid | None = None) -> Volume:
-    """Read the non-zero voxels of a 3D image, on ``grid`` if one is given."""
+def load_labels(path: PathLike, threshold: float | None = None) -> Volume:
+    """Read a mask or labels. Any other 3D image is cut to a mask, as `marked` says."""
     if len(shape := load_shape(path)) != 3:
         raise InputError(
             f"a mask is one 3D volume, but this has {shape[3]}",
@@ -116,15 +117,21 @@ def load_mask(path: PathLike, grid: Grid | None = None) -> Volume:
             way_out="choose a mask",
             kind=Kind.UNREADABLE,
         )
-    image = load_volume(path)
-    mask = image.grid.filled(np.nan_to_num(image.data) != 0)
-    if not mask.data.any():
+    labels = marked(load_volume(path), Path(path).name, threshold)
+    if not labels.data.any():
         raise InputError(
             "the mask is empty",
             about=path,
             way_out="choose one with voxels other than 0",
             kind=Kind.UNREADABLE,
         )
+    return labels
+
+
+def load_mask(path: PathLike, grid: Grid | None = None, threshold: float | None = None) -> Volume:
+    """Read the voxels that a 3D image marks, on ``grid`` if one is given."""
+    labels = load_labels(path, threshold)
+    mask = labels.grid.filled(labels.data != 0)
     if grid is None:
         return mask
     moved = mask.resampled(grid, order=0).data

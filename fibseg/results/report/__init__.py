@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 
 def export_report(export: Export, folder: Path) -> None:
     case, measures, controls = export.case, export.measures, export.controls
-    shown = [role for role in (*list(case.alignments)[::-1], "fa") if role in case.image_roles]
+    shown = [
+        role for role in (case.anatomy_role, *case.alignments, "fa") if role in case.image_roles
+    ]
     write_report(
         case,
         measures,

@@ -73,6 +73,9 @@ def remark(entry: Entry) -> str:
     if np.isfinite(entry.expected) and entry.expected < entry.distance:
         where = f"within {entry.expected:.1f} mm of" if entry.expected else "through"
         text += f" Its usual course runs {where} the lesion."
+    if entry.unedited < entry.distance:
+        where = f"within {entry.unedited:.1f} mm of" if entry.unedited else "through"
+        text += f" Before it was edited, it ran {where} the lesion."
     return text.strip()
 
 

@@ -8,7 +8,7 @@ from fibseg.case import Segmentation, Tract
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region
 from fibseg.results.report.document import Label
-from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
 from fibseg.tracts.lesion import Approach, Lesion, rounded_down
 from fibseg.tracts.measures import BundleMeasures, Measures
 
@@ -22,13 +22,15 @@ _DOUBT_INK = "#6b2fa0"
 class Entry:
     """A line of the report: a bundle, its record as a tract, or both.
 
-    ``expected`` is how near to a lesion the atlas puts a tract that was not found for sure.
+    ``expected`` is how near to a lesion the atlas puts a tract that was not found for sure, and
+    ``unedited`` how near its fibers came before the user changed them.
     """
 
     tract: Tract | None
     bundle: BundleMeasures | None
     expected: float = np.inf
     is_rejected: bool = False  # by whoever checked its study
+    unedited: float = np.inf
 
     @property
     def title(self) -> str:
@@ -66,8 +68,7 @@ class Entry:
 
     @property
     def is_confirmed(self) -> bool:
-        """Whether it is sure only on the user's word."""
-        return self.status == FOUND and self.reason.startswith("Confirmed")
+        return bool(self.tract and self.tract.confirmed)
 
     @property
     def reason(self) -> str:
@@ -77,11 +78,7 @@ class Entry:
 
     @property
     def is_edited(self) -> bool:
-        """Whether someone has changed the fibers that the search gave it."""
-        tract = self.tract
-        if not (tract and tract.status and self.bundle):
-            return False
-        return not np.array_equal(tract.fibers, tract.origin)
+        return bool(self.tract and self.tract.edited)
 
     @property
     def nearest(self) -> tuple[int, Approach] | None:
@@ -111,13 +108,17 @@ def entries_of(case: Segmentation, measures: Measures) -> list[Entry]:
     for tract in case.tracts:
         row = rows.pop(labels[tract.id]) if tract.id in labels else None
         expected = _expected(case, tract, measures) if tract.status in UNSURE else np.inf
-        entries.append(Entry(tract, row, expected))
+        taken_out = np.setdiff1d(np.union1d(tract.found, tract.origin), tract.fibers)
+        unedited = _least_distance(case.fibers.take(taken_out), measures) if tract.name else np.inf
+        entries.append(Entry(tract, row, expected, unedited=unedited))
     return [*entries, *(Entry(None, row) for row in rows.values())]
 
 
 def at_risk(entries: list[Entry], reach: float) -> list[Entry]:
     """Return those that lie, or should lie, within reach of a lesion, by `urgency`."""
-    return sorted((e for e in entries if min(e.distance, e.expected) <= reach), key=urgency)
+    return sorted(
+        (e for e in entries if min(e.distance, e.expected, e.unedited) <= reach), key=urgency
+    )
 
 
 def urgency(entry: Entry) -> tuple[float, ...]:
@@ -126,7 +127,8 @@ def urgency(entry: Entry) -> tuple[float, ...]:
         return 0, entry.expected
     near = entry.nearest[1]
     share = len(near.through) / entry.bundle.figures["fibers"]
-    return 1 if entry.status == INTERRUPTED else 2, entry.distance, -share, near.distance
+    distance = min(entry.distance, entry.unedited)
+    return 1 if entry.status == INTERRUPTED else 2, distance, -share, near.distance
 
 
 def _expected(case: Segmentation, tract: Tract, measures: Measures) -> float:
@@ -137,6 +139,10 @@ def _expected(case: Segmentation, tract: Tract, measures: Measures) -> float:
         usual = Fibers([tract.course])
     else:
         return np.inf
-    lesions = (Lesion(usual, Region(lesion.shape)) for lesion in measures.lesions)
-    nears = (lesion.approach(np.arange(len(usual))) for lesion in lesions)
+    return _least_distance(usual, measures)
+
+
+def _least_distance(fibers: Fibers, measures: Measures) -> float:
+    lesions = (Lesion(fibers, Region(lesion.shape)) for lesion in measures.lesions if len(fibers))
+    nears = (lesion.approach(np.arange(len(fibers))) for lesion in lesions)
     return min((rounded_down(near.distance) for near in nears if near), default=np.inf)

@@ -33,6 +33,7 @@ class Finding:
     fibers: Fibers | None = None
     members: np.ndarray | None = None
     course: np.ndarray | None = None
+    withheld: bool = False  # it is missing only for the user's limit on the confidence
     extent: Extent | None = None
 
     @classmethod

@@ -44,6 +44,7 @@ class Atlas:
     credit: str = ""
     sides_known: bool = True
     catalogued: bool = False
+    file: Path | None = None
 
     @classmethod
     def load(cls, path: PathLike) -> "Atlas":

@@ -186,7 +186,9 @@ def _describe_slices(
 ) -> None:
     place_in_frame(dataset, target)
     # Pixels cannot say that a tract is doubtful, so the series' name does.
-    if statuses := sorted({item.status for item in items if item.status}):
+    if statuses := sorted(
+        {item.status for item in items if item.status}, key=lambda s: (s == "edited", s)
+    ):
         dataset.SeriesDescription = fitted(f"{dataset.SeriesDescription}, some {statuses[0]}")
     lying = text(target.series.header, "PatientPosition")
     dataset.PatientPosition = lying if lying in _POSITIONS else ""

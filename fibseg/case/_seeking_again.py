@@ -1,0 +1,101 @@
+"""A lesion informs the search, so the tracts beside a new one are sought again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from fibseg.case import _found
+from fibseg.case._state import State
+from fibseg.data.regions import Sphere
+from fibseg.data.volume import Volume
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, Tract
+
+if TYPE_CHECKING:
+    from fibseg.tracts.atlas import Finding, Search
+
+Shapes = list[Sphere | Volume]
+
+_BESIDE_MM = 20.0  # and a mass pushes its surroundings about as far again as its own radius
+_ENOUGH_POINTS = 3000
+
+
+class SecondSearch(NamedTuple):
+    """A search for the unaware tracts, and the lesions that it knew."""
+
+    search: "Search"
+    lesions: Shapes
+
+
+def lesion_shapes(state: State) -> Shapes:
+    return [lesion.shape for lesion in state.lesions]
+
+
+def marking_unaware(before: State, state: State) -> State:
+    """Mark the sought tracts beside each lesion that has come, gone or moved."""
+    old, new = lesion_shapes(before), lesion_shapes(state)
+    changed = [shape for shape in (*old, *new) if (shape in old) != (shape in new)]
+    aware = [t for t in state.tracts if t.confidence is not None and not t.unaware_of_lesion]
+    for shape in changed if aware else ():
+        places, reach = _outline(shape)
+        tree = KDTree(places)
+        for tract in aware:
+            if np.isfinite(tree.query(_points(state, tract), distance_upper_bound=reach)[0]).any():
+                state = state.with_tract(replace(tract, unaware_of_lesion=True))
+    return state
+
+
+def to_seek(state: State) -> list[Tract]:
+    return [tract for tract in state.tracts if tract.unaware_of_lesion and tract.from_scan]
+
+
+def with_search(state: State, findings: Sequence["Finding"]) -> State:
+    """Put each finding in its tract's place. One that the user corrected keeps its fibers."""
+    waiting = {tract.code or tract.name: tract for tract in to_seek(state)}
+    pairs = [(waiting[key], one) for one in findings if (key := one.code or one.name) in waiting]
+    untouched = [(tract, one) for tract, one in pairs if not _is_corrected(state, tract)]
+    for tract, one in pairs:
+        state = state.with_tract(_with_verdict(tract, one))
+    if not untouched:
+        return state
+    replaced = np.concatenate([tract.fibers for tract, _ in untouched])
+    state, own = _found.with_tracked_fibers(state, [one for _, one in untouched])
+    for (tract, one), fibers in zip(untouched, own, strict=True):
+        new = _found.tract_of(one, tract.id, fibers, lock=False, from_scan=True)
+        state = state.with_tract(replace(new, name=tract.name, color=tract.color))
+    return state.but(discarded=np.union1d(state.decisions.discarded, replaced).astype(np.int32))
+
+
+def _is_corrected(state: State, tract: Tract) -> bool:
+    linked = np.isin(state.links.members, tract.fibers).any()
+    return bool(tract.edited or tract.locked or tract.confirmed or linked)
+
+
+def _with_verdict(tract: Tract, finding: "Finding") -> Tract:
+    """The new search judges a tract that keeps its fibers, unless that would hide a fault."""
+    tract = replace(tract, unaware_of_lesion=False)
+    is_whole = finding.status not in (INTERRUPTED, MISSING)
+    if tract.status == INTERRUPTED or (tract.confirmed and is_whole):
+        return tract
+    status = DOUBTFUL if finding.status == MISSING else finding.status
+    verdict = {"status": status, "confidence": float(finding.confidence), "reason": finding.reason}
+    return replace(tract, **verdict, confirmed=False)  # type: ignore[arg-type]
+
+
+def _outline(shape: Sphere | Volume) -> tuple[np.ndarray, float]:
+    """Return points of a lesion, and how near to them a tract lies beside it."""
+    if isinstance(shape, Sphere):
+        return np.array([shape.center], float), _BESIDE_MM + 2 * shape.radius
+    voxels = np.argwhere(shape.data)
+    radius = np.cbrt(len(voxels) * shape.grid.voxel_size.prod() * 3 / (4 * np.pi))
+    return shape.grid.to_world(voxels[:: len(voxels) // _ENOUGH_POINTS + 1]), _BESIDE_MM + radius
+
+
+def _points(state: State, tract: Tract) -> np.ndarray:
+    """Return some points of a tract as it was found, and of where the atlas puts it."""
+    points = state.fibers.take(tract.found[:: len(tract.found) // 200 + 1]).points
+    points = points[:: len(points) // _ENOUGH_POINTS + 1]
+    points = points if tract.course is None else np.concatenate([points, tract.course])
+    return points[np.isfinite(points).all(axis=1)]
