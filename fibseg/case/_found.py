@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +12,7 @@ from fibseg.case import _tract_edits as edits
 from fibseg.case._state import Change, State
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Links
-from fibseg.tracts.bundles import MISSING, OUTLIERS_NAME, Tract
+from fibseg.tracts.bundles import MISSING, OUTLIERS_NAME, NearMisses, Tract
 
 if TYPE_CHECKING:
     from fibseg.tracts.atlas import Finding
@@ -46,31 +45,45 @@ def with_findings(
         return state
     state, tracked = with_tracked_fibers(state, found)
     owners = np.full(len(state.clusters), -1)
-    for number, (one, own) in enumerate(zip(found, tracked, strict=True)):
+    for number, (one, (own, _)) in enumerate(zip(found, tracked, strict=True)):
         owners[own if one.members is None else one.members] = number
     _keep_links(state.links, owners, state.in_tract | (state.ids < 0))
     sought = {key for one in found for key in (one.name, one.code)}
     earlier = (t for t in state.tracts if len(t.fibers) or t.name not in sought)
-    new = (
-        tract_of(
-            one, state.new_id(), np.flatnonzero(owners == number), lock=lock, from_scan=from_scan
+    new = [
+        replace(
+            tract_of(
+                one, state.new_id(), np.flatnonzero(owners == n), lock=lock, from_scan=from_scan
+            ),
+            near_misses=tracked[n][1],
         )
-        for number, one in enumerate(found)
-    )
+        for n, one in enumerate(found)
+    ]
     return state.but(tracts=(*earlier, *new))
 
 
 def with_tracked_fibers(
     state: State, findings: Sequence["Finding"]
-) -> tuple[State, list[np.ndarray]]:
-    """Append the fibers that a search has tracked, and return the numbers of each finding's."""
-    counts = [0 if one.fibers is None else len(one.fibers) for one in findings]
-    ends = len(state.fibers) + np.cumsum([0, *counts])
-    if tracked := [one.fibers for one in findings if one.fibers is not None and len(one.fibers)]:
-        for fibers in tracked:
+) -> tuple[State, list[tuple[np.ndarray, NearMisses | None]]]:
+    """Append what a search has tracked. Return each finding's fibers, and its near misses."""
+    parts: list[Fibers] = []
+
+    def numbers_for(fibers: Fibers | None) -> np.ndarray:
+        first = len(state.fibers) + sum(map(len, parts))
+        if fibers is not None and len(fibers):
             fibers.sides_known = state.fibers.sides_known
-        state = state.with_more_fibers(Fibers.joined(tracked))
-    return state, [np.arange(first, end) for first, end in pairwise(ends)]
+            parts.append(fibers)
+        return np.arange(first, len(state.fibers) + sum(map(len, parts)), dtype=np.int32)
+
+    own = [numbers_for(one.fibers) for one in findings]
+    near_misses = [
+        NearMisses(numbers_for(extent.near_misses), extent.support, extent.leeway)
+        if (extent := one.extent) and len(drawn)
+        else None
+        for one, drawn in zip(findings, own, strict=True)
+    ]
+    state = state.with_more_fibers(Fibers.joined(parts)) if parts else state
+    return state, list(zip(own, near_misses, strict=True))
 
 
 def tract_of(

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError, silenced
+from fibseg.case import _extents
 from fibseg.case import _tract_edits as edits
 from fibseg.case import _tract_links as tract_links
 from fibseg.case._state import Change, State, StoredLink
@@ -54,7 +55,12 @@ def near_misses(state: State, bundle: Bundle, n: int) -> np.ndarray:
         raise InputError(f"near_misses takes a number of fibers, not {n!r}")
     allowed = (state.ids >= 0) & ~state.in_tract & (state.ids != bundle.id)
     allowed[state.links.members] = False
-    return state.growth.near_misses(bundle.fibers, allowed, n)
+    own = np.empty(0, np.int32)
+    if bundle.tract and bundle.tract.near_misses:
+        numbers, support, _ = _extents.standing(state, bundle.tract)
+        own = numbers[np.argsort(-support, kind="stable")]
+        own = own[tract_links.open_to(state, bundle.tract)[own]][:n]
+    return np.append(own, state.growth.near_misses(bundle.fibers, allowed, n - len(own)))
 
 
 def suggest(
@@ -78,7 +84,7 @@ def _questions_on(state: State, bundle: Bundle) -> Iterator[tuple[int, int]]:
     verdicts = tract_links.verdicts_of(state, tract, tract.fibers)
     lesions = [lesion.shape for lesion in state.lesions]
     asked = state.growth.questions(tract.origin, verdicts, tract.fibers, allowed, lesions)
-    return ((first, int(fiber)) for fiber in asked)
+    return ((first, int(fiber)) for fiber in _extents.questions(state, tract, asked))
 
 
 def _linked(state: State, links: list[Wanted], at: ArrayLike | None) -> State:

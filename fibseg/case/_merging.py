@@ -7,7 +7,7 @@ import numpy as np
 
 from fibseg._base.errors import InputError, LinkConflict, warn
 from fibseg._base.notes import Kind
-from fibseg.case import _bundles
+from fibseg.case import _bundles, _extents
 from fibseg.case import _tract_edits as edits
 from fibseg.case._state import Change, State, StoredLink
 from fibseg.data.links import CANNOT, MUST, Link
@@ -44,7 +44,7 @@ def split(state: State, bundle: Bundle) -> Change:
 def _as_one_tract(state: State, parts: list[Bundle]) -> State:
     tracts, ids = [part.tract for part in parts if part.tract], {part.id for part in parts}
     kept = next((tract for tract in tracts if tract.name), tracts[0])
-    kept = replace(kept, locked=any(tract.locked for tract in tracts))
+    kept = replace(_extents.joined(kept, tracts), locked=any(tract.locked for tract in tracts))
     links = (s._replace(tract=kept.id) if s.tract in ids else s for s in state.decisions.links)
     whole = np.concatenate([part.fibers for part in parts])
     state = edits.with_fibers(state.but(links=tuple(links)), kept, whole, drop_links=True)

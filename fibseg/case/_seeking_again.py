@@ -11,7 +11,7 @@ from fibseg.case import _found
 from fibseg.case._state import State
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
-from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, Tract
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, NearMisses, Tract
 
 if TYPE_CHECKING:
     from fibseg.tracts.atlas import Finding, Search
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 Shapes = list[Sphere | Volume]
 
 _BESIDE_MM = 20.0  # and a mass pushes its surroundings about as far again as its own radius
-_ENOUGH_POINTS = 3000
+_ENOUGH_POINTS, _ENOUGH_FIBERS = 3000, 400
+_NEARLY_DRAWN = 0.49  # the most support that a near miss has
 
 
 class SecondSearch(NamedTuple):
@@ -55,17 +56,38 @@ def with_search(state: State, findings: Sequence["Finding"]) -> State:
     """Put each finding in its tract's place. One that the user corrected keeps its fibers."""
     waiting = {tract.code or tract.name: tract for tract in to_seek(state)}
     pairs = [(waiting[key], one) for one in findings if (key := one.code or one.name) in waiting]
-    untouched = [(tract, one) for tract, one in pairs if not _is_corrected(state, tract)]
-    for tract, one in pairs:
-        state = state.with_tract(_with_verdict(tract, one))
-    if not untouched:
+    if not pairs:
         return state
-    replaced = np.concatenate([tract.fibers for tract, _ in untouched])
-    state, own = _found.with_tracked_fibers(state, [one for _, one in untouched])
-    for (tract, one), fibers in zip(untouched, own, strict=True):
-        new = _found.tract_of(one, tract.id, fibers, lock=False, from_scan=True)
-        state = state.with_tract(replace(new, name=tract.name, color=tract.color))
-    return state.but(discarded=np.union1d(state.decisions.discarded, replaced).astype(np.int32))
+    corrected = {tract.id for tract, _ in pairs if _is_corrected(state, tract)}
+    findings = [_thinned(one) if tract.id in corrected else one for tract, one in pairs]
+    state, tracked = _found.with_tracked_fibers(state, findings)
+    out = [state.decisions.discarded]
+    for (tract, one), (fibers, near_misses) in zip(pairs, tracked, strict=True):
+        if tract.id in corrected:
+            new = _with_verdict(tract, one)
+            near_misses = _with_near_misses(fibers, near_misses) or tract.near_misses
+        else:
+            new = _found.tract_of(one, tract.id, fibers, lock=False, from_scan=True)
+        out.append(fibers if tract.id in corrected else tract.fibers)
+        state = state.with_tract(
+            replace(new, name=tract.name, color=tract.color, near_misses=near_misses)
+        )
+    return state.but(discarded=np.unique(np.concatenate(out)).astype(np.int32))
+
+
+def _thinned(finding: "Finding") -> "Finding":
+    """Keep as many of a finding's fibers as it takes to show where it may run."""
+    if finding.fibers is None or finding.extent is None:
+        return replace(finding, fibers=None, extent=None)
+    return replace(finding, fibers=finding.fibers[:: len(finding.fibers) // _ENOUGH_FIBERS + 1])
+
+
+def _with_near_misses(fibers: np.ndarray, found: NearMisses | None) -> NearMisses | None:
+    """Where a tract keeps the user's fibers, the new search's own count as near misses too."""
+    if found is None:
+        return None
+    support = np.r_[np.full(len(fibers), _NEARLY_DRAWN), found.support]
+    return NearMisses(np.r_[fibers, found.numbers], support, found.leeway)
 
 
 def _is_corrected(state: State, tract: Tract) -> bool:

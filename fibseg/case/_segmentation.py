@@ -5,7 +5,7 @@ Each method hands the present `State` to a part, and commits the `Change` that c
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from fibseg.case import (
     _anatomy,
     _anonymity,
     _bundles,
+    _extents,
     _fiber_edits,
     _found,
     _lesions,
@@ -50,6 +51,7 @@ from fibseg.io.checksums import checksum
 from fibseg.io.images import PathLike
 from fibseg.tracts.bundles import Bundle, Tract
 from fibseg.tracts.clustering.settings import clustering_settings
+from fibseg.tracts.extent import Extent
 from fibseg.tracts.members import FiberEnsemble, fiber_ensemble
 
 if TYPE_CHECKING:
@@ -488,7 +490,8 @@ class Segmentation:
         Returns
         -------
         numpy.ndarray
-            Their numbers, nearest first. No fiber of another tract, or with a link, is among them.
+            Their numbers: first those of its possible extent, then the nearest. No fiber of another
+            tract, or with a link, is among them.
 
         Examples
         --------
@@ -1062,6 +1065,40 @@ class Segmentation:
         sought = {key for one in search.findings for key in (one.code, one.name)}
         return tuple(tract for tract in self.tracts if {tract.code, tract.name} & sought)
 
+    def extent(self, tract: Chosen) -> Volume | None:
+        """Return where a tract may also run, beside its drawn fibers.
+
+        Parameters
+        ----------
+        tract
+            The tract's bundle, its label or its name.
+
+        Returns
+        -------
+        Volume or None
+            An image on the scan's grid: 1 in the drawn tract, above 0 in the rest of the possible
+            extent, and 0 outside. None where no extent is known, as for a tractogram's tracts.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> print(fibseg.Segmentation(combs()).extent(0))
+        None
+        """
+        bundle = self.bundle(tract)
+        if (extent := bundle.tract and _extents.extent_of(self._state, bundle.tract)) is None:
+            return None
+        grids = _anatomy.scan_grids(self._state, self._images)
+        return extent.image(
+            self.fibers.take(bundle.fibers), grids[0] if grids else extent.leeway.grid
+        )
+
+    @property
+    def extents(self) -> Mapping[int, Extent]:
+        """The known extents, by the label of their tract. Each is made when it is asked for."""
+        return _extents.Extents(self._state)
+
     def add_findings(
         self,
         findings: Sequence["Finding"],
@@ -1110,7 +1147,7 @@ class Segmentation:
         if not self._open_steps and self._history.last_changed_regions:
             description, self._history = self.history[-1], self._history.moved(-1)
         with self.step(description):
-            self._state = state
+            self._commit(Change(description, state))
             self._note_search(second.search, self._atlas)
         pass_on(_warnings.status_warnings(self.tracts))
 
@@ -1656,7 +1693,8 @@ class Segmentation:
         if change is not None:
             with self.step(change.description):
                 before = self._state
-                self._state = _seeking_again.marking_unaware(before, change.state.following(before))
+                state = _extents.keeping_near_misses_out(before, change.state.following(before))
+                self._state = _seeking_again.marking_unaware(before, state)
 
     def _move(self, by: int) -> None:
         if self._open_steps:

@@ -18,7 +18,7 @@ from fibseg.data.links import Link
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.case import CaseFile
-from fibseg.tracts.bundles import Tract
+from fibseg.tracts.bundles import NearMisses, Tract
 from fibseg.tracts.clustering.settings import clustering_settings
 
 Record = dict[str, Any]
@@ -126,6 +126,9 @@ def _encoded(item: Any, store: Callable[[np.ndarray], str]) -> Any:
         return [*item.link, item.tract, item.click]
     if isinstance(item, Tract):
         values = {field.name: getattr(item, field.name) for field in fields(item)}
+        if item.near_misses:
+            numbers, support, leeway = item.near_misses
+            values["near_misses"] = [*map(store, (numbers, support, leeway.data)), leeway.affine]
         return {k: store(v) if isinstance(v, np.ndarray) else v for k, v in values.items()}
     if isinstance(item, Alignment):
         return vars(item) | {"grid": _grid_record(item.grid)}
@@ -148,6 +151,8 @@ def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, ne
     if key == "tracts":
         numbers = {part: _numbers(arrays[item[part]], fibers) for part in _FIBER_LISTS}
         range(next_id).index(item["id"])
+        if stored := item.get("near_misses"):
+            item = item | {"near_misses": _near_misses(stored, arrays, fibers)}
         return Tract(**item | numbers | {"course": item["course"] and arrays[item["course"]]})
     if key == "alignments":
         return Alignment(**item | {"grid": _grid(item["grid"]), "matrix": _matrix(item["matrix"])})
@@ -161,6 +166,13 @@ def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, ne
     return PlacedRegion(
         region, grid and _grid(grid), notes=tuple(map(Note.of, item["notes"])), **origin
     )
+
+
+def _near_misses(stored: list[Any], arrays: dict[str, np.ndarray], fibers: int) -> NearMisses:
+    numbers, support, leeway = (arrays[name] for name in stored[:3])
+    if support.shape != numbers.shape or leeway.ndim != 3:
+        raise ValueError("a tract's extent does not fit its near misses")
+    return NearMisses(_numbers(numbers, fibers), support, Volume(leeway, _matrix(stored[3])))
 
 
 def _grid_record(grid: Grid) -> Record:

@@ -72,7 +72,7 @@ def with_missing_record(state: State, tract: Tract, reason: str) -> State:
     nothing = tract.fibers[:0]
     record = replace(_without_verdict(tract), id=state.new_id(), status=MISSING, reason=reason)
     return state.with_tract(
-        replace(record, fibers=nothing, origin=nothing, seed=None, locked=False)
+        replace(record, fibers=nothing, origin=nothing, near_misses=None, seed=None, locked=False)
     )
 
 

@@ -66,6 +66,8 @@ def verdicts_of(state: State, tract: Tract, fibers: np.ndarray) -> Verdicts:
 def open_to(state: State, tract: Tract) -> np.ndarray:
     """Return a mask of the fibers that may join or leave a tract without being named by a link."""
     allowed = (state.ids >= 0) & (~state.in_tract | (state.ids == tract.id))
+    if tract.near_misses:
+        allowed[tract.near_misses.numbers] |= ~state.in_tract[tract.near_misses.numbers]
     allowed[state.links.members] = False
     return allowed
 

@@ -2,11 +2,22 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from fibseg.data.volume import Volume
+
 FOUND, DOUBTFUL, INTERRUPTED, MISSING = "found", "doubtful", "interrupted", "missing"
 OUTLIERS_NAME = "outliers"
+
+
+class NearMisses(NamedTuple):
+    """What a tract's `Extent` is made of, with its near misses as numbers of the case's fibers."""
+
+    numbers: np.ndarray
+    support: np.ndarray
+    leeway: Volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +40,8 @@ class Tract:
         How sure the search was, from 0 to 1, and why the status is what it is.
     course
         The centre line of the atlas's or the example's tract, as aligned to this case.
-    found
-        The fibers as the search gave them.
+    found, near_misses
+        The fibers as the search gave them, and those that it nearly did; None if it could not tell.
     confirmed, withheld
         Whether it is `found` on the user's word, or missing only for a limit on the confidence.
     from_scan, unaware_of_lesion
@@ -50,6 +61,7 @@ class Tract:
     reason: str = ""
     course: np.ndarray | None = field(default=None, repr=False)
     found: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32), repr=False)
+    near_misses: NearMisses | None = field(default=None, repr=False)
     confirmed: bool = field(default=False, repr=False)
     withheld: bool = field(default=False, repr=False)
     from_scan: bool = field(default=False, repr=False)

@@ -6,6 +6,7 @@ more than one between points and voxel centres, and 0 for a fiber that enters th
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -17,6 +18,8 @@ from fibseg._base.jit import kernel
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Grid, Volume
+from fibseg.tracts.cutting import contains
+from fibseg.tracts.extent import Extent
 from fibseg.tracts.selection import closest_on_step, satisfies
 from fibseg.tracts.voxels import cropped, first_crossings, window
 
@@ -42,6 +45,8 @@ class Approach:
     robust_distance
         The distance that 1% of the fibers come within, and at least three, so that no single stray
         decides it. NaN for under five fibers.
+    possible_distance
+        The least distance of the tract's possible extent. NaN where no extent is known.
     """
 
     distance: float
@@ -51,6 +56,7 @@ class Approach:
     through: np.ndarray
     in_margin: np.ndarray
     robust_distance: float
+    possible_distance: float = np.nan
 
 
 class Lesion:
@@ -65,7 +71,7 @@ class Lesion:
         else:
             self._prepare_mask(region)
 
-    def approach(self, numbers: np.ndarray) -> Approach | None:
+    def approach(self, numbers: np.ndarray, extent: Extent | None = None) -> Approach | None:
         """Return the nearest approach over all these fibers; None if they have no finite point."""
         numbers = np.asarray(numbers, np.int64)
         enters = self._entry[numbers] >= 0
@@ -86,7 +92,36 @@ class Lesion:
         gaps = np.maximum(np.sort(gaps) - self._radius, 0.0)
         has_robust = len(gaps) >= _FEWEST_FOR_ROBUST and np.isfinite(gaps[rank - 1])
         robust = float(gaps[rank - 1]) if has_robust else np.nan
-        return Approach(float(gaps[0]), fiber, ends[0], ends[1], through, in_margin, robust)
+        least = float(gaps[0])
+        possible = np.nan if extent is None else self._possible_distance(numbers, extent, least)
+        return Approach(least, fiber, ends[0], ends[1], through, in_margin, robust, possible)
+
+    def _possible_distance(self, numbers: np.ndarray, extent: Extent, drawn: float) -> float:
+        if drawn == 0:
+            return 0.0
+        reach = drawn + float(extent.leeway.data.max())
+        return min(
+            drawn, extent.distance(self._fibers.take(numbers), lambda p: self._gaps(p, reach))
+        )
+
+    def _gaps(self, points: np.ndarray, reach: float) -> np.ndarray:
+        """Return each point's distance from the lesion; infinite where that is beyond ``reach``."""
+        to_center = np.linalg.norm(points - self.center, axis=1)
+        if self._mask is None:
+            return to_center - self._radius
+        tree, size = self._rim, self._mask.grid.voxel_size
+        radius = np.linalg.norm(tree.data - self.center, axis=1).max() + size.sum()
+        gaps, near = np.full(len(points), np.inf), np.flatnonzero(to_center < reach + radius)
+        to_rim, nearest = tree.query(points[near], distance_upper_bound=reach + size.sum())
+        near, nearest = near[np.isfinite(to_rim)], nearest[np.isfinite(to_rim)]
+        ends = (self._mask.grid.to_voxels(each) for each in (points[near], tree.data[nearest]))
+        gaps[near] = np.linalg.norm((np.abs(np.subtract(*ends)) - 0.5).clip(0) * size, axis=1)
+        gaps[contains(self._mask, points)] = 0
+        return gaps
+
+    @cached_property
+    def _rim(self) -> KDTree:
+        return KDTree(self._surface[0])
 
     def _typical_entry(self, through: np.ndarray, grid: Grid) -> tuple[int, np.ndarray]:
         """Return the fiber that enters in the midst of the others, and twice its place."""
@@ -171,9 +206,16 @@ def risk_of(near: Approach | None, margin: float) -> str:
 
     It goes by the distance as it is printed, so that no 0.0 mm is ever left unflagged.
     """
-    if near is None:
-        return ""
-    if (shown := rounded_down(near.distance)) == 0:
+    return "" if near is None else _flag(near.distance, margin)
+
+
+def possible_risk_of(near: Approach | None, margin: float) -> str:
+    """Return the same flag for the possible extent; none where that is unknown."""
+    return "" if near is None else _flag(near.possible_distance, margin)
+
+
+def _flag(distance: float, margin: float) -> str:
+    if (shown := rounded_down(distance)) == 0:
         return TOUCHES
     return IN_MARGIN if shown <= margin else ""
 

@@ -13,7 +13,8 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
 from fibseg.tracts.bundles import OUTLIERS_NAME, Bundle
-from fibseg.tracts.lesion import Approach, Lesion, risk_of
+from fibseg.tracts.extent import Extent
+from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of, risk_of
 from fibseg.tracts.positions import head_axes
 from fibseg.tracts.profiles import Profile, profile
 from fibseg.tracts.sampling import Sampler, mean_and_sd
@@ -84,6 +85,8 @@ class Measures:
                 row[f"{lesion}_fibers_through"] = len(near.through) if near else 0
                 row[f"{lesion}_robust_distance_mm"] = near.robust_distance if near else np.nan
                 row[f"{lesion}_flag"] = risk_of(near, self.margin)
+                row[f"{lesion}_possible_distance_mm"] = near.possible_distance if near else np.nan
+                row[f"{lesion}_possible_flag"] = possible_risk_of(near, self.margin)
                 if self.margin:
                     row[f"{lesion}_fibers_in_margin"] = len(near.in_margin) if near else 0
             if self.margin and self.lesions:
@@ -99,8 +102,9 @@ def measure_bundles(
     regions: Sequence[Region],
     maps: Mapping[str, Volume],
     margin: float = 0.0,
+    extents: Mapping[int, Extent] = {},
 ) -> Measures:
-    """Measure these bundles, and the fibers in none of them as the outliers."""
+    """Measure these bundles, and the fibers in none as the outliers. ``extents`` is by label."""
     for name, volume in maps.items():
         if volume.data.ndim != 3:
             raise InputError(
@@ -142,7 +146,9 @@ def measure_bundles(
                 bundle.color,
                 figures_of(bundle.fibers),
                 profile(fibers, bundle, samplers, axes),
-                tuple(lesion.approach(bundle.fibers) for lesion in lesions),
+                tuple(
+                    lesion.approach(bundle.fibers, extents.get(bundle.label)) for lesion in lesions
+                ),
                 bundle.candidate,
                 bundle.status,
                 bundle.number,

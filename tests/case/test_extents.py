@@ -1,0 +1,90 @@
+"""A tract's possible extent in a case: its distances, and what links and edits do to it."""
+
+import numpy as np
+import pytest
+
+import fibseg
+from fibseg import Fibers, Region, Segmentation, Sphere, Volume
+from fibseg.tracts.atlas import Finding
+from fibseg.tracts.extent import Extent
+from tests.scans import rigid
+
+HEIGHTS = np.linspace(0, 80, 81)
+LEEWAY = Volume(np.full((2, 2, 2), 2, np.float32), np.diag([200.0, 200, 200, 1]))
+BLOCK = Volume(np.ones((6, 6, 6), bool), rigid([0, 0, 0], [24.5, -2.5, 76]))  # from x = 24
+
+
+def bending(x, y, toward):
+    """An upright fiber whose top quarter leans to the side by so many millimetres."""
+    lean = toward * np.clip(HEIGHTS / 20 - 3, 0, 1)
+    return np.column_stack([x + lean, np.full(81, y), HEIGHTS])
+
+
+@pytest.fixture
+def case():
+    """Three near misses lean toward a lesion, to x = 18, 17 and 16, and three lean away."""
+    case = Segmentation([bending(-60, y, 0) for y in range(3)], method="average", min_size=1)
+    case.add_image(Volume(np.ones((120, 20, 90), "f4"), rigid([0] * 3, [-70, -10, -5])), role="fa")
+    case.regions = [Region(BLOCK, role="lesion")]
+    drawn = Fibers([bending(x, y, 0) for x in range(-2, 3) for y in range(-2, 3)])
+    misses = Fibers([bending(0, 0, toward) for toward in (-16, -17, -18, 16, 17, 18)])
+    extent = Extent(misses, np.array([0.45, 0.4, 0.3, 0.25, 0.25, 0.25]), LEEWAY)
+    finding = Finding("CST", "Motor", "#20c040", "found", 0.9, fibers=drawn, extent=extent)
+    case.add_findings([finding], "Find", lock=False)
+    return case
+
+
+def distances(case):
+    row = next(row for row in fibseg.measure(case).rows() if row["name"] == "Motor")
+    return row["lesion_distance_mm"], row["lesion_possible_distance_mm"]
+
+
+def brute_force(case):
+    """The least distance from a voxel of the extent's image to the block."""
+    image = case.extent("CST")
+    points = image.grid.to_world(np.argwhere(image.data > 0))
+    return np.linalg.norm((np.abs(points - [27, 0, 78.5]) - 3).clip(0), axis=1).min()
+
+
+def test_every_distance_has_two_figures_and_near_misses_are_in_no_bundle(case, tmp_path):
+    case.margin = 5
+    case.threshold = 40
+    case.save(tmp_path / "case.fibseg")
+    case = Segmentation.load(tmp_path / "case.fibseg")
+    drawn, possible = distances(case)
+    assert drawn == pytest.approx(22) and possible == pytest.approx(brute_force(case), abs=0.7)
+    tract, loose, _ = fibseg.measure(case).rows()
+    assert (tract["lesion_flag"], tract["lesion_possible_flag"]) == ("", "in margin")
+    assert np.isnan(loose["lesion_possible_distance_mm"]) and case.extent(1) is None
+    assert len(case.bundle("CST").fibers) == 25 and (case.labels[28:] == -1).all()
+    assert case.near_misses("CST", 6).tolist() == list(range(28, 34))
+    case.regions = [Region(Sphere((27, 0, 80), 3), role="lesion")]
+    assert distances(case)[1] == pytest.approx(possible, abs=0.1)
+
+
+def test_the_near_miss_nearest_the_lesion_is_asked_first_and_no_rules_out_its_branch(case):
+    before, ((anchor, asked),) = distances(case), case.suggest(tract="CST")
+    assert asked == 33
+    case.cannot_link(anchor, asked)
+    assert distances(case) == pytest.approx((22, 20), abs=0.1)
+    assert case.near_misses("CST", 3).tolist() == [28, 29, 30]
+    assert not {31, 32} & {fiber for _, fiber in case.suggest(40, tract="CST")}
+    case.remove_link(anchor, asked)
+    assert distances(case) == before
+
+
+def test_yes_draws_the_near_miss(case):
+    before, (pair,) = case.labels, case.suggest(tract="CST")
+    case.must_link(*pair)
+    assert distances(case) == pytest.approx((6, 4), abs=0.1)
+    assert not np.isin([28, 29, 30], case.bundle("CST").fibers).any()
+    case.remove_link(*pair)
+    assert np.array_equal(case.labels, before)
+
+
+def test_a_cut_takes_the_extent_along_and_a_dissolved_tract_leaves_none(case):
+    case.cut("CST", plane=((0, 0, 50), (0, 0, 1)))
+    image = case.extent("CST")
+    assert image.grid.to_world(np.argwhere(image.data))[:, 2].max() < 53
+    case.dissolve("CST")
+    assert not case.extents and (case.labels[28:34] == -1).all()
