@@ -39,6 +39,13 @@ class Neighbourhood:
         self._neighbours, self._lengths = self._ranked_neighbours(self.curves)
         self._scale = _local_scale(self._lengths[:, :_NEIGHBOURS])
 
+    def use_matrix(self, matrix: np.ndarray) -> None:
+        """Take other distances between the fibers of a core that is all prototypes."""
+        self.matrix, others = matrix, matrix + np.diag(np.full(self.size, np.inf, np.float32))
+        self._neighbours = np.argsort(others, axis=1, kind="stable")[:, : self._lengths.shape[1]]
+        self._lengths = np.take_along_axis(others, self._neighbours, 1)
+        self._scale = _local_scale(self._lengths[:, :_NEIGHBOURS])
+
     @cached_property
     def weights(self) -> np.ndarray:
         """How many core fibers each prototype stands for."""
