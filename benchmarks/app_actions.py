@@ -50,7 +50,7 @@ def new_user() -> User:
             loop = QEventLoop()
             QTimer.singleShot(20, loop.quit)
             loop.exec()
-            quiet = 0 if app.workspace.busy or app.workspace.side_tasks.busy else quiet + 1
+            quiet = quiet + 1 if app.workspace.is_idle else 0
 
     return User(app, settle)
 

@@ -98,7 +98,7 @@ def settle(workspace, qtbot, catch_up):
     """Wait until no task runs, and the panels have followed."""
 
     def is_idle():
-        return not (workspace.busy or workspace.side_tasks.busy)
+        return workspace.is_idle
 
     def wait():
         catch_up()

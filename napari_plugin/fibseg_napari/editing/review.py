@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
@@ -14,6 +14,8 @@ from fibseg_napari.editing.edits import edit, reshape
 from fibseg_napari.state.view_state import Change
 from fibseg_napari.state.workspace import Workspace
 
+Mode = Literal["looking", "bundles", "tract"]
+
 
 class Question(NamedTuple):
     pair: tuple[int, int]
@@ -21,14 +23,14 @@ class Question(NamedTuple):
 
 
 class Review(QObject):
-    """While it is ``active``, a tract that is chosen alone is in hand: clicks are about it."""
+    """The ``mode`` says what clicks are about. In "tract", one that is chosen alone is in hand."""
 
     changed = Signal()
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.workspace, self.view = workspace, workspace.view
-        self.active = False
+        self.mode: Mode = "looking"
         self.question: Question | None = None
         self.outlook: Change | str | None = None  # of a verdict on the picked fiber, or its refusal
         self._skipped: list[tuple[int, int]] = []
@@ -41,11 +43,13 @@ class Review(QObject):
     @property
     def in_hand(self) -> Bundle | None:
         bundles = self.workspace.current_bundles
-        return bundles[0] if self.active and len(bundles) == 1 and bundles[0].tract else None
+        return (
+            bundles[0] if self.mode == "tract" and len(bundles) == 1 and bundles[0].tract else None
+        )
 
-    def set_active(self, active: bool) -> None:
-        if self.active != active:
-            self.active = active
+    def set_mode(self, mode: Mode) -> None:
+        if self.mode != mode:
+            self.mode = mode
             self._end_questions()
             self.view.pick(())
             self.changed.emit()
@@ -110,7 +114,7 @@ class Review(QObject):
         if picked and not self.in_hand:
             bundles = (bundle for bundle in map(self.bundle_of, picked) if bundle)
             # A pair must stay a pair, although one of its fibers lies in a tract.
-            if len(picked) == 1 or not self.active:
+            if len(picked) == 1 or self.mode == "looking":
                 self.view.current = tuple({bundle.id: None for bundle in bundles})
         self._preview()
 

@@ -21,6 +21,7 @@ from qtpy.QtWidgets import (
 
 from fibseg.ensemble.options import Option
 from fibseg_napari.widgets.controls import choice, tip
+from fibseg_napari.widgets.wording import option_title
 
 _LARGEST = 10**9
 
@@ -74,7 +75,7 @@ def keyword_option(function: Callable[..., Any], name: str, hint: str, **limits:
 def _field(option: Option) -> QWidget:
     field: Any
     if option.choices:
-        field = choice({name: name for name in option.choices}, lambda _: None)
+        field = choice({name: option_title(name) for name in option.choices}, lambda _: None)
         field.setCurrentIndex(option.choices.index(option.default))
     elif option.type is bool:
         field = QCheckBox(checked=option.default)

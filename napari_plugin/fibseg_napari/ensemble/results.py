@@ -22,6 +22,7 @@ from fibseg.pipeline.ensemble.run import (
     format_measure,
 )
 from fibseg_napari.widgets.controls import column, text_label, tip
+from fibseg_napari.widgets.wording import option_title
 
 _COMPARED = {
     "K": CLUSTERS,
@@ -153,7 +154,7 @@ class Results(QTabWidget):
             return
         run = record.run
         title = f"Run {self.records.index(record) + 1}, {run.plan.method} on {run.problem.name}"
-        notes = "; ".join([title, f"distances: {run.plan.metric}", *run.notes])
+        notes = "; ".join([title, f"distances: {option_title(run.plan.metric)}", *run.notes])
         self.notes.setText(f"{notes}. {run.gap_in_words}".strip())
         self.measures.setRowCount(len(run.measures))
         for row, cells in enumerate(run.measures.items()):

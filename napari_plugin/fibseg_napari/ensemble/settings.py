@@ -16,6 +16,7 @@ from fibseg.pipeline.ensemble.run import RunPlan
 from fibseg_napari.ensemble.forms import Checklist, Form, OptionForm, keyword_option, number_field
 from fibseg_napari.ensemble.source import Source
 from fibseg_napari.widgets.controls import choice, fill, fill_with, text_label, tip
+from fibseg_napari.widgets.wording import consensus_title, option_title
 
 _TABLE_OPTIONS = [
     replace(option, low=0.01) if option.type is float else option
@@ -95,7 +96,8 @@ class GenerationForm(QWidget):
 class ConsensusForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.method = choice({name: name for name in ensemble.methods()}, self._offer_options)
+        titles = {name: consensus_title(name) for name in ensemble.methods()}
+        self.method = choice(titles, self._offer_options)
         self.method.setMaxVisibleItems(25)
         self.method.setCurrentIndex(self.method.findData("auto"))
         self.summary = text_label(role="hint")
@@ -104,7 +106,9 @@ class ConsensusForm(QWidget):
         self.weights = QLineEdit(placeholderText="equal")
         self.weights.setToolTip(tip("One number for each partition, parted by spaces"))
         self.metric = choice(
-            {name: name for name in METRICS}, lambda _: None, "The distance of measures and plots"
+            {name: option_title(name) for name in METRICS},
+            lambda _: None,
+            "The distance of measures and plots",
         )
         self.seed = number_field(0, 0, 2**31 - 1)
         fill_with(

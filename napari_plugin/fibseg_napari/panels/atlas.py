@@ -38,7 +38,7 @@ class AtlasBox(QWidget):
         self.refresh()
 
     def refresh(self) -> None:
-        path, text = None, "There is no atlas yet, so a scan opens with unnamed bundles."
+        path, text = None, "There is no atlas yet, so a scan opens with loose bundles."
         try:
             path = files.atlas_path()
         except InputError as error:

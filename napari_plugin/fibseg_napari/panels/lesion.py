@@ -111,7 +111,7 @@ class LesionPage(QWidget):
         loose = [None, *(b.id for b in self.workspace.bundles if not b.tract and noun == "tract")]
         text += "."
         if any(distances.risk(id_) == TOUCHES for id_ in loose):
-            text += " Unnamed fibers touch it too." if touching else " Unnamed fibers do."
+            text += " Loose fibers touch it too." if touching else " Loose fibers do."
         if missing := [tract.name for tract in case.tracts if tract.status == MISSING]:
             text += f" Not found, so not measured: {listed(missing, 1)}."
         return text, "error" if touching else "warning" if near else "note"

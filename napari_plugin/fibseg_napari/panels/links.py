@@ -41,7 +41,11 @@ class LinksPage(QWidget):
         self.links.scrollToBottom()
         newest = f" These are the newest {_MOST_LISTED}." * (len(links) > _MOST_LISTED)
         hint = f"Click a link to light up its two fibers.{newest}"
-        self.hint.setText(hint if links else "Each verdict under Correct is listed here.")
+        self.hint.setText(
+            hint
+            if links
+            else "Each link under Bundles, and each verdict under Correct, is listed here."
+        )
         self.remove.setEnabled(False)
 
     def _light_up(self) -> None:

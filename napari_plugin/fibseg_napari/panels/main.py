@@ -1,4 +1,4 @@
-"""The panel: the patient, the five steps, and below them the tracts, the messages and Undo."""
+"""The panel: the patient, the six steps, and below them the tracts, the messages and Undo."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -9,17 +9,17 @@ from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QWidget
 
 from fibseg.data.links import CANNOT, MUST
 from fibseg.io.dicom import Identity
-from fibseg_napari.editing.review import Review
+from fibseg_napari.editing.review import Mode, Review
 from fibseg_napari.files.saving import CaseSaver
 from fibseg_napari.panels import open_page
-from fibseg_napari.panels.clustering import ClusteringPage
+from fibseg_napari.panels.bundles import BundlesPage
 from fibseg_napari.panels.correct import CorrectPage
 from fibseg_napari.panels.hand_over import HandOverPage
 from fibseg_napari.panels.lesion import LesionPage
 from fibseg_napari.panels.links import LinksPage
 from fibseg_napari.panels.measures import MeasuresPage
 from fibseg_napari.panels.messages import KeysPage, Status, Warnings, WarningsPage
-from fibseg_napari.panels.tract_list import TractList
+from fibseg_napari.panels.tract_list import Order, TractList
 from fibseg_napari.panels.tracts import TractsPage
 from fibseg_napari.state.distances import Distances
 from fibseg_napari.state.workspace import Workspace
@@ -27,16 +27,17 @@ from fibseg_napari.widgets.controls import button, column, fill_with, named, row
 from fibseg_napari.widgets.keys import Key
 from fibseg_napari.widgets.wording import counted
 
-STEPS = ("Open", "Tracts", "Correct", "Lesion", "Hand over")
+STEPS = ("Open", "Bundles", "Tracts", "Correct", "Lesion", "Hand over")
 
 _WIDTH, _PAGE_HEIGHT = 392, 230
 _SIDE_PAGES = {
-    "T, cutoff": "How the fibers in no tract are clustered",
     "Links": "The links that you made",
     "Measures": "The chosen tract's figures and profile",
     "Warnings": "What needs a look",
     "Keys": "The keys and the mouse (F1)",
 }
+_MODES: dict[str, Mode] = {"Bundles": "bundles", "Correct": "tract"}
+_ORDERS: dict[str, Order] = {"Bundles": "bundles", "Lesion": "distance"}
 _WITHOUT_A_CASE = ("Open", "Warnings", "Keys")
 
 
@@ -74,11 +75,11 @@ class MainPanel(QWidget):
             workspace = self.workspace
             makers: dict[str, Callable[[], QWidget]] = {
                 "Open": lambda: open_page.OpenPage(workspace),
+                "Bundles": lambda: BundlesPage(self.review, self.tracts),
                 "Tracts": lambda: TractsPage(self.tracts),
                 "Correct": lambda: CorrectPage(self.review),
                 "Lesion": lambda: LesionPage(self.distances),
                 "Hand over": lambda: HandOverPage(self.saver, self.distances, self._controls),
-                "T, cutoff": lambda: ClusteringPage(workspace),
                 "Links": lambda: LinksPage(self.review),
                 "Measures": lambda: MeasuresPage(workspace),
                 "Warnings": lambda: WarningsPage(self.warnings, self.status),
@@ -94,10 +95,12 @@ class MainPanel(QWidget):
             if name in STEPS and name != self._step:
                 self._leave_step()
                 self._step = name
+                if name == "Bundles":
+                    self.tracts.show_bundles()
             self.saver.step = self._step
-            self.review.set_active(self._step == "Correct")
-            self.workspace.view.shows_links = self._step in STEPS[:3] or name == "Links"
-            self.tracts.set_ranking(self._step == "Lesion")
+            self.review.set_mode(_MODES.get(self._step, "looking"))
+            self.workspace.view.shows_links = self._step in STEPS[:4] or name == "Links"
+            self.tracts.set_order(_ORDERS.get(self._step, "tracts"))
             self.page_holder.turn_to(self.page(name))
         for other, tab in self.tabs.items():
             tab.setChecked(other == name)
@@ -112,7 +115,7 @@ class MainPanel(QWidget):
         return [
             Key("M", "It belongs; of two fibers, the same bundle", partial(review.link, MUST)),
             Key("C", "It does not; of two, different bundles", partial(review.link, CANNOT)),
-            Key("N", "Ask me, or skip a question", partial(self._on_correct, review.ask)),
+            Key("N", "Ask me, or skip a question", self._ask),
             Key("Del", "Delete the picked fiber", lambda: self.page("Correct").delete_picked()),
             Key("Esc", "Leave a tool, a question or a choice", review.stop),
             Key("Ctrl+Z", "Undo", review.undo),
@@ -161,10 +164,14 @@ class MainPanel(QWidget):
     def _controls(self) -> Any:
         return self._pages["Measures"].controls if "Measures" in self._pages else None
 
-    def _on_correct(self, action: Callable[[], object]) -> None:
-        if self.workspace.segmentation is not None:
-            self.show_page("Correct")
-            action()
+    def _ask(self) -> None:
+        """Ask about the chosen tract, or else about the bundles."""
+        if self.workspace.segmentation is None:
+            return
+        has_tract = any(bundle.tract for bundle in self.workspace.current_bundles)
+        step = "Correct" if has_tract else "Bundles"
+        self.show_page(self._step if self._step in _MODES else step)
+        self.review.ask()
 
     def _take_row(self, id_: int | None) -> None:
         """What a click in the list does depends on the step."""
@@ -177,15 +184,19 @@ class MainPanel(QWidget):
         view = self.workspace.view
         view.cancel_tool()
         view.check = ""
+        self.review.set_mode("looking")
+        if self._step == "Bundles":
+            self.tracts.leave_bundles()
         if self._step == "Correct":
             self.page("Correct").show_handled()
         self.workspace.say("")
 
     def _start(self) -> None:
-        """Go to the step at which a saved case was left, or to the tracts of a new one."""
+        """Go to the step at which a saved case was left, or to a new one's tracts or bundles."""
         case = self.workspace.segmentation
         step = "Open" if case is None else case.view.get("step")
-        self._step = step if step in STEPS else "Tracts"
+        has_tracts = any(bundle.tract for bundle in self.workspace.bundles)
+        self._step = step if step in STEPS else "Tracts" if has_tracts else "Bundles"
         self.shown = ""
         self.workspace.view.shows_near_misses = False  # until the page for clicks is shown
         self.show_page(self._step)

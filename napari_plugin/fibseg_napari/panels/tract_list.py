@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtGui import QBrush, QColor, QMouseEvent
@@ -31,6 +31,8 @@ from fibseg_napari.widgets.wording import counted
 
 if TYPE_CHECKING:
     from fibseg.tracts.atlas import Finding
+
+Order = Literal["tracts", "bundles", "distance"]
 
 SURGICAL_CODES = ("CST", "AF", "IFOF", "ILF", "UF", "OR", "FAT")
 INKS = {
@@ -69,7 +71,9 @@ class TractList(QWidget):
         self.workspace, self.view, self.distances = workspace, workspace.view, distances
         self.rows: list[Entry] = []
         self._arrivals: list[Entry] = []
-        self._ranking, self._ranks = False, dict[int | None, float]()
+        self._order: Order = "tracts"
+        self._ranks: dict[int | None, float] = {}
+        self._shown_before: tuple[frozenset, frozenset] | None = None
         self.search = QLineEdit(placeholderText="Find a tract")
         self.search.setMinimumWidth(60)
         seven = "the seven tracts that most often matter in surgery"
@@ -104,15 +108,41 @@ class TractList(QWidget):
     def item_of(self, id_: int | None) -> QTreeWidgetItem:
         return next(item for entry, item in self._items() if entry.id == id_)
 
-    def set_ranking(self, ranking: bool) -> None:
-        """Order the rows by their distance to the lesion, and give the robust one too."""
-        if ranking != self._ranking:
-            self._ranking = ranking
+    def set_order(self, order: Order) -> None:
+        """Say which rows come first. Ranked by distance, they give the robust one too."""
+        if order != self._order:
+            self._order = order
             self.search.clear()  # no filter may hide a tract at risk
             self._refresh()
             self.tree.scrollToTop()
 
+    @property
+    def _ranking(self) -> bool:
+        return self._order == "distance"
+
     # What is shown
+
+    def show_bundles(self) -> None:
+        """Show the loose bundles without the tracts, until `leave_bundles`."""
+        view, tracts = self.view, self._tracts()
+        self._shown_before = view.hidden, view.alone
+        if tracts:
+            view.current = ()
+            view.hide([*(tract.id for tract in tracts), None])
+
+    def leave_bundles(self) -> None:
+        """Show the earlier tracts again, with those that were named meanwhile."""
+        view, (before, self._shown_before) = self.view, (self._shown_before, None)
+        if view.coloring == "confidence":
+            view.color_by("bundle")
+        named_here = {tract.id for tract in self._tracts() if view.is_shown(tract.id)}
+        if len(named_here) == len(self._tracts()):
+            return
+        if before is None:  # the case was saved at this step
+            self.show_first()
+        else:
+            view.hidden, view.alone = before
+        self.set_shown(named_here, True)
 
     def show_first(self) -> None:
         if tracts := _surgical(self._tracts()):
@@ -220,6 +250,8 @@ class TractList(QWidget):
             self._ranks = {id_: near.distance for id_, near in approaches.items()}
         if self._ranking and has_lesion:
             rows = sorted(rows, key=lambda r: (not r.is_tract, self._ranks.get(r.id, float("inf"))))
+        elif self._order == "bundles":
+            rows = sorted(rows, key=lambda row: row.is_tract)
         self.rows = rows
         with QSignalBlocker(self.tree):
             while self.tree.topLevelItemCount() > len(rows):
@@ -234,7 +266,8 @@ class TractList(QWidget):
         for place in (_STATUS, _SIZE, _LEAST, _ROBUST):
             self.tree.resizeColumnToContents(place)
         cut = len(self.workspace.bundles) - len(self._tracts()) > _MOST_ROWS
-        self.tree.headerItem().setText(_NAME, f"Tracts, {_MOST_ROWS:,} bundles" if cut else "Tract")
+        heading = "Bundle" if self._order == "bundles" else "Tract"
+        self.tree.headerItem().setText(_NAME, f"Tracts, {_MOST_ROWS:,} bundles" if cut else heading)
         for control in (self.search, *self.presets.values()):
             control.setEnabled(self.workspace.segmentation is not None)
         self._filter()
@@ -319,7 +352,7 @@ class TractList(QWidget):
         self.tree.scrollToBottom()
 
     def _start_over(self) -> None:
-        self._arrivals, self._ranks = [], {}
+        self._arrivals, self._ranks, self._shown_before = [], {}, None
         self.search.clear()
         self.tree.scrollToTop()
 

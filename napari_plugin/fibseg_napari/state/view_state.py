@@ -20,6 +20,8 @@ SliceStyle = Literal["outlines", "fibers", "none"]
 Enlarged = Literal["3d", "axial", "coronal", "sagittal", ""]
 Plane = tuple[np.ndarray, np.ndarray]  # a point and a normal
 
+OF_FIBERS_ONLY = ("direction", "confidence")  # colourings that a surface cannot show
+
 _ARRAYS = ("cursor", "slice_center", "picked_point", "selection", "context", "lit")
 _BY_IDENTITY = (*_ARRAYS, "marks", "preview", "tool", "recoloring", "arrivals")
 _MOST_OF_AN_ARRIVAL = 300
@@ -137,6 +139,18 @@ class ViewState:
         )
         if cursor:
             self.move_cursor(cursor)
+
+    # Looks
+
+    def color_by(self, coloring: Coloring) -> None:
+        self.coloring = coloring
+        if coloring in OF_FIBERS_ONLY and self.style == "surfaces":
+            self.style = "lines"
+
+    def draw_as(self, style: Style) -> None:
+        self.style = style
+        if style == "surfaces" and self.coloring in OF_FIBERS_ONLY:
+            self.coloring = "bundle"
 
     # Pointing
 

@@ -60,7 +60,8 @@ class Workspace(QObject):
         self.take_picture: Callable[[], np.ndarray] | None = None  # RGB; set by the 3D view
         self.tracking_options: dict[str, Any] = {}  # as the tracking panel has them
         self.open_again: Callable[[], object] | None = None  # the scan, as it was opened
-        self.tasks, self.side_tasks = Tasks(self), Tasks(self)
+        self.tasks = Tasks(self)
+        self.side_tasks, self.slow_tasks = Tasks(self), Tasks(self)  # these work on copies
         self._volumes: dict[str, Volume] = {}
         self._bundles: Sequence[Bundle] = ()  # as they were at the last change
         self._computations: dict[object, Task] = {}
@@ -90,6 +91,7 @@ class Workspace(QObject):
             self.segmentation.changed.disconnect(self._note_step)
             self.segmentation.images_changed.disconnect(self._note_images)
         self.side_tasks.cancel()
+        self.slow_tasks.cancel()
         self._postponed.clear()
         self.view.start_over()
         self.segmentation, self.source, self.open_again = segmentation, source, None
@@ -115,8 +117,8 @@ class Workspace(QObject):
         if not self.closed:
             self.closed = True
             del self._all[id(self.viewer)]
-            self.tasks.shut_down()
-            self.side_tasks.shut_down()
+            for queue in (self.tasks, self.side_tasks, self.slow_tasks):
+                queue.shut_down()
             self.closing.emit()
 
     @property
@@ -155,6 +157,11 @@ class Workspace(QObject):
         """Whether a task runs. It may be changing the segmentation, so leave that alone."""
         return self.tasks.busy
 
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing at all is being computed."""
+        return not (self.tasks.busy or self.side_tasks.busy or self.slow_tasks.busy)
+
     def run(
         self,
         title: str,
@@ -185,16 +192,21 @@ class Workspace(QObject):
         work: Callable[[Segmentation], Any],
         done: Callable[[Any], object],
         failed: Callable[[str], object] | None = None,
+        *,
+        is_slow: bool = False,
     ) -> None:
         """Compute something from a copy of the case, beside the queue, so that no click waits.
 
-        A later call with the same key replaces this one, which then calls nothing back.
+        A later call with the same key replaces this one, which then calls nothing back. What
+        takes seconds ``is_slow``, and has a thread of its own, so that no preview waits for it.
         """
         self.cancel_computation(key)
         if self.segmentation is None or self.closed:
             return
         if self.tasks.working:  # the case may be halfway through a change
-            self._postponed[key] = partial(self.compute_on_copy, key, work, done, failed)
+            self._postponed[key] = partial(
+                self.compute_on_copy, key, work, done, failed, is_slow=is_slow
+            )
             return
         task = Task(
             "Computing",
@@ -203,7 +215,7 @@ class Workspace(QObject):
             lambda message: task.cancelled or (failed and failed(message)),
         )
         self._computations[key] = task
-        self.side_tasks.add(task)
+        (self.slow_tasks if is_slow else self.side_tasks).add(task)
 
     def cancel_computation(self, key: object) -> None:
         self._postponed.pop(key, None)

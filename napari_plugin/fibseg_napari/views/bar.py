@@ -5,14 +5,15 @@ from functools import partial
 from typing import Any
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QComboBox, QHBoxLayout, QLabel, QMenu, QPushButton, QSpinBox, QWidget
+from qtpy.QtWidgets import QComboBox, QHBoxLayout, QLabel, QMenu, QSpinBox, QWidget
 
 from fibseg.render.anatomy import PLANES
 from fibseg.render.upright import degrees_of
 from fibseg_napari.state.roles import title_of
+from fibseg_napari.state.view_state import OF_FIBERS_ONLY
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.views.view3d import View3D
-from fibseg_napari.widgets.controls import button, choice, fill, row
+from fibseg_napari.widgets.controls import add_entry, button, choice, fill, menu_button, row
 
 SIDE_KEYS = {"left": "1", "right": "2", "front": "3", "back": "4", "top": "5", "bottom": "6"}
 
@@ -26,7 +27,6 @@ _CONVENTIONS = {
     True: "Radiological: the patient's right on the left",
     False: "Neurological: the patient's left on the left",
 }
-_OF_FIBERS_ONLY = ("direction", "confidence")  # colourings that a surface cannot show
 _HEIGHT = 28
 
 
@@ -36,12 +36,12 @@ class Bar(QWidget):
         self.view3d, self.display, self.view = view3d, view3d.display, view3d.view
         self.painter, self._toggle_layers = Painter.of(view3d.workspace), toggle_layers
         self.images = choice({}, partial(setattr, self.view, "anatomy_role"), "The image (I)")
-        self.coloring = choice({}, self._set_coloring, "What the colours show (D)")
-        self.looks = choice(_STYLES, self._set_style, "How fibers are drawn in 3D (T)")
+        self.coloring = choice({}, self.view.color_by, "What the colours show (D)")
+        self.looks = choice(_STYLES, self.view.draw_as, "How fibers are drawn in 3D (T)")
         for box in (self.images, self.coloring, self.looks):
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
             box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        self.more = _menu_button("Show", self._fill_menu)
+        self.more = menu_button("Show", self._fill_menu)
         self.sides = {
             side: button(
                 side.capitalize(), partial(view3d.turn_to, side), f"From the {side} ({key})"
@@ -50,7 +50,7 @@ class Bar(QWidget):
         }
         self.fit = button("Fit", self.fit_all, "Fit all views to what they show (0)")
         self._side_buttons = row(*self.sides.values())
-        self._side_menu = _menu_button("Look from", self._fill_sides)
+        self._side_menu = menu_button("Look from", self._fill_sides)
         self._viewing = row(
             self.coloring,
             self.looks,
@@ -80,10 +80,10 @@ class Bar(QWidget):
         self.view.anatomy_role = _next(self.images)
 
     def next_coloring(self) -> None:
-        self._set_coloring(_next(self.coloring))
+        self.view.color_by(_next(self.coloring))
 
     def next_style(self) -> None:
-        self._set_style(_next(self.looks))
+        self.view.draw_as(_next(self.looks))
 
     def toggle(self, name: str) -> None:
         setattr(self.view, name, not getattr(self.view, name))
@@ -104,20 +104,10 @@ class Bar(QWidget):
         self._side_buttons.setVisible(roomy)
         self._side_menu.setVisible(not roomy)
 
-    def _set_coloring(self, coloring: Any) -> None:
-        self.view.coloring = coloring
-        if coloring in _OF_FIBERS_ONLY and self.view.style == "surfaces":
-            self.view.style = "lines"
-
-    def _set_style(self, style: Any) -> None:
-        self.view.style = style
-        if style == "surfaces" and self.view.coloring in _OF_FIBERS_ONLY:
-            self.view.coloring = "bundle"
-
     def _refresh(self) -> None:
         view, now = self.view, self.display.shown_case.snapshot
         roles = () if view.arrivals else self.view3d.workspace.volumes
-        colorings = ["bundle", *_OF_FIBERS_ONLY] + ["distance"] * bool(now and now.lesions)
+        colorings = ["bundle", *OF_FIBERS_ONLY] + ["distance"] * bool(now and now.lesions)
         _offer(self.images, {role: title_of(role) for role in roles}, view.anatomy_role)
         _offer(self.coloring, {name: f"By {name}" for name in colorings}, view.coloring)
         _offer(self.looks, _STYLES, view.style)
@@ -128,7 +118,7 @@ class Bar(QWidget):
 
     def _fill_sides(self, menu: QMenu) -> None:
         for side, key in SIDE_KEYS.items():
-            _add(menu, f"{side.capitalize()}\t{key}", partial(self.view3d.turn_to, side))
+            add_entry(menu, f"{side.capitalize()}\t{key}", partial(self.view3d.turn_to, side))
 
     def _fill_menu(self, menu: QMenu) -> None:
         view, now, volumes = (
@@ -142,31 +132,37 @@ class Bar(QWidget):
             return partial(setattr, view, name, value)
 
         brain = case is not None and bool({"mask", "fa"} & set(case.image_roles))
-        _add(menu, "Glass brain\tG", partial(self.toggle, "glass_brain"), view.glass_brain, brain)
-        _add(menu, "Outliers\tO", self.toggle_outliers, view.is_shown(None))
+        add_entry(
+            menu, "Glass brain\tG", partial(self.toggle, "glass_brain"), view.glass_brain, brain
+        )
+        add_entry(menu, "Outliers\tO", self.toggle_outliers, view.is_shown(None))
         near = partial(self.toggle, "shows_near_misses")
-        _add(menu, "Near misses of the tract in hand", near, view.shows_near_misses)
+        add_entry(menu, "Near misses of the tract in hand", near, view.shows_near_misses)
         for axis in (2, 1, 0):
             text = f"{PLANES[axis].capitalize()} slice in 3D"
-            _add(menu, text, setter("planes", view.planes ^ {axis}), axis in view.planes)
+            add_entry(menu, text, setter("planes", view.planes ^ {axis}), axis in view.planes)
         menu.addSeparator()
         for style, text in _SLICE_STYLES.items():
-            _add(menu, f"{text} on slices", setter("slice_style", style), view.slice_style == style)
-        _add(menu, "Reset brightness and contrast", setter("windows", {}), None, bool(view.windows))
+            add_entry(
+                menu, f"{text} on slices", setter("slice_style", style), view.slice_style == style
+            )
+        add_entry(
+            menu, "Reset brightness and contrast", setter("windows", {}), None, bool(view.windows)
+        )
         menu.addSeparator()
         tilt = degrees_of(self.display.images.tilt)
         text = "Head upright" + f" (turned by {tilt:.0f}°)" * (tilt > 0)
-        _add(menu, f"{text}\tU", partial(self.toggle, "upright"), view.upright, tilt > 0)
+        add_entry(menu, f"{text}\tU", partial(self.toggle, "upright"), view.upright, tilt > 0)
         for value, text in _CONVENTIONS.items():
-            _add(menu, text, setter("radiological", value), view.radiological == value)
+            add_entry(menu, text, setter("radiological", value), view.radiological == value)
         menu.addSeparator()
         for check, text, possible in (
             ("atlas", "Check: the atlas as aligned", bool(case and case.atlas_overlay)),
             ("edges", "Check: the scan's edges over the image", "b0" in volumes),
         ):
             on = view.check == check
-            _add(menu, text, setter("check", "" if on else check), on, possible)
-        _add(menu, "napari's layers\tL", self._toggle_layers)
+            add_entry(menu, text, setter("check", "" if on else check), on, possible)
+        add_entry(menu, "napari's layers\tL", self._toggle_layers)
 
 
 class BrushBar(QWidget):
@@ -196,28 +192,6 @@ class BrushBar(QWidget):
             self.hint.setText(f" Paint {region.name} on a slice; the wheel brings the next.")
             self.erase.setChecked(self.painter.erases)
             self.fill.setEnabled(self.painter.can_fill)
-
-
-def _menu_button(text: str, fill_menu: Callable[[QMenu], None]) -> QPushButton:
-    made = QPushButton(f"{text}   ", focusPolicy=Qt.FocusPolicy.TabFocus)
-    made.setMenu(menu := QMenu(made))
-    menu.aboutToShow.connect(menu.clear)
-    menu.aboutToShow.connect(lambda: fill_menu(menu))
-    return made
-
-
-def _add(
-    menu: QMenu,
-    text: str,
-    action: Callable[[], object],
-    checked: bool | None = None,
-    enabled: bool = True,
-) -> None:
-    item = menu.addAction(text)
-    item.setCheckable(checked is not None)
-    item.setChecked(bool(checked) and enabled)
-    item.setEnabled(enabled)
-    item.triggered.connect(lambda: action())
 
 
 def _offer(box: QComboBox, options: Mapping[str, str], current: object) -> None:

@@ -105,7 +105,7 @@ def _wanted(snapshot: Snapshot, view: ViewState) -> tuple[np.ndarray, bool, list
     if (alone := np.array([id_ in view.alone for id_ in ids])).any():
         names = [*("" if b.name or b.candidate else b.title for b in snapshot.bundles), "Outliers"]
         loose = [name for name, shown in zip(names, alone, strict=True) if name and shown]
-        caption = loose if len(loose) < 2 else [f"{len(loose)} unnamed bundles"]
+        caption = loose if len(loose) < 2 else [f"{len(loose)} loose bundles"]
         return alone[snapshot.labels] & usable, True, caption  # the legend names the tracts
     wanted = np.array([id_ not in view.hidden for id_ in ids])[snapshot.labels] & usable
     if view.selection is not None:

@@ -18,7 +18,7 @@ from fibseg_napari.views.fibers import FiberDisplay
 
 GLASS, PICKED = "glass brain", "picked fibers"
 PICKED_COLORS = ("#ffffff", "#ffe14d")
-LINK_COLORS = {"must": "#3dff8b", "cannot": "#ff4d4d"}
+LINK_COLORS = {"must": "#3dff8b", "cannot": "#ffffff"}  # red is the lesion's
 
 _MOST_LINKS = 500  # the newest; a links file can hold thousands
 _FULLEST_BRAIN = 0.8  # an FA map with fewer zeros than this leaves was never masked
@@ -123,5 +123,9 @@ def _glass(case: Segmentation) -> list[Body]:
 
 
 def _link_mark(fibers: Fibers, kind: str, a: int, b: int) -> Mark:
-    middles = np.array([fibers[n][len(fibers[n]) // 2] for n in (a, b)])
-    return Path3D(middles, LINK_COLORS[kind], dashed=kind != MUST)
+    """Return an arc between the middles of two fibers. A straight line could pass for a needle."""
+    start, end = (fibers[n][len(fibers[n]) // 2] for n in (a, b))
+    step, along = end - start, np.linspace(0, 1, 17)[:, None]
+    sideways = np.cross(step, (0.64, 0.6, 0.48))  # oblique, so that no usual view flattens it
+    arc = start + along * step + along * (1 - along) * sideways
+    return Path3D(arc, LINK_COLORS[kind], dashed=kind != MUST)

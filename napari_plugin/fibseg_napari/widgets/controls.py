@@ -11,6 +11,7 @@ from qtpy.QtWidgets import (
     QDoubleSpinBox,
     QHBoxLayout,
     QLabel,
+    QMenu,
     QPushButton,
     QSizePolicy,
     QToolButton,
@@ -33,7 +34,7 @@ QWidget#bar { background: transparent; }
 QPushButton { padding: 4px 7px; }
 QPushButton#main { background: #2f6fb0; color: white; font-weight: bold; }
 QPushButton#main:disabled { background: #33414f; color: #7d8794; }
-QPushButton#step { padding: 7px 4px; border-radius: 0; font-weight: bold; }
+QPushButton#step { padding: 7px 3px; border-radius: 0; }
 QPushButton#small { padding: 3px 5px; }
 QPushButton#alert { padding: 3px 5px; background: #7a5c10; color: #fff0c8; }
 QAbstractSpinBox { min-width: 0; padding: 1px 2px; }
@@ -64,6 +65,29 @@ def toggle(text: str, action: Callable[[bool], object], hint: str = "") -> QPush
     made = button(text, lambda: action(made.isChecked()), hint)
     made.setCheckable(True)
     return made
+
+
+def menu_button(text: str, fill_menu: Callable[[QMenu], None]) -> QPushButton:
+    """Return a button whose menu is filled anew each time that it opens."""
+    made = QPushButton(f"{text}   ", focusPolicy=Qt.FocusPolicy.TabFocus)
+    made.setMenu(menu := QMenu(made))
+    menu.aboutToShow.connect(menu.clear)
+    menu.aboutToShow.connect(lambda: fill_menu(menu))
+    return made
+
+
+def add_entry(
+    menu: QMenu,
+    text: str,
+    action: Callable[[], object],
+    checked: bool | None = None,
+    enabled: bool = True,
+) -> None:
+    item = menu.addAction(text)
+    item.setCheckable(checked is not None)
+    item.setChecked(bool(checked) and enabled)
+    item.setEnabled(enabled)
+    item.triggered.connect(lambda: action())
 
 
 def named(widget: Any, role: str) -> Any:
