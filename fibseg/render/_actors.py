@@ -8,9 +8,10 @@ import pyvista as pv
 from vtkmodules.vtkRenderingAnnotation import vtkAnnotatedCubeActor
 from vtkmodules.vtkRenderingCore import vtkCoordinate, vtkProp, vtkTextActor
 
-from fibseg.data.volume import Volume
-from fibseg.render.anatomy import cut, to_bytes
+from fibseg.render.anatomy import cut
+from fibseg.render.blending import ShownImage, blended
 from fibseg.render.marks import BACKGROUND, Body, Path3D
+from fibseg.render.slicing import sampled
 from fibseg.render.strands import Strands
 from fibseg.render.surfaces import cage_of, mesh_of
 from fibseg.render.upright import turned
@@ -79,11 +80,16 @@ def dim(actor: Any, dimmed: bool) -> None:
 
 
 def plane_actor(
-    volume: Volume, limits: tuple[float, float], axis: int, position: float, turn: np.ndarray
+    images: Sequence[ShownImage], axis: int, position: float, turn: np.ndarray
 ) -> pv.Actor:
-    values, points = cut(turned(volume, turn), axis, position)
+    """The plane has the extent and the fineness of the lowest image."""
+    values, points = cut(turned(images[0].volume, turn), axis, position)
+    origin = points[0, 0] @ turn
+    steps = points[[1, 0], [0, 1]] @ turn - origin
     pixels = np.empty((*values.shape[:2], 4), np.uint8)
-    pixels[..., :3] = to_bytes(values, limits)
+    pixels[..., :3] = blended(
+        images, lambda volume: sampled(volume, origin, steps, values.shape[:2])
+    )
     pixels[..., 3] = 255 * (pixels[..., :3].max(axis=-1) > 4)  # air would hide the fibers
     quad = pv.PolyData(points[[0, 0, -1, -1], [0, -1, -1, 0]] @ turn, faces=[4, 0, 1, 2, 3])
     half = 0.5 / np.array(values.shape[1::-1])  # the corners are the centres of pixels
@@ -175,7 +181,8 @@ def _piece_ends(path: Path3D) -> np.ndarray:
     if not path.dashed:
         return np.repeat(points, 2, axis=0)[1:-1]
     dashes = np.clip(np.linalg.norm(points[-1] - points[0]) / _DASH_MM, 2, 100)
-    return np.linspace(points[0], points[-1], 2 * int(dashes))
+    along = np.linspace(0, len(points) - 1, 2 * int(dashes))
+    return np.stack([np.interp(along, np.arange(len(points)), axis) for axis in points.T], axis=1)
 
 
 def _label(path: Path3D, scale: float) -> vtkTextActor:

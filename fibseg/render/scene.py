@@ -1,6 +1,6 @@
 """The 3D scene: drawn off screen, for the app's view and for pictures alike."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,8 @@ import pyvista as pv
 from vtkmodules.vtkCommonCore import vtkFloatArray, vtkUnsignedCharArray
 from vtkmodules.vtkRenderingCore import vtkProp, vtkRenderer
 
-from fibseg.data.volume import Volume
 from fibseg.render import _actors
+from fibseg.render.blending import ShownImage
 from fibseg.render.camera import Camera, side_letters
 from fibseg.render.marks import BACKGROUND, Body, Mark, Path3D
 from fibseg.render.strands import Drawn, Strands
@@ -64,14 +64,9 @@ class Scene:
         self._meshes = dict([*self._meshes.items()][-max(_MESHES_KEPT, len(self._drawn)) :])
         self._replace("fibers", [self._meshes[drawn.strands].actor for drawn in self._drawn])
 
-    def show_planes(
-        self, volume: Volume, positions: Mapping[int, float], limits: tuple[float, float]
-    ) -> None:
-        """Cut the image across axes of `turn` (0 for x), each at a position in millimetres.
-
-        ``limits`` are the values of black and white.
-        """
-        planes = (_actors.plane_actor(volume, limits, *at, self.turn) for at in positions.items())
+    def show_planes(self, images: Sequence[ShownImage], positions: Mapping[int, float]) -> None:
+        """Cut blended images across axes of `turn` (0 for x), each at a position in millimetres."""
+        planes = (_actors.plane_actor(images, *at, self.turn) for at in positions.items())
         self._replace("planes", list(planes))
 
     def hide_planes(self) -> None:

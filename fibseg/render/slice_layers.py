@@ -7,7 +7,7 @@ import numpy as np
 
 from fibseg.data.volume import Volume
 from fibseg.render import slicing
-from fibseg.render.anatomy import to_bytes
+from fibseg.render.blending import ShownImage, blended
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Path3D, Shape
 from fibseg.render.strands import Drawn
@@ -43,8 +43,7 @@ class SliceContents(NamedTuple):
     size: tuple[int, int]
     ratio: float
     style: SliceStyle
-    volume: Volume
-    limits: tuple[float, float]
+    images: Sequence[ShownImage]  # the lowest first
     edges_of: Volume | None = None
     atlas: Drawn | None = None
     fibers: Sequence[Drawn] = ()
@@ -93,8 +92,7 @@ class SliceLayers(Generic[Outline]):
                 picture = self._layer(name, sources, lambda: canvas.picture(make(shown, *sources)))
                 canvas.cover(picture, opacity)
 
-        values = self._layer("values", [shown.volume], lambda: _values(shown))
-        canvas.cover(canvas.picture(to_bytes(values, shown.limits)), 1)
+        canvas.cover(self._layer("images", shown.images, lambda: canvas.picture(_images(shown))), 1)
         cover("edges", [shown.edges_of] if shown.edges_of else [], _edges)
         for body, outline in outlines:
             opacity = style.lesion_opacity if body.shows_through else 0.5 * body.opacity
@@ -148,8 +146,11 @@ def _outline(canvas: Canvas[Outline], shown: SliceContents, lines: list[np.ndarr
     return canvas.outline([shown.camera.to_pixels(line, shown.size)[:, :2] for line in lines])
 
 
-def _values(shown: SliceContents) -> np.ndarray:
-    return slicing.slice_values(shown.volume, shown.camera, shown.size)
+def _images(shown: SliceContents) -> np.ndarray:
+    finest = min((image.volume.grid.voxel_size.min() for image in shown.images), default=None)
+    return blended(
+        shown.images, lambda volume: slicing.slice_values(volume, shown.camera, shown.size, finest)
+    )
 
 
 def _edges(shown: SliceContents, scan: Volume) -> np.ndarray:

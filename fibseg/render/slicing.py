@@ -57,13 +57,16 @@ def sampled(
     return np.nan_to_num(np.stack(values, axis=-1), copy=False)
 
 
-def slice_values(volume: Volume, camera: Camera, size: tuple[int, int]) -> np.ndarray:
+def slice_values(
+    volume: Volume, camera: Camera, size: tuple[int, int], voxel_mm: float | None = None
+) -> np.ndarray:
     """Return what a view of this size shows of an image, in no more samples than its voxels need.
 
-    The rows run from the top, and the samples are spread evenly over the whole view.
+    The rows run from the top, and the samples are spread evenly over the whole view. Images that
+    are to be blended share one ``voxel_mm``, in place of their own.
     """
     pixel_mm = 2 * camera.half_height / size[1]
-    coarseness = max(1.0, 0.7 * volume.grid.voxel_size.min() / pixel_mm)
+    coarseness = max(1.0, 0.7 * (voxel_mm or volume.grid.voxel_size.min()) / pixel_mm)
     columns, rows = (max(2, round(length / coarseness)) for length in size)
     across, down = size[0] / columns, size[1] / rows
     origin = camera.from_pixels(np.array([across / 2, down / 2, 0]), size)

@@ -43,7 +43,8 @@ class App(QObject):
         self.views.set_welcome(self.welcome)
         self.holder: QWidget | None = None
         self.window: QMainWindow | None = None
-        self.keys = Keys(self.viewer, [*self.panel.keys(), *self.views.keys()], self)
+        keys = [*self.panel.keys(), *self.views.keys()]
+        self.keys = Keys(self.viewer, keys, lambda layer: layer in self.layers.own, self)
         self.panel.list_keys(self.views.gestures, self.keys.all)
         self._dock: QDockWidget | None = None
         self._is_asking = self._is_asked = self._is_closing = False

@@ -22,7 +22,7 @@ from fibseg.render.strands import Strands, fair_sample
 from fibseg.results.bundle_files import grouped_fibers
 from fibseg_napari.files import samples
 from fibseg_napari.files.opening import kind_of, open_paths
-from fibseg_napari.layers.geometry import layer_arguments, layer_volume, swap_axes
+from fibseg_napari.layers.geometry import OF_CASE, layer_arguments, layer_volume, swap_axes
 from fibseg_napari.state.tasks import later
 from fibseg_napari.state.workspace import Workspace
 
@@ -38,7 +38,7 @@ def get_reader(path: str | Sequence[str]) -> Callable[[Any], LayerData] | None:
 
 def write_fibers(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """Write all fibers behind the Fibers layer, with one group for each bundle."""
-    source = attributes["metadata"].get("fibseg")
+    source = attributes["metadata"].get(OF_CASE)
     if isinstance(source, Fibers):
         save_fibers(source, path)
     elif isinstance(source, Workspace) and source.segmentation is not None:
@@ -94,11 +94,11 @@ def _passing_layer(workspace: Workspace) -> LayerData:
     layers, token = workspace.viewer.layers, object()
 
     def remove() -> None:
-        for layer in [layer for layer in layers if layer.metadata.get("fibseg") is token]:
+        for layer in [layer for layer in layers if layer.metadata.get(OF_CASE) is token]:
             layers.remove(layer)
 
     later(workspace, remove)
-    return [(np.empty((0, 2, 3)), {"name": "Sample", "metadata": {"fibseg": token}}, "vectors")]
+    return [(np.empty((0, 2, 3)), {"name": "Sample", "metadata": {OF_CASE: token}}, "vectors")]
 
 
 def _paths(path: Any) -> list[Path]:
@@ -154,4 +154,4 @@ def _fiber_layer(fibers: Fibers, name: str) -> tuple[Any, ...]:
         "edge_width": 0.4,
         "vector_style": "line",
     }
-    return vectors, {"name": name, "metadata": {"fibseg": fibers}, **style}, "vectors"
+    return vectors, {"name": name, "metadata": {OF_CASE: fibers}, **style}, "vectors"

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari import Viewer
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QEvent, QObject, Qt, Signal
 from qtpy.QtWidgets import QBoxLayout, QDockWidget, QMainWindow, QOpenGLWidget, QWidget
 
 from fibseg_napari.state.tasks import later
@@ -21,7 +21,7 @@ _LAYER_DOCKS = ("layer list", "layer controls")
 class NapariWindow(QObject):
     """The window around a dock."""
 
-    layer_docks_changed = Signal()
+    docks_changed = Signal()  # one was shown or hidden
 
     def __init__(self, dock: QDockWidget) -> None:
         super().__init__(dock.parentWidget())
@@ -31,8 +31,20 @@ class NapariWindow(QObject):
         self.canvas: QOpenGLWidget = self.canvas_page.findChild(QOpenGLWidget)
         docks = self.qt.findChildren(QDockWidget)
         self._layer_docks = [one for one in docks if one.objectName() in _LAYER_DOCKS]
-        for one in self._layer_docks:
-            one.visibilityChanged.connect(self.layer_docks_changed)
+        for one in docks:
+            one.visibilityChanged.connect(self.docks_changed)
+        self.qt.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: Any) -> bool:
+        if event.type() == QEvent.Type.ChildPolished and isinstance(event.child(), QDockWidget):
+            event.child().visibilityChanged.connect(self.docks_changed)
+        return False
+
+    @property
+    def shows_other_docks(self) -> bool:
+        """Whether napari's console or another panel is open, which may want the case's layers."""
+        docks = self.qt.findChildren(QDockWidget, options=Qt.FindChildOption.FindDirectChildrenOnly)
+        return any(not d.isHidden() and not d.objectName().startswith(PANEL) for d in docks)
 
     @property
     def shows_layer_docks(self) -> bool:

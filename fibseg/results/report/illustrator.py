@@ -12,6 +12,7 @@ from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.render.anatomy import PLANES, brain_window, to_bytes, window
+from fibseg.render.blending import ShownImage
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Mark, Path3D, region_bodies
 from fibseg.render.nearness import margin_body
@@ -244,8 +245,8 @@ class Illustrator:
             self._windows[image] = (
                 brain_window(image, self._head) if is_grey else window(image.data)
             )
-        limits = self._windows[image]
-        return slice_image(SliceContents(camera, size, 2, PRINT, image, limits, **over))
+        images = [ShownImage(image, self._windows[image])]
+        return slice_image(SliceContents(camera, size, 2, PRINT, images, **over))
 
     def _finished(self, image: Image.Image, camera: Camera, axis: int, title: str) -> Picture:
         letters = camera.letters(self.turn, sides_known=self._case.fibers.sides_known)

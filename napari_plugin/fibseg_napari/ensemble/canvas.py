@@ -21,6 +21,7 @@ from fibseg_napari.state.workspace import Workspace
 INPUT, LINKS, PICKED = "Ensemble input", "Ensemble links", "Ensemble picks"
 
 _MARK = "fibseg ensemble"
+_ON_A_LAYER = "fibseg ensemble on a layer"  # marks a result that lies where its input layer does
 _GREY, _MUST_COLOR, _CANNOT_COLOR = "#9aa3b0", "#3ddc84", "#ffffff"
 _REACH = 10  # screen pixels
 
@@ -32,6 +33,7 @@ def is_ours(layer: Layer) -> bool:
 def result_layer(
     source: Source, labels: np.ndarray, name: str, columns: Mapping[str, np.ndarray] = {}
 ) -> Layer:
+    metadata = {} if source.layer is None else {_ON_A_LAYER: True}
     if source.points is not None:
         assert source.problem is not None
         names = {title: list(cells) for title, cells in source.problem.identifiers.items()}
@@ -44,12 +46,13 @@ def result_layer(
             face_color=_colors(labels),
             border_width=0,
             size=size,
+            metadata=metadata,
             **source.placement,
         )
     if source.grid is not None:
         labels, placement = layer_arguments(Volume(labels, source.grid.affine), order=0)
         return Labels(labels, name=name, **placement)
-    return Labels(labels.copy(), name=name, **source.placement)
+    return Labels(labels.copy(), name=name, metadata=metadata, **source.placement)
 
 
 def recoloring_of(fibers: Fibers, labels: np.ndarray, name: str) -> Recoloring:
@@ -78,7 +81,8 @@ class Canvas(QObject):
         self.viewer = workspace.viewer
         self.source: Source | None = None
         self._recoloring: Recoloring | None = None
-        self._view, self._in_front = workspace.view, True
+        self._workspace, self._view, self._in_front = workspace, workspace.view, True
+        self._shown: Layer | None = None
         self._own: dict[str, Layer] = {}
         self._alternatives: list[Layer] = []
         self.viewer.mouse_drag_callbacks.append(self._on_press)
@@ -99,6 +103,8 @@ class Canvas(QObject):
 
     def show_alone(self, layer: Layer | None, *, fit: bool = False) -> None:
         self._alternatives = [x for x in self._alternatives if x in self.viewer.layers]
+        self._shown = layer
+        self._borrow_canvas()
         if layer is not None and layer not in self._alternatives:
             self._alternatives.append(layer)
             self._add(layer, below=[self._own.get(name) for name in (LINKS, PICKED)])
@@ -148,6 +154,17 @@ class Canvas(QObject):
         """Behind another panel, this one takes no clicks, and the case shows its own colours."""
         self._in_front = in_front
         self.show_recoloring(self._recoloring)
+        if self._shown is not None and _ON_A_LAYER not in self._shown.metadata:
+            self._borrow_canvas()
+            self._shown.visible = in_front or self._workspace.segmentation is None
+            self.set_marks_visible(self._shown.visible and self.source is not None)
+            if in_front and self._shown in self.viewer.layers:
+                self.viewer.fit_to_view(layers=[self._shown], margin=0.1)
+
+    def _borrow_canvas(self) -> None:
+        """What comes from a file or a toy set does not lie in the patient."""
+        is_apart = self._shown is not None and _ON_A_LAYER not in self._shown.metadata
+        self._workspace.canvas_lent.emit(is_apart and self._in_front)
 
     def _coarsest_step(self) -> float:
         """napari's sliders step by the finest scale of any layer, so ours must not be finer."""

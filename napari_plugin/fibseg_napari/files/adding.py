@@ -9,7 +9,8 @@ import numpy as np
 
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
-from fibseg.case import TRACKED_ROLES, Alignment, Segmentation, role_of
+from fibseg.case import Alignment, Segmentation, role_of
+from fibseg.data.maps import MAP_KINDS
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
 from fibseg.io.images import image_stem, load_mask, load_volume
@@ -147,7 +148,8 @@ def show_fit(workspace: Workspace, alignment: Alignment) -> None:
 def _show_edges(workspace: Workspace, alignment: Alignment) -> str:
     """Lay the scan's edges over an aligned image, and return what to say of it."""
     view, has_edges = workspace.view, "b0" in workspace.volumes
-    view.anatomy_role, view.check = alignment.role, "edges" if has_edges else ""
+    view.show_image(alignment.role)
+    view.check = "edges" if has_edges else ""
     advice = " Check that the scan's edges follow it." if has_edges else ""
     return f"The {title_of(alignment.role)} is {alignment}.{advice}"
 
@@ -180,7 +182,7 @@ def _add_image(workspace: Workspace, file: ImageFile) -> None:
 
     def show(role: str) -> None:
         if role in workspace.volumes:
-            workspace.view.anatomy_role = role
+            workspace.view.show_image(role)
 
     if case is None:
         workspace.waiting.append(path)
@@ -199,4 +201,4 @@ def _add_image(workspace: Workspace, file: ImageFile) -> None:
 def _is_taken(case: Segmentation, role: str, path: Path) -> bool:
     """The case's own maps are what its figures rest on, so no other file takes their place."""
     is_own = case.images.get(role) == path.resolve()
-    return role in TRACKED_ROLES and role in case.image_roles and not is_own
+    return role in MAP_KINDS and role in case.image_roles and not is_own

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from qtpy.QtCore import QObject
+from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QTabBar, QWidget
 
 from fibseg_napari._window import NapariWindow
-from fibseg_napari.layers.case_layers import CanvasLetters, CaseLayers
-from fibseg_napari.layers.geometry import MASK_OF_CASE
+from fibseg_napari.layers.case_layers import CaseLayers
+from fibseg_napari.layers.geometry import MASK_OF_CASE, OF_CASE, swap_axes
+from fibseg_napari.layers.sides import CanvasLetters
+from fibseg_napari.state.tasks import later
 
 VIEWS_TAB, CANVAS_TAB = 0, 1
 
@@ -26,13 +28,16 @@ class Center(QObject):
             self.tabs.addTab(title)
         self.tabs.currentChanged.connect(self._show_tab)
         window.share_center(self.tabs, views)
-        self._brought_docks = False
-        window.layer_docks_changed.connect(self._follow_docks)
+        self._brought_docks = self._is_lent = self._is_aimed = False
+        # Docks also hide and show in passing, as when one is floated.
+        self._soon = QTimer(self, singleShot=True, interval=0, timeout=self._follow_docks)
+        window.docks_changed.connect(self._soon.start)
         events = self._viewer.layers.events
         events.removing.connect(window.enter_canvas_context)
         events.inserted.connect(self._follow_new_layer)
         events.removed.connect(self._follow_lost_layer)
         layers.display.shown_case.replaced.connect(self._show_views)
+        self._workspace.canvas_lent.connect(self._lend)
         self._show_tab(VIEWS_TAB)
         self._follow_docks()
 
@@ -48,7 +53,6 @@ class Center(QObject):
 
     def toggle_layers(self) -> None:
         self.show_layers(not self.shows_layers)
-        self.tabs.setCurrentIndex(CANVAS_TAB if self.shows_layers else VIEWS_TAB)
 
     def _show_views(self) -> None:
         self.tabs.setCurrentIndex(VIEWS_TAB)
@@ -57,32 +61,76 @@ class Center(QObject):
         pages = self._views, self._window.canvas_page
         pages[1 - tab].hide()
         pages[tab].show()
+        self._layers.fibers.is_in_sight = tab == CANVAS_TAB
+        self._layers.fibers.follow()
+        if tab == CANVAS_TAB:
+            self._aim_canvas()
+        else:
+            for layer in self._layers.own:  # a tool that is left in hand would keep the keys
+                layer.mode = "pan_zoom"
+
+    def _aim_canvas(self) -> None:
+        """Show the slice through the cursor, and the first time the whole head."""
+        viewer, view = self._viewer, self._workspace.view
+        if not self._layers.own or viewer.dims.ndim != 3 or self._has_foreign_layers:
+            return
+        viewer.dims.set_point(range(3), swap_axes(view.cursor))
+        if not self._is_aimed:
+            self._is_aimed = True
+            later(self, viewer.fit_to_view)
+
+    def _lend(self, is_lent: bool) -> None:
+        """A table's points must not be plotted over the brain, so the case's layers make way."""
+        if is_lent != self._is_lent:
+            self._is_lent = is_lent
+            if not is_lent and self._brought_docks:
+                self.show_layers(False)
+            self._follow_docks()
+            self.tabs.setCurrentIndex(CANVAS_TAB if is_lent else VIEWS_TAB)
+
+    @property
+    def _has_foreign_layers(self) -> bool:
+        return any(map(_is_foreign, self._viewer.layers))
 
     def _follow_docks(self) -> None:
-        if not self._workspace.closed:
-            self._layers.set_wanted(self.shows_layers)
-            self.tabs.setVisible(
-                self.shows_layers or any(map(self._is_foreign, self._viewer.layers))
-            )
-            if self.tabs.isHidden():
-                self._show_views()
-
-    def _is_foreign(self, layer: Any) -> bool:
-        ours = layer.metadata.get(MASK_OF_CASE) or "fibseg" in layer.metadata
-        return not ours and layer not in self._layers.own
+        if self._workspace.closed:
+            return
+        has_tabs = self.shows_layers or self._has_foreign_layers
+        self._layers.set_wanted((has_tabs or self._window.shows_other_docks) and not self._is_lent)
+        self.tabs.setVisible(has_tabs)
+        if not has_tabs:
+            self._show_views()
 
     def _follow_new_layer(self, event: Any) -> None:
         """Bring napari's canvas and tools out for a layer that only they can show."""
-        if not self._workspace.closed and self._is_foreign(event.value):
+        layer, viewer = event.value, self._viewer
+        if self._workspace.closed:
+            return
+        if _is_foreign(layer):
             if not self.shows_layers:
                 self.show_layers(True)
                 self._brought_docks = True
             self.tabs.setCurrentIndex(CANVAS_TAB)
+        elif layer.metadata.get(OF_CASE) is self._workspace:
+            layer.events.mode.connect(self._follow_tool)
+            if sum(OF_CASE in other.metadata for other in viewer.layers) == 1:
+                side = "left" if self._workspace.view.radiological else "right"
+                viewer.scene.camera.orientation2d, self._is_aimed = ("up", side), False
+                if viewer.dims.ndim == 3:
+                    viewer.dims.axis_labels = ("z", "y", "x")
+
+    def _follow_tool(self, event: Any) -> None:
+        if event.mode != "pan_zoom":  # napari's tools work on its canvas only
+            self.tabs.setCurrentIndex(CANVAS_TAB)
 
     def _follow_lost_layer(self, event: Any) -> None:
-        if self._workspace.closed or any(map(self._is_foreign, self._viewer.layers)):
+        if self._workspace.closed or not _is_foreign(event.value) or self._has_foreign_layers:
             return
         if self._brought_docks:
             self.show_layers(False)
-        elif not self.shows_layers:
+        else:
             self._follow_docks()
+
+
+def _is_foreign(layer: Any) -> bool:
+    return not (layer.metadata.get(MASK_OF_CASE) or OF_CASE in layer.metadata)

@@ -15,6 +15,7 @@ from fibseg.data.volume import Grid, Volume
 from fibseg.render.anatomy import corners
 
 FIBERS = "Fibers"  # the name of the layer that stands for the case's fibers
+OF_CASE = "fibseg"  # in the metadata of a layer that stands for a part of the case
 MASK_OF_CASE = "fibseg mask"  # in the metadata of a layer that was opened from a mask file
 
 
@@ -55,8 +56,12 @@ def layer_volume(layer: Layer) -> Volume:
     """Return a copy of a 3D Image or Labels layer's data, where it is shown in the world."""
     if layer.ndim != 3 or layer.multiscale:
         raise InputError("choose a layer with three axes and one resolution", about=layer.name)
+    return Volume(np.array(layer.data).swapaxes(0, 2), layer_affine(layer))
+
+
+def layer_affine(layer: Layer) -> np.ndarray:
     origin = swap_axes(layer.data_to_world((0, 0, 0)))
     steps = swap_axes([layer.data_to_world(step) for step in np.eye(3)[::-1]]) - origin
     affine = np.eye(4)
     affine[:3, :3], affine[:3, 3] = steps.T, origin
-    return Volume(np.array(layer.data).swapaxes(0, 2), affine)
+    return affine

@@ -5,7 +5,7 @@ from functools import partial
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QDialog, QFrame, QScrollArea, QWidget
 
-from fibseg.case import TRACKED_ROLES
+from fibseg.data.maps import MAP_KINDS
 from fibseg.io.dicom import is_dicom
 from fibseg_napari.files import adding, samples
 from fibseg_napari.files.asking import start_folder
@@ -114,7 +114,7 @@ class OpenPage(QWidget):
             self.quality.setText(sentence(summary.text))
             self.quality.setToolTip(tip(" ".join([*summary.corrected, *summary.not_corrected])))
         self.anatomy.setVisible(case is not None)
-        roles = [r for r in self.workspace.volumes if r not in (*TRACKED_ROLES, "dwi mean")]
+        roles = [r for r in self.workspace.volumes if r not in (*MAP_KINDS, "dwi mean")]
         fill(self.image, {role: title_of(role) for role in roles}, self.image.currentData())
         self._describe_image()
 
@@ -135,7 +135,7 @@ class OpenPage(QWidget):
         adding.align(self.workspace, self.image.currentData())
 
     def _check(self, wanted: bool) -> None:
-        self.view.anatomy_role = self.image.currentData()
+        self.view.show_image(self.image.currentData())
         self.view.check = "edges" if wanted else ""
 
     def _add_image(self) -> None:

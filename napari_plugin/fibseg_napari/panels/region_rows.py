@@ -11,18 +11,17 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QSizePolicy, QWidget
 
 from fibseg._base.errors import InputError
-from fibseg.case import Segmentation
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
 from fibseg.io.dicom import is_dicom
 from fibseg.render.marks import ROLE_COLORS
 from fibseg.tracts.voxels import cropped
-from fibseg_napari.editing.edits import edit
+from fibseg_napari.editing.masks import replace_region
 from fibseg_napari.files import adding
 from fibseg_napari.files.asking import start_folder
 from fibseg_napari.files.opening import open_study
 from fibseg_napari.files.series_dialog import LESION
-from fibseg_napari.layers.geometry import layer_volume
+from fibseg_napari.layers.geometry import OF_CASE, layer_volume
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.widgets import dialogs
@@ -83,7 +82,11 @@ class RegionMaker(QWidget):
 
     def _offer_masks(self) -> None:
         self.painter.finish()
-        layers = [layer for layer in self.workspace.viewer.layers if isinstance(layer, Labels)]
+        layers = [
+            layer
+            for layer in self.workspace.viewer.layers
+            if isinstance(layer, Labels) and OF_CASE not in layer.metadata
+        ]
         if not layers:
             self._open_mask()
             return
@@ -103,7 +106,7 @@ class RegionMaker(QWidget):
 
         def done(mask: Volume) -> None:
             self._add(mask, layer.name)
-            layer.visible = False  # the region is a copy, and later strokes would not reach it
+            layer.visible = False  # the region gets a layer of its own
 
         self.workspace.run("Reading the layer", read, done)
 
@@ -209,16 +212,3 @@ def ask_centre(workspace: Workspace, then: Callable[[Any], object]) -> None:
         lambda point: then(tuple(point.round(2).tolist())),
         "Click the sphere's centre, on a slice or on a fiber. Esc cancels.",
     )
-
-
-def replace_region(
-    workspace: Workspace, old: Region | None, new: Region | None, description: str
-) -> None:
-    """Add a region, remove one, or put one in another's place, as one step."""
-
-    def change(case: Segmentation) -> None:
-        regions = [new if region is old else region for region in case.regions]
-        with case.step(description):
-            case.regions = filter(None, regions if old else [*regions, new])
-
-    edit(workspace, change)

@@ -18,10 +18,10 @@ from qtpy.QtWidgets import (
 )
 
 from fibseg.case import Bundle
-from fibseg.render.strands import OUTLIER_COLOR
 from fibseg.results.columns import distance_text, robust_text
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
+from fibseg.tracts.palette import OUTLIER_COLOR
 from fibseg.tracts.sides import split_side
 from fibseg_napari.editing.edits import edit
 from fibseg_napari.state.distances import Distances

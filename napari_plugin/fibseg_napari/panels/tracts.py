@@ -125,7 +125,7 @@ class TractsPage(QWidget):
 
     def _check(self, what: str, wanted: bool) -> None:
         if wanted and what == "edges":
-            self.view.anatomy_role = self._aligned
+            self.view.show_image(self._aligned)
         self.view.check = what if wanted else ""
 
     def _describe(self) -> None:

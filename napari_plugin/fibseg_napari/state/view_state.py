@@ -8,9 +8,10 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from psygnal import Signal, SignalGroupDescriptor
-from pydantic import AfterValidator, BaseModel, ConfigDict, PositiveFloat
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat
 
 from fibseg.data.fibers import Fibers
+from fibseg.render.blending import covers
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Mark
 
@@ -59,6 +60,17 @@ class Arrival(NamedTuple):
     fibers: Fibers
 
 
+class ImageLook(BaseModel):
+    """How an image is drawn, by the names that napari's layers have for it."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    colormap: str = "gray"
+    opacity: float = Field(1.0, ge=0, le=1)
+    gamma: PositiveFloat = 1.0
+    blending: str = "translucent_no_depth"  # in napari's 3D mode, it then hides no fiber
+
+
 @dataclass(eq=False)
 class ViewState:
     """Setting a field emits ``events.FIELD``. Set them on the GUI thread only."""
@@ -77,6 +89,8 @@ class ViewState:
     context: np.ndarray | None = None  # only these are shown, for the time of a question
     shows_near_misses: bool = True  # of the tract in hand, which is the only one in `current`
     shows_links: bool = True
+    shows_fibers: bool = True
+    hidden_regions: frozenset[str] = frozenset()  # by name
     arrivals: tuple[Arrival, ...] = ()  # while there are any, they are shown in place of the case
 
     # How they look
@@ -87,8 +101,10 @@ class ViewState:
     glass_brain: bool = True
     stand_in_colors: Mapping[int, str] = field(default_factory=dict)  # by id; set by the views
 
-    # The image
-    anatomy_role: str | None = None  # the role of the image on the slices
+    # The images. napari's layer list shows these fields, and sets them.
+    anatomy_role: str | None = None  # the role of the lowest image on the slices; "" shows none
+    overlays: tuple[str, ...] = ()  # the roles of the images over it, the lowest first
+    looks: Mapping[str, ImageLook] = field(default_factory=dict)  # by role
     windows: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # black and white
     check: str = ""  # "edges" lays those of the b0 over the image, and "atlas" the aligned atlas
     planes: frozenset[int] = frozenset()  # the axes that are also cut in the 3D view
@@ -117,7 +133,8 @@ class ViewState:
         self.selection = self.context = self.lit = self.picked_point = self.slice_center = None
         self.camera = self.tool = self.preview = self.recoloring = None
         self.hidden = self.alone = frozenset()
-        self.marks, self.windows, self.check = {}, {}, ""
+        self.marks, self.windows, self.looks, self.overlays, self.check = {}, {}, {}, (), ""
+        self.shows_fibers, self.hidden_regions = True, frozenset()
         self.is_cursor_placed, self.slice_zoom = False, 1.0
 
     def to_json(self) -> dict[str, Any]:
@@ -141,6 +158,15 @@ class ViewState:
             self.move_cursor(cursor)
 
     # Looks
+
+    def look_of(self, role: str) -> ImageLook:
+        return self.looks.get(role) or ImageLook()
+
+    def show_image(self, role: str) -> None:
+        """Put an image on the slices. Of the overlays, those stay through which it can be seen."""
+        looks = {other: self.look_of(other) for other in self.overlays if other != role}
+        self.overlays = tuple(r for r, x in looks.items() if not covers(x.opacity, x.blending))
+        self.anatomy_role = role
 
     def color_by(self, coloring: Coloring) -> None:
         self.coloring = coloring
@@ -233,7 +259,7 @@ class ViewState:
         self.alone = frozenset(ids)
 
     def show_all(self) -> None:
-        self.selection = None
+        self.selection, self.shows_fibers, self.hidden_regions = None, True, frozenset()
         self.hide(())
 
     def is_shown(self, bundle_id: int | None) -> bool:
@@ -278,6 +304,8 @@ class _Saved(BaseModel):
     slice_style: SliceStyle
     glass_brain: bool
     anatomy_role: str | None
+    overlays: tuple[str, ...]
+    looks: dict[str, ImageLook]
     windows: dict[str, tuple[float, float]]
     planes: frozenset[Literal[0, 1, 2]]
     upright: bool

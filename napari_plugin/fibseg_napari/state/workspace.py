@@ -35,6 +35,7 @@ class Workspace(QObject):
     scan_chosen = Signal(object)  # the files of a scan that is about to be tracked, by keyword
     tract_found = Signal(object)  # a Finding of the scan that is being opened
     atlas_installed = Signal()
+    canvas_lent = Signal(bool)  # napari's canvas shows data that does not lie in the patient
     closing = Signal()  # the window goes, and no guard objected
     _case_touched = Signal()
 
@@ -276,7 +277,7 @@ class Workspace(QObject):
             self.volumes_changed.emit()
 
     def _keep_an_image_shown(self) -> None:
-        if self.view.anatomy_role not in self._volumes:
+        if self.view.anatomy_role not in ("", *self._volumes):
             self.view.anatomy_role = best_image(self._volumes)
 
 

@@ -34,14 +34,15 @@ class Bar(QWidget):
     def __init__(self, view3d: View3D, toggle_layers: Callable[[], object]) -> None:
         super().__init__()
         self.view3d, self.display, self.view = view3d, view3d.display, view3d.view
-        self.painter, self._toggle_layers = Painter.of(view3d.workspace), toggle_layers
-        self.images = choice({}, partial(setattr, self.view, "anatomy_role"), "The image (I)")
+        self.painter = Painter.of(view3d.workspace)
+        self.images = choice({}, self.view.show_image, "The image (I)")
         self.coloring = choice({}, self.view.color_by, "What the colours show (D)")
         self.looks = choice(_STYLES, self.view.draw_as, "How fibers are drawn in 3D (T)")
         for box in (self.images, self.coloring, self.looks):
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
             box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.more = menu_button("Show", self._fill_menu)
+        self.layers = button("Layers", toggle_layers, "Show or hide napari's layer list (L)")
         self.sides = {
             side: button(
                 side.capitalize(), partial(view3d.turn_to, side), f"From the {side} ({key})"
@@ -55,6 +56,7 @@ class Bar(QWidget):
             self.coloring,
             self.looks,
             self.more,
+            self.layers,
             None,
             self._side_menu,
             self._side_buttons,
@@ -69,7 +71,7 @@ class Bar(QWidget):
             layout.addWidget(part, stretch)
         self.setFixedHeight(_HEIGHT)  # so that painting moves nothing
         self.setMinimumWidth(420)
-        for name in ("anatomy_role", "coloring", "style"):
+        for name in ("anatomy_role", "overlays", "coloring", "style"):
             self.view.events[name].connect(self._refresh)
         view3d.workspace.volumes_changed.connect(self._refresh)
         self.display.shown_case.changed.connect(self._refresh)
@@ -77,7 +79,7 @@ class Bar(QWidget):
         self._refresh()
 
     def next_image(self) -> None:
-        self.view.anatomy_role = _next(self.images)
+        self.view.show_image(_next(self.images))
 
     def next_coloring(self) -> None:
         self.view.color_by(_next(self.coloring))
@@ -99,7 +101,8 @@ class Bar(QWidget):
         self.view3d.fit()
 
     def resizeEvent(self, event: object) -> None:
-        parts = self.images, self.coloring, self.looks, self.more, self._side_buttons, self.fit
+        parts = [self.images, self.coloring, self.looks, self.more, self.layers]
+        parts += [self._side_buttons, self.fit]
         roomy = sum(part.sizeHint().width() + 6 for part in parts) < self.width()
         self._side_buttons.setVisible(roomy)
         self._side_menu.setVisible(not roomy)
@@ -108,7 +111,10 @@ class Bar(QWidget):
         view, now = self.view, self.display.shown_case.snapshot
         roles = () if view.arrivals else self.view3d.workspace.volumes
         colorings = ["bundle", *OF_FIBERS_ONLY] + ["distance"] * bool(now and now.lesions)
-        _offer(self.images, {role: title_of(role) for role in roles}, view.anatomy_role)
+        titles = {role: title_of(role) for role in roles}
+        shown = [titles[role] for role in (view.anatomy_role, *view.overlays) if role in titles]
+        titles[view.anatomy_role or ""] = " + ".join(shown) or "No image"
+        _offer(self.images, titles, view.anatomy_role)
         _offer(self.coloring, {name: f"By {name}" for name in colorings}, view.coloring)
         _offer(self.looks, _STYLES, view.style)
         self.images.setVisible(bool(roles))
@@ -135,6 +141,7 @@ class Bar(QWidget):
         add_entry(
             menu, "Glass brain\tG", partial(self.toggle, "glass_brain"), view.glass_brain, brain
         )
+        add_entry(menu, "Fibers", partial(self.toggle, "shows_fibers"), view.shows_fibers)
         add_entry(menu, "Outliers\tO", self.toggle_outliers, view.is_shown(None))
         near = partial(self.toggle, "shows_near_misses")
         add_entry(menu, "Near misses of the tract in hand", near, view.shows_near_misses)
@@ -162,7 +169,6 @@ class Bar(QWidget):
         ):
             on = view.check == check
             add_entry(menu, text, setter("check", "" if on else check), on, possible)
-        add_entry(menu, "napari's layers\tL", self._toggle_layers)
 
 
 class BrushBar(QWidget):
@@ -195,7 +201,7 @@ class BrushBar(QWidget):
 
 
 def _offer(box: QComboBox, options: Mapping[str, str], current: object) -> None:
-    if list(options) != [box.itemData(number) for number in range(box.count())]:
+    if options != {box.itemData(row): box.itemText(row) for row in range(box.count())}:
         fill(box, options, current)
     box.setCurrentIndex(max(box.findData(current), 0))
 

@@ -9,14 +9,13 @@ from fibseg.case import Bundle
 from fibseg.render.nearness import LesionDistance
 from fibseg.render.strands import (
     CONFIDENCE_COLORS,
-    OUTLIER_COLOR,
     Drawn,
     Strands,
     fair_sample,
     ramp,
     rgb,
 )
-from fibseg.tracts.palette import color_of, distinct_colors
+from fibseg.tracts.palette import OUTLIER_COLOR, color_of, distinct_colors
 from fibseg_napari.state.view_state import ViewState
 from fibseg_napari.views.shown_case import Snapshot
 
@@ -100,6 +99,8 @@ def _wanted(snapshot: Snapshot, view: ViewState) -> tuple[np.ndarray, bool, list
     ids, usable = [*(bundle.id for bundle in snapshot.bundles), None], snapshot.fibers.usable
     if snapshot.case is None:
         return usable, True, [f"Found so far: {len(snapshot.bundles)}"]
+    if not view.shows_fibers:
+        return np.zeros_like(usable), False, ["The fibers are hidden"]
     if view.context is not None:
         return _only(snapshot, view.context), False, ["The fibers of this question"]
     if (alone := np.array([id_ in view.alone for id_ in ids])).any():

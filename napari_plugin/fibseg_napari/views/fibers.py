@@ -43,6 +43,7 @@ class FiberDisplay(QObject):
             "recoloring",
         ):
             events[name].connect(self._compose)
+        events.shows_fibers.connect(self._compose)
         for name in ("preview", "lit", "style"):
             events[name].connect(self._accentuate)
         events.shows_near_misses.connect(self._seek_near_misses)

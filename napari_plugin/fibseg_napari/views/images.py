@@ -1,11 +1,12 @@
-"""The image that the slices show, what is laid over it for checking, and how the head lies."""
+"""The images that the slices show, what is laid over them for checking, and how the head lies."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from napari.utils.colormaps import AVAILABLE_COLORMAPS
 from qtpy.QtCore import QObject, Signal
 
 from fibseg._base.errors import InputError
@@ -13,6 +14,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.io.images import states_sides
 from fibseg.render.anatomy import brain_window, bright_points, window
+from fibseg.render.blending import ShownImage
 from fibseg.render.strands import Drawn, Strands, fair_sample
 from fibseg.render.surfaces import fiber_density
 from fibseg.render.upright import AS_SCANNED, upright_turn
@@ -26,7 +28,7 @@ class Backdrop:
     volume: Volume
     limits: tuple[float, float]  # black and white, unless the user has chosen others
     head: np.ndarray  # points that span what is worth seeing
-    sides_known: bool
+    sides_known: bool = True
 
     @property
     def title(self) -> str:
@@ -35,6 +37,7 @@ class Backdrop:
 
 class ImageDisplay(QObject):
     changed = Signal()
+    looks_changed = Signal()  # only `shown` has
 
     def __init__(self, shown_case: ShownCase) -> None:
         super().__init__(shown_case)
@@ -43,7 +46,8 @@ class ImageDisplay(QObject):
             shown_case.workspace,
             shown_case.view,
         )
-        self.backdrop: Backdrop | None = None
+        self.stack: list[Backdrop] = []  # the lowest first
+        self.shown: list[ShownImage] = []  # the same, as the user has set them to look
         self.edges_of: Volume | None = None  # the image whose edges are laid over the backdrop
         self.atlas: Drawn | None = None
         self.tilt = self.turn = AS_SCANNED  # the head's axes, and those along which it is shown
@@ -52,16 +56,21 @@ class ImageDisplay(QObject):
         shown_case.replaced.connect(self._forget)
         shown_case.changed.connect(self._follow)
         self.workspace.volumes_changed.connect(self._follow)
-        for name in ("anatomy_role", "upright"):
+        for name in ("anatomy_role", "overlays", "upright"):
             self.view.events[name].connect(self._follow)
+        for name in ("anatomy_role", "looks", "windows"):
+            self.view.events[name].connect(self._follow_looks)
         self.view.events.check.connect(self._follow_check)
         self._follow()
 
     @property
-    def limits(self) -> tuple[float, float]:
-        assert self.backdrop is not None
-        low, high = self.view.windows.get(self.backdrop.role, self.backdrop.limits)
-        return (low, high) if high > low else self.backdrop.limits
+    def backdrop(self) -> Backdrop | None:
+        """The lowest image, whose slices are stepped through and painted on."""
+        return self.stack[0] if self.stack else None
+
+    def limits_of(self, backdrop: Backdrop) -> tuple[float, float]:
+        low, high = self.view.windows.get(backdrop.role, backdrop.limits)
+        return (low, high) if high > low else backdrop.limits
 
     @property
     def middle(self) -> np.ndarray:
@@ -69,13 +78,14 @@ class ImageDisplay(QObject):
 
     @property
     def sides_known(self) -> bool:
-        now, backdrop = self.shown_case.snapshot, self.backdrop
-        return (now is None or now.fibers.sides_known) and (not backdrop or backdrop.sides_known)
+        now = self.shown_case.snapshot
+        return (now is None or now.fibers.sides_known) and all(b.sides_known for b in self.stack)
 
     def _forget(self) -> None:
         for key in ("image", "overlay"):
             self.shown_case.quick.drop(key)
-        self.backdrop = self.edges_of = self.atlas = self._source = None
+        self.stack, self.shown = [], []
+        self.edges_of = self.atlas = self._source = None
         self.tilt = self.turn = AS_SCANNED
         self.changed.emit()
 
@@ -87,15 +97,14 @@ class ImageDisplay(QObject):
         volumes = {} if self.view.arrivals else workspace.volumes
         role = self.view.anatomy_role or ""
         if role := role if role in volumes else best_image(volumes) or "":
-            files = list(workspace.waiting)
-            if now and now.case:
-                files = [path for own, path in now.case.images.items() if own == role]
-            # All of a scan's maps are framed alike, so that choosing another moves nothing.
-            framing = volumes[best_image(volumes) or role]
-            source: object = volumes[role], framing
-            work: Callable[[], Backdrop | None] = partial(
-                _backdrop, role, volumes[role], framing, files
-            )
+            roles = [r for r in dict.fromkeys([role, *self.view.overlays]) if r in volumes]
+            images = now.case.images if now and now.case else None
+            files = {
+                r: list(workspace.waiting) if images is None else [images[r]] if r in images else []
+                for r in roles
+            }
+            source: object = [volumes[r] for r in (*roles, best_image(volumes) or role)]
+            work: Callable[[], list[Backdrop]] = partial(_backdrops, volumes, files)
         elif now is not None:
             source, work = now.fibers, partial(_density, now)
         else:
@@ -111,17 +120,28 @@ class ImageDisplay(QObject):
             self.turn = new
             if (camera := self.view.camera) is not None and self.backdrop is not None:
                 self.view.camera = replace(camera, axes=camera.axes @ old.T @ new)
-            self._show(self.backdrop)
+            self._show(self.stack)
 
-    def _show(self, backdrop: Backdrop | None) -> None:
-        self.backdrop, now = backdrop, self.shown_case.snapshot
-        if backdrop is not None:
+    def _show(self, stack: list[Backdrop]) -> None:
+        self.stack, now = stack, self.shown_case.snapshot
+        self._follow_looks()
+        if (backdrop := self.backdrop) is not None:
             self.box = np.percentile(backdrop.head @ self.turn.T, (0.05, 99.95), axis=0)
             if not self.view.is_cursor_placed:
                 lesion = now.lesion_center if now else None
                 self.view.cursor = self.middle if lesion is None else lesion
                 self.view.is_cursor_placed = not self.view.arrivals
         self._follow_check()
+
+    def _follow_looks(self) -> None:
+        is_blank = self.view.anatomy_role == "" and not self.view.arrivals
+        self.shown = [] if is_blank else list(map(self._as_shown, self.stack))
+        self.looks_changed.emit()
+
+    def _as_shown(self, backdrop: Backdrop) -> ShownImage:
+        look = self.view.look_of(backdrop.role)
+        colors, limits = colors_of(look.colormap), self.limits_of(backdrop)
+        return ShownImage(backdrop.volume, limits, colors, look.opacity, look.gamma, look.blending)
 
     def _follow_check(self) -> None:
         now, b0, quick = (
@@ -142,14 +162,30 @@ class ImageDisplay(QObject):
         self.changed.emit()
 
 
-def _backdrop(role: str, volume: Volume, framing: Volume, files: Sequence[Path]) -> Backdrop:
+def backdrop_of(role: str, volumes: Mapping[str, Volume]) -> Backdrop:
+    # All of a scan's maps are framed alike, so that choosing another moves nothing.
+    volume, framing = volumes[role], volumes[best_image(volumes) or role]
     limits = window(volume.data)
     head = bright_points(framing, limits if framing is volume else window(framing.data))
     if volume.data.dtype == np.float16:  # which scipy cannot sample
         volume = Volume(volume.data.astype(np.float32), volume.affine)
     if role in ANATOMY_ROLES and volume.data.ndim == 3:
         limits = brain_window(volume, head)
-    return Backdrop(role, volume, limits, head, all(map(_states_sides, files)))
+    return Backdrop(role, volume, limits, head)
+
+
+def colors_of(colormap: str) -> np.ndarray | None:
+    """Return 256 rows of RGBA of one of napari's colour maps; None for grey or an unknown one."""
+    if colormap == "gray" or colormap not in AVAILABLE_COLORMAPS:
+        return None
+    return np.rint(255 * AVAILABLE_COLORMAPS[colormap].map(np.linspace(0, 1, 256))).astype(np.uint8)
+
+
+def _backdrops(volumes: Mapping[str, Volume], files: Mapping[str, list[Path]]) -> list[Backdrop]:
+    return [
+        replace(backdrop_of(role, volumes), sides_known=all(map(_states_sides, paths)))
+        for role, paths in files.items()
+    ]
 
 
 def _states_sides(path: Path) -> bool:
@@ -159,12 +195,12 @@ def _states_sides(path: Path) -> bool:
         return True
 
 
-def _density(now: Snapshot) -> Backdrop | None:
+def _density(now: Snapshot) -> list[Backdrop]:
     points = Strands(now.fibers, fair_sample(now.labels, now.fibers.usable)).points
     if not len(points):
-        return None
+        return []
     volume = fiber_density(points)
-    return Backdrop("", volume, window(volume.data), points[:: len(points) // 20_000 + 1], True)
+    return [Backdrop("", volume, window(volume.data), points[:: len(points) // 20_000 + 1])]
 
 
 def _atlas(fibers: Fibers) -> Drawn:

@@ -38,7 +38,8 @@ class Legend(NamedTuple):
         meanings = display.fibers.accents.meanings
         lines += [line for line in meanings if roomy or line[1] != NEAR_MISS_COLOR]
         if roomy and (lesions := drawing.snapshot.lesions):
-            names = [lesion.name or "Lesion" for lesion in lesions]
+            hidden = display.view.hidden_regions
+            names = [(one.name or "Lesion") + " (hidden)" * (one.name in hidden) for one in lesions]
             names = names if len(names) < 3 else [f"{len(names)} lesions"]
             names += [m.label for m in display.marks.marks.get("margin", ()) if isinstance(m, Body)]
             lines.append((", ".join(names), LESION_COLOR))

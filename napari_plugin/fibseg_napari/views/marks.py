@@ -37,6 +37,7 @@ class MarkDisplay(QObject):
         self.shown_case.replaced.connect(self._forget)
         self.shown_case.changed.connect(self._follow_case)
         self.view.events.glass_brain.connect(self._follow_case)
+        self.view.events.hidden_regions.connect(self._follow_case)
         self.view.events.picked.connect(self._follow_picked)
         self.view.events.marks.connect(self._follow_panels)
         self.view.events.shows_links.connect(self._follow_links)
@@ -54,9 +55,10 @@ class MarkDisplay(QObject):
         if (now := self.shown_case.snapshot) is None or (case := now.case) is None:
             return
         quick, slow = self.shown_case.quick, self.shown_case.slow
-        self._make("regions", now.regions, quick, partial(region_bodies, now.regions))
-        margin = partial(_margin, now.lesions, case.margin)
-        self._make("margin", (now.lesions, case.margin), slow, margin)
+        regions = [region for region in now.regions if region.name not in self.view.hidden_regions]
+        lesions = [region for region in regions if region.role == "lesion"]
+        self._make("regions", regions, quick, partial(region_bodies, regions))
+        self._make("margin", (lesions, case.margin), slow, partial(_margin, lesions, case.margin))
         brain = self.view.glass_brain and [r for r in case.image_roles if r in ("mask", "fa")]
         self._make(GLASS, brain, slow, lambda: _glass(case) if brain else ())
         self._follow_picked()

@@ -8,12 +8,10 @@ from dataclasses import replace
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from fibseg.case import Segmentation
-from fibseg.data.grids import is_part_of
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
 from fibseg.tracts.painting import Brush, filled_between, with_stroke
-from fibseg.tracts.voxels import cropped
+from fibseg_napari.editing.masks import place_of, store_mask
 from fibseg_napari.state.workspace import Workspace
 
 _VOXEL_MM = 1.0
@@ -122,8 +120,7 @@ class Painter(QObject):
 
         def work() -> None:
             if case is self.workspace.segmentation:
-                new = _off_aligned_grids(cropped(change(mask)), case)
-                _put(case, f"{verb} {region.name}", replace(region, shape=new), stored)
+                store_mask(case, f"{verb} {region.name}", region, change(mask), stored)
 
         def ended(_: object) -> None:
             self._waiting -= 1
@@ -136,36 +133,10 @@ class Painter(QObject):
         case, region = self.workspace.segmentation, self.region
         if case is None or region is None or self._waiting or self._last is not None:
             return
-        if (place := _place(case, self._stored)) is not None:
+        if (place := place_of(case, self._stored)) is not None:
             self.region = case.regions[place]
         elif any(other.name == region.name for other in case.regions):  # moved, or replaced
             self._stop()
         else:
             self.region = replace(region, shape=Volume(np.zeros((1, 1, 1), bool), np.eye(4)))
         self.painted.emit()
-
-
-def _place(case: Segmentation, shapes: list[object]) -> int | None:
-    own = (n for n, region in enumerate(case.regions) if any(region.shape is s for s in shapes))
-    return next(own, None)
-
-
-def _put(case: Segmentation, description: str, region: Region, stored: list[object]) -> None:
-    mask = region.shape
-    assert isinstance(mask, Volume)
-    regions, place = list(case.regions), _place(case, stored)
-    if place is not None:
-        region = replace(regions[place], shape=mask)
-    where = slice(len(regions), None) if place is None else slice(place, place + 1)
-    regions[where] = [region] if mask.data.any() else []
-    stored.append(mask)
-    with case.step(description):
-        case.regions = regions
-
-
-def _off_aligned_grids(mask: Volume, case: Segmentation) -> Volume:
-    """The case would move a mask that happens to lie on the original voxels of an aligned image."""
-    moved = (a for a in case.alignments.values() if not np.allclose(a.matrix, np.eye(4)))
-    if any(is_part_of(mask.grid, alignment.grid) for alignment in moved):
-        return Volume(mask.data, mask.affine + 0.04 * np.eye(4, k=3))
-    return mask

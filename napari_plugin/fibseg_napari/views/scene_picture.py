@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from qtpy.QtGui import QImage, QOpenGLContext
 
-from fibseg.data.volume import Volume
+from fibseg.render.blending import ShownImage
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Mark
 from fibseg.render.strands import Drawn
@@ -25,9 +25,8 @@ _SURFACES = "surfaces"
 
 
 class Planes(NamedTuple):
-    volume: Volume
+    images: Sequence[ShownImage]
     positions: Mapping[int, float]
-    limits: tuple[float, float]
 
 
 class SceneContents(NamedTuple):

@@ -14,7 +14,7 @@ from fibseg_napari.views.pane import tinted
 
 
 class SlicePicture(NamedTuple):
-    of: SliceContents
+    contents: SliceContents
     letters: tuple[str, ...]
     image: QImage
     outlines: list[tuple[Body, QPainterPath]]  # of the bodies that the slice cuts

@@ -42,11 +42,12 @@ class SliceView(Pane):
         self._ordered: Camera | None = None
         self._wheel = 0
         events = self.view.events
-        for name in ("slice_center", "slice_zoom", "radiological", "windows"):
+        for name in ("slice_center", "slice_zoom", "radiological"):
             events[name].connect(self.redraw)
         events.cursor.connect(self._follow_cursor)
         for part in (display.images, display.tract_shapes, display.marks, self.brush):
             part.changed.connect(self.redraw)
+        display.images.looks_changed.connect(self.redraw)
         display.fibers.accents_changed.connect(self.redraw)
         self.brush.painted.connect(self.redraw)
 
@@ -128,11 +129,12 @@ class SliceView(Pane):
             self.view.click(self.point_of(position))
 
     def drag(self, position: QPointF, step: QPointF, event: QMouseEvent) -> None:
-        view, backdrop = self.view, self.images.backdrop
-        if backdrop is None:
+        view = self.view
+        if self.images.backdrop is None:
             return
         if event.buttons() & RIGHT:
-            low, high = self.images.limits
+            backdrop = self.images.stack[-1]
+            low, high = self.images.limits_of(backdrop)
             level = (low + high) / 2 + (high - low) * step.y() / _WINDOW_PIXELS
             usual = np.ptp(backdrop.limits)
             width = (high - low) * 2 ** (2 * step.x() / _WINDOW_PIXELS)
@@ -179,7 +181,7 @@ class SliceView(Pane):
         self._draw_cursor(painter, self.camera)
         self._write_sides(painter, picture)
         if self.name == (self.view.enlarged if self.view.enlarged in PLANES else "axial"):
-            self._write_corners(painter, picture.of)
+            self._write_corners(painter, picture.contents)
         self._write_names(painter, picture)
 
     def _follow_cursor(self) -> None:
@@ -204,8 +206,7 @@ class SliceView(Pane):
             size=self.pixels,
             ratio=self.devicePixelRatioF(),
             style=SCREEN if self.pixels[1] > _SMALL_PIXELS else SMALL_SCREEN,
-            volume=images.backdrop.volume,
-            limits=images.limits,
+            images=images.shown,
             edges_of=images.edges_of,
             atlas=images.atlas,
             fibers=fibers.accents.layers if fibers else (),
@@ -238,7 +239,7 @@ class SliceView(Pane):
             stroke(QtCanvas(painter, self.pixels), ring, "#ffffff", 1.0, dashed=self.brush.erases)
 
     def _write_sides(self, painter: QPainter, picture: SlicePicture) -> None:
-        cut = picture.of
+        cut = picture.contents
         """The letters are the picture's own, so that they fit it while the next is on its way."""
         width, height = self.pixels
         places = (
@@ -254,14 +255,14 @@ class SliceView(Pane):
             write(painter, 3, 27, "Atlas" if cut.atlas else "Scan's edges", _CHECK_COLOR)
 
     def _write_corners(self, painter: QPainter, cut: SliceContents) -> None:
-        (width, height), cursor, backdrop = self.pixels, self.view.cursor, self.images.backdrop
-        assert backdrop is not None
+        (width, height), cursor = self.pixels, self.view.cursor
         write(painter, 3, height - 11, "{:z.0f}, {:z.0f}, {:z.0f} mm".format(*cursor))
-        text, volume = backdrop.title, backdrop.volume
-        if backdrop.role and volume.data.ndim == 3 and volume.grid.contains(cursor):
-            value = volume.sample(cursor[None])[0]
-            text += f" {value:.0f}" if abs(value) >= 10 else f" {value:.2g}"
-        write(painter, width - 3, height - 11, text, anchor=1)
+        for row, backdrop in enumerate(self.images.stack if self.images.shown else ()):
+            text, volume = backdrop.title, backdrop.volume
+            if backdrop.role and volume.data.ndim == 3 and volume.grid.contains(cursor):
+                value = volume.sample(cursor[None])[0]
+                text += f" {value:.0f}" if abs(value) >= 10 else f" {value:.2g}"
+            write(painter, width - 3, height - 11 - 16 * row, text, anchor=1)
         if cut.atlas is not None and self.name == self.view.enlarged:
             text = "The atlas, not the patient's fibers"
             write(painter, width / 2, height - 29, text, _CHECK_COLOR, anchor=0.5)

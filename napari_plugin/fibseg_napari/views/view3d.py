@@ -59,7 +59,7 @@ class View3D(Pane):
         events = self.view.events
         for event in (events.camera, events.style, events.planes):
             event.connect(self._invalidate)
-        for event in (events.windows, events.cursor):
+        for event in (display.images.looks_changed, events.cursor):
             event.connect(self._follow_cursor)
         events.picked.connect(self.repaint_soon)
         self.view.looked_at.connect(self._look_at)
@@ -279,9 +279,9 @@ class View3D(Pane):
         if not view.arrivals and view.camera in (None, self._to_fit):
             self.fit()
         planes = None
-        if view.planes and images.backdrop is not None:
+        if view.planes and images.shown:
             places = {axis: images.turn[axis] @ view.cursor for axis in view.planes}
-            planes = Planes(images.backdrop.volume, places, images.limits)
+            planes = Planes(images.shown, places)
         # While a slow scene is turned, a sketch of few fibers stands for it.
         share = _MOVING_FRAME_SECONDS / max(self._still_seconds, 1e-9)
         sketch = max(int(0.7 * share * len(drawing.drawn.strands.numbers)), _LEAST_SKETCH)

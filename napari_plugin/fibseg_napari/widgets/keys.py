@@ -13,6 +13,7 @@ class Key(NamedTuple):
     meaning: str  # empty for a key that is listed with its group
     action: Callable[[], object]
     always: bool = False  # even while a napari tool is in hand
+    on_own_layers: bool = False  # also while that tool works on a layer of the case
 
 
 class Keys(QObject):
@@ -22,10 +23,12 @@ class Keys(QObject):
     claimed when Qt offers it, and its press is taken from the widget that has the focus.
     """
 
-    def __init__(self, viewer: Any, keys: Sequence[Key], parent: QObject) -> None:
+    def __init__(
+        self, viewer: Any, keys: Sequence[Key], is_own: Callable[[Any], bool], parent: QObject
+    ) -> None:
         super().__init__(parent)
         self.all = keys
-        self._viewer = viewer
+        self._viewer, self._is_own = viewer, is_own
         self._taker = _Taker(self)
 
     def eventFilter(self, watched: QObject, event: Any) -> bool:
@@ -44,7 +47,10 @@ class Keys(QObject):
         pressed = QKeySequence(modifiers.value | event.key())
         layer = self._viewer.layers.selection.active
         tool_in_hand = layer is not None and layer.mode != "pan_zoom"
-        usable = (key for key in self.all if key.always or not tool_in_hand)
+        is_own = tool_in_hand and self._is_own(layer)
+        usable = (
+            k for k in self.all if k.always or not tool_in_hand or (k.on_own_layers and is_own)
+        )
         return next((key for key in usable if QKeySequence(key.keys) == pressed), None)
 
 
