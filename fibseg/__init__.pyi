@@ -7,6 +7,7 @@ from .case import Bundle as Bundle
 from .case import Match as Match
 from .case import Provenance as Provenance
 from .case import Segmentation as Segmentation
+from .case import SubBundle as SubBundle
 from .case import Tract as Tract
 from .case import name_like as name_like
 from .commands import export as export

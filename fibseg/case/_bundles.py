@@ -27,7 +27,7 @@ def start_tract(state: State, fiber: int, name: str) -> Change:
 
 def make(state: State, fibers: ArrayLike, name: str, *, drop_links: bool, lock: bool) -> Change:
     """The new tract is the state's last."""
-    chosen = edits.usable_numbers(state, fibers)
+    chosen = _outside_parts(state, fibers)
     free = _not_locked(state, chosen)
     tract = replace(edits.new_tract(state, free), locked=lock)
     after = edits.named(edits.with_fibers(state, tract, free, drop_links=drop_links), tract, name)
@@ -36,7 +36,7 @@ def make(state: State, fibers: ArrayLike, name: str, *, drop_links: bool, lock: 
 
 
 def add_fibers(state: State, bundle: Bundle, fibers: ArrayLike, *, drop_links: bool) -> Change:
-    if not len(chosen := np.setdiff1d(edits.usable_numbers(state, fibers), bundle.fibers)):
+    if not len(chosen := np.setdiff1d(_outside_parts(state, fibers), bundle.fibers)):
         raise InputError(f"{bundle.title} already holds every selected fiber")
     free = _not_locked(state, chosen)
     after, tract = edits.as_tract(state, bundle)
@@ -103,6 +103,13 @@ def unlock(state: State, bundle: Bundle) -> Change | None:
 def dissolve(state: State, bundle: Bundle) -> Change:
     tract = edits.unlocked_tract(bundle, "dissolve it")
     return Change(f"Dissolve {bundle.title}", edits.reduced(state, tract, tract.fibers[:0]))
+
+
+def _outside_parts(state: State, fibers: ArrayLike) -> np.ndarray:
+    """A selection by place takes a named part's copies along with the fibers themselves."""
+    chosen = edits.usable_numbers(state, fibers)
+    parts = [tract.id for tract in state.tracts if tract.part_of is not None]
+    return chosen[~np.isin(state.ids[chosen], parts)]
 
 
 def _not_locked(state: State, chosen: np.ndarray) -> np.ndarray:

@@ -1,11 +1,17 @@
 """What all states of one case share: the clustering's engine, and the ids given out so far."""
 
 import copy
+import hashlib
+
+import numpy as np
 
 from fibseg.case._cluster_ids import ClusterIds
 from fibseg.data.fibers import Fibers
 from fibseg.tracts.clustering.engine import Engine
+from fibseg.tracts.clustering.within import SubBundleClustering
 from fibseg.tracts.growth import Growth
+
+_TRACTS_KEPT = 3
 
 
 class Clusterer:
@@ -18,6 +24,7 @@ class Clusterer:
         self._n_points = n_points
         self._engine: Engine | None = None
         self._growth: tuple[Engine, Growth] | None = None
+        self._within: dict[bytes, SubBundleClustering] = {}  # the latest last; copies share it
 
     def copy(self) -> "Clusterer":
         twin = copy.copy(self)
@@ -32,6 +39,15 @@ class Clusterer:
             engine = self._engine.with_fibers(fibers, settled)
         self._engine = engine
         return engine
+
+    def within(self, fibers: Fibers, numbers: np.ndarray) -> SubBundleClustering:
+        """Return the clustering of a tract's fibers. Those of the last few tracts are kept."""
+        own = fibers.take(numbers)
+        key = hashlib.sha256(numbers.tobytes() + own.points.tobytes()).digest()
+        self._within[key] = known = self._within.pop(key, None) or SubBundleClustering(own, numbers)
+        for old in list(self._within)[:-_TRACTS_KEPT]:
+            self._within.pop(old, None)
+        return known
 
     def growth(self, engine: Engine) -> Growth:
         known = self._growth

@@ -18,6 +18,11 @@ def merge(state: State, bundles: Iterable[Bundle], *, drop_links: bool) -> Chang
     parts = list({bundle.id: bundle for bundle in bundles}.values())
     if len(parts) < 2:
         raise InputError("choose at least two bundles to merge")
+    if len({part.tract.part_of if part.tract else None for part in parts}) > 1:
+        raise InputError(
+            "a named part merges only with other parts of its tract, which holds its fibers too",
+            way_out="dissolve the part instead",
+        )
     ids = {part.id for part in parts}
     between = [
         link
@@ -79,5 +84,6 @@ def _split_tract(state: State, tract: Tract, free: np.ndarray) -> State:
     if not len(leaving):
         raise InputError(f"{tract.title} has no two parts")
     pair = (engine.typical(settings, part) for part in (leaving, staying))
-    state = edits.with_fibers(state, edits.new_tract(state, leaving), leaving, drop_links=False)
+    piece = replace(edits.new_tract(state, leaving), part_of=tract.part_of)
+    state = edits.with_fibers(state, piece, leaving, drop_links=False)
     return state.with_links(StoredLink(Link.between(CANNOT, *pair), tract.id))

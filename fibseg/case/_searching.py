@@ -53,7 +53,8 @@ def atlas_of_bundles(fibers: Fibers, bundles: Iterable[Bundle], source: str) -> 
     """Return a case's named bundles as an atlas. A doubtful tract has no name yet to teach."""
     from fibseg.tracts.atlas import Atlas
 
-    if not (named := [bundle for bundle in bundles if bundle.name]):
+    # A part would compete with its own tract for the same fibers.
+    if not (named := [b for b in bundles if b.name and b.tract and b.tract.part_of is None]):
         raise InputError(
             f"{source} has no named bundle", way_out="name some in the app, and save it"
         )

@@ -32,6 +32,7 @@ from fibseg.case import (
     _searching,
     _seeking_again,
     _settings,
+    _sub_bundles,
     _tracking,
     _warnings,
 )
@@ -49,8 +50,9 @@ from fibseg.data.volume import Volume
 from fibseg.io.case import SUFFIX
 from fibseg.io.checksums import checksum
 from fibseg.io.images import PathLike
-from fibseg.tracts.bundles import Bundle, Tract
+from fibseg.tracts.bundles import Bundle, SubBundle, Tract
 from fibseg.tracts.clustering.settings import clustering_settings
+from fibseg.tracts.clustering.within import USUAL_THRESHOLD
 from fibseg.tracts.extent import Extent
 from fibseg.tracts.members import FiberEnsemble, fiber_ensemble
 
@@ -229,6 +231,15 @@ class Segmentation:
     @min_size.setter
     def min_size(self, value: float) -> None:
         self._commit(_settings.set_cutoff(self._state, value))
+
+    @property
+    def cutoff(self) -> int:
+        """The outlier cutoff as a number of fibers: the least that a loose bundle has."""
+        return self._state.settings.smallest_bundle(self._state.decisions.settled)
+
+    @cutoff.setter
+    def cutoff(self, fibers: int) -> None:
+        self._commit(_settings.set_cutoff_in_fibers(self._state, fibers))
 
     @property
     def method(self) -> str:
@@ -423,7 +434,7 @@ class Segmentation:
         >>> len(seg.bundles)
         3
         """
-        self._commit(_links.remove(self._state, i, j))
+        self._commit(_sub_bundles.unlink(self._state, i, j) or _links.remove(self._state, i, j))
 
     def preview_link(
         self, kind: str, i: int, j: int, *, at: ArrayLike | None = None
@@ -827,6 +838,131 @@ class Segmentation:
         [0, 1, 2, 3]
         """
         self._commit(_found.name_groups(self._state))
+
+    # Inside a tract
+
+    def sub_bundles(
+        self, tract: Chosen, threshold: float = USUAL_THRESHOLD
+    ) -> tuple[SubBundle, ...]:
+        """Cluster the fibers of one tract, and change nothing.
+
+        Parameters
+        ----------
+        tract
+            The tract's bundle, its label or its name.
+        threshold
+            T in millimetres. A lower one gives finer sub-bundles.
+
+        Returns
+        -------
+        tuple of SubBundle
+            They hold each of the tract's fibers once. Any strays come last.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> tract = seg.make_bundle(range(24), name="CST left", lock=False)
+        >>> [len(sub.fibers) for sub in seg.sub_bundles(tract, 14)]
+        [10, 8, 6]
+        """
+        return _sub_bundles.divide(self._state, self.bundle(tract), threshold)
+
+    def link_within(self, kind: str, i: int, j: int) -> None:
+        """Say that two fibers of a tract are of one sub-bundle, or of two. Neither leaves it.
+
+        Parameters
+        ----------
+        kind
+            ``"must"`` or ``"cannot"``.
+        i, j
+            The fibers' numbers. `remove_link` takes the link away.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> tract = seg.make_bundle(range(24), name="CST left", lock=False)
+        >>> seg.link_within("must", 0, 10)
+        >>> [len(sub.fibers) for sub in seg.sub_bundles(tract, 14)]
+        [18, 6]
+        """
+        self._commit(_sub_bundles.link(self._state, kind, i, j))
+
+    def drop_sub_bundle(self, sub_bundle: SubBundle, *, drop_links: bool = False) -> None:
+        """Take a sub-bundle out of its tract. Its fibers become loose.
+
+        Parameters
+        ----------
+        sub_bundle
+            One of `sub_bundles`.
+        drop_links
+            Remove the links that this would break, instead of raising `LinkConflict`.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> tract = seg.make_bundle(range(24), name="CST left", lock=False)
+        >>> seg.drop_sub_bundle(seg.sub_bundles(tract, 14)[2])
+        >>> len(seg.bundle(tract).fibers)
+        18
+        """
+        self._commit(_sub_bundles.drop(self._state, sub_bundle, drop_links=drop_links))
+
+    def keep_sub_bundle(self, sub_bundle: SubBundle, *, drop_links: bool = False) -> None:
+        """Take all other fibers out of a sub-bundle's tract.
+
+        Parameters
+        ----------
+        sub_bundle, drop_links
+            As for `drop_sub_bundle`.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> tract = seg.make_bundle(range(24), name="CST left", lock=False)
+        >>> seg.keep_sub_bundle(seg.sub_bundles(tract, 14)[0])
+        >>> len(seg.bundle(tract).fibers)
+        10
+        """
+        self._commit(_sub_bundles.keep(self._state, sub_bundle, drop_links=drop_links))
+
+    def make_part(self, tract: Chosen, fibers: ArrayLike, *, name: str) -> Bundle:
+        """Name a part of a tract, to be measured and exported by itself. The tract stays whole.
+
+        The part is a tract of its own, of copies that are appended to the case's fibers.
+
+        Parameters
+        ----------
+        tract
+            The tract's bundle, its label or its name.
+        fibers
+            Numbers or a mask, such as those of a sub-bundle or of `select`. Only the tract's count.
+        name
+            The part's name.
+
+        Returns
+        -------
+        Bundle
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> tract = seg.make_bundle(range(24), name="CST left", lock=False)
+        >>> part = seg.make_part(tract, seg.sub_bundles(tract, 14)[1].fibers, name="Hand left")
+        >>> len(part.fibers), len(seg.bundle(tract).fibers)
+        (8, 24)
+        """
+        self._commit(_sub_bundles.make_part(self._state, self.bundle(tract), fibers, name))
+        return self.bundles[self._state.labels[-1]]
 
     # Adding, cutting and discarding fibers
 

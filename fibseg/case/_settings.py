@@ -1,9 +1,11 @@
 """Setting how the loose fibers are clustered, and what that clustering can tell."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from fibseg._base.errors import InputError
 from fibseg.case._state import Change, State
 from fibseg.tracts.clustering.settings import ClusteringSettings
 
@@ -12,7 +14,16 @@ def set_cutoff(state: State, min_size: float) -> Change | None:
     settings = state.settings.replace(min_size=min_size)
     if settings == state.settings:
         return None
-    return Change(f"Set the cutoff to {min_size:g}", state.but(settings=settings))
+    fibers = settings.smallest_bundle(state.decisions.settled)
+    return Change(f"Set the cutoff to {fibers:,} fibers", state.but(settings=settings))
+
+
+def set_cutoff_in_fibers(state: State, fibers: int) -> Change | None:
+    """It is kept as a share, which suits another scan too when the settings are saved."""
+    if isinstance(fibers, bool) or not isinstance(fibers, Integral) or fibers < 1:
+        raise InputError(f"cutoff is a number of fibers from 1 up, not {fibers!r}")
+    share = fibers / state.decisions.settled
+    return set_cutoff(state, share if share < 1 else int(fibers))
 
 
 def set_method(state: State, method: str | None) -> Change | None:

@@ -96,8 +96,15 @@ class State:
         )
 
     def following(self, before: "State") -> "State":
-        """Cluster the loose fibers again, but only if a link among them has changed."""
-        return self if self.loose_links == before.loose_links else self.clustered()
+        """Complete a change. The loose fibers are clustered again if a link among them changed.
+
+        The fibers of a named part are copies, so those that leave it are discarded.
+        """
+        state = self
+        for part in (tract for tract in before.tracts if tract.part_of is not None):
+            if len(left := part.fibers[~state.in_tract[part.fibers]]):
+                state = state.but(discarded=np.union1d(state.decisions.discarded, left))
+        return state if state.loose_links == before.loose_links else state.clustered()
 
     def new_id(self, unlike: Sequence[int] = ()) -> int:
         return self.clusterer.ids.new(unlike)

@@ -14,7 +14,7 @@ from fibseg.case._images import Alignment
 from fibseg.case._masks import PlacedRegion
 from fibseg.case._state import Decisions, State, StoredLink
 from fibseg.data.fibers import Fibers
-from fibseg.data.links import Link
+from fibseg.data.links import Link, Links
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.case import CaseFile
@@ -153,6 +153,9 @@ def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, ne
         range(next_id).index(item["id"])
         if stored := item.get("near_misses"):
             item = item | {"near_misses": _near_misses(stored, arrays, fibers)}
+        inner = Links(map(tuple, item.get("inner_links", ())))
+        inner.check_range(fibers, "fiber")
+        item = item | {"inner_links": tuple(inner)}
         return Tract(**item | numbers | {"course": item["course"] and arrays[item["course"]]})
     if key == "alignments":
         return Alignment(**item | {"grid": _grid(item["grid"]), "matrix": _matrix(item["matrix"])})

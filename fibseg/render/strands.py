@@ -9,7 +9,6 @@ import numpy as np
 from fibseg.data.fibers import Fibers, offsets_of
 
 MAX_DRAWN = 12_000
-OUTLIER_COLOR = "#7b8088"
 CONFIDENCE_COLORS = {0.0: "#ff3b30", 0.5: "#ffd60a", 1.0: "#2f7fe0"}
 
 _PIECE_MM = 3.5

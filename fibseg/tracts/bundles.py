@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fibseg.data.links import Link
 from fibseg.data.volume import Volume
 
 FOUND, DOUBTFUL, INTERRUPTED, MISSING = "found", "doubtful", "interrupted", "missing"
@@ -48,6 +49,10 @@ class Tract:
         Whether the search tracked it in the scan, and whether a lesion has come beside it since.
     origin, seed
         The fibers that it was made of, from which links grow it, and the one it was started at.
+    inner_links
+        The links that correct its sub-bundles, each ``(kind, a, b)``.
+    part_of
+        For a named part, the id of the tract that it was taken from.
     """
 
     id: int
@@ -68,6 +73,8 @@ class Tract:
     unaware_of_lesion: bool = field(default=False, repr=False)
     origin: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32), repr=False)
     seed: int | None = None
+    inner_links: tuple[Link, ...] = field(default=(), repr=False)
+    part_of: int | None = None
 
     @property
     def doubt(self) -> str:
@@ -147,3 +154,30 @@ class Bundle:
     def title(self) -> str:
         """The name with any doubt about it, or else the number."""
         return self.tract.title if self.tract and self.tract.name else f"Bundle {self.number}"
+
+
+@dataclass(frozen=True, eq=False)
+class SubBundle:
+    """Fibers that run together inside a tract, at one T and one moment.
+
+    Attributes
+    ----------
+    number
+        From 1 for the largest. It outlasts links and dropping. The strays together have 0.
+    fibers
+        The fibers' numbers, sorted.
+    color
+        Written ``#rrggbb``.
+    bundle
+        That of its tract.
+    """
+
+    number: int
+    fibers: np.ndarray = field(repr=False)
+    color: str
+    bundle: Bundle = field(repr=False)
+
+    @property
+    def title(self) -> str:
+        """What the app and the history call it."""
+        return f"Sub-bundle {self.number}" if self.number else "Strays"

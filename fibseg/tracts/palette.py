@@ -15,6 +15,7 @@ Key = TypeVar("Key")
 
 CLEAR_DIFFERENCE = 8.0  # in hundredths of Oklab; about 2 is just visible
 LESION_COLOR = "#ff3c44"
+OUTLIER_COLOR = "#7b8088"
 
 _GOLDEN = 0.6180339887
 _SHADES = ((0.85, 1.0), (0.62, 0.95), (0.95, 0.78))  # saturation and value

@@ -6,6 +6,7 @@ more. And a sub-bundle that is most of the tract tells nothing, so it is divided
 
 import math
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -40,25 +41,25 @@ class SubBundleClustering:
     """Takes and returns the numbers that fibers have in the case."""
 
     def __init__(self, fibers: Fibers, numbers: np.ndarray) -> None:
-        """``numbers`` are the tract's fibers, sorted."""
+        """``fibers`` are the tract's, and ``numbers`` theirs in the case, sorted."""
         self.numbers = numbers
-        self._ordered = ordered = OrderedFibers.of(fibers.take(numbers), _POINTS, len(numbers))
+        self._ordered = ordered = OrderedFibers.of(fibers, _POINTS, len(numbers))
         space = _TractNeighbourhood(ordered.curves, ordered.keys[:_CORE])
         self._method = EnsembleClustering(Members(space), USUAL_CONSENSUS)
         self._followers = Followers(space, ordered.curves, ordered.settled)
         self._steering = lru_cache(maxsize=16)(self._unlinked)
 
     def clusters(self, threshold: float, links: Links) -> np.ndarray:
-        """Return the sub-bundle of each of ``numbers``, the largest first; -1 for a stray."""
+        """Return the sub-bundle of each of ``numbers``, from 1 for the largest; 0 for a stray."""
         known = np.isin(links.pairs, self.numbers).all(axis=1)
         rows = np.searchsorted(self.numbers, links.pairs[known])
         linked = LinkedFibers.of(self._ordered.places[rows], links.is_must[known])
-        clusters = self._steering(threshold).clusters(linked)
-        sizes = np.bincount(clusters)
-        kept = sizes >= max(math.ceil(_SMALLEST_SHARE * len(clusters)), 2)
+        steering = self._steering(threshold)
+        clusters = steering.clusters(linked)
+        kept = np.bincount(clusters) >= _least(clusters)
         kept[clusters[linked.fibers]] = True
-        ranks = np.argsort(np.argsort(-sizes, kind="stable"))
-        return self._ordered.by_number(np.where(kept, ranks, -1)[clusters], -1)
+        numbers = _numbered(clusters, kept, steering.unlinked)
+        return self._ordered.by_number(numbers[clusters], 0)
 
     def _unlinked(self, threshold: float) -> Steering:
         core = self._method.clusters(threshold)
@@ -69,6 +70,26 @@ class SubBundleClustering:
             pieces = np.where(large, self._method.clusters(finer), -1)
             core = np.unique(np.stack([core, pieces]), axis=1, return_inverse=True)[1]
         return Steering(self._followers, self._followers.to_all(core, threshold))
+
+
+def _numbered(clusters: np.ndarray, kept: np.ndarray, unlinked: np.ndarray) -> np.ndarray:
+    """Number the kept clusters by their rank without links, so that a link renames no other."""
+    sizes = np.bincount(unlinked)
+    ranks = np.argsort(np.argsort(-sizes, kind="stable")) + 1
+    numbers, spare = (
+        np.zeros(len(kept), int),
+        count(np.count_nonzero(sizes >= _least(unlinked)) + 1),
+    )
+    for cluster in np.argsort(-np.bincount(clusters), kind="stable"):
+        if kept[cluster]:
+            source = np.bincount(unlinked[clusters == cluster]).argmax()
+            is_free = sizes[source] >= _least(unlinked) and ranks[source] not in numbers
+            numbers[cluster] = ranks[source] if is_free else next(spare)
+    return numbers
+
+
+def _least(clusters: np.ndarray) -> int:
+    return max(math.ceil(_SMALLEST_SHARE * len(clusters)), 2)
 
 
 class _TractNeighbourhood(Neighbourhood):
@@ -84,12 +105,12 @@ def _end_distances(ends: np.ndarray) -> np.ndarray:
 
     A millimetre counts for more where ends are crowded, as in a nucleus, than where they fan out.
     """
-    count, points = len(ends), ends.reshape(-1, 3)
+    points = ends.reshape(-1, 3)
     crowd = min(_CROWD + 1, len(points))
     spacing = KDTree(points).query(points, [crowd])[0][:, 0] + _LEAST_SPACING
     weights = np.sqrt(np.median(spacing) / spacing)
     plain = cdist(points, points).astype(np.float32)
-    weighted = (plain * weights[:, None] * weights).reshape(count, 2, count, 2)
+    weighted = (plain * weights[:, None] * weights).reshape(len(ends), 2, len(ends), 2)
     plain = plain.reshape(weighted.shape)
     flipped = plain[:, 0, :, 0] + plain[:, 1, :, 1] > plain[:, 0, :, 1] + plain[:, 1, :, 0]
     along = weighted[:, 0, :, 0] + weighted[:, 1, :, 1]

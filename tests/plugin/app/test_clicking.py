@@ -5,7 +5,8 @@ import pytest
 from qtpy.QtCore import QPoint, QPointF
 
 import fibseg
-from fibseg.render.strands import OUTLIER_COLOR, rgb
+from fibseg.render.strands import rgb
+from fibseg.tracts.palette import OUTLIER_COLOR
 from tests.plugin.user import CONTROL
 
 pytestmark = pytest.mark.pyqt6
