@@ -1,6 +1,7 @@
-"""How many links finish one tract, what a link does to a made tract, and how good questions are."""
+"""The links that finish a tract, one click on a false branch, and how good the questions are."""
 
 import runpy
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
 
@@ -25,7 +26,7 @@ def main() -> None:
     truths = list(check["truths"](folder / "fibers.tck", masks, folder / "ends").values())
     brain = fibseg.Segmentation(fibseg.load_fibers(folder / "fibers.tck"))
     _finishing(check, brain, truths)
-    _branches(*_labelled("hcp1065"))
+    _branches()
     _questions(brain, truths)
     _questions_near_a_lesion(brain, truths)
 
@@ -58,9 +59,21 @@ def _finishing(check: dict, brain: fibseg.Segmentation, truths: list[Truth]) -> 
     )
 
 
-def _branches(case: fibseg.Segmentation, truths: list[Truth]) -> None:
-    """Make each large bundle a tract with a piece of its neighbour, and cannot-link that piece."""
-    rng, results = np.random.default_rng(0), {"Without a click": [], "With a click": []}
+def _branches() -> None:
+    rows = []
+    for name in ("hcp1065", "hcp842", "tractseg_subject"):
+        results = _one_click_on_a_branch(*_labelled(name))
+        rows += [
+            [name, way, len(own), *_cells([*np.mean(own, axis=0), np.max(own, axis=0)[1]])]
+            for way, own in results.items()
+        ]
+    shares = ["Of the branch", "Of the good fibers", "Of those, at worst"]
+    print_table(["Bundles", "One click", "Tracts", *shares], rows)
+
+
+def _one_click_on_a_branch(case: fibseg.Segmentation, truths: list[Truth]) -> dict[str, list]:
+    """Make each large bundle a tract with a piece of its neighbour, and click a fiber of that."""
+    rng, results = np.random.default_rng(0), defaultdict(list)
     for own in (np.flatnonzero(members) for members, _ in truths if members.sum() >= 100):
         _undo_all(case)
         if len(misses := case.near_misses(case.make_bundle(own), 60)) < 60:
@@ -73,16 +86,18 @@ def _branches(case: fibseg.Segmentation, truths: list[Truth]) -> None:
         anchor, stray = case.anchor("Tract"), int(rng.choice(branch))
         points = case.fibers[stray]
         off = distance_matrix(points[:, None], case.fibers[own], distance="min").min(axis=1)
-        for rows, at in zip(results.values(), (None, points[off.argmax()]), strict=True):
-            leaving = case.preview_link("cannot", anchor, stray, at=at)[1]
-            rows.append([np.isin(branch, leaving).mean(), np.isin(own, leaving).mean()])
-    print_table(
-        ["One cannot-link", "Tracts", "Of the branch", "Of the good fibers", "Of those, at worst"],
-        [
-            [name, len(rows), *_cells([*np.mean(rows, axis=0), np.max(rows, axis=0)[1]])]
-            for name, rows in results.items()
-        ],
-    )
+        leaving = {
+            "Cannot-link": case.preview_link("cannot", anchor, stray)[1],
+            "Cannot-link at the place": case.preview_link(
+                "cannot", anchor, stray, at=points[off.argmax()]
+            )[1],
+            "Drop its sub-bundle": next(
+                sub.fibers for sub in case.sub_bundles("Tract") if stray in sub.fibers
+            ),
+        }
+        for way, fibers in leaving.items():
+            results[way].append([np.isin(branch, fibers).mean(), np.isin(own, fibers).mean()])
+    return results
 
 
 def _suggested(brain: fibseg.Segmentation, rng: np.random.Generator) -> list[int]:

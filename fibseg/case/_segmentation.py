@@ -284,7 +284,7 @@ class Segmentation:
         return _settings.confidence(self._state)
 
     def threshold_curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Cluster the fibers at many values of T, ignoring links and tracts.
+        """Count the clusters of the loose fibers at many values of T, ignoring links.
 
         Returns
         -------

@@ -46,7 +46,8 @@ def confidence(state: State) -> np.ndarray:
 
 
 def threshold_curve(state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    thresholds, tallies = state.engine.sizes_by_threshold(state.settings)
+    loose = (state.ids >= 0) & ~state.in_tract
+    thresholds, tallies = state.engine.sizes_by_threshold(state.settings, loose)
     smallest = state.settings.smallest_bundle(state.decisions.settled)
     found, accepted = ([tally[size:].sum() for tally in tallies] for size in (1, smallest))
     return thresholds.copy(), np.array(found), np.array(accepted)

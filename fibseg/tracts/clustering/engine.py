@@ -72,7 +72,7 @@ class Engine:
         self._core = _CoreCache()
         self._followers: dict[str, Followers] = {}
         self._methods: dict[ClusteringSettings, Method] = {}
-        self._tallies: dict[Method, tuple[np.ndarray, list[np.ndarray]]] = {}
+        self._tallies: dict[Method, tuple[np.ndarray, np.ndarray, list[np.ndarray]]] = {}
 
     def with_fibers(self, fibers: Fibers, settled: int) -> "Engine":
         """Return an engine for these fibers, which is quick if only added ones came or went."""
@@ -181,18 +181,22 @@ class Engine:
         return np.isin(places, second) | ((found >= len(first)) & ~np.isin(places, first))
 
     def sizes_by_threshold(
-        self, settings: ClusteringSettings
+        self, settings: ClusteringSettings, counted: np.ndarray
     ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Return values of T and, for each, how many clusters of each size it gives unlinked."""
-        method = self.method(settings)
-        if method not in self._tallies:
+        """Return values of T and, for each, how many clusters of each size it gives unlinked.
+
+        ``counted`` is a mask of the fibers that count in a cluster's size.
+        """
+        method, counted = self.method(settings), counted[self.ordered.numbers]
+        known = self._tallies.get(method)
+        if known is None or not np.array_equal(known[0], counted):
             thresholds, tallies = np.linspace(*method.threshold_range, _CURVE_POINTS), []
             for done, threshold in enumerate(thresholds):
                 report("Trying thresholds", done / len(thresholds))
                 with listening(None):
-                    tallies.append(np.bincount(np.bincount(method.unlinked(threshold))))
-            self._tallies[method] = thresholds, tallies
-        return self._tallies[method]
+                    tallies.append(np.bincount(np.bincount(method.unlinked(threshold)[counted])))
+            self._tallies[method] = known = counted, thresholds, tallies
+        return known[1:]
 
     def between_places(self, links: Links) -> Links:
         """Return the links with the fibers' places for their numbers."""

@@ -31,6 +31,7 @@ class Review(QObject):
         super().__init__(workspace)
         self.workspace, self.view = workspace, workspace.view
         self.mode: Mode = "looking"
+        self.is_dividing = False  # clicks are then about the sub-bundles of the tract in hand
         self.question: Question | None = None
         self.outlook: Change | str | None = None  # of a verdict on the picked fiber, or its refusal
         self._skipped: list[tuple[int, int]] = []
@@ -47,6 +48,11 @@ class Review(QObject):
             bundles[0] if self.mode == "tract" and len(bundles) == 1 and bundles[0].tract else None
         )
 
+    @property
+    def _judged(self) -> Bundle | None:
+        """The tract to which a clicked fiber belongs, or does not."""
+        return None if self.is_dividing else self.in_hand
+
     def set_mode(self, mode: Mode) -> None:
         if self.mode != mode:
             self.mode = mode
@@ -54,15 +60,21 @@ class Review(QObject):
             self.view.pick(())
             self.changed.emit()
 
+    def set_dividing(self, is_dividing: bool) -> None:
+        if self.is_dividing != is_dividing:
+            self._end_questions()
+            self.is_dividing = is_dividing
+            self.view.pick(())
+
     # Links
 
     def link(self, kind: str) -> None:
         """Give the verdict on the picked fiber, or link the two. After a question, ask the next."""
-        picked, tract = self.view.picked, self.in_hand
+        picked, tract = self.view.picked, self._judged
         if tract and picked:
             self._judge(tract, kind, picked[-1])
         elif len(picked) == 2:
-            self._link_pair(kind, *picked)
+            (self._link_within if self.is_dividing else self._link_pair)(kind, *picked)
         else:
             self.workspace.refuse(f"Click {'a fiber' if tract else 'two fibers'} first.")
 
@@ -98,6 +110,19 @@ class Review(QObject):
 
         edit(self.workspace, link, done)
 
+    def _link_within(self, kind: str, a: int, b: int) -> None:
+        together = "one sub-bundle" if kind == MUST else "two sub-bundles"
+
+        def link(case: Segmentation) -> None:
+            with case.step(f"Two fibers are in {together}"):
+                case.link_within(kind, a, b)
+
+        def done(_: object) -> None:
+            self.workspace.say(f"The two fibers are now in {together}.")
+            self.view.pick(())
+
+        edit(self.workspace, link, done)
+
     def _go_on(self) -> None:
         if self.question is None:
             self.view.pick(())
@@ -108,7 +133,7 @@ class Review(QObject):
         picked = self.view.picked
         if self.question and picked != self.question.picked:
             self.question = self.view.context = None
-        if self.in_hand and len(picked) > 1:
+        if self._judged and len(picked) > 1:
             self.view.pick(picked[-1:], self.view.picked_point)
             return
         if picked and not self.in_hand:
@@ -124,7 +149,7 @@ class Review(QObject):
         self._preview()
 
     def _preview(self) -> None:
-        tract, picked, at = self.in_hand, self.view.picked, self.view.picked_point
+        tract, picked, at = self._judged, self.view.picked, self.view.picked_point
         if self.outlook is not None and self.view.preview is self.outlook:
             self.view.preview = None
         self.outlook = None

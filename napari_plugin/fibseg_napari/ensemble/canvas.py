@@ -112,7 +112,7 @@ class Canvas(QObject):
             other.visible = other is layer
         self.show_recoloring(None)
         if layer is not None and fit:
-            self.viewer.fit_to_view(layers=[layer], margin=0.1)
+            self._fit(layer)
 
     def draw_links(self, links: Links, picked: Sequence[int]) -> None:
         source, lines, rings = self.source, None, None
@@ -159,7 +159,12 @@ class Canvas(QObject):
             self._shown.visible = in_front or self._workspace.segmentation is None
             self.set_marks_visible(self._shown.visible and self.source is not None)
             if in_front and self._shown in self.viewer.layers:
-                self.viewer.fit_to_view(layers=[self._shown], margin=0.1)
+                self._fit(self._shown)
+
+    def _fit(self, layer: Layer) -> None:
+        """napari fails to fit the view to a layer that has fewer axes than another."""
+        layers = [layer] if layer.ndim == self.viewer.dims.ndim else None
+        self.viewer.fit_to_view(layers=layers, margin=0.1)
 
     def _borrow_canvas(self) -> None:
         """What comes from a file or a toy set does not lie in the patient."""

@@ -72,7 +72,8 @@ class Center(QObject):
     def _aim_canvas(self) -> None:
         """Show the slice through the cursor, and the first time the whole head."""
         viewer, view = self._viewer, self._workspace.view
-        if not self._layers.own or viewer.dims.ndim != 3 or self._has_foreign_layers:
+        shows_foreign = any(layer.visible and _is_foreign(layer) for layer in viewer.layers)
+        if not self._layers.own or viewer.dims.ndim != 3 or shows_foreign:
             return
         viewer.dims.set_point(range(3), swap_axes(view.cursor))
         if not self._is_aimed:
@@ -82,7 +83,7 @@ class Center(QObject):
     def _lend(self, is_lent: bool) -> None:
         """A table's points must not be plotted over the brain, so the case's layers make way."""
         if is_lent != self._is_lent:
-            self._is_lent = is_lent
+            self._is_lent, self._viewer.dims.ndisplay = is_lent, 2
             if not is_lent and self._brought_docks:
                 self.show_layers(False)
             self._follow_docks()

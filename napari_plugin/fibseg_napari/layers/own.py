@@ -52,7 +52,8 @@ class OwnLayers(QObject):
         layer.metadata[OF_CASE] = self.workspace
         active = self.viewer.layers.selection.active
         with self.writing():
-            self.viewer.layers.insert(place, layer)
+            self.viewer.layers.append(layer)  # on inserting, napari's list prints a warning
+            self.viewer.layers.move(len(self.viewer.layers) - 1, place)
         if active is not None:
             self.viewer.layers.selection.active = active
 

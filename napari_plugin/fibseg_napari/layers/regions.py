@@ -148,11 +148,12 @@ class RegionLayers(OwnLayers):
 
     def _store(self, entry: _Entry) -> None:
         case, mask, region = self.workspace.segmentation, layer_volume(entry.layer), entry.region
+        description = f"Edit {entry.layer.name} in its layer"
         entry.note_as_stored()
 
         def work() -> None:
             if case is not None and case is self.workspace.segmentation:
-                store_mask(case, f"Edit {region.name} in its layer", region, mask, entry.shapes)
+                store_mask(case, description, region, mask, entry.shapes)
 
         def ended(is_stored: bool, _: object) -> None:
             self._waiting -= 1

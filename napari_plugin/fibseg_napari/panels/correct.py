@@ -1,4 +1,4 @@
-"""The step Correct: verdicts and direct tools, regions, and tracking more."""
+"""The step Correct: verdicts and direct tools, sub-bundles, regions, and tracking more."""
 
 from functools import partial
 
@@ -7,6 +7,7 @@ from qtpy.QtWidgets import QWidget
 from fibseg_napari.editing.review import Review
 from fibseg_napari.panels.clicks import ClicksPanel
 from fibseg_napari.panels.regions import RegionsPanel
+from fibseg_napari.panels.sub_bundles import SubBundlesPanel
 from fibseg_napari.panels.tools import ToolsPanel
 from fibseg_napari.panels.track_more import TrackMorePanel
 from fibseg_napari.panels.tracts import confirm
@@ -34,8 +35,10 @@ class CorrectPage(QWidget):
         self.confirm = named(button("Confirm", partial(confirm, workspace)), "main")
         self.clicks, self.tools = ClicksPanel(review), ToolsPanel(review)
         self.regions, self.track_more = RegionsPanel(review), TrackMorePanel(workspace)
+        self.sub_bundles = SubBundlesPanel(review)
         self.parts = {
             "Clicks": column(self.clicks, self.tools),
+            "Divide": self.sub_bundles,
             "Regions": self.regions,
             "Track more": self.track_more,
         }
@@ -72,7 +75,14 @@ class CorrectPage(QWidget):
             self.view.hidden, self.view.alone = before
 
     def delete_picked(self) -> None:
-        self.tools.delete_picked()
+        if self.review.is_dividing:
+            self.sub_bundles.drop_chosen()
+        else:
+            self.tools.delete_picked()
+
+    def ask(self) -> None:
+        self._turn_to("Clicks")
+        self.review.ask()
 
     def _start_over(self) -> None:
         self._handled, self._shown_before = set(), None
@@ -80,7 +90,8 @@ class CorrectPage(QWidget):
 
     def _turn_to(self, name: str, _: bool = True) -> None:
         for other, part in self.parts.items():
-            part.setVisible(False)
+            if other != name:
+                part.setVisible(False)
             self.tabs[other].setChecked(other == name)
         self.parts[name].setVisible(True)
 

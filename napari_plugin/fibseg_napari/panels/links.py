@@ -29,7 +29,8 @@ class LinksPage(QWidget):
     def _refresh(self) -> None:
         if (case := self.workspace.segmentation) is None or not self.isVisible():
             return
-        links, labels, lit = list(case.links), case.labels, self.workspace.view.lit
+        inner = {link for tract in case.tracts for link in tract.inner_links}
+        links, labels, lit = [*case.links, *sorted(inner)], case.labels, self.workspace.view.lit
         titles = [*(bundle.title for bundle in case.bundles), "an outlier"]
         self.links.clear()
         self._pairs = [(a, b) for _, a, b in links[-_MOST_LISTED:]]
@@ -37,6 +38,7 @@ class LinksPage(QWidget):
             places = " and ".join(dict.fromkeys(titles[labels[end]] for end in (a, b)))
             mark = "● " * bool(lit is not None and a in lit and b in lit)
             text = f"{mark}{'Together' if kind == MUST else 'Apart'}: {places}"
+            text += ", in its sub-bundles" * ((kind, a, b) in inner)
             QListWidgetItem(text, self.links).setToolTip(f"{kind}-link of fibers {a} and {b}")
         self.links.scrollToBottom()
         newest = f" These are the newest {_MOST_LISTED}." * (len(links) > _MOST_LISTED)

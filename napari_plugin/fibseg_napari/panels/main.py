@@ -116,7 +116,11 @@ class MainPanel(QWidget):
             Key("M", "It belongs; of two fibers, the same bundle", partial(review.link, MUST)),
             Key("C", "It does not; of two, different bundles", partial(review.link, CANNOT)),
             Key("N", "Ask me, or skip a question", self._ask),
-            Key("Del", "Delete the picked fiber", lambda: self.page("Correct").delete_picked()),
+            Key(
+                "Del",
+                "Delete the picked fiber or sub-bundle",
+                lambda: self.page("Correct").delete_picked(),
+            ),
             Key("Esc", "Leave a tool, a question or a choice", review.stop),
             Key("Ctrl+Z", "Undo", review.undo, on_own_layers=True),
             Key("Ctrl+Shift+Z", "Redo", review.redo, on_own_layers=True),
@@ -171,7 +175,7 @@ class MainPanel(QWidget):
         has_tract = any(bundle.tract for bundle in self.workspace.current_bundles)
         step = "Correct" if has_tract else "Bundles"
         self.show_page(self._step if self._step in _MODES else step)
-        self.review.ask()
+        (self.page("Correct") if self._step == "Correct" else self.review).ask()
 
     def _take_row(self, id_: int | None) -> None:
         """What a click in the list does depends on the step."""
@@ -223,7 +227,7 @@ class MainPanel(QWidget):
             label.setToolTip(tip(text))
         whose = Identity(**patient) if patient else title
         workspace.viewer.title = "fibseg" if case is None else f"{whose} – fibseg"
-        links = len(case.links) if case else 0
+        links = len(case.links) + sum(len(t.inner_links) for t in case.tracts) if case else 0
         self.tabs["Links"].setText(f"Links {links}" if links else "Links")
         self.save.setText("Save •" if self.saver.unsaved else "Save")
         self.undo.setToolTip(tip(f"{case.history[-1]} (Ctrl+Z)" if case and case.can_undo else ""))

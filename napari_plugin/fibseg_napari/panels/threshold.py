@@ -41,8 +41,10 @@ class ThresholdPlot(QWidget):
     chosen = Signal(float)
 
     def __init__(self) -> None:
-        super().__init__(toolTip=tip("The clusters at each T, without links. Click to set T"))
-        self.canvas, self.axes = new_plot(88, (0.12, 0.2, 0.86, 0.77))
+        super().__init__(
+            toolTip=tip("The clusters at each T, of the fibers in no tract. Click to set T")
+        )
+        self.canvas, self.axes = new_plot(88, (0.12, 0.2, 0.83, 0.77))
         axes = self.axes
         (self.found,) = axes.plot([], [], color="#8d96a5", label="clusters")
         (self.accepted,) = axes.plot([], [], color="#4cc9f0", label="above the cutoff")

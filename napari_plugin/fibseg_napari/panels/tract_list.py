@@ -230,9 +230,12 @@ class TractList(QWidget):
         bundles = {bundle.id: bundle for bundle in self.workspace.bundles}
         outliers = len(case.fibers) - sum(len(bundle.fibers) for bundle in bundles.values())
         rows = []
-        for tract in case.tracts:
+        places: dict[int | None, int] = {tract.id: place for place, tract in enumerate(case.tracts)}
+        # A named part follows its tract.
+        for tract in sorted(case.tracts, key=lambda t: places.get(t.part_of, places[t.id])):
             name = tract.name or (bundles[tract.id].title if tract.id in bundles else "")
             status = "locked" if tract.locked and tract.status in ("", FOUND) else tract.status
+            status = status or "part" * (tract.part_of is not None)
             size = len(tract.fibers)
             rows.append(
                 Entry(tract.id, name, tract.color, size, status, tract.code, tract.reason, True)

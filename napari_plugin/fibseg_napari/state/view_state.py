@@ -45,7 +45,7 @@ class Tool(NamedTuple):
 
 
 class Recoloring(NamedTuple):
-    """Another way to cluster the case's fibers, shown by their colours alone."""
+    """Sub-bundles, or another way to cluster the case's fibers, shown by their colours alone."""
 
     title: str
     fibers: Fibers

@@ -17,6 +17,12 @@ from fibseg_napari.widgets.controls import add_entry, button, choice, fill, menu
 
 SIDE_KEYS = {"left": "1", "right": "2", "front": "3", "back": "4", "top": "5", "bottom": "6"}
 
+_COLORINGS = {
+    "bundle": "By bundle",
+    "direction": "By direction",
+    "confidence": "By agreement",
+    "distance": "By distance",
+}
 _STYLES = {"lines": "Lines", "tubes": "Tubes", "surfaces": "Surfaces"}
 _SLICE_STYLES = {
     "outlines": "Tracts as outlines",
@@ -115,7 +121,7 @@ class Bar(QWidget):
         shown = [titles[role] for role in (view.anatomy_role, *view.overlays) if role in titles]
         titles[view.anatomy_role or ""] = " + ".join(shown) or "No image"
         _offer(self.images, titles, view.anatomy_role)
-        _offer(self.coloring, {name: f"By {name}" for name in colorings}, view.coloring)
+        _offer(self.coloring, {name: _COLORINGS[name] for name in colorings}, view.coloring)
         _offer(self.looks, _STYLES, view.style)
         self.images.setVisible(bool(roles))
         self._viewing.setVisible(not self.painter.active)

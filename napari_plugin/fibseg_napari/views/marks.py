@@ -83,7 +83,7 @@ class MarkDisplay(QObject):
             if drawable[a] and drawable[b] and (wanted[a] or wanted[b])
         ][-_MOST_LINKS:]
         if self._is_new("links", links):
-            self._set("links", [_link_mark(snapshot.fibers, *link) for link in links])
+            self._set("links", [link_mark(snapshot.fibers, *link) for link in links])
 
     def _follow_panels(self, new: Mapping[str, tuple], old: Mapping[str, tuple]) -> None:
         for key in new.keys() | old.keys():
@@ -124,7 +124,7 @@ def _glass(case: Segmentation) -> list[Body]:
     return []
 
 
-def _link_mark(fibers: Fibers, kind: str, a: int, b: int) -> Mark:
+def link_mark(fibers: Fibers, kind: str, a: int, b: int) -> Mark:
     """Return an arc between the middles of two fibers. A straight line could pass for a needle."""
     start, end = (fibers[n][len(fibers[n]) // 2] for n in (a, b))
     step, along = end - start, np.linspace(0, 1, 17)[:, None]

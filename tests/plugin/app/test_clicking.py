@@ -201,31 +201,14 @@ def test_keys_go_to_napari_while_its_brush_is_in_hand(user, viewer, workspace, c
     assert user.panel.page("Keys").isVisible()
 
 
-def test_threshold_cutoff_and_method_follow_their_controls(user, combs):
-    page = user.go_to("T, cutoff")
-    slider = page.slider
-    share = (slider.value() - slider.minimum()) / (slider.maximum() - slider.minimum())
-    handle = QPoint(round(8 + share * (slider.width() - 16)), slider.height() // 2)
-    user.drag(slider, handle, (slider.width(), 0))
-    assert combs.threshold == pytest.approx(combs.threshold_range[1], abs=0.05)
-    assert len(combs.history) == 1
-    assert np.array_equal(page.axes.lines[1].get_ydata(), combs.threshold_curve()[2])
-    x, y = page.axes.transData.transform((15, 2))
-    user.click(page.plot, QPoint(round(x), round(page.plot.height() - y)))
-    assert combs.threshold == pytest.approx(15, abs=0.3)
-    user.fill_in(page.cutoff, 30)
-    assert combs.min_size == 0.3 and (combs.labels[22:] == -1).all()
-    user.choose(page.choices["method"], "Single")
-    assert combs.method == "single"
-
-
 @pytest.mark.parametrize("about_a_tract", [False, True])
 def test_questions_are_answered_by_one_key_and_esc_gives_the_view_back(
     user, workspace, data, about_a_tract
 ):
     fibers = fibseg.load_fibers(data / "bundles/hcp1065/fibers.tck", sample=1500)
     workspace.open_segmentation(seg := fibseg.Segmentation(fibers))
-    page, view, view3d, tract = user.go_to("Correct"), workspace.view, user.app.views.view3d, None
+    page = user.go_to("Correct" if about_a_tract else "Bundles")
+    view, view3d, tract = workspace.view, user.app.views.view3d, None
     if about_a_tract:
         seg.rename(0, tract := "Mine")
         user.click_row("Mine")

@@ -14,6 +14,7 @@ import fibseg
 from fibseg import Region, Sphere, Volume
 from fibseg.io.images import load_mask, load_volume, save_volume
 from fibseg_napari.layers.geometry import layer_arguments
+from tests.plugin.app.views.head import choose
 from tests.plugin.user import LEFT
 from tests.scans import rigid
 
@@ -295,7 +296,7 @@ def test_naming_like_another_case_and_saving_the_settings(tracked, user, tmp_pat
     assert not found.locked and len(tracked.history) == 1
     tracked.threshold = 17
     user.will_choose_file(tmp_path / "study")
-    user.click(user.go_to("T, cutoff").save)
+    choose(user, user.go_to("Bundles").method, "Save these settings")
     assert tomllib.loads((tmp_path / "study.toml").read_text())["segmentation"]["threshold"] == 17
 
 
@@ -308,7 +309,7 @@ def test_nothing_is_cut_off_in_a_small_window(tracked, user, lesion_center):
     ]
     panel, window = user.panel, user.app.window
     user.click_row("Inferior fronto-occipital fasciculus left")
-    for name in [*panel.tabs, "Regions", "Track more"]:
+    for name in [*panel.tabs, "Divide", "Regions", "Track more"]:
         if name in panel.tabs:
             user.go_to(name)
         else:

@@ -345,3 +345,23 @@ def test_points_in_3d_are_picked_on_their_own_slice(viewer, person, panel):
         viewer.dims.set_point(0, depth)
         person.click_world((10, 10))
     assert panel.links.picked == (1, 0)
+
+
+def test_a_table_beside_a_scan_has_the_canvas_to_itself(viewer, workspace, open_panel, data, qtbot):
+    from fibseg_napari._app import App
+    from tests.plugin.app.views.head import make_head
+
+    app = App.of(viewer)
+    app.show()
+    workspace.open_segmentation(make_head())
+    qtbot.waitUntil(lambda: "T1" in viewer.layers and app.views.display.is_ready)
+    viewer.add_image(np.zeros((4, 4, 4)), visible=False)  # the user's own keeps a third axis
+    viewer.window._qt_window.setUpdatesEnabled(False)
+    person = open_panel()
+    person.choose(person.panel.inputs.kind, "A file")
+    person.give(person.panel.inputs.page.choose, data / "uci/iris.csv")
+    assert len(viewer.layers["Ensemble input"].data) == 150
+    assert app.center.canvas.isVisible() and not app.layers.own
+    person.choose(person.panel.inputs.kind, "The open fibers")
+    qtbot.waitUntil(lambda: "T1" in viewer.layers and app.views.display.is_ready)
+    assert app.views.isVisible() and {x for x in viewer.layers if x.visible} <= {*app.layers.own}

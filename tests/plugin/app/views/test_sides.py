@@ -81,6 +81,7 @@ def test_fibers_that_state_no_sides_get_no_letters(views, open_case):
 def test_napari_s_canvas_is_lettered_too(user, views, viewer, head):
     user.press("L")
     user.settle(drawn=True)
+    user.click(tabs := user.app.center.tabs, tabs.tabRect(1).center())
     viewer.layers["Fibers"].visible = False
     viewer.dims.set_point(0, SPOT[2])
     for _ in range(2):
