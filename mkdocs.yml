@@ -43,6 +43,7 @@ nav:
   - For clinicians:
       - install.md
       - tutorial.md
+      - tutorial-bundles.md
       - app.md
       - views.md
       - correcting.md
