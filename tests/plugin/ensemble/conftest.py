@@ -31,7 +31,7 @@ class Person:
 
     def choose(self, box, text):
         self.click(box)
-        view, row = box.view(), box.findText(text)
+        view, row = box.view(), max(box.findText(text), box.findData(text))
         if not view.isVisible():  # on a busy machine the release comes late, and closes the list
             QTest.keyClick(box, Qt.Key.Key_Space)
         assert view.isVisible() and row >= 0
