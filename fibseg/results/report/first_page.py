@@ -136,7 +136,7 @@ def _risks(subject: Subject) -> Iterator[Block]:
             f"{entry.title}, at {distance_text(entry.nearest[1])} mm. "
         )
     if count := len(subject.unnamed_near):
-        text += f"Unnamed fibers within {subject.reach:g} mm: {count:,}; see “Around the lesion”."
+        text += f"Loose fibers within {subject.reach:g} mm: {count:,}; see “Around the lesion”."
     yield from [Text(text.strip())] if text else []
     yield from [Text(MEANING, style="note")] if risks else []
 
@@ -148,7 +148,7 @@ def _contents(subject: Subject) -> Iterator[Block]:
     parts = [f"{len(subject.case.fibers):,} fibers."]
     parts += [f"Tracts sought: {tally(sought)}."] * bool(sought)
     parts += [f"Tracts named by the user or the files: {named}."] * bool(named)
-    parts += [f"Unnamed bundles: {len(subject.loose_bundles):,}.", "No lesion is marked."]
+    parts += [f"Loose bundles: {len(subject.loose_bundles):,}.", "No lesion is marked."]
     yield Text(" ".join(parts))
 
 

@@ -1,4 +1,4 @@
-"""A page for each tract at risk, and one for the unnamed fibers around the lesion."""
+"""A page for each tract at risk, and one for the loose fibers around the lesion."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from fibseg.results.report.risks import Entry, urgency
 from fibseg.results.report.subject import STRIPES, Subject
 from fibseg.tracts.bundles import DOUBTFUL
 
-_NEAREST = 5  # unnamed bundles that get a row
+_NEAREST = 5  # loose bundles that get a row
 _FIGURES = 7  # that fit in one row; “All tracts” has the rest
 
 
@@ -59,21 +59,21 @@ def tract_page(subject: Subject, entry: Entry) -> Iterator[Block]:
 
 def around_the_lesion(subject: Subject) -> Iterator[Block]:
     measures, draw, numbers = subject.measures, subject.illustrator, subject.unnamed_near
-    yield Title(Label("Around the lesion"), f"Unnamed fibers within {subject.reach:g} mm")
+    yield Title(Label("Around the lesion"), f"Loose fibers within {subject.reach:g} mm")
     nearest = sorted((entry for entry in subject.loose if entry.nearest), key=urgency)
     near = [entry for entry in nearest if entry.distance <= subject.reach]
     views = subject.views("unnamed")
     painted, center = draw.painted(subject.loose, numbers), measures.lesions[0].center
-    slices = draw.slices(painted, center, width=720 if views else 480, title="unnamed fibers")
+    slices = draw.slices(painted, center, width=720 if views else 480, title="loose fibers")
     yield Text(
-        f"Unnamed fibers within {subject.reach:g} mm of the lesion: {len(numbers):,}. "
+        f"Loose fibers within {subject.reach:g} mm of the lesion: {len(numbers):,}. "
         "They may belong to any tract, also to one that is listed as farther away."
     )
     if slices or views:
         caption = "Slices through the lesion’s centre. " * bool(slices)
         caption += f"Each bundle has its own colour, and outliers are grey. {subject.sides()}"
         yield Pictures([*slices, *views], 2 if views else 3, caption, subject.key())
-    yield Heading("The nearest unnamed bundles")
+    yield Heading("The nearest loose bundles")
     yield risk_table(nearest[:_NEAREST], measures, "Bundle")
     more = f"{len(near) - _NEAREST} more come that near; bundles.csv has them all. "
     yield Text(more * (len(near) > _NEAREST) + MEANING, style="note")

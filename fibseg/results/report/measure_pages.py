@@ -22,7 +22,7 @@ def measure_pages(subject: Subject) -> Iterator[Block]:
         yield Heading("All tracts")
         yield from _tables(subject, subject.tracts, are_tracts=True)
     if subject.loose:
-        yield Heading("Unnamed bundles")
+        yield Heading("Loose bundles")
         bundles = sorted(subject.loose_bundles, key=lambda e: e.bundle.label if e.bundle else 0)
         most = _MOST_LOOSE_AFTER_TRACTS if subject.featured else _MOST_LOOSE
         outliers = [entry for entry in subject.loose if entry not in bundles]

@@ -48,7 +48,7 @@ def caution(case: Segmentation) -> str:
     if _is_guided(case):
         method = f"The named tracts were tracked by CSD with an atlas as a guide. This {crossings}"
         if tracking and tracking.get("model") != "csd":
-            method += " The unnamed fibers follow tensors, which miss crossing fibers."
+            method += " The loose fibers follow tensors, which miss crossing fibers."
     elif tracking is None:
         method = (
             "The fibers came from a file, so how they were tracked is not known here. Every "
