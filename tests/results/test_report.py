@@ -125,7 +125,7 @@ def test_the_report_holds_all_its_parts_and_fetches_nothing(seg, tmp_path):
         assert part in report.sections[0]
     assert ["1. CST right", "user’s", "6.9", "–", "0 of 2"] in report.rows  # 6.96, rounded down
     assert ["Glioma", "6.9", "–", "0 of 2", "28, 0, 0"] in report.rows
-    assert ["Outliers", "unnamed", "touches 0.0", "–", "1 of 1"] in report.rows
+    assert ["Outliers", "loose", "touches 0.0", "–", "1 of 1"] in report.rows
     assert ["user’s", "2", "40", "0.3", "0.80 ± 0.00", "0.80 ± 0.00"] in report.rows
     assert ["CST right", "user’s", "6.9", "2", "40", "0.3", "0.80", "0.80"] in report.rows
     assert ["CST", "+0.20", "0.00", "0.00", "−0.60", "−0.60"] in report.rows

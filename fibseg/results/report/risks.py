@@ -62,7 +62,7 @@ class Entry:
     def verdict(self) -> Label:
         """The status as tables show it."""
         if not self.status:
-            return Label("user’s" if self.name else "unnamed")
+            return Label("user’s" if self.name else "loose")
         status = "confirmed" if self.is_confirmed else self.status
         return Label(status + ", edited" * self.is_edited, ink=_DOUBT_INK * bool(self.doubt))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from fibseg.case import Segmentation
 from fibseg.data.grids import is_part_of
-from fibseg.data.regions import Region
+from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
 from fibseg.tracts.voxels import cropped
 from fibseg_napari.editing.edits import edit
@@ -26,14 +26,18 @@ def replace_region(
     edit(workspace, change)
 
 
-def place_of(case: Segmentation, shapes: list[object]) -> int | None:
+def place_of(case: Segmentation, shapes: list[Sphere | Volume]) -> int | None:
     """Return the place among the case's regions of the one that has one of these shapes."""
     own = (n for n, region in enumerate(case.regions) if any(region.shape is s for s in shapes))
     return next(own, None)
 
 
 def store_mask(
-    case: Segmentation, description: str, region: Region, mask: Volume, shapes: list[object]
+    case: Segmentation,
+    description: str,
+    region: Region,
+    mask: Volume,
+    shapes: list[Sphere | Volume],
 ) -> None:
     """Make a mask the shape of a region, in one step. An empty mask removes the region.
 

@@ -11,7 +11,7 @@ from napari.utils import DirectLabelColormap
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtWidgets import QApplication
 
-from fibseg.data.regions import Region
+from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Grid, Volume
 from fibseg.render.marks import ROLE_COLORS, Body
 from fibseg.tracts.cutting import contains
@@ -34,7 +34,7 @@ class _Entry:
     layer: Labels
     data: np.ndarray = field(init=False)  # a copy of the layer's, as the case has it
     affine: np.ndarray = field(init=False)
-    shapes: list[object] = field(default_factory=list)  # as for `store_mask`
+    shapes: list[Sphere | Volume] = field(default_factory=list)  # as for `store_mask`
 
     def note_as_stored(self) -> None:
         self.data, self.affine = np.array(self.layer.data), layer_affine(self.layer)

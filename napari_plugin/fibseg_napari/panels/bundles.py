@@ -33,7 +33,10 @@ _DISTANCES = {
     "min": "A fragment is near its fiber (smaller MCPD)",
     "max": "A fragment is far from its fiber (larger MCPD)",
 }
-_AGREEMENT = "Colour each fiber by how far the ensemble's members agree on its bundle"
+_AGREEMENT = (
+    "Colour each fiber by how far the ensemble's members agree on its bundle. The figure is the "
+    "mean of the chosen bundles, or else of all"
+)
 
 
 class BundlesPage(QWidget):
@@ -113,12 +116,11 @@ class BundlesPage(QWidget):
         self._describe()
 
     def _describe(self) -> None:
-        """The agreement is that on the chosen bundles, or else on all."""
         chosen, text = self.workspace.current_bundles, "Agreement"
         bundles = chosen or [bundle for bundle in self.workspace.bundles if not bundle.tract]
         if self._confidence is not None and bundles and self.isVisible():
             mean = self._confidence[np.concatenate([b.fibers for b in bundles])].mean()
-            text += f"{' on the chosen' * bool(chosen)}: {mean:.0%}"
+            text += f": {mean:.0%}"
         self.agreement.setText(text)
         self.agreement.setChecked(self.view.coloring == "confidence")
         self.name.setEnabled(len(chosen) == 1)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from fibseg.data.regions import Region
+from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
 from fibseg.tracts.painting import Brush, filled_between, with_stroke
 from fibseg_napari.editing.masks import place_of, store_mask
@@ -33,7 +33,7 @@ class Painter(QObject):
         self.region: Region | None = None  # its shape is the mask as it is painted now
         self.brush_mm = 10.0  # the diameter
         self.erases = False
-        self._stored: list[object] = []  # the shapes that the region has had in the case
+        self._stored: list[Sphere | Volume] = []  # the shapes that the region has had in the case
         self._slices: list[tuple[np.ndarray, float]] = []  # the normal and height of each stroke
         self._last: np.ndarray | None = None  # where the brush is, during a stroke
         self._waiting = 0  # steps that are not in the case yet
@@ -102,7 +102,7 @@ class Painter(QObject):
         parallel = [(n @ self._slices[-1][0], height) for n, height in self._slices]
         return {round(along * height, 4) for along, height in parallel if abs(along) > 0.9999}
 
-    def _start(self, region: Region, stored: list[object]) -> None:
+    def _start(self, region: Region, stored: list[Sphere | Volume]) -> None:
         self.finish()
         self.workspace.view.cancel_tool()
         self.region, self._stored, self.erases = region, stored, False

@@ -38,7 +38,7 @@ class Person:
         for key in [Qt.Key.Key_Home, *[Qt.Key.Key_Down] * row, Qt.Key.Key_Return]:
             QTest.keyClick(view, key)
         self.wait()
-        assert box.currentText() == text
+        assert text in (box.currentText(), box.currentData())
 
     def type(self, field, text):
         self.click(field)

@@ -333,7 +333,7 @@ def test_the_open_fibers_with_links_clicked_in_3d(viewer, workspace, open_panel,
     table = panel.results.runs
     person.click(table.viewport(), table.visualItemRect(table.item(0, 1)).center())
     assert drawing().caption == "Colours of Run 1: auto"
-    app.holders["Fiber bundles"].parentWidget().raise_()
+    app.holder.parentWidget().raise_()
     person.wait()
     assert drawing().coloring == "bundle" and not drawing().caption
 
