@@ -92,7 +92,7 @@ def _with_near_misses(fibers: np.ndarray, found: NearMisses | None) -> NearMisse
 
 def _is_corrected(state: State, tract: Tract) -> bool:
     linked = np.isin(state.links.members, tract.fibers).any()
-    return bool(tract.edited or tract.locked or tract.confirmed or linked)
+    return bool(tract.edited or tract.locked or tract.confirmed or linked or tract.inner_links)
 
 
 def _with_verdict(tract: Tract, finding: "Finding") -> Tract:

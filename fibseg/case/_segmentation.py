@@ -175,6 +175,11 @@ class Segmentation:
         return self._state.labels.copy()
 
     @property
+    def discarded(self) -> np.ndarray:
+        """The fibers that no clustering takes: deleted and replaced ones, and near misses."""
+        return self._state.decisions.discarded.copy()
+
+    @property
     def bundles(self) -> tuple[Bundle, ...]:
         """The tracts and the loose bundles, in the order of their labels."""
         return self._state.bundles

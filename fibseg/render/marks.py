@@ -32,14 +32,15 @@ Shape = Sphere | Volume
 class Body:
     """A sphere, a mask or a `Field`, as a surface in 3D and as an outline on a slice.
 
-    A ``glass`` body is clear but for its rim, and a ``cage`` is drawn as rings of wire.
+    A ``glass`` body is clear but for its rim, and a ``cage`` is drawn as rings of wire. A
+    ``haze`` is only a faint tint, with no firm line around it.
     ``colors`` gives each point of the body's mesh its own RGB.
     """
 
     shape: Shape
     color: str = "#ffffff"
     opacity: float = 0.45
-    look: Literal["solid", "glass", "cage"] = "solid"
+    look: Literal["solid", "glass", "cage", "haze"] = "solid"
     label: str = ""
     dashed: bool = False
     colors: np.ndarray | None = None

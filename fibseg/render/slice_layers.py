@@ -18,6 +18,7 @@ _ATLAS_REACH_MM = 4.0  # the atlas is shown by few fibers
 _EDGE_RGBA = (255, 150, 20, 255)
 _RIM_COLOR, _RIM_OPACITY, _RIM_WIDTH = "#000000", 0.45, 1.2
 _PATH_WIDTH = 2.5
+_HAZE_EDGE_OPACITY = 0.35
 
 
 class SliceStyle(NamedTuple):
@@ -98,12 +99,16 @@ class SliceLayers(Generic[Outline]):
             opacity = style.lesion_opacity if body.shows_through else 0.5 * body.opacity
             if body.look == "solid" and opacity:
                 canvas.fill(outline, body.color, opacity)
+            elif body.look == "haze":
+                canvas.fill(outline, body.color, body.opacity)
+                canvas.line(outline, body.color, _HAZE_EDGE_OPACITY, 1, False)
         cover("fibers", [f for f in shown.fibers if not f.in_front], _fibers, style.fiber_opacity)
         lit = [shown.atlas] if shown.atlas else [f for f in shown.fibers if f.in_front]
         cover("lit", lit, _fibers)
         for body, outline in outlines:
             width = style.lesion_width if body.shows_through else style.outline_width
-            stroke(canvas, outline, body.color, width, dashed=body.dashed)
+            if body.look != "haze":
+                stroke(canvas, outline, body.color, width, dashed=body.dashed)
         for path in shown.paths:
             if len(ends := slicing.near_slice(path.points, shown.camera)):
                 stroke(canvas, _outline(canvas, shown, list(ends)), path.color, _PATH_WIDTH)

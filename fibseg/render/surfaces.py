@@ -15,8 +15,10 @@ from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Field, Shape
 from fibseg.render.slicing import outlines
 from fibseg.render.strands import Strands
+from fibseg.tracts.extent import Extent
 from fibseg.tracts.voxels import cropped, density
 
+_EXTENT_VOXEL_MM, _EXTENT_OPACITY = 2.0, 0.16
 _TRACT_VOXEL_MM = 1.5
 _TRACT_BLUR = 0.75  # voxels
 _TRACT_LEVEL = 0.13  # low enough that a lone fiber is inside, out to its ends
@@ -53,6 +55,16 @@ def tract_shape(fibers: Fibers, numbers: np.ndarray) -> Field:
     blurred = ndimage.gaussian_filter(crossed, _TRACT_BLUR, truncate=3)
     # The root straightens the blur's foot, so that the surface between voxels is smooth.
     return Field(0.5 * np.sqrt(blurred / _TRACT_LEVEL), grid.affine)
+
+
+def extent_body(extent: Extent, drawn: Fibers, color: str, label: str = "") -> Body:
+    """Return the possible extent of the tract that has these ``drawn`` fibers."""
+    centres, radii, _ = extent.balls(drawn)
+    grid = grid_around(centres, _EXTENT_VOXEL_MM, float(radii.max()))
+    inside = (extent.image(drawn, grid).data > 0).astype(np.float32)
+    # Smoothing must lose no thin arm.
+    smooth = np.maximum(ndimage.gaussian_filter(inside, _TRACT_BLUR, truncate=3), 0.6 * inside)
+    return Body(Field(smooth, grid.affine), color, _EXTENT_OPACITY, "haze", label)
 
 
 def glass_brain(brain: Volume) -> Body:
