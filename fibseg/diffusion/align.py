@@ -53,9 +53,7 @@ def align_rigid(
     best = search.refined(search.from_afar(search.starts))
     if search.lead(best) < _FAIR_LEAD:
         best = search.refined([best, *search.at_random()])
-    mirrored = search.refined(
-        search.from_afar([search.mirror @ each for each in (*search.starts, best)])
-    )
+    mirrored = search.mirrored(best)
     lead, own, other = search.lead(best), search.score(best), search.score(mirrored)
     if other > _OWN_GAIN * own and search.lead(mirrored) > _FAIR_LEAD:
         raise _unaligned(name, "fits the scan far better with left and right swapped")
@@ -107,7 +105,7 @@ class _Search:
             for shift in (top, self._below_scalp)
             for nod in _NODS
         ]
-        self.mirror = from_matvec(np.diag([-1.0, 1, 1]), [2 * landmarks[1, 0], 0, 0])
+        self._mirror = from_matvec(np.diag([-1.0, 1, 1]), [2 * landmarks[1, 0], 0, 0])
 
     def from_afar(self, starts: list[np.ndarray]) -> list[np.ndarray]:
         found = []
@@ -132,6 +130,12 @@ class _Search:
     def refined(self, poses: list[np.ndarray]) -> np.ndarray:
         """Improve the best. Each patch has its own sign now, which a FLAIR or a CT needs."""
         return self._fine.improve(max(poses, key=self.score), None)
+
+    def mirrored(self, best: np.ndarray) -> np.ndarray:
+        """Return the best pose with left and right swapped. It may lie near the best without."""
+        flip = from_matvec(np.diag([-1.0, 1, 1]), [2 * self._fine.centre[0], 0, 0])
+        near = [self._middle.improve(pose, None) for pose in (self._mirror @ best, best @ flip)]
+        return self.refined([*near, *self.from_afar([self._mirror @ each for each in self.starts])])
 
     def score(self, pose: np.ndarray) -> float:
         return self._fine.score(pose, None)
