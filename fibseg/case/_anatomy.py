@@ -9,10 +9,10 @@ from fibseg._base.errors import InputError, MissingFact, pass_on, silenced
 from fibseg._base.notes import Kind, Note
 from fibseg.case._anonymity import brain_only
 from fibseg.case._images import Alignment, ImageStore, role_of
-from fibseg.case._masks import following
+from fibseg.case._masks import alignments_under, following
 from fibseg.case._state import Change, State
 from fibseg.data.grids import is_same_place
-from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, measured_roles, title_of
+from fibseg.data.maps import ANATOMY_TITLES, MAP_KINDS, SCAN_ROLE, measured_roles, title_of
 from fibseg.data.names import numbered_apart
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.images import PathLike, load_volume
@@ -52,13 +52,37 @@ def unplaced_image(state: State, images: ImageStore, role: str) -> Volume:
         or images.paths.get(role) in images.anonymous_files
     ):
         return images.original(role)
-    alignment = alignments(state, images).get(role)
-    return brain_only(state, images, role, alignment.matrix if alignment else np.eye(4))
+    return brain_only(state, images, role, matrix_of(state, images, role))
 
 
 def placed_image(state: State, images: ImageStore, role: str) -> Volume:
-    volume, alignment = unplaced_image(state, images, role), alignments(state, images).get(role)
-    return Volume(volume.data, alignment.matrix @ volume.affine) if alignment else volume
+    return _moved(unplaced_image(state, images, role), matrix_of(state, images, role))
+
+
+def placed_map(state: State, images: ImageStore, image: Volume) -> Volume:
+    return _moved(image, _matrix_of_grid(state, images, image.grid))
+
+
+def matrix_of(state: State, images: ImageStore, role: str) -> np.ndarray:
+    """Return the way from an image's millimetres to the scan's."""
+    if alignment := alignments(state, images).get(role):
+        return alignment.matrix
+    # A picture of the head is aligned by itself, as the head may have moved between the two.
+    if role in MAP_KINDS or role.partition(" (")[0] in ANATOMY_TITLES:
+        return np.eye(4)
+    return _matrix_of_grid(state, images, images.grid(role))
+
+
+def _matrix_of_grid(state: State, images: ImageStore, grid: Grid) -> np.ndarray:
+    """A map that was made on the grid of an aligned image moves with that, as a mask does."""
+    under = {one.role: one for one in alignments_under(grid, alignments(state, images).values())}
+    if not under or any(is_same_place(grid, own) for own in _own_grids(state, images)):
+        return np.eye(4)
+    return under.get(anatomy_role(state, images), next(iter(under.values()))).matrix
+
+
+def _moved(image: Volume, matrix: np.ndarray) -> Volume:
+    return image if np.array_equal(matrix, np.eye(4)) else Volume(image.data, matrix @ image.affine)
 
 
 def trust_warning(alignment: Alignment) -> Note:
@@ -71,10 +95,13 @@ def trust_warning(alignment: Alignment) -> Note:
 
 def scan_grids(state: State, images: ImageStore) -> list[Grid]:
     """Return the grids that are known to be the scan's, or else those of the fibers' maps."""
-    present = images.roles
-    own = [images.grid(role) for role in ("b0", "fa") if role in present]
-    own += [state.fibers.grid] if state.fibers.grid else []
-    return own or [images.grid(role) for role in images.map_roles if role in present]
+    maps = (role for role in images.map_roles if role in images.roles)
+    return _own_grids(state, images) or [images.grid(role) for role in maps]
+
+
+def _own_grids(state: State, images: ImageStore) -> list[Grid]:
+    own = [images.grid(role) for role in ("b0", "fa") if role in images.roles]
+    return own + ([state.fibers.grid] if state.fibers.grid else [])
 
 
 def add_image(

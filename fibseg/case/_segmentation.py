@@ -1355,6 +1355,10 @@ class Segmentation:
         """
         return _anatomy.placed_image(self._state, self._images, role)
 
+    def placed_map(self, image: Volume) -> Volume:
+        """Return a map in the scan's millimetres. It moves with an aligned image of its grid."""
+        return _anatomy.placed_map(self._state, self._images, image)
+
     def original_image(self, role: str) -> Volume:
         """Return an image as it was opened: unmoved, and with the face in an anonymous case too."""
         return self._images.original(role)

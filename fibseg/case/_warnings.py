@@ -112,7 +112,7 @@ def _image_warnings(state: State, images: ImageStore) -> Iterator[Note]:
     for role in (role for role in roles if role == "fa" or role not in (SCAN_ROLE, *MAP_KINDS)):
         with suppress(InputError):  # users may refer to files of any kind
             grid = images.grid(role)
-            matrix = alignments[role].matrix if role in alignments else np.eye(4)
+            matrix = anatomy.matrix_of(state, images, role)
             grids[role] = Grid(grid.shape, matrix @ grid.affine)
     if state.fibers.grid and "fa" not in roles and not alignments:
         grids[""] = state.fibers.grid

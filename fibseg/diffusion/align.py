@@ -34,8 +34,8 @@ _CHANCE_MM = 8
 # Over chance, a head's own T1 leads by about 2.8, its CT by 1.8, and another person's T1 by 1.5.
 _LEAST_LEAD, _FAIR_LEAD, _CLEAR_LEAD = 1.25, 1.7, 2.3
 # No two heads have the same folds, nor a head and its mirror image. So an image's mirror image
-# shows how well a stranger's image of just this kind fits. The head's own fits 1.35 to 2.4 times
-# as well as that, and a stranger's 0.8 to 1.1 times.
+# shows how well a stranger's image of just this kind fits. The head's own fits 1.25 (a CT) to 2
+# times as well as that, and a stranger's about as well.
 _OWN_GAIN = 1.2
 
 

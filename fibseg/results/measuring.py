@@ -39,6 +39,7 @@ def measure(segmentation: Segmentation, *, maps: Maps = ()) -> Measures:
 
 
 def measure_case(case: Segmentation, more: Mapping[str, Volume] = {}) -> Measures:
+    more = {name: case.placed_map(image) for name, image in more.items()}
     present = [role for role in case.map_roles if role in case.image_roles or role in more]
     maps = {role: more.get(role) or case.image(role) for role in present} | dict(more)
     return measure_bundles(case.fibers, case.bundles, case.regions, maps, case.margin, case.extents)

@@ -234,3 +234,13 @@ def test_a_real_probability_map_lies_as_far_off_as_its_mask(data, tmp_path, cli)
         least = min(float(row[column]) for row in table(tmp_path / "bundles.csv"))
         assert least == pytest.approx(6, abs=0.5)
     assert "cut at one half" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_a_map_on_the_grid_of_the_anatomy_moves_with_it(case):
+    own_x = Volume(-60 + 0.5 * np.indices(MASK.shape)[0], T1)
+    case.add_image(own_x, role="ratio", measure=True)
+    case.align("t1", matrix=SHIFT)
+    row = fibseg.measure(case, maps={"given": own_x}).rows()[0]
+    assert [row[f"{name}_mean"] for name in ("fa", "ratio", "given")] == pytest.approx(
+        [-35.5, -45.5, -45.5]
+    )
