@@ -31,7 +31,8 @@ class StatedAffine:
 class Header:
     """``shape`` has the spatial axes first, as have the values that ``read`` returns.
 
-    ``affines`` holds the usable ones by name, the preferred one first.
+    ``affines`` holds the usable ones by name, the preferred one first. ``segments`` reads the
+    name and the mask of each structure, where the file names them.
     """
 
     shape: tuple[int, ...]
@@ -40,6 +41,7 @@ class Header:
     read: Callable[[], np.ndarray]
     table: GradientTable | None = None
     data_file: Path | None = None
+    segments: Callable[[], list[tuple[str, np.ndarray]]] = list
 
 
 def spans_space(affine: np.ndarray) -> bool:
@@ -55,7 +57,7 @@ def read_values(path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...]
         way_out="copy it again",
         kind=Kind.UNREADABLE,
     )
-    packed = path.name.lower().endswith(".gz")
+    packed = path.name.lower().endswith((".gz", ".mgz"))
     if size > path.stat().st_size * (_DEFLATE_BEST_RATIO if packed else 1):
         raise too_short
     values = np.empty(size, np.uint8)

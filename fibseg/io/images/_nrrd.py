@@ -1,6 +1,8 @@
-"""NRRD images by pynrrd, with the gradient table as 3D Slicer writes it."""
+"""NRRD images by pynrrd, with the gradient table or the segments as 3D Slicer writes them."""
 
+import re
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -67,14 +69,46 @@ def read_header(path: Path) -> Header:
                 kind=Kind.UNREADABLE,
             ) from None
 
+    def segments() -> list[tuple[str, np.ndarray]]:
+        return _segments(path, fields, read()) if is_segmentation else []
+
+    def read_labels() -> np.ndarray:
+        """Merge the layers. Where segments overlap, the smaller shows."""
+        labels = np.zeros(shape, np.uint16)
+        masks = enumerate((mask for _, mask in segments()), 1)
+        for label, mask in sorted(masks, key=lambda each: -each[1].sum()):
+            labels[mask] = label
+        return labels
+
+    is_segmentation = "Segment0_ID" in fields or "Segment0_Name" in fields
+    is_layered = is_segmentation and len(sizes) > 3
+    shape = tuple(sizes[axis] for axis in (spatial if is_layered else axes))
     return Header(
-        tuple(sizes[axis] for axis in axes),
+        shape,
         unit * np.linalg.norm(directions[spatial], axis=1),
         {"space": StatedAffine(affine)} if signs and spans_space(affine) else {},
-        read,
+        read_labels if is_layered else read,
         _table(fields, to_ras) if signs else None,
         path.parent / detached if detached else None,
+        segments,
     )
+
+
+def _segments(
+    path: Path, fields: Mapping[str, Any], values: np.ndarray
+) -> list[tuple[str, np.ndarray]]:
+    """Slicer 4.10 and earlier gave each segment a layer, and stated neither layer nor value."""
+    with path.open("rb") as stream:  # pynrrd drops the letters that are not ASCII
+        header = b"".join(takewhile(bytes.strip, stream)).decode(errors="replace")
+    names = dict(re.findall(r"^Segment(\d+)_Name:=(.*)$", header, re.MULTILINE))
+    numbers = {int(found[1]) for key in fields if (found := re.match(r"Segment(\d+)_", key))}
+    layers, segments = values.reshape(*values.shape[:3], -1), []
+    for number in sorted(numbers):
+        layer = layers[..., int(fields.get(f"Segment{number}_Layer", number))]
+        label = fields.get(f"Segment{number}_LabelValue")
+        name = names.get(str(number), "").strip() or f"Segment {number + 1}"
+        segments.append((name, layer != 0 if label is None else layer == int(label)))
+    return segments
 
 
 def _table(fields: Mapping[str, Any], to_ras: np.ndarray) -> GradientTable | None:
