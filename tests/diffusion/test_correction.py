@@ -300,6 +300,18 @@ def test_an_impossible_diffusivity_stops(slab, factor):
     lifted(replace(slab, gradients=gradients), "the median MD is", "--unusual-tissue")
 
 
+def test_at_b_10000_the_sound_b0_is_not_blamed(slab):
+    gradients = Gradients(slab.gradients.bvals * 10_000 / 1500, slab.gradients.vectors)
+    with pytest.raises(MissingFact, match="b-values, up to 10000") as stop:
+        correct(replace(slab, gradients=gradients))
+    assert "b0" not in str(stop.value) + stop.value.question
+    values = slab.image.data.astype(np.float32)
+    values[..., 1:] = values[..., :1] * (values[..., 1:] / (values[..., :1] + 1)).clip(0, 1) ** 3
+    with pytest.warns(FibsegWarning, match="try --denoise"):
+        result = correct(with_noise(replace(with_values(slab, values), gradients=gradients), 12))
+    assert result.quality.bad_volumes == ()
+
+
 def test_a_head_upside_down_stops(slab):
     turn = np.diag([-1, 1, -1, 1])
     image, axes = Volume(slab.image.data, turn @ slab.image.affine), turn[:3, :3] @ slab.table_axes

@@ -72,7 +72,7 @@ def test_a_reference_finds_its_series_and_hides_the_date(xa30):
 
 @pytest.mark.parametrize(
     ("name", "number"),
-    [("philips_classic", 601), ("siemens_mosaic", 4), ("siemens_xa30_study", 17)],
+    [("philips_classic", 601), ("siemens_mosaic", 4), ("uih_grid", 12), ("siemens_xa30_study", 17)],
 )
 def test_a_scan_equals_that_of_dcm2niix(unpacked, tmp_path, name, number):
     folder = unpacked(name)[0].parent
@@ -95,6 +95,7 @@ def test_a_scan_equals_that_of_dcm2niix(unpacked, tmp_path, name, number):
         ("siemens_mosaic", slice(None), [0], "series 4 .* first volume missing"),
         ("philips_classic", THREE_SLICES, [20], "series 601 .* 1 of 51 slices missing"),
         ("philips_classic", THREE_SLICES, [5, 22, 39], "series 601 .* volumes or slices missing"),
+        ("philips_classic", THREE_SLICES, [15, 16, 32, 33, 49, 50], "601 .* skip after 30"),
         ("siemens_xa30_study", slice(1, 22), [20], "series 10 .* 1 of 21 volumes missing"),
     ],
 )
