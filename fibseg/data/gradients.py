@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 B0_MAX = 50  # s/mm²; volumes up to this count as unweighted
+FAINT_B = 4500  # s/mm²; above, a volume shows little but noise and a few tracts
 _TENSOR_B_MAX = 1600  # s/mm²: 1500, and the scatter of real b-values around it
 _SAME_DIRECTION = 0.999  # the cosine of 2.6°
 _REPEATED_DIRECTION = 0.996  # 5°, as the head may have turned between two repeats

@@ -17,7 +17,10 @@ from fibseg.diffusion._sampling import (
     transformed,
 )
 
+STILL = 0.4  # voxels; sound volumes seem to move by less
+
 _POINTS = 2500
+_FLOOR = 0.1  # of the brain's mean; added before a logarithm, where noise would rule
 _THICK_MM = 65  # in a thinner slab all measures are less sure
 _SAME_AS_B0 = 0.55  # voxels; across contrasts, a still head seems to move by up to this much
 _LEAST_GAIN = 0.8  # moving a volume must cut its misfit to this share
@@ -60,6 +63,16 @@ class Head:
     def distances(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return how far apart two poses put the brain's points, on average."""
         return mean_length(self.shifts(first, second))
+
+    def usual(self, poses: np.ndarray) -> np.ndarray:
+        """Mark the poses of the place that the head held longest."""
+        together = self.distances(poses[:, None], poses[None]) < STILL * self.voxel
+        return together[together.sum(axis=1).argmax()]
+
+    def calmed(self, poses: np.ndarray) -> np.ndarray:
+        """Give the usual poses their mean."""
+        usual = self.usual(poses)
+        return np.where(usual[:, None, None], poses[usual].mean(axis=0), poses)
 
     def shifts(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         return (first - second)[..., :3, :] @ self._probes
@@ -126,8 +139,8 @@ class VolumeGroup:
         edges = np.linalg.norm(slopes, axis=0) * (brain.data > 0.05)
         self.has_contrast = bool(edges.max() * head.voxel > 0.02)
         if self.has_contrast:
-            self._points = scattered_points(Volume(edges, brain.affine), _POINTS)
-            self._moves = _SmallMoves(self._points)
+            self.points = scattered_points(Volume(edges, brain.affine), _POINTS)
+            self._moves = _SmallMoves(self.points)
             self._weights = np.ones(_POINTS, np.float32)
 
     def align(self) -> np.ndarray:
@@ -152,6 +165,13 @@ class VolumeGroup:
             self._renew_template(free)
             free = self._fit_all(free, 0.02, rigid=False)
         return free
+
+    def sampled(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the volumes' logarithms and their slopes, and the points that all of them hold."""
+        samples = [self._sample(place, pose) for place, pose in enumerate(poses)]
+        values, slopes, inside = map(np.array, zip(*samples, strict=True))
+        values += _FLOOR
+        return np.log(values), slopes / values[:, None], inside.all(axis=0)
 
     def gains_by(self, place: int, pose: np.ndarray, rest: np.ndarray) -> bool:
         """Tell whether a volume fits the template clearly better in ``pose`` than in ``rest``."""
@@ -183,10 +203,10 @@ class VolumeGroup:
     def _sample(self, place: int, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return a volume's values at the points, their slopes, and which points it holds."""
         to_voxels = self._to_voxels @ self.bends[place] @ pose
-        voxels = transformed(to_voxels, self._points)
+        voxels = transformed(to_voxels, self.points)
         values, slopes = interpolate(self._images[place], voxels)
         inside = in_box(self._box, voxels, 1)
-        inside &= in_box(self._box, transformed(self._to_voxels, self._points), 1)
+        inside &= in_box(self._box, transformed(self._to_voxels, self.points), 1)
         return values, to_voxels[:3, :3].T.astype(np.float32) @ slopes, inside
 
     def _fit(self, place: int, pose: np.ndarray, tolerance: float, rigid: bool) -> np.ndarray:

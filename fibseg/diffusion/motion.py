@@ -8,20 +8,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fibseg.data.gradients import Gradients
+from fibseg.data.gradients import FAINT_B, Gradients
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
 from fibseg.diffusion import eddy
-from fibseg.diffusion._volume_groups import Head, VolumeGroup
+from fibseg.diffusion._volume_groups import STILL, Head, VolumeGroup
 from fibseg.diffusion.align import align_nearby
 from fibseg.diffusion.mask import LEAST_BRAIN_ML, brain_millilitres
 
 _FEWEST_SLICES = 6
 # Motion is the mean displacement of the brain. These limits are shares of a voxel.
-_STILL = 0.4  # sound volumes seem to move by less
 _MATTERS = 0.7  # a scan is left as it is unless a seventh of its volumes moved this far,
 _MATTERS_ALONE = 1.0  # or one of them this far
-_EDDY_MATTERS = 0.2  # in the median volume; less changes FA by under 3%
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +80,7 @@ class Motion:
 
 
 def measure_motion(scan: Scan, brain: Volume) -> Motion | None:
-    """Return the motion, or None where the scan is too thin or too plain to show any."""
+    """Return the motion, or None where the scan is too thin, plain or faint to show any."""
     if min(brain.data.shape) < _FEWEST_SLICES or brain.data.all():
         return None
     if brain_millilitres(scan, brain) < LEAST_BRAIN_ML:
@@ -90,23 +88,28 @@ def measure_motion(scan: Scan, brain: Volume) -> Motion | None:
     head = Head(scan, brain)
     if min(head.shape) < _FEWEST_SLICES:
         return None
+    groups = [
+        each
+        for each in scan.gradients.like_contrasts
+        if scan.gradients.bvals[each].min() <= FAINT_B
+    ]
+    if len(groups) < 2:
+        return None
     motion = Motion.none(len(scan.gradients))
     target, to_target = None, np.eye(4)
-    for members in scan.gradients.like_contrasts:
+    for members in groups:
         group = VolumeGroup(head, members)
         if not group.has_contrast:
             return None
         poses, gradients = group.align(), scan.gradients.take(members)
-        is_bent = False
+        is_erratic = False
         if len(members) >= eddy.FEWEST_VOLUMES and gradients.bvals.any():
-            vectors = gradients.vectors * np.sqrt(gradients.bvals / gradients.bvals.max())[:, None]
-            bends = eddy.eddy_bends(group.align_freely(poses), vectors, head)
-            motion.eddy_shifts[members] = shifts = head.distances(bends, np.eye(4))
-            if is_bent := np.median(shifts) > _EDDY_MATTERS * head.voxel:
-                group.bends = motion.bends[members] = bends
-                poses = group.align()
+            eddies = eddy.measure_eddies(group, gradients, poses, head)
+            motion.eddy_shifts[members] = head.distances(eddies.bends, np.eye(4))
+            motion.bends[members], poses, is_erratic = group.bends, eddies.poses, eddies.are_erratic
+            poses = _borne_out(poses, eddy.TensorMisfit(group, gradients), head)
         apart = head.distances(poses[:, None], poses[None])
-        together = apart < _STILL * head.voxel
+        together = apart < STILL * head.voxel
         # The first b0 is the reference; in other groups, the place that the head held longest.
         usual = 0 if target is None else int(np.lexsort((apart.sum(1), -together.sum(1)))[0])
         mean, anchor = head.mean(members[together[usual]]), poses[usual]
@@ -130,17 +133,32 @@ def measure_motion(scan: Scan, brain: Volume) -> Motion | None:
                     anchor = guess
         motion.distances[members] = head.distances(poses, anchor)
         for place, number in enumerate(members.tolist()):
-            is_far = motion.distances[number] > _STILL * head.voxel
+            is_far = motion.distances[number] > STILL * head.voxel
             motion.moved[number] = is_far and group.gains_by(place, poses[place], anchor)
-            if motion.moved[number] or is_bent:  # a bent one is resampled in any case
+            if motion.moved[number] or is_erratic:  # then even slight shifts are no noise
                 motion.poses[number] = poses[place] @ np.linalg.inv(anchor)
         target, to_target = mean, poses[usual] @ np.linalg.inv(anchor)
+    # A volume that is too faint to be aligned lies like the nearest one in time that is not.
+    aligned = np.concatenate(groups)
+    for number in np.setdiff1d(np.arange(len(scan.gradients)), aligned):
+        if motion.moved[nearest := aligned[np.abs(aligned - number).argmin()]]:
+            for values in (motion.poses, motion.distances, motion.moved):
+                values[number] = values[nearest]
     voxels = motion.distances * motion.moved / (head.doubt * head.voxel)
     motion.significant[:] = voxels > (
         _MATTERS if np.mean(voxels > _MATTERS) > 1 / 7 else _MATTERS_ALONE
     )
     # In a slab, a fit that slides far has lost the brain.
     return motion if motion.distances.max() < head.thickness / 3 else None
+
+
+def _borne_out(poses: np.ndarray, misfit: eddy.TensorMisfit, head: Head) -> np.ndarray:
+    """Drop the moves that let tensors fit no better. Only the changing contrast made them."""
+    if (usual := head.usual(poses)).all():
+        return poses
+    still = np.tile(_mean_pose(poses[usual]), (len(poses), 1, 1))
+    unmoved, moved = misfit.of(still, head.calmed(poses))
+    return poses if moved < unmoved else np.where(usual[:, None, None], poses, still)
 
 
 def _mean_pose(poses: np.ndarray) -> np.ndarray:

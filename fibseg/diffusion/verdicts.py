@@ -4,7 +4,7 @@ import numpy as np
 
 from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.notes import Kind
-from fibseg.data.gradients import Gradients, brain_diffusivity, name_volumes
+from fibseg.data.gradients import FAINT_B, Gradients, brain_diffusivity, name_volumes
 from fibseg.data.scan import Scan
 from fibseg.diffusion.gradient_check import (
     Incoherent,
@@ -185,6 +185,11 @@ def _beyond_repair(
         # With few directions any table explains the signal, and only the fibers tell.
         beaten = signal.explained is None and isinstance(verdict, Incoherent) and verdict.beaten
         if (unexplained and isinstance(verdict, TableFix | Turned | Incoherent)) or beaten:
+            if (b := scan.gradients.bvals[~scan.gradients.is_b0].min()) > FAINT_B:
+                return (
+                    f"at b = {b:g} too little signal is left for tensors, or else the gradient "
+                    "table is another scan's"
+                )
             return (
                 "the gradient table does not fit the signal, and the fibers hardly hang together: "
                 "it is out of order or another scan's"

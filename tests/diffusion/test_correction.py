@@ -307,9 +307,10 @@ def test_at_b_10000_the_sound_b0_is_not_blamed(slab):
     assert "b0" not in str(stop.value) + stop.value.question
     values = slab.image.data.astype(np.float32)
     values[..., 1:] = values[..., :1] * (values[..., 1:] / (values[..., :1] + 1)).clip(0, 1) ** 3
-    with pytest.warns(FibsegWarning, match="try --denoise"):
-        result = correct(with_noise(replace(with_values(slab, values), gradients=gradients), 12))
-    assert result.quality.bad_volumes == ()
+    faint = replace(with_values(slab, values), gradients=gradients)
+    assert correct(with_noise(faint, 200)).quality.corrections == ()
+    with pytest.raises(MissingFact, match="at b = 10000 too little signal"):
+        correct(with_noise(faint, 12))
 
 
 def test_a_head_upside_down_stops(slab):

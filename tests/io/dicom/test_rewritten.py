@@ -79,18 +79,29 @@ def test_files_that_each_have_a_series_uid_are_one_scan(enhanced, tmp_path):
     assert_same_volumes(converted(file), enhanced[1])
 
 
-@pytest.mark.parametrize("numbers", ["shuffled", "sparse", "none"])
-def test_slices_are_sorted_by_what_they_state(unpacked, tmp_path, numbers):
+@pytest.fixture
+def slab(unpacked, tmp_path):
+    """Three slices of the Philips series, whose files go slice by slice."""
     files = copied(unpacked("philips_classic")[: 3 * 17], tmp_path)
+    for file in files:
+        dataset = pydicom.dcmread(file)
+        dataset[0x2001, 0x1018].value = 3  # its count of slices
+        dataset.save_as(file)
+    return files
+
+
+@pytest.mark.parametrize("numbers", ["shuffled", "sparse", "none"])
+def test_slices_are_sorted_by_what_they_state(slab, tmp_path, numbers):
     expected = converted(tmp_path)
-    new = 1 + np.random.default_rng(0).permutation(5000 if numbers == "sparse" else len(files))
-    for file, number in zip(files, new.tolist(), strict=False):
+    new = 1 + np.random.default_rng(0).permutation(5000 if numbers == "sparse" else len(slab))
+    for file, number in zip(slab, new.tolist(), strict=False):
         forms.edit([file], InstanceNumber=None if numbers == "none" else number)
     assert_same_volumes(converted(tmp_path), expected)
 
 
-def test_a_series_that_lacks_only_its_trace_volume_is_whole(unpacked, tmp_path):
-    copied(np.delete(unpacked("philips_classic")[: 3 * 17], [16, 33, 50]), tmp_path)
+def test_a_series_that_lacks_only_its_trace_volume_is_whole(slab, tmp_path):
+    for file in slab[16::17]:
+        file.unlink()
     assert converted(tmp_path)[0].shape == (80, 80, 3, 16)
 
 
