@@ -45,7 +45,7 @@ contributions:
       filename_patterns:
         [
           "*.fibseg",
-          "*.nii", "*.nii.gz", "*.mif", "*.mif.gz", "*.nrrd", "*.nhdr",
+          "*.nii", "*.nii.gz", "*.mif", "*.mif.gz", "*.nrrd", "*.nhdr", "*.mgz", "*.mgh",
           "*.trx", "*.trk", "*.trk.gz", "*.tck", "*.vtk", "*.vtp", "*.tt.gz",
           "*.bval", "*.bvec", "*.b",
           "*.dcm", "*.ima", "*.zip", "*DICOMDIR",

@@ -1,4 +1,4 @@
-"""Images: NIfTI, MRtrix3's format and NRRD are read, and NIfTI is written."""
+"""Images: NIfTI, NRRD and the formats of MRtrix3 and FreeSurfer are read, and NIfTI is written."""
 
 import math
 import os
@@ -18,10 +18,10 @@ from fibseg.data.masks import marked
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import staged_file
 from fibseg.io.dicom import refuse_dicom
-from fibseg.io.images import _mif, _nifti, _nrrd, _orientation
+from fibseg.io.images import _mgh, _mif, _nifti, _nrrd, _orientation
 from fibseg.io.images._header import Header
 
-_READERS = {end: kind.read_header for kind in (_nifti, _mif, _nrrd) for end in kind.SUFFIXES}
+_READERS = {end: kind.read_header for kind in (_nifti, _mif, _nrrd, _mgh) for end in kind.SUFFIXES}
 
 SUFFIXES = tuple(_READERS)
 MAX_VALUES = 1_500_000_000  # voxels times volumes; an HCP scan has 1.05 billion
@@ -128,6 +128,17 @@ def load_labels(path: PathLike, threshold: float | None = None) -> Volume:
     return labels
 
 
+def load_segments(path: PathLike) -> list[tuple[str, Volume]]:
+    """Return the name and the mask of each structure that a file names and holds. They may overlap.
+
+    3D Slicer's segmentations name theirs, and FreeSurfer's images may.
+    """
+    path = Path(path)
+    with _reading(path):
+        masks = _read_header(path).segments()
+    return [(name, load_grid(path).filled(mask)) for name, mask in masks if mask.any()]
+
+
 def load_mask(path: PathLike, grid: Grid | None = None, threshold: float | None = None) -> Volume:
     """Read the voxels that a 3D image marks, on ``grid`` if one is given."""
     labels = load_labels(path, threshold)
@@ -204,7 +215,7 @@ def _read_header(path: Path) -> Header:
                 return read(path)
         path.stat()  # a missing file is the likelier fault
     raise InputError(
-        "not a NIfTI, MRtrix or NRRD image",
+        "not a NIfTI, MRtrix, NRRD or FreeSurfer image",
         about=path,
         way_out="convert it to .nii.gz, as mrconvert does",
         kind=Kind.UNREADABLE,
