@@ -21,6 +21,8 @@ _COLOUR_TABLE, _OLD_TRANSFORM = 1, 30
 def read_header(path: Path) -> Header:
     with ImageOpener(str(path)) as stream:
         block = stream.read(DATA_OFFSET)
+    if len(block) < DATA_OFFSET:
+        raise ValueError("its header is cut short")
     try:
         header = MGHHeader(block)
     except MGHError as error:
