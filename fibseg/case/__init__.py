@@ -6,10 +6,7 @@ from fibseg.case._naming import Match, example_of, name_like
 from fibseg.case._provenance import Provenance
 from fibseg.case._searching import listed_codes
 from fibseg.case._segmentation import Segmentation, load_atlas
-from fibseg.data.maps import MAP_KINDS, measured_roles
 from fibseg.tracts.bundles import Bundle, SubBundle, Tract
-
-MEASURED_ROLES, TRACKED_ROLES = tuple(measured_roles()), tuple(MAP_KINDS)
 
 __all__ = [
     "Alignment",
