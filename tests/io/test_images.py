@@ -154,7 +154,7 @@ PACKED = gzip.compress(WHOLE, 0)
         ("a.mgh", bytes(range(256)) * 2, "damaged"),
         ("a.nii", None, "No such file"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_damaged_or_foreign_file_is_refused(tmp_path, name, content, cause):
     if content is not None:
