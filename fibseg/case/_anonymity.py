@@ -30,7 +30,8 @@ _HULL_POINTS = 20_000
 def neutral_names(history: History, images: ImageStore, *, maps_too: bool) -> dict[str, str]:
     """Return a new name for each image and region that is called after its file."""
     files = images.away | images.paths
-    roles = [role for role, path in files.items() if image_stem(path) in role]
+    given = {role: path for role, path in files.items() if path not in images.anonymous_files}
+    roles = [role for role, path in given.items() if image_stem(path) in role]
     roles = [role for role in roles if maps_too or role not in images.measured]
     regions = (placed for step in history.steps for placed in step.decisions.regions)
     masks = {placed.region.name: placed.region.role for placed in regions if placed.named_by_file}
@@ -72,13 +73,13 @@ def renamed_history(history: History, names: Mapping[str, str]) -> History:
     return History(steps, history.position, state)
 
 
-def renamed_values(value: Any, names: Mapping[str, str]) -> Any:
+def renamed_values(value: Any, rename: Callable[[str], str]) -> Any:
     """Rename the keys and the strings of plain values, at any depth."""
     if isinstance(value, dict):
-        return {names.get(key, key): renamed_values(item, names) for key, item in value.items()}
+        return {rename(key): renamed_values(item, rename) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [renamed_values(item, names) for item in value]
-    return names.get(value, value) if isinstance(value, str) else value
+        return [renamed_values(item, rename) for item in value]
+    return rename(value) if isinstance(value, str) else value
 
 
 def text_renamer(names: Mapping[str, str]) -> Callable[[str], str]:
@@ -90,21 +91,20 @@ def text_renamer(names: Mapping[str, str]) -> Callable[[str], str]:
     return lambda text: pattern.sub(lambda found: names[found[0]], text) if names else text
 
 
-def without_file_names(
-    notes: Iterable[str], files: Iterable[Path], names: Mapping[str, str] = {}
-) -> list[str]:
-    """Return the notes with a neutral word in place of each of these files' names."""
+def file_renamer(files: Iterable[Path], names: Mapping[str, str] = {}) -> Callable[[str], str]:
+    """Return what puts a neutral word in place of these files' names in a text."""
     names = dict(names)
     for file in files:
         stem = image_stem(file) if image_stem(file) != file.name else file.stem
         if not is_neutral(stem):
             names[file.name] = file.name.replace(stem, neutral(stem, "file"))
-    rename = text_renamer(names)
+    return text_renamer(names)
+
+
+def renamed_notes(notes: Iterable[str], rename: Callable[[str], str]) -> list[str]:
+    records = (Note.of(note).record for note in notes)
     return [
-        note.reworded(
-            **{part: rename(getattr(note, part)) for part in ("about", "cause", "way_out")}
-        )
-        for note in map(Note.of, notes)
+        Note.of(r | {k: renamed_values(r[k], rename) for k in r.keys() - {"kind"}}) for r in records
     ]
 
 

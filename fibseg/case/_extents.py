@@ -31,22 +31,14 @@ class Extents(Mapping[int, Extent]):
         self._tracts = {b.label: b.tract for b in state.bundles if b.tract and b.tract.near_misses}
 
     def __getitem__(self, label: int) -> Extent:
-        extent = extent_of(self._state, self._tracts[label])
-        assert extent is not None
-        return extent
+        numbers, support, leeway = standing(self._state, self._tracts[label])
+        return Extent(self._state.fibers.take(numbers), support, leeway)
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._tracts)
 
     def __len__(self) -> int:
         return len(self._tracts)
-
-
-def extent_of(state: State, tract: Tract) -> Extent | None:
-    if tract.near_misses is None or not len(tract.fibers):
-        return None
-    numbers, support, leeway = standing(state, tract)
-    return Extent(state.fibers.take(numbers), support, leeway)
 
 
 def standing(state: State, tract: Tract) -> NearMisses:

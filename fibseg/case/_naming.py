@@ -9,7 +9,8 @@ from fibseg.case._searching import atlas_of_bundles
 from fibseg.case._segmentation import Segmentation
 from fibseg.case._warnings import status_warnings
 from fibseg.tracts.atlas import FOUND_FROM, Atlas, Finding, checked_confidence, name_tracts
-from fibseg.tracts.bundles import FOUND, MISSING
+from fibseg.tracts.bundles import DOUBTFUL, FOUND, MISSING
+from fibseg.tracts.sides import split_side
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,15 @@ def name_like(
     """
     min_confidence = checked_confidence(min_confidence)
     example = example_of(example)
+    search = name_tracts(segmentation.fibers, example)
+    found = [_at_least(min_confidence, finding) for finding in search.findings]
     if not (example.sides_known and segmentation.fibers.sides_known):
         which = "this case" if example.sides_known else "the example"
         warn(
             Kind.SIDES_UNKNOWN,
             f"the sides of {which} are unknown, so left and right names may be swapped",
         )
-    search = name_tracts(segmentation.fibers, example)
-    found = [_at_least(min_confidence, finding) for finding in search.findings]
+        found = list(map(_with_unknown_side, found))
     segmentation.add_findings(found, "Name bundles like the example", lock=True)
     pass_on(status_warnings(segmentation.tracts))
     tracts = {tract.name: tract for tract in segmentation.tracts}
@@ -89,6 +91,12 @@ def name_like(
         )
         for one in found
     ]
+
+
+def _with_unknown_side(finding: Finding) -> Finding:
+    if finding.status != FOUND or split_side(finding.name)[0] is None:
+        return finding
+    return replace(finding, status=DOUBTFUL, reason="Its side is unknown.")
 
 
 def _at_least(limit: float, finding: Finding) -> Finding:

@@ -93,13 +93,15 @@ def anonymous(contents: Contents) -> Contents:
     twin.images.rename(names)
     if names or not known.anonymous:
         twin.history = _anonymity.renamed_history(twin.history, names)
-    series = _anonymity.renamed_values(known.series, names)
+    in_text = _anonymity.file_renamer(source_files(twin), names)
+    series, view = _anonymity.renamed_values([known.series, twin.view], lambda n: names.get(n, n))
+    quality = _anonymity.renamed_values(known.quality, in_text)
     return replace(
         twin,
         name=twin.name if known.anonymous else "Anonymous case",
-        view=_anonymity.renamed_values(twin.view, names),
-        provenance=known.replace(anonymous=True, patient=None, series=series),
-        notes=_anonymity.without_file_names(twin.notes, source_files(twin), names),
+        view=view,
+        provenance=known.replace(anonymous=True, patient=None, series=series, quality=quality),
+        notes=_anonymity.renamed_notes(twin.notes, in_text),
     )
 
 

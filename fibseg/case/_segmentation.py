@@ -1200,7 +1200,8 @@ class Segmentation:
             self._state, self._images, self.provenance, atlas, codes, on_found
         )
         with self.step("Find the atlas's tracts"):
-            self._commit(Change("", _seeking_again.with_search(self._state, search.findings)))
+            if self.awaits_search:
+                self._commit(Change("", _seeking_again.with_search(self._state, search.findings)))
             self.add_findings(search.findings, "", lock=False, from_scan="fod" in self.image_roles)
             self._note_search(search, atlas)
         sought = {key for one in search.findings for key in (one.code, one.name)}
@@ -1228,7 +1229,7 @@ class Segmentation:
         None
         """
         bundle = self.bundle(tract)
-        if (extent := bundle.tract and _extents.extent_of(self._state, bundle.tract)) is None:
+        if (extent := self.extents.get(bundle.label)) is None:
             return None
         grids = _anatomy.scan_grids(self._state, self._images)
         return extent.image(
@@ -1726,10 +1727,9 @@ class Segmentation:
         """
         if self._open_steps:
             raise InputError("make_anonymous cannot be part of a step")
-        if not self.provenance.anonymous:
-            self._adopt(_saving.anonymous(self._contents()))
-            self.images_changed.emit()
-            self.changed.emit()
+        self._adopt(_saving.anonymous(self._contents()))
+        self.images_changed.emit()
+        self.changed.emit()
 
     def copy(self) -> Self:
         """Return a case that shares nothing changeable with this one, at next to no cost.
@@ -1858,8 +1858,10 @@ class Segmentation:
 
     def _kept_notes(self) -> list[str]:
         notes = [note for note in self._shown_warnings if note not in self._last_current]
+        if not self.provenance.anonymous:
+            return notes
         files = [*self.input_files, *map(Path, self.images.values())]
-        return _anonymity.without_file_names(notes, files) if self.provenance.anonymous else notes
+        return _anonymity.renamed_notes(notes, _anonymity.file_renamer(files))
 
     def _adopt(self, contents: _saving.Contents) -> None:
         self._history, self._state, self._open_steps = contents.history, contents.history.state, 0

@@ -1,7 +1,7 @@
 """The names of a case's images and regions: told apart, and in an anonymous case neutral."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from itertools import count
 
 # A file's name may hold the patient's in any form, so only these words of it are safe.
@@ -36,3 +36,12 @@ def neutral(name: str, fallback: str) -> str:
 
 def is_neutral(name: str) -> bool:
     return neutral(name, "") == name
+
+
+def without_shared_words(names: Sequence[str], known: Container[str]) -> list[str]:
+    """Drop what all of a patient's files have in their names, and keep what tells them apart."""
+    words = [re.findall(r"[^\W_]+", name) for name in names]
+    shared = set.intersection(*map(set, words)) if words else set()
+    private = {word for word in shared if not is_neutral(word) and word not in known}
+    kept = ["_".join(word for word in own if word not in private) for own in words]
+    return [new or "tracks" for new in kept] if private else list(names)

@@ -35,6 +35,8 @@ class Sphere:
     def __post_init__(self) -> None:
         if np.shape(self.center) != (3,) or not np.isfinite(self.center).all():
             raise InputError(f"a sphere's center must be three numbers, not {self.center}")
+        if not isinstance(self.center, tuple):  # arrays cannot be compared
+            object.__setattr__(self, "center", tuple(map(float, self.center)))
         if not 0 < self.radius < np.inf:
             raise InputError(f"a sphere's radius must be above 0 mm, not {self.radius}")
 

@@ -85,6 +85,8 @@ def record_scan(case: Segmentation, tracking: Tracking, files: ScanFiles) -> Non
         dicom_input.note_study(case, files.study, files.choice.scan, SCAN_ROLE)
     else:
         case.add_image(files.image, role=SCAN_ROLE)
+    if case.provenance.anonymous:
+        case.make_anonymous()  # again, as the quality's sentences can name the scan's files
 
 
 def describe(case: Segmentation, recipe: Recipe) -> None:

@@ -14,6 +14,7 @@ from fibseg._base.notes import Kind, Note
 from fibseg._base.paths import without_paths
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
+from fibseg.data.names import without_shared_words
 from fibseg.io.case import SUFFIX
 from fibseg.io.images import PathLike, image_stem
 from fibseg.io.tractograms import load_tractograms, stem_of
@@ -86,6 +87,8 @@ def open_fibers(
         else:
             loading = {option: getattr(recipe, option) for option in _LOADING}
             fibers: Any = load_tractograms(paths, **loading) if paths else source
+            if recipe.anonymous and len(paths) > 1:
+                fibers.groups = _anonymous_groups(fibers.groups, paths)
             case = cluster(fibers, recipe, ", ".join(_title(p, stem_of(p)) for p in paths))
         if recipe.groups:
             case.name_groups()
@@ -111,6 +114,20 @@ def track_scan(scan: PathLike, recipe: Recipe) -> Tracking:
     with collect_warnings() as notes:
         tracking = track(fit_scan(scan, recipe), recipe)
     return replace(tracking, warnings=list(notes))
+
+
+def _anonymous_groups(groups: dict[str, Any], paths: list[Path]) -> dict[str, Any]:
+    """Each of several tractograms makes a group that bears its name."""
+    from fibseg.tracts.atlas import catalogue  # slow to import
+
+    codes = {tract.code.partition("_")[0] for tract in catalogue.SOURCES}
+    stems = [stem_of(path) for path in paths]
+    names = dict(zip(stems, without_shared_words(stems, codes), strict=True))
+    renamed = {}
+    for group, members in groups.items():
+        stem = max((stem for stem in stems if stem in group), key=len, default="")
+        renamed[group.replace(stem, names[stem]) if stem else group] = members
+    return renamed
 
 
 def _paths_in(source: Any) -> list[Path]:

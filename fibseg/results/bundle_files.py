@@ -5,6 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from fibseg._base.errors import InputError
+from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.fibers import Fibers
@@ -76,6 +78,12 @@ def _write_images(
 ) -> None:
     """``values`` makes an image from the number of fibers in each voxel."""
     parts, frame = _fibers_by_name(export), export.frame
+    if parts and not any(frame.moved_grid.contains(own.points).any() for own in parts.values()):
+        raise InputError(
+            "no fiber lies in the image that masks are made for, so they would all be empty",
+            way_out="give an image of this scan with --reference, or check the fibers' --space",
+            kind=Kind.OUTSIDE_IMAGE,
+        )
     check_overlap(list(parts.values()), frame.moved_grid, frame.role or "reference")
     for done, (name, fibers) in enumerate(parts.items()):
         report("Writing the bundles", done / len(parts))

@@ -3,6 +3,7 @@
 import gzip
 import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from scipy import ndimage
 
 import fibseg
 from fibseg import Segmentation, Volume
+from fibseg._base.notes import Kind, Note
 from fibseg.io.images import load_volume, save_volume
 from fibseg_samples.phantom import write_phantom
 from fibseg_samples.tiny import combs
@@ -86,3 +88,22 @@ def test_without_a_scan_an_image_is_kept_as_far_as_the_fibers_reach():
     case.make_anonymous()
     kept = case.image("anatomy").sample(np.array([[20, 0, 15], [20, 15, 15], [20, 0, 45]]))
     assert kept[0] > 0 and not kept[1:].any()
+
+
+def test_several_tractograms_keep_the_tracts_names_and_lose_the_patient_s(tmp_path):
+    files = [tmp_path / f"Okonkwo_A_CST_{side}.tck" for side in "LR"]
+    for file, numbers in zip(files, (range(10), range(18, 24)), strict=True):
+        fibseg.save_fibers(combs().take(list(numbers)), file)
+    case = fibseg.segment(files, tmp_path / "out", groups=True, anonymous=True, pictures=False)
+    assert list(case.fibers.groups) == [b.name for b in case.bundles] == ["CST_L", "CST_R"]
+
+
+def test_the_names_of_a_scan_s_parts_leave_its_quality_and_warnings():
+    case, names = Segmentation(combs()), ["Okonkwo_run-1_dwi.nii.gz", "Okonkwo_run-2_dwi.nii.gz"]
+    case.input_files += map(Path, names)
+    sentence = f"one scan was made of {' and '.join(names)}"
+    case.warnings.append(Note(Kind.INTERPRETED, sentence, parts=names))
+    case.provenance = case.provenance.replace(quality={"corrections": [{"text": sentence}]})
+    case.make_anonymous()
+    assert "Okonkwo" not in repr([case.warnings[0].record, case.provenance])
+    assert "made of dwi.nii.gz and dwi.nii.gz" in case.warnings[0]
