@@ -15,6 +15,8 @@ class Provenance(BaseModel):
         The release of fibseg that made the case.
     tracking
         The settings with which the fibers were tracked; None if they came from a file.
+    stepping
+        Those of ``step``, ``angle`` and ``fa_stop`` that were given, and so act on named tracts.
     quality
         The fields of the scan's quality summary, with what was and was not corrected.
     atlas, atlas_file
@@ -37,6 +39,7 @@ class Provenance(BaseModel):
 
     release: str = ""
     tracking: dict[str, Any] | None = None
+    stepping: dict[str, float] = {}
     quality: dict[str, Any] | None = None
     atlas: str = ""
     atlas_file: Path | None = None

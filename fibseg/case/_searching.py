@@ -13,6 +13,7 @@ from fibseg.case._state import State
 from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Grid, Volume
+from fibseg.tracts.atlas.stepping import Stepping
 from fibseg.tracts.bundles import Bundle
 from fibseg.tracts.cutting import contains
 
@@ -30,16 +31,24 @@ def search(
     only: list[str] | None,
     on_found: OnFound = None,
 ) -> "Search":
-    from fibseg.diffusion.orientations import Orientations  # slow to import
+    from fibseg.diffusion.orientations import ROLES, Orientations  # slow to import
     from fibseg.tracts.atlas import find_tracts, name_tracts
 
     lesion = _lesion_mask(state)
     if "fod" in images.roles:
-        field, seed = (
-            Orientations(images.original("fod")),
-            (provenance.tracking or {}).get("seed", 0),
+        maps = (images.original(role) if role in images.roles else None for role in ROLES[1:])
+        stepping = Stepping(**provenance.stepping)
+        return find_tracts(
+            Orientations(images.original("fod"), *maps),
+            atlas,
+            only=only,
+            lesion=lesion,
+            seed=(provenance.tracking or {}).get("seed", 0),
+            stepping=stepping,
+            fa=images.original("fa") if stepping.fa_stop else None,
+            distorted=(provenance.quality or {}).get("distortion_mm") is None,
+            on_found=on_found,
         )
-        return find_tracts(field, atlas, only=only, lesion=lesion, seed=seed, on_found=on_found)
     if not state.fibers.sides_known:
         raise InputError(
             "the fibers' sides are unknown, so left and right cannot be named",

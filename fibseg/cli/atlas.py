@@ -14,7 +14,7 @@ from fibseg.cli._terminal import progress_bar
     "folder",
     metavar="FOLDER",
     type=click.Path(path_type=Path),
-    help="Install the atlas from a folder that holds its two files. Needs no network.",
+    help="Install the atlas from a folder that holds its files. Needs no network.",
 )
 def command(download: bool, folder: Path | None) -> None:
     """Say which atlas is installed and list the codes of its tracts, or install the atlas."""
@@ -25,7 +25,7 @@ def command(download: bool, folder: Path | None) -> None:
     if download or folder:
         with progress_bar():
             installed = files.install_atlas(folder) if folder else files.download_atlas()
-        click.echo(f"Installed {click.format_filename(installed)}\n{files.CREDIT}")
+        click.echo(f"Installed {click.format_filename(installed)}\n{files.credit_of(installed)}")
         return
     path = files.atlas_path()
     if path is None:
@@ -37,6 +37,11 @@ def command(download: bool, folder: Path | None) -> None:
     else:
         atlas = Atlas.load(path)
         click.echo(f"Atlas: {click.format_filename(path)}\n{atlas.credit}".strip())
+        if atlas.catalogued and atlas.parcellation is None:
+            click.echo(
+                f"It lacks {files.PARCELLATION_FILE}, which holds tracts to their cortex; "
+                "'fibseg atlas --download' gets it."
+            )
         tracts = atlas.tracts
     width = max(len(tract.code) for tract in tracts)
     for tract in tracts:

@@ -63,6 +63,13 @@ _KINDS = (
         shown=False,
         header="fiber orientations: MRtrix3's spherical harmonics in RAS+ axes",
     ),
+    MapKind("fod_error", "Error of the orientations", shown=False, unit="°"),
+    MapKind(
+        "free_water",
+        "Free water",
+        shown=False,
+        header="share of free water: as fluid, and as oedema",
+    ),
     MapKind(
         "tensor_mrtrix",
         "Tensor for MRtrix3",

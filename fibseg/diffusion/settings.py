@@ -10,6 +10,7 @@ from fibseg._base.settings import Settings
 
 MAX_TRACKED = 5_000_000
 MAX_POINTS = 1_000_000_000
+STEPPING = ("step", "angle", "fa_stop")  # named tracts have their own, unless these are given
 
 
 class TrackingSettings(Settings):

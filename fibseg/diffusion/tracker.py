@@ -58,7 +58,9 @@ def track_orientations(
     fewest, most = _point_limits(settings)
 
     def propagate(seeds: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
-        return [line for line in propagator.track(seeds, random) if fewest <= len(line) <= most]
+        fibers = propagator.track(seeds, random)
+        kept = np.flatnonzero((fewest <= fibers.counts) & (fibers.counts <= most))
+        return [fibers.points[fibers.offsets[n] : fibers.offsets[n + 1]] for n in kept.tolist()]
 
     seeds = _Seeds(_stored_as_ras(orientations.peak), settings, region)
     return _collect(propagate, seeds, settings, orientations.image.grid)

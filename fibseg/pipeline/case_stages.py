@@ -14,6 +14,7 @@ from fibseg.data.grids import is_part_of
 from fibseg.data.links import Links
 from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region
+from fibseg.diffusion.settings import STEPPING
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid
 from fibseg.io.links import load_links
@@ -71,10 +72,11 @@ def cluster_again(path: Path, recipe: Recipe) -> Segmentation:
     return case
 
 
-def record_scan(case: Segmentation, tracking: Tracking, files: ScanFiles) -> None:
+def record_scan(case: Segmentation, tracking: Tracking, files: ScanFiles, recipe: Recipe) -> None:
     """Give the case the scan's maps and quality, and a DICOM study's patient."""
     case.provenance = case.provenance.replace(
         tracking=tracking.settings.model_dump(),
+        stepping={name: value for name, value in recipe.tracking.items() if name in STEPPING},
         quality=tracking.quality.model_dump(mode="json"),
         age=files.choice.scan.age if files.choice else listed_age(files.image.absolute()),
     )

@@ -61,7 +61,7 @@ def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Op
             if not len(tracking.fibers):
                 return Opened(None, tracking)
             case = cluster(tracking.fibers, recipe, _scan_title(files))
-            record_scan(case, tracking, files)
+            record_scan(case, tracking, files, recipe)
             describe(case, recipe)
             place(case, recipe, files)
             name(case, recipe, on_found)

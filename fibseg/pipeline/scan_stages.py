@@ -1,6 +1,6 @@
 """The stages from a scan's files to its fibers. Each takes the last one's result and the recipe."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +102,7 @@ def fit(correction: Correction, recipe: Recipe) -> Fit:
     orientations = None
     if (settings.model == "csd" or recipe.tracts or recipe.orientations) and len(tensors.fa):
         orientations = fit_orientations(scan, brain, tensors)
-        maps["fod"] = replace(orientations.image, space=scan.image.space)
+        maps |= orientations.maps
     return Fit(correction, maps, orientations)
 
 

@@ -10,7 +10,7 @@ import tomli_w
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
-from fibseg.diffusion.settings import TrackingSettings
+from fibseg.diffusion.settings import STEPPING, TrackingSettings
 from fibseg.io.atomic import staged_file
 from fibseg.tracts.clustering.settings import SETTING_NAMES, clustering_settings
 
@@ -93,7 +93,10 @@ def _checked(tables: Tables) -> Tables:
         raise InputError(
             f"{unknown[0]!r} is no segmentation setting; they are {', '.join(SETTING_NAMES)}"
         )
+    tracking, usual = TrackingSettings(**tables["tracking"]), TrackingSettings()
+    # A saved file lists every setting, so at their defaults these must not act on named tracts.
+    unchanged = {name for name in STEPPING if getattr(tracking, name) == getattr(usual, name)}
     return {
-        "tracking": TrackingSettings(**tables["tracking"]).model_dump(),
+        "tracking": tracking.model_dump(exclude=unchanged),
         "segmentation": clustering_settings(**given).keywords(),
     }

@@ -26,7 +26,8 @@ class Extent:
     support
         For each near miss, the share of the members that back it where fewest do.
     leeway
-        A coarse image of how many millimetres a fiber may lie from where it was tracked.
+        A coarse image of how many millimetres a fiber may lie from where it was tracked. A near
+        miss with no support gets half of it, since two things would have to be wrong at once.
     """
 
     near_misses: Fibers
@@ -50,7 +51,7 @@ class Extent:
         kept = kept[np.isfinite(points[kept]).all(axis=1)]
         voxels = self.leeway.grid.to_voxels(points[kept]).T
         radii = ndimage.map_coordinates(self.leeway.data, voxels, float, order=1, mode="nearest")
-        return points[kept], radii, support[kept]
+        return points[kept], radii * (1 - _BESIDE_DRAWN + support[kept]), support[kept]
 
     def distance(self, drawn: Fibers, gaps: Callable[[np.ndarray], np.ndarray]) -> float:
         """Return the least distance to something. ``gaps`` gives that of each of some points."""

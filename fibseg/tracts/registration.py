@@ -227,9 +227,17 @@ def _pulls(fibers: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 def smoothed_field(
-    places: np.ndarray, pulls: np.ndarray, weights: np.ndarray, width: float, middle: np.ndarray
+    places: np.ndarray,
+    pulls: np.ndarray,
+    weights: np.ndarray,
+    width: float,
+    middle: np.ndarray,
+    sparse: float = 0.01,
 ) -> Volume:
-    """Return the field of the pulls' Gaussian-weighted means, around the brain's middle."""
+    """Return the field of the pulls' Gaussian-weighted means, around the brain's middle.
+
+    It fades where the weights are as ``sparse`` as this share of the densest.
+    """
     cells = np.rint((places - middle + _FIELD_MM) / _CELL_MM).astype(int)
     shape = (2 * _FIELD_MM // _CELL_MM + 1,) * 3
     weights = weights * ((cells >= 0) & (cells < shape)).all(axis=1)
@@ -240,7 +248,7 @@ def smoothed_field(
         )
         for values in (weights, *(weights * pulls.T))
     )
-    total += 0.01 * total.max() + 1e-12  # far from all fibers, nothing moves
+    total += sparse * total.max() + 1e-12
     affine = np.diag([_CELL_MM] * 3 + [1.0])
     affine[:3, 3] = middle - _FIELD_MM
     return Volume(np.stack(sums, axis=-1) / total[..., None], affine)

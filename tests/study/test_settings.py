@@ -17,7 +17,9 @@ def test_what_the_app_exports_is_read_back(tmp_path):
     case = Segmentation([[(0, 0, 0), (1, 0, 0)]], method="average", threshold=9, n_points=None)
     save_settings(tmp_path / "s.toml", tracking=tracking, segmentation=case.settings)
     read = resolve_settings(tmp_path / "s.toml", {})
-    assert read == {"tracking": tracking, "segmentation": case.settings}
+    assert read["segmentation"] == case.settings
+    assert TrackingSettings(**read["tracking"]).model_dump() == tracking
+    assert "fa_stop" not in read["tracking"]  # at its default it must not act on named tracts
 
 
 def test_flags_win_and_another_method_brings_its_own_threshold(tmp_path):

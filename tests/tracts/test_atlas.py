@@ -32,9 +32,10 @@ def served(tmp_path, monkeypatch):
     """A folder of stand-ins for the atlas's files, on a local server."""
     folder = tmp_path / "served"
     folder.mkdir()
-    for name in files.CHECKSUMS:
-        (folder / name).write_text(name)
-        monkeypatch.setitem(files.CHECKSUMS, name, hashlib.sha256(name.encode()).hexdigest())
+    for checksums in (files.CHECKSUMS, files.PARCELLATION_CHECKSUMS):
+        for name in checksums:
+            (folder / name).write_text(name)
+            monkeypatch.setitem(checksums, name, hashlib.sha256(name.encode()).hexdigest())
     with HTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
     ) as server:
@@ -51,7 +52,7 @@ def test_the_download_installs_the_atlas(served, home):
     assert "Yeh" in CliRunner().invoke(command, ["--download"]).output
     assert files.atlas_path() == home / files.FIBERS_FILE
     assert {file.name: file.read_text() for file in home.iterdir()} == {
-        name: name for name in files.CHECKSUMS
+        name: name for name in files.CHECKSUMS | files.PARCELLATION_CHECKSUMS
     }
 
 

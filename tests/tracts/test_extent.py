@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from nibabel.affines import from_matvec
-from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 from fibseg import Fibers, Volume
@@ -22,8 +22,9 @@ def test_the_image_is_above_0_exactly_within_the_leeway_on_an_oblique_grid():
     grid = Grid((40, 30, 20), from_matvec(axes, -axes @ [20.1, 15.2, 10.3]))
     image = EXTENT.image(DRAWN, grid).data.ravel()
     places = grid.to_world(np.indices(grid.shape).reshape(3, -1).T)
-    gaps = KDTree(EXTENT.balls(DRAWN)[0]).query(places)[0]
-    np.testing.assert_array_equal(image > 0, gaps <= 2.5)
+    centres, radii, _ = EXTENT.balls(DRAWN)
+    assert np.unique(radii.round(3)).tolist() == [1.5, 2, 2.5]
+    np.testing.assert_array_equal(image > 0, (cdist(places, centres) <= radii).any(axis=1))
     assert image.max() == 1
     assert 0.05 <= image[(image > 0) & (places[:, 0] < -5)].max() <= 0.1 + 1e-6
 
@@ -32,6 +33,6 @@ def test_dropping_a_near_miss_narrows_the_extent():
     def gaps(points):
         return 15 - points[:, 0]
 
-    assert EXTENT.distance(DRAWN, gaps) == pytest.approx(6.5)
+    assert EXTENT.distance(DRAWN, gaps) == pytest.approx(7)
     assert EXTENT.keeping([1]).distance(DRAWN, gaps) == pytest.approx(12, abs=0.5)
     assert EXTENT.distance(DRAWN, lambda points: np.abs(7 - points[:, 0])) == 0

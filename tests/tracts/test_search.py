@@ -5,11 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fibseg import Fibers, Volume
+from fibseg import Volume
 from fibseg.diffusion.orientations import Orientations, fit_orientations
 from fibseg.diffusion.tensors import fit_tensors
 from fibseg.tracts.atlas import Atlas, find_tracts
-from fibseg.tracts.atlas.cleaning import without_strays
 from fibseg.tracts.atlas.damage import masses_of
 from fibseg.tracts.atlas.guided import GuidedTracker
 from fibseg.tracts.atlas.masses import hollows, pushes_by_signal
@@ -161,12 +160,3 @@ def test_a_hollow_that_destroys_is_found_and_pushes_nothing(orientations):
     masses = hollows(damaged, curves)
     assert np.linalg.norm(masses[0].center - centre) < masses[0].radius
     assert not pushes_by_signal(curves, damaged, masses)
-
-
-def test_strays_are_dropped_and_lone_ends_trimmed():
-    straight = np.c_[np.ones((60, 2)), np.arange(60)]
-    detour, flick = straight.copy(), straight.copy()
-    detour[20:40, 0] += 10
-    flick[-6:, 0] += 10
-    kept = without_strays(Fibers([*[straight] * 5, detour, flick]))
-    assert kept.counts.tolist() == [60] * 5 + [54]

@@ -43,7 +43,7 @@ def test_the_optic_radiation_has_meyer_s_loop_and_keeps_off_the_midline(tracker)
 
 
 def test_a_brain_of_half_the_size_is_no_adult_s(tracker):
-    image = tracker.orientations.image
+    image = tracker.tissue.orientations.image
     small = Orientations(Volume(image.data, np.diag([0.5, 0.5, 0.5, 1]) @ image.affine))
     with pytest.raises(UnlikeAtlas, match="adult human brain"):
         place_on_scan(tracker.placement.atlas, small, None)
@@ -51,13 +51,13 @@ def test_a_brain_of_half_the_size_is_no_adult_s(tracker):
 
 @pytest.mark.filterwarnings("ignore:only .* of the fibers")
 def test_the_upper_half_of_a_brain_gets_the_whole_one_s_alignment(tracker):
-    whole, atlas = tracker.orientations, tracker.placement.atlas
+    whole, atlas = tracker.tissue.orientations, tracker.placement.atlas
     lowest = int(0.45 * whole.image.grid.shape[2])
     affine = whole.image.affine @ from_matvec(np.eye(3), [0, 0, lowest])
     upper = Orientations(Volume(whole.image.data[:, :, lowest:], affine))
     half = GuidedTracker(upper, place_on_scan(atlas, upper, None))
     gaps = np.linalg.norm(half.placement.curves - tracker.placement.curves, axis=2)
-    assert np.median(gaps[half.in_view(tracker.placement.curves)]) < 3
+    assert np.median(gaps[half.tissue.in_view(tracker.placement.curves)]) < 3
     seen, cut, unseen = (find_tract(half, *atlas.chosen(c), 0) for c in ("FAT_L", "CST_L", "MCP"))
     assert (seen.status, cut.status, unseen.status) == ("found", "doubtful", "missing")
     assert "field of view" in cut.reason and "field of view" in unseen.reason

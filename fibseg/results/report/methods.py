@@ -9,6 +9,8 @@ from fibseg.data.protocol import ScanProtocol
 from fibseg.diffusion.quality import Corrected, Quality
 from fibseg.results.report.risks import Entry
 from fibseg.results.report.subject import Subject
+from fibseg.tracts.atlas.members import MEMBERS
+from fibseg.tracts.atlas.stepping import Stepping
 from fibseg.tracts.clustering.settings import METHODS
 
 _REFERENCES = {
@@ -92,7 +94,7 @@ def _sentences(subject: Subject) -> Iterator[str]:
             yield "DICOM was converted with dcm2niix [dcm2niix]."
         yield from _corrections(tracking, quality)
         yield "FA and MD come from diffusion tensors [tensor], fitted by weighted least squares."
-        yield _tracking(tracking)
+        yield _tracking(tracking, "The loose fibers" if _is_guided(case) else "Fibers")
     if fitted := sum(alignment.fitted for alignment in case.alignments.values()):
         images = "The anatomical image was" if fitted == 1 else f"{fitted} anatomical images were"
         yield f"{images} aligned rigidly to the scan."
@@ -143,7 +145,7 @@ def _corrections(tracking: dict[str, Any], quality: dict[str, Any]) -> Iterator[
         yield "Susceptibility distortion was corrected with a series of reversed phase encoding."
 
 
-def _tracking(settings: dict[str, Any]) -> str:
+def _tracking(settings: dict[str, Any], fibers: str) -> str:
     manner = "probabilistically" if settings.get("probabilistic") else "deterministically"
     along = "along the tensors"
     if settings.get("model") == "csd":
@@ -157,7 +159,7 @@ def _tracking(settings: dict[str, Any]) -> str:
     used = ", ".join(
         form.format(settings[k]) for k, form in limits.items() if form and k in settings
     )
-    return f"Fibers were tracked {manner} {along}{f' ({used})' * bool(used)}."
+    return f"{fibers} were tracked {manner} {along}{f' ({used})' * bool(used)}."
 
 
 def _naming(case: Segmentation, entries: Sequence[Entry]) -> Iterator[str]:
@@ -169,11 +171,7 @@ def _naming(case: Segmentation, entries: Sequence[Entry]) -> Iterator[str]:
             "registration [slr] and a smooth warp."
         )
         if _is_guided(case):
-            yield (
-                "Each was tracked anew, probabilistically, through orientations from constrained "
-                "spherical deconvolution [csd] of the smoothed scan, with the atlas as a guide, "
-                "and was pruned of strays."
-            )
+            yield from _search(case)
         yield f"The outcome was {tally(sought)}."
     if confirmed := sum(entry.is_confirmed for entry in sought):
         yield f"Of those found, {confirmed} had been doubtful until the user confirmed them."
@@ -181,6 +179,33 @@ def _naming(case: Segmentation, entries: Sequence[Entry]) -> Iterator[str]:
         yield f"The user edited {counted(edited, 'tract')}."
     if own := sum(bool(entry.name and not entry.status) for entry in entries):
         yield f"The user, or the input files, named {counted(own, 'tract')}."
+
+
+def _search(case: Segmentation) -> Iterator[str]:
+    tracked = (
+        "Each was tracked anew, probabilistically, through orientations from constrained "
+        "spherical deconvolution [csd] of the smoothed scan"
+    )
+    if "free_water" not in (*case.image_roles, *case.absent_images):  # a case of an earlier release
+        yield f"{tracked}, with the atlas as a guide, and was pruned of strays."
+        return
+    stepping = Stepping(**case.provenance.stepping)
+    stop = f", FA at least {stepping.fa_stop:g}" if stepping.fa_stop else ""
+    yield (
+        f"{tracked}, corrected for free water in oedema (steps of {stepping.step:g} mm, turns up "
+        f"to {stepping.angle:g}°{stop})."
+    )
+    guide = "the atlas and its mirror image" if _has_hcp_atlas(case) else "the example"
+    yield (
+        f"An ensemble of {MEMBERS} members was guided by {guide}; they differed in noise, "
+        "alignment, seeds and where the tract may end."
+    )
+    if "CerebrA" in case.provenance.atlas:
+        yield "Cortical ends were held to regions of the CerebrA parcellation."
+    yield (
+        "Their consensus is drawn. The possible extent adds what fewer members found, and a "
+        "leeway for voxel size, noise, oedema and remaining distortion."
+    )
 
 
 def tally(entries: Sequence[Entry]) -> str:

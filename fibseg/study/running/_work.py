@@ -126,8 +126,10 @@ class ScanWork:
         """Fit what an atlas's tracts are tracked through. The scan is corrected again for it."""
         with silenced():  # the case has the scan's warnings already
             fitted = fit_scan(self.job.entry.source, Recipe.of(**self._tracking()))
-        maps, sources = {"fod": fitted.maps["fod"]}, fitted.correction.inputs
-        case.add_image(maps["fod"], role="fod")
+        assert fitted.orientations is not None
+        maps, sources = fitted.orientations.maps, fitted.correction.inputs
+        for role, image in maps.items():
+            case.add_image(image, role=role)
         case.images.update(
             write_maps(maps, output.scratch, sources=sources, prefix=self.job.prefix)
         )

@@ -15,6 +15,7 @@ _GENICULATE_MM = 20.0  # from the midline to the inner edge of the lateral genic
 _LOOP_MM = np.array([3.0, 11, -7])  # outward, forward and up, toward the tip of the temporal horn
 _BEND_MM = 14.0  # along the atlas's fibers, from the nucleus to their bend
 _LOOP_FADES_MM = 25.0
+_ATRIUM_MM = 44.0, -35.0  # the x and y at which the tapetum leaves the wall of the ventricle
 LOOP_FROM = 0.75  # of the way; fibers from seeds before the bend mostly run straight on
 
 
@@ -30,6 +31,18 @@ def to_geniculate(radiation: np.ndarray) -> np.ndarray:
     count = radiation.shape[1]
     beyond = (np.abs(radiation[..., 0]) >= _GENICULATE_MM)[:, ::-1].argmax(axis=1)
     lines = [line[: count - cut] for line, cut in zip(radiation, beyond, strict=True)]
+    return resample(Fibers(lines), count)
+
+
+def around_atrium(tapetum: np.ndarray) -> np.ndarray:
+    """End the tapetum where it leaves the ventricle's wall; the atlas's goes on to the poles."""
+    count, middle = tapetum.shape[1], np.abs(tapetum[..., 0]).argmin(axis=1)
+    x, y = np.abs(tapetum[..., 0]), tapetum[..., 1]
+    beyond = (x > _ATRIUM_MM[0]) | ((x > _ATRIUM_MM[0] / 2) & (y > _ATRIUM_MM[1]))
+    lines = []
+    for line, outside, at in zip(tapetum, beyond, middle, strict=True):
+        cuts = np.r_[-1, np.flatnonzero(outside), count]
+        lines.append(line[cuts[cuts < at].max() + 1 : cuts[cuts > at].min()])
     return resample(Fibers(lines), count)
 
 

@@ -80,3 +80,5 @@ SOURCES = {
 # The atlas has these tracts' medial and lateral edges, and few of the fibers that fan out between.
 FANS = {"CST_L": "its fan to the hand and face", "CST_R": "its fan to the hand and face"}
 OPTIC_RADIATIONS = ("OR_L", "OR_R")
+TAPETUM = "CC_tapetum"
+IN_VENTRICLES = ("FX_L", "FX_R")  # thinner than a voxel, with fluid all around

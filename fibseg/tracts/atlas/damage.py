@@ -6,7 +6,6 @@ from scipy import ndimage
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
 
-CUTOFF = 0.08  # of the amplitude of parallel fibers; below it the signal supports no direction
 MOST_MASSES = 3
 
 _GAP_MM = 10.0  # a shorter empty stretch can be a flaw of the alignment

@@ -13,6 +13,7 @@ from fibseg._base.progress import report
 from fibseg.io.atomic import PathLike, staged_folder
 
 FIBERS_FILE = "ICBM152_adult.tt.gz"
+PARCELLATION_FILE = "CerebrA.nii.gz"
 ADDRESS = (
     "https://raw.githubusercontent.com/data-others/atlas/"
     "bf5afab9b2405f076b1acdf4706c9688525eb713/ICBM152_adult/"
@@ -21,11 +22,17 @@ CHECKSUMS = {
     FIBERS_FILE: "481d62767b77e4196ff74dcbc444b0cf302d9e86bdd7fc7a92ffcbc13e0adc93",
     f"{FIBERS_FILE}.txt": "20d9ca860c4395fa8d1c4296eef35cc3d7773ad7742800ec90f074c266769125",
 }
-DOWNLOAD_MB = 3
+# Atlases that were installed without these still work. The licence must stay with the parcellation.
+PARCELLATION_CHECKSUMS = {
+    PARCELLATION_FILE: "40c3d8079627fdc2614d80cd70f3cfd14495ee3e9923a5ef7cca52c94d468e00",
+    "CerebrA.license.txt": "85e37b2737820e42299de391ca70b89acaca12c6cf26e850b62c5ed8a7e33015",
+}
+DOWNLOAD_MB = 3.5
 CREDIT = (
     "HCP1065 tractography atlas by Fang-Cheng Yeh (2022), CC BY-SA 4.0, from data of the WU-Minn "
     "Human Connectome Project"
 )
+PARCELLATION_CREDIT = "CerebrA parcellation by Manera, Dadar, Fonov and Collins, McGill University"
 NO_ATLAS = (
     f"no atlas is installed; get it with 'fibseg atlas --download' ({DOWNLOAD_MB} MB) or "
     "'fibseg atlas --install FOLDER', or name one with --atlas"
@@ -53,14 +60,21 @@ def atlas_path(path: PathLike | None = None) -> Path | None:
     return atlas_folder() / FIBERS_FILE if installed else None
 
 
+def credit_of(path: Path) -> str:
+    """Return the credit line of the HCP1065 atlas in this file, and of a parcellation beside it."""
+    has_parcellation = path.with_name(PARCELLATION_FILE).is_file()
+    return f"{CREDIT}; {PARCELLATION_CREDIT}" if has_parcellation else CREDIT
+
+
 def download_atlas() -> Path:
     """Download and install the atlas, and return its file. A failure installs nothing."""
     import pooch  # slow to import
 
     pooch.get_logger().setLevel("WARNING")
+    wanted = CHECKSUMS | PARCELLATION_CHECKSUMS
     with staged_folder(atlas_folder()) as scratch:
-        for done, (name, checksum) in enumerate(CHECKSUMS.items()):
-            report("Downloading the atlas", done / len(CHECKSUMS))
+        for done, (name, checksum) in enumerate(wanted.items()):
+            report("Downloading the atlas", done / len(wanted))
             try:
                 pooch.retrieve(ADDRESS + name, f"sha256:{checksum}", name, scratch)
             except (OSError, ValueError) as error:
@@ -71,7 +85,7 @@ def download_atlas() -> Path:
                 )
                 raise InputError(
                     f"{ADDRESS}{name}: {cause}",
-                    way_out=f"try again, or fetch {' and '.join(CHECKSUMS)} elsewhere and run "
+                    way_out=f"try again, or fetch {', '.join(wanted)} elsewhere and run "
                     "'fibseg atlas --install FOLDER'",
                     kind=Kind.UNAVAILABLE,
                 ) from error
@@ -80,8 +94,10 @@ def download_atlas() -> Path:
 
 def install_atlas(folder: PathLike) -> Path:
     """Install the atlas from a folder that holds its files, and return the installed file."""
+    has_parcellation = Path(folder, PARCELLATION_FILE).exists()
+    wanted = CHECKSUMS | (PARCELLATION_CHECKSUMS if has_parcellation else {})
     with staged_folder(atlas_folder()) as scratch:
-        for name, checksum in CHECKSUMS.items():
+        for name, checksum in wanted.items():
             source = Path(folder, name)
             if not (source.is_file() and os.access(source, os.R_OK)):
                 raise InputError(

@@ -6,11 +6,12 @@ from scipy.spatial import KDTree
 
 from fibseg.data.regions import Sphere
 from fibseg.diffusion.orientations import Orientations
-from fibseg.tracts.atlas.damage import CUTOFF, MOST_MASSES
+from fibseg.tracts.atlas.damage import MOST_MASSES
+from fibseg.tracts.atlas.limits import LEAST_AMPLITUDE
 from fibseg.tracts.registration import AROUND_MASS_MM, pushed, sample_indices
 
 _SHALLOWEST_MM = 5.0
-_BLUR_MM = 3.0  # denoising spreads orientations about this far into a hollow
+_BLUR_MM = 3.0  # smoothing spreads orientations about this far into a hollow
 _MOST_HOLLOWS = 40
 _FIBERS = 600
 _CLEAR_GAIN = 1.2  # in amplitude; a push that gains less may only have found other fibers
@@ -20,7 +21,7 @@ _STEPS_MM = (4, 4, 4, 2, 2)
 def hollows(orientations: Orientations, curves: np.ndarray) -> list[Sphere]:
     """Return the balls of brain without orientations that most of the curves run through."""
     grid = orientations.image.grid
-    empty = orientations.brain.data & (orientations.peak.data < 2 * CUTOFF)
+    empty = orientations.brain.data & (orientations.peak.data < 2 * LEAST_AMPLITUDE)
     depth = ndimage.distance_transform_edt(np.pad(empty, 1), grid.voxel_size)[1:-1, 1:-1, 1:-1]
     radii = depth[depth >= _SHALLOWEST_MM]
     centres = grid.to_world(np.argwhere(depth >= _SHALLOWEST_MM))
@@ -65,7 +66,7 @@ def _best_push(curves: np.ndarray, orientations: Orientations, mass: Sphere) -> 
         return float(amplitudes(pushed(curves, Sphere(tuple(ball[:3]), ball[3]))).mean())
 
     # A mass that destroys leaves the rest in place, so only the rest counts for not pushing.
-    spared = orientations.peak.sample(curves[near]) > CUTOFF
+    spared = orientations.peak.sample(curves[near]) > LEAST_AMPLITUDE
     unpushed = amplitudes(curves)[spared].sum() / max(spared.sum(), 1)
     widest = 1.5 * mass.radius
     best = max((np.r_[mass.center, share * widest] for share in (0.25, 0.5, 0.75, 1)), key=fit)

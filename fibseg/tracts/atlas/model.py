@@ -13,11 +13,13 @@ from numpy.typing import ArrayLike
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
+from fibseg.data.volume import Volume
 from fibseg.io.atomic import PathLike
 from fibseg.io.tractograms import load_fibers, stem_of
 from fibseg.tracts.atlas import catalogue, files
-from fibseg.tracts.atlas.anatomy import to_geniculate
+from fibseg.tracts.atlas.anatomy import around_atrium, to_geniculate
 from fibseg.tracts.atlas.catalogue import AtlasTract
+from fibseg.tracts.atlas.cortex import load_parcellation
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.registration import sample_indices
 from fibseg.tracts.sides import named_pairs
@@ -34,7 +36,8 @@ class Atlas:
     ``labels`` gives each curve's number in ``tracts``, or -1 for a fiber of no tract; these keep
     neighbours from being named. ``branches`` numbers the parts of a tract that are sought apart,
     the main one being 0. All curves of a tract run the same way. A ``catalogued`` atlas is the
-    HCP1065, whose shortcomings are known.
+    HCP1065, whose shortcomings are known; its ``parcellation`` is CerebrA, if that lies beside it.
+    ``mirrored`` marks the curves that `symmetric` added.
     """
 
     tracts: tuple[AtlasTract, ...]
@@ -45,6 +48,8 @@ class Atlas:
     sides_known: bool = True
     catalogued: bool = False
     file: Path | None = None
+    parcellation: Volume | None = None
+    mirrored: np.ndarray | None = None
 
     @classmethod
     def load(cls, path: PathLike) -> "Atlas":
@@ -60,10 +65,14 @@ class Atlas:
         members = {
             tract: [sources[name] for name in names] for tract, names in catalogue.SOURCES.items()
         }
-        atlas = cls._sampled(fibers, members, files.CREDIT)
+        atlas = cls._sampled(fibers, members, files.credit_of(Path(path)))
         optic = np.isin(atlas.labels, atlas.chosen(catalogue.OPTIC_RADIATIONS))
         atlas.curves[optic] = to_geniculate(atlas.curves[optic])
-        return replace(atlas, catalogued=True)
+        tapetum = np.isin(atlas.labels, atlas.chosen(catalogue.TAPETUM))
+        atlas.curves[tapetum] = around_atrium(atlas.curves[tapetum])
+        beside = Path(path).with_name(files.PARCELLATION_FILE)
+        parcellation = load_parcellation(beside) if beside.is_file() else None
+        return replace(atlas, catalogued=True, parcellation=parcellation)
 
     @classmethod
     def of_fibers(
@@ -117,7 +126,30 @@ class Atlas:
         summary = hashlib.sha256(repr((self.tracts, self.sides_known)).encode())
         for array in (self.curves, self.labels.astype("i4"), self.branches.astype("i4")):
             summary.update(array.tobytes())
+        if self.parcellation is not None:
+            summary.update(self.parcellation.data.tobytes())
         return summary.hexdigest()
+
+    @cached_property
+    def symmetric(self) -> "Atlas":
+        """The atlas with its mirror image added, so that it favours neither side.
+
+        Only a catalogued atlas has its midline at a known place; any other stays as it is.
+        """
+        if not self.catalogued or self.mirrored is not None:
+            return self
+        curves = self.curves * np.array([-1, 1, 1], np.float32)
+        labels = np.array([self.opposites.get(label, label) for label in self.labels.tolist()])
+        for number in set(range(len(self.tracts))) - set(self.opposites):
+            own = labels == number
+            curves[own] = along(curves[own], self.curves[own].mean(axis=0))
+        return replace(
+            self,
+            curves=np.concatenate([self.curves, curves]),
+            labels=np.r_[self.labels, labels],
+            branches=np.tile(self.branches, 2),
+            mirrored=np.repeat([False, True], len(curves)),
+        )
 
     @cached_property
     def opposites(self) -> dict[int, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -27,6 +27,8 @@ from fibseg.tracts.registration import (
     pushed,
     pushes_by_fibers,
     sample_indices,
+    shifted,
+    smoothed_field,
     warped,
 )
 
@@ -36,6 +38,7 @@ _UNLIKE_MM = 6.5  # two brains' typical gap is below this; that of unrelated cur
 _SIZES = 0.72, 1.4  # of an adult's brain against another's, in length
 _MOST_TURN_DEGREES = 75
 _SHOWN_PER_TRACT = 12
+_UNWARPING_MM = 6.0
 
 
 class UnlikeAtlas(Exception):
@@ -44,15 +47,30 @@ class UnlikeAtlas(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Placement:
-    """The atlas's ``curves`` in the patient's millimetres, and the affine that began it."""
+    """The atlas's ``curves`` in the patient's millimetres, and the affine that began it.
+
+    ``pushes`` are the balls that were opened in it, as masses have opened them in the brain.
+    """
 
     atlas: Atlas
     curves: np.ndarray
     matrix: np.ndarray
+    pushes: Sequence[Sphere] = ()
 
     def course(self, number: int) -> np.ndarray | None:
         main = self.curves[(self.atlas.labels == number) & (self.atlas.branches == 0)]
         return resample(Fibers([main.mean(axis=0)]), 100)[0] if len(main) else None
+
+    def to_atlas(self, points: np.ndarray) -> np.ndarray:
+        """Return the atlas's millimetres of the patient's points, with the warp undone."""
+        return apply_affine(np.linalg.inv(self.matrix), shifted(points, self._unwarping))
+
+    @cached_property
+    def _unwarping(self) -> Volume:
+        places = self.curves[:, ::2].reshape(-1, 3)
+        pulls = apply_affine(self.matrix, self.atlas.curves[:, ::2]).reshape(-1, 3) - places
+        middle = np.median(places, axis=0)
+        return smoothed_field(places, pulls, np.ones(len(places)), _UNWARPING_MM, middle, 1e-6)
 
     def search(self, findings: Sequence[Finding]) -> Search:
         shown = {}
@@ -123,7 +141,7 @@ def bent(
             "counterpart in the other",
             way_out="check the tracts found, and their sides",
         )
-    return replace(rough, curves=placed)
+    return replace(rough, curves=placed, pushes=pushes)
 
 
 def too_unlike(atlas: Atlas) -> str:
