@@ -11,6 +11,7 @@ import pydicom
 import pytest
 
 import fibseg
+from fibseg.study.finding.dicom_entries import SeriesChoice
 from fibseg.study.finding.folders import find_entries
 from fibseg.study.finding.patients import Patient
 from tests.dicom_forms import edit, ramp, unzip, write_classic
@@ -73,6 +74,15 @@ def test_a_studys_own_code_is_kept_and_a_reversed_series_is_no_scan(data, tmp_pa
     shutil.copy(data / "faults/clean.nii.gz", tmp_path / "sub-07/ses-2/dwi.nii.gz")
     with pytest.warns(fibseg.FibsegWarning, match="as an image file too"):
         assert [entry.dicom for entry in find_entries(tmp_path, tmp_path / "out")] == [None]
+
+
+def test_a_series_that_was_chosen_for_one_subject_stays_chosen(data, tmp_path):
+    (tmp_path / "sub-07.zip").symlink_to(data / "dicom/siemens_xa30_study.zip")
+    (tmp_path / "sub-08.zip").symlink_to(data / "dicom/siemens_mosaic.zip")
+    chosen, _ = find_entries(tmp_path, tmp_path / "out", SeriesChoice("17"))
+    kept = frozenset([("17", dict(chosen.dicom.checksums)["source"])])
+    again, other = find_entries(tmp_path, tmp_path / "out", SeriesChoice(kept=kept))
+    assert again == chosen and other.name == "sub-08"
 
 
 def test_a_second_visit_becomes_a_session_and_the_first_keeps_its_work(

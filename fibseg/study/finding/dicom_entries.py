@@ -21,11 +21,15 @@ _CODED = re.compile(r"(sub-[a-zA-Z]{0,3}\d{1,5}([/_]ses-[a-zA-Z]{0,3}\d{1,3})?)(
 
 
 class SeriesChoice(NamedTuple):
-    """Each is a series' number, "auto" or "none". With no ``series``, every scan is taken."""
+    """Each is a series' number, "auto" or "none". With no ``series``, every scan is taken.
+
+    ``kept`` holds the series that were chosen for single subjects, each with its checksum.
+    """
 
     series: str | None = None
     reverse: str = "auto"
     anatomy: str = "auto"
+    kept: frozenset[tuple[str, str]] = frozenset()
 
 
 def dicom_entries(
@@ -64,7 +68,7 @@ def _visits(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> 
     coded, by_path, found = _coded_name(source, root), _name_by_folder(source, root), []
     with silenced(), dicom.open_study(source) as study:
         every = study.scans()
-        for key in [choice.series] if choice.series and every else map(study.key_of, every):
+        for key in _keys(study, every, choice):
             scan, about = study.lead(key), _chosen(study, key, choice)
             secret = scan.study_uid or about.checksums[0][1]
             pseudonym = digest_of(f"{secret}{scan.patient}", PSEUDONYM_LENGTH)
@@ -82,6 +86,16 @@ def _visits(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> 
             entry = StudyEntry(name, source, dicom=about, alias=alias)
             found.append(Visit(entry, patient, pseudonym, time, label, bool(label and coded)))
     return found
+
+
+def _keys(study: "Study", every: Sequence["Series"], choice: SeriesChoice) -> list[str]:
+    kept = {}
+    for key, sha256 in sorted(choice.kept):
+        with suppress(InputError):  # it is another study's
+            if (scan := study.lead(key)).checksum() == sha256:
+                kept[key] = scan.study_uid
+    others = [scan for scan in every if scan.study_uid not in kept.values()]
+    return [*kept, *([choice.series] if choice.series and others else map(study.key_of, others))]
 
 
 def _unread(source: Path, root: Path, choice: SeriesChoice, anonymous: bool) -> StudyEntry:
@@ -112,14 +126,17 @@ def _chosen(study: "Study", key: str, choice: SeriesChoice) -> DicomScan:
     scan = study.lead(key)
     anatomy, notes = _anatomy(study, scan) if choice.anatomy == "auto" else (None, ())
     used: dict[str, Series | None] = {"source": scan}
+    parts: Sequence[Series] = [scan]
     with suppress(InputError):  # its own run then fails, and says why
         chosen = study.choose(key, choice.reverse, anatomy or choice.anatomy)
         used |= {"reverse": chosen.reverse, "anatomy": chosen.anatomy}
-        for role, parts in (("part", chosen.parts), ("reverse", chosen.reverse_parts)):
-            used |= {f"{role} {one.key}": one for one in parts if one not in used.values()}
+        parts = chosen.parts or parts
+        for role, series in (("part", parts), ("reverse", chosen.reverse_parts)):
+            used |= {f"{role} {one.key}": one for one in series if one not in used.values()}
     checksums = tuple((role, one.checksum()) for role, one in used.items() if one is not None)
     identity = scan.identity.name, scan.identity.id, scan.identity.date
-    shape = scan.stack.shape if scan.stack else (0,)
+    volumes = sum(one.stack.shape[3] for one in parts if one.stack)
+    shape = (*scan.stack.shape[:3], volumes) if scan.stack else (0,)
     return DicomScan(key, checksums, anatomy, notes, identity, scan.age, shape)
 
 

@@ -18,7 +18,14 @@ from fibseg.study.finding.folders import find_entries
 from fibseg.study.finding.patterns import files_by_pattern
 from fibseg.study.running.inputs import option_of
 from fibseg.study.running.options import StudyRequest
-from fibseg.study.running.overrides import BY_FILE, OVERRIDABLE, as_flags, is_usual, overrides_of
+from fibseg.study.running.overrides import (
+    BY_FILE,
+    OVERRIDABLE,
+    as_flags,
+    is_usual,
+    kept_series,
+    overrides_of,
+)
 from fibseg.study.running.records import MAP, Inputs, ScanJob, flat, read_record
 from fibseg.study.running.renaming import former_names, under
 
@@ -53,13 +60,14 @@ def make_jobs(request: StudyRequest) -> StudyJobs:
 def _entries(request: StudyRequest) -> list[StudyEntry]:
     study, out, anonymous = request.study, request.out, request.options.anonymous
     choice = _series_choice(request.settings)
-    entries = find_entries(study, out, choice, anonymous=anonymous)
+    with_kept = choice._replace(kept=kept_series(out))
     if not (request.subjects and choice.series):
-        return entries
+        return find_entries(study, out, with_kept, anonymous=anonymous)
+    entries = find_entries(study, out, choice, anonymous=anonymous)
     # The number of one subject's series means nothing for the others.
     sources = {entry.source for entry in of_subjects(entries, request.subjects)}
     with silenced():
-        others = find_entries(study, out, choice._replace(series=None), anonymous=anonymous)
+        others = find_entries(study, out, with_kept._replace(series=None), anonymous=anonymous)
     return [e for e in entries if e.source in sources] + [
         e for e in others if e.source not in sources
     ]
@@ -125,6 +133,7 @@ def _job(request: StudyRequest, entry: StudyEntry, files: Mapping[str, Found]) -
 
 def _with_overrides(job: ScanJob, request: StudyRequest, name_of_results: str) -> ScanJob:
     values = flat(job.settings) | ({"reference": BY_FILE} if "reference" in job.files else {})
+    values |= {"series": request.options.series} if job.entry.dicom else {}
     names = [name for name in OVERRIDABLE if name in values]
     given = {name: values[name] for name in names if request.subjects and name in request.given}
     record = read_record(under(job, name_of_results))

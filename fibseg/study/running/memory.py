@@ -10,6 +10,7 @@ import psutil
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.images import load_shape
+from fibseg.io.reversed_series import images_of_scan
 from fibseg.study.running.records import ScanJob
 
 # In bytes. `python -m benchmarks.batch` compares the estimate with the peak that a scan reaches.
@@ -30,8 +31,11 @@ def needed(job: ScanJob) -> float:
     with suppress(InputError, OSError):  # its own run then fails, and says why
         if not entry.is_scan:
             return need + _A_BYTE_OF_A_TRACTOGRAM * entry.source.stat().st_size
-        shape = entry.dicom.shape if entry.dicom else load_shape(entry.source)
-        need += _A_VOXEL * math.prod(shape[:3]) + _A_VALUE * math.prod(shape)
+        if entry.dicom:
+            shapes = [entry.dicom.shape]
+        else:
+            shapes = list(map(load_shape, images_of_scan(entry.source, with_partner=False)))
+        need += _A_VOXEL * math.prod(shapes[0][:3]) + _A_VALUE * sum(map(math.prod, shapes))
         need += _A_FIBER * job.settings["tracking"]["fibers"] + _TRACTS * bool(
             job.settings["atlas"]
         )

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from fibseg._base.errors import InputError
 from fibseg.pipeline.recipe import OPTIONS
 from fibseg.study.running.inputs import SCANS_OWN, checksums, option_of, own_inputs
-from fibseg.study.running.records import Record, ScanJob, flat
+from fibseg.study.running.records import Record, ScanJob, flat, record_at, record_files
 
 BY_FILE = "file"  # a pattern is a path, so the files that it finds are recorded in its place
 
 _CHECKS = tuple(name for name, option in OPTIONS.items() if option.lifts_check)
 # What answers a stop. Other settings must be the same for all, or scans could not be compared.
-OVERRIDABLE = (*_CHECKS, "b0_max", "reverse", "anatomy", "aligned", "space", "reference")
+OVERRIDABLE = (*_CHECKS, "b0_max", "series", "reverse", "anatomy", "aligned", "space", "reference")
 
 
 def overrides_of(job: ScanJob, record: Record | None, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,6 +27,15 @@ def overrides_of(job: ScanJob, record: Record | None, given: Mapping[str, Any]) 
         with suppress(InputError):  # its own run then fails, and says why
             kept = earlier if checksums(own).items() <= checksums(own_inputs(job)).items() else {}
     return {name: value for name, value in {**kept, **given}.items() if not is_usual(name, value)}
+
+
+def kept_series(out: Path) -> frozenset[tuple[str, str]]:
+    """Return the DICOM series that were chosen for single subjects, each with its checksum."""
+    return frozenset(
+        (series, record["inputs"]["source"]["sha256"])
+        for record in map(record_at, record_files(out).values())
+        if record and (series := recorded_overrides(record).get("series"))
+    )
 
 
 def recorded_overrides(record: Record) -> dict[str, Any]:
