@@ -1,4 +1,7 @@
-"""A study of 2 scans against one of 12: time should grow in proportion, and memory not at all."""
+"""A study of 2 scans against one of 12: time should grow in proportion, and memory not at all.
+
+Then single scans' peak memory, against what a batch expects from their headers.
+"""
 
 import os
 import subprocess
@@ -8,12 +11,22 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import click
+import nibabel as nib
+import numpy as np
 import psutil
+from scipy import ndimage
 
 from benchmarks._common import data_folder, print_table
+from fibseg.study.running.memory import needed_for
 
 SIZES = (2, 12)
 FLAGS = ("--fibers", "2000", "--no-pictures")
+SCANS = (
+    ("toshiba_ortho_12dir", (1, 1, 1), 1, False),
+    ("philips_32dir", (1, 1, 1), 1, True),
+    ("philips_32dir", (1.4, 1.4, 2), 3, True),
+)
 
 
 def make_study(folder, scans):
@@ -25,9 +38,9 @@ def make_study(folder, scans):
             (place / f"sub-{number:02}_dwi{suffix}").symlink_to(source / f"dwi{suffix}")
 
 
-def measured(study, out):
+def measured(study, out, flags=FLAGS):
     """Return a run's seconds, and the peak memory of the command alone and with its workers."""
-    command = [sys.executable, "-m", "fibseg", "batch", study, "-o", out, *FLAGS]
+    command = [sys.executable, "-m", "fibseg", "batch", study, "-o", out, *flags]
     start, own, total = time.perf_counter(), 0, 0
     with psutil.Popen(list(map(os.fspath, command)), stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -40,7 +53,36 @@ def measured(study, out):
     return time.perf_counter() - start, own, total
 
 
-def main():
+def write_scan(study, name, zoom, repeats):
+    """Write a real scan with finer voxels and its volumes repeated. Return its shape."""
+    source = data_folder() / "dwi" / name
+    image = nib.load(source / "dwi.nii.gz")
+    data = ndimage.zoom(np.asarray(image.dataobj, np.float32), (*zoom, 1), order=1).astype(np.int16)
+    study.mkdir()
+    affine = image.affine @ np.diag([*np.divide(1, zoom), 1])
+    nib.save(nib.Nifti1Image(np.tile(data, repeats), affine), study / "scan.nii")
+    for suffix in (".bval", ".bvec"):
+        np.savetxt(
+            study / f"scan{suffix}", np.tile(np.loadtxt(source / f"dwi{suffix}", ndmin=2), repeats)
+        )
+    return (*data.shape[:3], data.shape[3] * repeats)
+
+
+def estimates():
+    rows = []
+    for name, zoom, repeats, with_tracts in SCANS:
+        with tempfile.TemporaryDirectory() as scratch:
+            shape = write_scan(study := Path(scratch, "study"), name, zoom, repeats)
+            flags = ["--atlas", data_folder() / "atlas/ICBM152_adult.tt.gz"] * with_tracts
+            _, own, total = measured(study, Path(scratch, "out"), flags)
+        sizes = needed_for(shape, 20_000, with_tracts), total - own
+        rows.append(
+            ("×".join(map(str, shape)), 48 * with_tracts, *(f"{s / 1e9:.1f}" for s in sizes))
+        )
+    print_table(("Scan", "Tracts", "Expected (GB)", "Peak (GB)"), rows)
+
+
+def growth():
     results = {}
     with tempfile.TemporaryDirectory() as scratch:
         for scans in (1, *SIZES):  # the first fills the cache of compiled code
@@ -56,6 +98,15 @@ def main():
     ]
     header = ("Study", "Seconds", "Against 2 scans", "The command (MB)", "With its workers (MB)")
     print_table(header, rows)
+
+
+@click.command()
+@click.option("--part", type=click.Choice(["growth", "estimates"]), help="Measure only this.")
+def main(part):
+    if part != "estimates":
+        growth()
+    if part != "growth":
+        estimates()
 
 
 if __name__ == "__main__":

@@ -27,19 +27,22 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 def needed(job: ScanJob) -> float:
     """Return the bytes that a scan's process takes at its peak."""
-    entry, need = job.entry, _PROCESS
+    entry = job.entry
     with suppress(InputError, OSError):  # its own run then fails, and says why
         if not entry.is_scan:
-            return need + _A_BYTE_OF_A_TRACTOGRAM * entry.source.stat().st_size
+            return _PROCESS + _A_BYTE_OF_A_TRACTOGRAM * entry.source.stat().st_size
         if entry.dicom:
-            shapes = [entry.dicom.shape]
+            shape = entry.dicom.shape
         else:
-            shapes = list(map(load_shape, images_of_scan(entry.source, with_partner=False)))
-        need += _A_VOXEL * math.prod(shapes[0][:3]) + _A_VALUE * sum(map(math.prod, shapes))
-        need += _A_FIBER * job.settings["tracking"]["fibers"] + _TRACTS * bool(
-            job.settings["atlas"]
-        )
-    return need
+            parts = list(map(load_shape, images_of_scan(entry.source, with_partner=False)))
+            shape = (*parts[0][:3], sum(math.prod(part[3:]) for part in parts))
+        return needed_for(shape, job.settings["tracking"]["fibers"], bool(job.settings["atlas"]))
+    return _PROCESS
+
+
+def needed_for(shape: tuple[int, ...], fibers: int, with_tracts: bool) -> float:
+    images = _A_VOXEL * math.prod(shape[:3]) + _A_VALUE * math.prod(shape)
+    return _PROCESS + images + _A_FIBER * fibers + _TRACTS * with_tracts
 
 
 def refuse_what_cannot_fit(job: ScanJob) -> None:
