@@ -6,6 +6,7 @@ from .case import Alignment as Alignment
 from .case import Bundle as Bundle
 from .case import Match as Match
 from .case import Provenance as Provenance
+from .case import Risk as Risk
 from .case import Segmentation as Segmentation
 from .case import SubBundle as SubBundle
 from .case import Tract as Tract
@@ -17,12 +18,14 @@ from .commands import track as track
 from .data.fibers import Fibers as Fibers
 from .data.regions import Region as Region
 from .data.regions import Sphere as Sphere
+from .data.surgical_paths import SurgicalPath as SurgicalPath
 from .data.volume import Volume as Volume
 from .io.tractograms import load_fibers as load_fibers
 from .io.tractograms import save_fibers as save_fibers
 from .results.measuring import measure as measure
 from .study.runner import batch as batch
 from .tracts.mcpd import mcpd as mcpd
+from .tracts.path_distances import PathDistance as PathDistance
 from .tracts.selection import select as select
 
 __version__: str

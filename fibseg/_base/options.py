@@ -20,7 +20,17 @@ R = TypeVar("R")
 
 # In the order in which they run. Fibers from a file are loaded, in place of the first four.
 Stage = Literal[
-    "read", "correct", "fit", "track", "load", "cluster", "place", "name", "describe", "write"
+    "read",
+    "correct",
+    "fit",
+    "track",
+    "load",
+    "cluster",
+    "place",
+    "name",
+    "plan",
+    "describe",
+    "write",
 ]
 STAGES: tuple[Stage, ...] = get_args(Stage)
 

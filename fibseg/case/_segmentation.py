@@ -28,6 +28,8 @@ from fibseg.case import (
     _lesions,
     _links,
     _merging,
+    _plan,
+    _risks,
     _saving,
     _searching,
     _seeking_again,
@@ -40,12 +42,14 @@ from fibseg.case._clusterer import Clusterer
 from fibseg.case._history import History
 from fibseg.case._images import Alignment, ImageStore
 from fibseg.case._provenance import Provenance
+from fibseg.case._risks import Risk
 from fibseg.case._seeking_again import SecondSearch
 from fibseg.case._state import Change, Chosen, Decisions, State
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import CANNOT, MUST, Links
 from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region, Sphere
+from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.data.volume import Volume
 from fibseg.io.case import SUFFIX
 from fibseg.io.checksums import checksum
@@ -55,6 +59,7 @@ from fibseg.tracts.clustering.settings import clustering_settings
 from fibseg.tracts.clustering.within import USUAL_THRESHOLD
 from fibseg.tracts.extent import Extent
 from fibseg.tracts.members import FiberEnsemble, fiber_ensemble
+from fibseg.tracts.path_distances import PathDistance, path_distance
 
 if TYPE_CHECKING:
     from fibseg.tracts.atlas import Atlas, Finding, Search
@@ -120,6 +125,7 @@ class Segmentation:
     _images: ImageStore
     _open_steps: int
     _atlas: "Atlas | None" = None  # the one that tracts were last sought in
+    _known_risks: tuple[State, tuple[Risk, ...]] | None = None
 
     def __init__(
         self,
@@ -1592,6 +1598,83 @@ class Segmentation:
         self._commit(change, images)
         return lesions
 
+    # The plan
+
+    @property
+    def plan(self) -> tuple[Bundle, ...]:
+        """The tracts that lead the report and fill the burned series, in their order.
+
+        Set it to bundles, labels, codes or names, or to ``"all"``; that is one step. None restores
+        the default: the surgical tracts at risk, or failing those the surgical tracts, all tracts,
+        or the bundles.
+        """
+        return _plan.planned(self._state, lambda: self.risks)
+
+    @plan.setter
+    def plan(self, tracts: _plan.Planned) -> None:
+        self._commit(_plan.set_plan(self._state, tracts))
+
+    @property
+    def chosen_plan(self) -> tuple[Tract, ...]:
+        """The tracts that `plan` was set to, the missing ones too; none while it is the default."""
+        return tuple(map(self._state.tract_with_id, self._state.decisions.plan))
+
+    @property
+    def risks(self) -> tuple[Risk, ...]:
+        """The tracts that come, or may come, within `risk_distance`; the most urgent is first."""
+        state, known = self._state, self._known_risks
+        if known is None or known[0] is not state:
+            known = self._known_risks = state, _risks.risks(state, self.atlas_overlay)
+        return known[1]
+
+    @property
+    def risk_distance(self) -> float:
+        """Within this of a lesion or a path, a tract is at risk: 10 mm, or a wider `margin`."""
+        return _risks.risk_distance(self._state)
+
+    @property
+    def paths(self) -> tuple[SurgicalPath, ...]:
+        """The surgical paths, each with a name of its own. Setting them is one step."""
+        return self._state.decisions.paths
+
+    @paths.setter
+    def paths(self, paths: Iterable[SurgicalPath]) -> None:
+        self._commit(_plan.set_paths(self._state, paths))
+
+    def path_distances(
+        self, path: SurgicalPath, bundles: Iterable[Chosen] | None = None
+    ) -> tuple[PathDistance, ...]:
+        """Measure how near the tracts come to a path, and at what depth.
+
+        Parameters
+        ----------
+        path
+            One of `paths`, or any other.
+        bundles
+            Bundles, labels or names. The default is the tracts, or without any the loose bundles.
+
+        Returns
+        -------
+        tuple of PathDistance
+            The nearest comes first.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> (near,) = seg.path_distances(fibseg.SurgicalPath((-60, 3, 9), (-45, 3, 9)), [0])
+        >>> round(near.distance, 1), near.depth
+        (5.8, 15.0)
+        """
+        usual = [bundle for bundle in self.bundles if bundle.tract] or self.bundles
+        extents = self.extents
+        found = (
+            path_distance(self.fibers, bundle, path, extents.get(bundle.label))
+            for bundle in (usual if bundles is None else map(self.bundle, bundles))
+        )
+        return tuple(sorted(found, key=lambda near: np.nan_to_num(near.distance, nan=np.inf)))
+
     # Warnings
 
     @property
@@ -1839,7 +1922,7 @@ class Segmentation:
             with self.step(change.description):
                 before = self._state
                 state = _extents.keeping_near_misses_out(before, change.state.following(before))
-                self._state = _seeking_again.marking_unaware(before, state)
+                self._state = _plan.following(before, _seeking_again.marking_unaware(before, state))
 
     def _move(self, by: int) -> None:
         if self._open_steps:

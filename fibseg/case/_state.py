@@ -16,6 +16,7 @@ from fibseg.case._masks import PlacedRegion
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Link, Links
 from fibseg.data.regions import Region
+from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.tracts.bundles import Bundle, Tract
 from fibseg.tracts.clustering.engine import Engine
 from fibseg.tracts.clustering.settings import ClusteringSettings
@@ -50,6 +51,8 @@ class Decisions:
     alignments: tuple[Alignment, ...] = ()
     anatomy: str = ""  # the role of the aligned image that exports are made for
     margin: float = 0.0
+    plan: tuple[int, ...] = ()  # the ids of the chosen tracts; none leaves the choice to fibseg
+    paths: tuple[SurgicalPath, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,6 +16,7 @@ from fibseg.case._state import Decisions, State, StoredLink
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Link, Links
 from fibseg.data.regions import Region, Sphere
+from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.case import CaseFile
 from fibseg.tracts.bundles import NearMisses, Tract
@@ -51,6 +52,8 @@ def history_record(history: History) -> tuple[Record, dict[str, np.ndarray]]:
             "discarded": store(decisions.discarded),
             "anatomy": decisions.anatomy,
             "margin": decisions.margin,
+            "plan": decisions.plan,
+            "paths": [vars(path) for path in decisions.paths],
             "change_bytes": len(step.change),
         }
         for key in _LISTS:
@@ -86,6 +89,8 @@ def read_history(case: CaseFile) -> History:
             discarded=_numbers(arrays[step["discarded"]], count),
             anatomy=str(step["anatomy"]),
             margin=float(step["margin"]),
+            plan=_plan(step.get("plan", ()), lists["tracts"]),
+            paths=tuple(SurgicalPath(**path) for path in step.get("paths", ())),
             **lists,
         )
         change = arrays["changes"][start : start + step["change_bytes"]].tobytes()
@@ -176,6 +181,12 @@ def _near_misses(stored: list[Any], arrays: dict[str, np.ndarray], fibers: int) 
     if support.shape != numbers.shape or leeway.ndim != 3:
         raise ValueError("a tract's extent does not fit its near misses")
     return NearMisses(_numbers(numbers, fibers), support, Volume(leeway, _matrix(stored[3])))
+
+
+def _plan(ids: list[int], tracts: tuple[Tract, ...]) -> tuple[int, ...]:
+    if not {tract.id for tract in tracts}.issuperset(ids):
+        raise ValueError("its plan names a tract that it does not hold")
+    return tuple(ids)
 
 
 def _grid_record(grid: Grid) -> Record:

@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 
 # Those of every command that makes one case. Only `fibseg tracts` names it.
-CASE_OPTIONS = options_of("cluster", "place", "describe") | WRITING_OPTIONS
+CASE_OPTIONS = options_of("cluster", "place", "plan", "describe") | WRITING_OPTIONS
 
 out_option = click.option(
     "-o", "--out", required=True, type=PATH, metavar="DIR", help="Folder for the results."

@@ -21,7 +21,7 @@ from fibseg.io.links import load_links
 from fibseg.io.participants import listed_age
 from fibseg.pipeline import dicom_input
 from fibseg.pipeline.further_maps import anonymous_maps, named_maps
-from fibseg.pipeline.inputs import anatomy_path, files_of
+from fibseg.pipeline.inputs import anatomy_path, files_of, paths_of
 from fibseg.pipeline.recipe import Recipe
 from fibseg.pipeline.scan_files import ScanFiles
 from fibseg.pipeline.tracking import Tracking
@@ -134,6 +134,13 @@ def name(case: Segmentation, recipe: Recipe, on_found: OnFound = None) -> tuple[
     if not recipe.tracts:
         return ()
     return case.find_tracts(recipe.atlas, only=recipe.only, on_found=on_found)
+
+
+def plan(case: Segmentation, recipe: Recipe) -> None:
+    """Choose the plan. A path takes the place of the case's own of that name."""
+    if recipe.plan is not None:
+        case.plan = recipe.plan
+    case.paths = {path.name: path for path in (*case.paths, *paths_of(recipe))}.values()
 
 
 def _links(recipe: Recipe, fibers: int) -> Iterable[tuple[str, int, int]]:

@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from fibseg._base.errors import InputError, silenced
-from fibseg.case import listed_codes, load_atlas, unplaced_mask
+from fibseg.case import checked_paths, listed_codes, load_atlas, looked_up, unplaced_mask
 from fibseg.data.grids import is_same_place
+from fibseg.data.surgical_paths import SurgicalPath, parsed_path
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid, load_mask
 from fibseg.io.participants import checked_age
@@ -30,6 +31,11 @@ def anatomy_path(recipe: Recipe) -> Path | None:
     return None if names_a_series(recipe.anatomy) else Path(str(recipe.anatomy))
 
 
+def paths_of(recipe: Recipe) -> tuple[SurgicalPath, ...]:
+    given = [recipe.paths] if isinstance(recipe.paths, str | SurgicalPath) else recipe.paths
+    return checked_paths(parsed_path(path) if isinstance(path, str) else path for path in given)
+
+
 def checked(recipe: Recipe, *, clustering: bool = True) -> Recipe:
     """Read what is quick to read, so that a fault in it costs no wait. The atlas stays loaded."""
     if clustering:
@@ -38,6 +44,7 @@ def checked(recipe: Recipe, *, clustering: bool = True) -> Recipe:
         read_rows(recipe.links)
     if recipe.age is not None:
         checked_age(recipe.age)
+    paths_of(recipe)
     read_maps(named_maps(recipe.maps))
     for lesion in recipe.lesion_files:
         if not is_dicom(lesion):
@@ -50,6 +57,16 @@ def checked(recipe: Recipe, *, clustering: bool = True) -> Recipe:
     atlas = load_atlas(recipe.atlas)
     atlas.chosen(listed_codes(recipe.only))
     return replace(recipe, atlas=atlas)
+
+
+def refuse_unknown_plan(recipe: Recipe) -> None:
+    """A scan's case will have only the tracts that are sought, so say so before the tracking."""
+    sought = load_atlas(recipe.atlas).chosen(listed_codes(recipe.only)) if recipe.tracts else ()
+    known = dict.fromkeys(["all", *(key for tract in sought for key in (tract.code, tract.name))])
+    for text in [recipe.plan] if isinstance(recipe.plan, str) else recipe.plan or ():
+        if isinstance(text, str):
+            labels = dict.fromkeys(word for word in text.split(",") if word.strip().isdigit())
+            looked_up(text, known | labels)
 
 
 def refuse_unplaced_lesions(files: ScanFiles, recipe: Recipe) -> None:

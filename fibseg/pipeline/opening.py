@@ -25,9 +25,10 @@ from fibseg.pipeline.case_stages import (
     describe,
     name,
     place,
+    plan,
     record_scan,
 )
-from fibseg.pipeline.inputs import checked, refuse_unplaced_lesions
+from fibseg.pipeline.inputs import checked, refuse_unknown_plan, refuse_unplaced_lesions
 from fibseg.pipeline.recipe import SCAN_STAGES, Recipe, options_of
 from fibseg.pipeline.scan_files import ScanFiles, refuse_series_numbers, scan_files
 from fibseg.pipeline.tracking import Tracking
@@ -53,6 +54,7 @@ def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Op
     recipe.refuse(_LOADING, scan, "tractogram files")
     with collect_warnings() as notes:
         recipe = checked(recipe)
+        refuse_unknown_plan(recipe)
         with scan_files(scan, recipe) as files:
             refuse_unplaced_lesions(files, recipe)
             correction = correct(read(files, recipe), recipe)
@@ -65,6 +67,7 @@ def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Op
             describe(case, recipe)
             place(case, recipe, files)
             name(case, recipe, on_found)
+            plan(case, recipe)
     _keep_warnings(case, notes)
     return Opened(case, tracking)
 
@@ -95,6 +98,7 @@ def open_fibers(
         describe(case, recipe)
         place(case, recipe)
         name(case, recipe, on_found)
+        plan(case, recipe)
     _keep_warnings(case, notes)
     return case
 

@@ -15,12 +15,13 @@ from fibseg.tracts.clustering.settings import CLUSTERING_OPTIONS
 
 if TYPE_CHECKING:
     from fibseg.case import Segmentation
+    from fibseg.data.surgical_paths import SurgicalPath
     from fibseg.io.images import PathLike
     from fibseg.pipeline.further_maps import Maps
     from fibseg.tracts.atlas import Atlas
 
 SCAN_STAGES: tuple[Stage, ...] = ("read", "correct", "fit", "track")
-CASE_STAGES: tuple[Stage, ...] = ("cluster", "place", "name", "describe")
+CASE_STAGES: tuple[Stage, ...] = ("cluster", "place", "name", "plan", "describe")
 
 
 def _file(help: str, stage: Stage, metavar: str = "FILE", **facts: Any) -> Any:
@@ -139,6 +140,22 @@ class Recipe:
         "Seek only these tracts; fibseg atlas lists the codes.",
         stage="name",
         metavar="CODE,...",
+    )
+
+    plan: str | Iterable[str | int] | None = option(
+        None,
+        "The tracts that lead the report and fill the burned series: codes or names, in order.",
+        stage="plan",
+        metavar="CODE,...|all",
+        usual="the surgical tracts at risk",
+    )
+    paths: str | SurgicalPath | Iterable[str | SurgicalPath] = option(
+        (),
+        "A path from an entry to a target, in the scan's RAS+ mm, to measure distances to.",
+        stage="plan",
+        flag="--path",
+        metavar="NAME=X,Y,Z:X,Y,Z",
+        repeats=True,
     )
 
     name: str | None = option(

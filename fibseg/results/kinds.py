@@ -71,7 +71,7 @@ _KINDS = (
         "tables",
         "Tables",
         "fibseg.results.tables:export_tables",
-        ("labels.csv", "bundles.csv", "profiles.csv", "tracts.csv"),
+        ("labels.csv", "bundles.csv", "profiles.csv", "tracts.csv", "paths.csv"),
         hint="Measures, profiles and labels, as CSV",
         always=True,
         usual=True,

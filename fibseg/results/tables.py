@@ -1,5 +1,6 @@
 """The tables of one case."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,11 @@ _TRACT_COLUMNS = (
     "reason",
     "edited",
 )
+_PATH_COLUMNS = (
+    *("path", "code", "name", "distance_mm", "possible_distance_mm", "depth_mm"),
+    *("possible_depth_mm", "bundle", "candidate", "status", "length_mm"),
+    *(f"{end}_{axis}_mm" for end in ("entry", "target") for axis in "xyz"),
+)
 
 
 def export_links(export: Export, folder: Path) -> None:
@@ -37,6 +43,8 @@ def export_tables(export: Export, folder: Path) -> None:
     _write_profiles(measures, folder / f"{prefix}profiles.csv")
     if sought := tract_rows(case):
         write_table(folder / f"{prefix}tracts.csv", _TRACT_COLUMNS, sought)
+    if case.paths:
+        write_table(folder / f"{prefix}paths.csv", _PATH_COLUMNS, _path_rows(case))
 
 
 def tract_rows(case: Segmentation) -> list[tuple[object, ...]]:
@@ -58,6 +66,20 @@ def tract_rows(case: Segmentation) -> list[tuple[object, ...]]:
             )
         )
     return rows
+
+
+def _path_rows(case: Segmentation) -> Iterator[tuple[object, ...]]:
+    """A missing tract has a row without figures, so that nobody takes it for clear of the path."""
+    for path in case.paths:
+        where = path.length, *path.entry, *path.target
+        for near in case.path_distances(path):
+            bundle = near.bundle
+            code = bundle.tract.code if bundle.tract else ""
+            figures = near.distance, near.possible_distance, near.depth, near.possible_depth
+            verdict = bundle.label, bundle.candidate, bundle.status
+            yield path.name, code, bundle.name, *figures, *verdict, *where
+        for tract in (tract for tract in case.tracts if not len(tract.fibers)):
+            yield path.name, tract.code, tract.name, *[None] * 5, "", tract.status, *where
 
 
 def _write_profiles(measures: Measures, path: Path) -> None:

@@ -82,3 +82,10 @@ FANS = {"CST_L": "its fan to the hand and face", "CST_R": "its fan to the hand a
 OPTIC_RADIATIONS = ("OR_L", "OR_R")
 TAPETUM = "CC_tapetum"
 IN_VENTRICLES = ("FX_L", "FX_R")  # thinner than a voxel, with fluid all around
+
+# The tracts of movement, language and sight that surgeons plan around.
+SURGICAL = ("CST", "AF", "IFOF", "ILF", "UF", "OR", "FAT")
+
+
+def is_surgical(code: str) -> bool:
+    return code.split("_")[0] in SURGICAL

@@ -1,0 +1,109 @@
+"""Which tracts are at risk from a lesion or a path. The app and all results ask here."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fibseg.case import _extents
+from fibseg.case._state import State
+from fibseg.data.fibers import Fibers
+from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, Bundle, Tract
+from fibseg.tracts.lesion import Lesion, rounded_down
+from fibseg.tracts.path_distances import nearest_to_path, path_distance
+
+UNSURE = (MISSING, INTERRUPTED, DOUBTFUL)
+
+_NEAR_MM = 10.0
+
+
+@dataclass(frozen=True, eq=False)
+class Risk:
+    """Why a tract is at risk: one of these distances is within the case's `risk_distance`.
+
+    Each is in millimetres to the nearest lesion or path, and infinite where it does not apply.
+
+    Attributes
+    ----------
+    tract
+        The tract, which may be missing.
+    drawn, possible
+        That of its fibers, and of its possible extent.
+    expected
+        That of the atlas's tract, for one that was not found for sure.
+    removed
+        That of the fibers that someone took out of it.
+    """
+
+    tract: Tract
+    drawn: float
+    possible: float
+    expected: float
+    removed: float
+
+    @property
+    def least(self) -> float:
+        """The least of the four distances."""
+        return min(self.drawn, self.possible, self.expected, self.removed)
+
+
+def risk_distance(state: State) -> float:
+    return max(_NEAR_MM, state.decisions.margin)
+
+
+def risks(state: State, overlay: Fibers | None) -> tuple[Risk, ...]:
+    """Return what may be destroyed first, and then by distance and by the share in a lesion."""
+    if not (state.lesions or state.decisions.paths):
+        return ()
+    lesions = [Lesion(state.fibers, region) for region in state.lesions if state.tracts]
+    bundles, ranked = {bundle.id: bundle for bundle in state.bundles}, []
+    for tract in state.tracts:
+        nears = list(_approaches(state, lesions, bundles[tract.id])) if len(tract.fibers) else []
+        drawn, possible = (_least([near[n] for near in nears]) for n in range(2))
+        taken_out = np.setdiff1d(np.union1d(tract.found, tract.origin), tract.fibers)
+        risk = Risk(
+            tract,
+            drawn,
+            possible,
+            _distance_of(state, _usual_course(tract, overlay)),
+            _distance_of(state, state.fibers.take(taken_out)),
+        )
+        if risk.least <= risk_distance(state):
+            rank = 0 if not nears else 1 if tract.status == INTERRUPTED else 2
+            distance = min(drawn, risk.removed) if nears else risk.expected
+            share = max((near[2] for near in nears), default=0)
+            ranked.append(((rank, distance, -share, possible), risk))
+    return tuple(risk for _, risk in sorted(ranked, key=lambda pair: pair[0]))
+
+
+def _approaches(
+    state: State, lesions: list[Lesion], bundle: Bundle
+) -> Iterator[tuple[float, float, float]]:
+    """Yield the drawn and the possible distance to each thing, and the share of fibers in it."""
+    extent = bundle.tract and _extents.extent_of(state, bundle.tract)
+    for lesion in lesions:
+        if near := lesion.approach(bundle.fibers, extent):
+            yield near.distance, near.possible_distance, len(near.through) / len(bundle.fibers)
+    for path in state.decisions.paths:
+        beside = path_distance(state.fibers, bundle, path, extent)
+        yield beside.distance, beside.possible_distance, 0
+
+
+def _usual_course(tract: Tract, overlay: Fibers | None) -> Fibers:
+    if tract.status not in UNSURE:
+        return Fibers([])
+    if overlay is not None and len(overlay.groups.get(tract.code, ())):
+        return overlay.take(overlay.groups[tract.code])
+    return Fibers([] if tract.course is None else [tract.course])
+
+
+def _distance_of(state: State, fibers: Fibers) -> float:
+    if not len(fibers):
+        return np.inf
+    nears = (Lesion(fibers, region).approach(np.arange(len(fibers))) for region in state.lesions)
+    to_paths = [nearest_to_path(fibers, path)[0] for path in state.decisions.paths]
+    return _least([*(near.distance for near in nears if near), *to_paths])
+
+
+def _least(distances: list[float]) -> float:
+    return min((rounded_down(d) for d in distances if np.isfinite(d)), default=np.inf)
