@@ -1,6 +1,5 @@
 """The links that finish a tract, one click on a false branch, and how good the questions are."""
 
-import runpy
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
@@ -8,6 +7,7 @@ from itertools import product
 import numpy as np
 
 import fibseg
+from benchmarks import _finishing_user as user
 from benchmarks._common import data_folder, print_table
 from fibseg.tracts.mcpd import distance_matrix, resample
 
@@ -20,12 +20,11 @@ Truth = tuple[np.ndarray, np.ndarray]  # masks of a tract's members, and of its 
 
 
 def main() -> None:
-    check = runpy.run_path(str(data_folder().parent / "checks" / "clicks.py"))
     folder = data_folder() / "reference_brain"
     masks = sorted((folder / "masks").iterdir())
-    truths = list(check["truths"](folder / "fibers.tck", masks, folder / "ends").values())
+    truths = list(user.truths(folder / "fibers.tck", masks, folder / "ends").values())
     brain = fibseg.Segmentation(fibseg.load_fibers(folder / "fibers.tck"))
-    _finishing(check, brain, truths)
+    _finishing(brain, truths)
     _branches()
     _questions(brain, truths)
     _questions_near_a_lesion(brain, truths)
@@ -38,23 +37,22 @@ def _labelled(name: str) -> tuple[fibseg.Segmentation, list[Truth]]:
     return fibseg.Segmentation(fibseg.load_fibers(folder / "fibers.tck")), truths
 
 
-def _finishing(check: dict, brain: fibseg.Segmentation, truths: list[Truth]) -> None:
+def _finishing(brain: fibseg.Segmentation, truths: list[Truth]) -> None:
     def scores(case: fibseg.Segmentation, truths: list[Truth], users: int) -> np.ndarray:
-        rngs = [[np.random.default_rng(user) for user in range(users)] for _ in truths]
+        rngs = [[np.random.default_rng(seed) for seed in range(users)] for _ in truths]
         pairs = zip(truths, rngs, strict=True)
-        return np.array([[check["one_user"](case, *t, rng) for rng in own] for t, own in pairs])
+        return np.array([[user.one_user(case, *t, rng) for rng in own] for t, own in pairs])
 
     whole, (subject, bundles) = scores(brain, truths, USERS), _labelled("tractseg_subject")
     unseen = [truth for number, truth in enumerate(bundles) if number % 4]
     results = {
-        "Whole brain": whole[:, : check["USERS"]],
-        "Whole brain, more users": whole,
+        "Whole brain": whole,
         "Its tracts that chose the constants": whole[::2],
         "Its other tracts": whole[1::2],
         "tractseg_subject, bundles that chose none": scores(subject, unseen, 2),
     }
     print_table(
-        ["F1", "Tracts", "Users", *(f"{links} links" for links in check["BUDGETS"])],
+        ["F1", "Tracts", "Users", *(f"{links} links" for links in user.BUDGETS)],
         [[name, *f1.shape[:2], *_cells(f1.mean(axis=(0, 1)))] for name, f1 in results.items()],
     )
 
@@ -111,13 +109,13 @@ def _at_random(brain: fibseg.Segmentation, rng: np.random.Generator) -> list[int
 
 
 def _answered(
-    brain: fibseg.Segmentation, truth: Truth, ask: Callable, user: int, answers: int
+    brain: fibseg.Segmentation, truth: Truth, ask: Callable, seed: int, answers: int
 ) -> tuple[list[np.ndarray], list[int]]:
     """Return the tract after each answer, and the fibers that were asked about.
 
     The user passes over a fiber that is neither a member nor a stray.
     """
-    (members, strays), rng = truth, np.random.default_rng(user)
+    (members, strays), rng = truth, np.random.default_rng(seed)
     first = int(rng.choice(np.flatnonzero(members)))
     tracts, asked = [brain.start_tract(first, name="Tract").fibers], []
     for _ in range(answers):
@@ -139,8 +137,8 @@ def _questions(brain: fibseg.Segmentation, truths: list[Truth]) -> None:
     rows = []
     for name, ask in {"`suggest`": _suggested, "Random fibers nearby": _at_random}.items():
         scores = []
-        for truth, user in product(truths, range(ASKED_USERS)):
-            tracts = _answered(brain, truth, ask, user, ANSWERS[-1])[0]
+        for truth, seed in product(truths, range(ASKED_USERS)):
+            tracts = _answered(brain, truth, ask, seed, ANSWERS[-1])[0]
             scores.append([_f1(tracts[done], *truth) for done in ANSWERS])
         rows.append([name, *_cells(np.mean(scores, axis=0))])
     print_table(["F1", *(f"{count} answers" for count in ANSWERS)], rows)
@@ -155,14 +153,14 @@ def _questions_near_a_lesion(brain: fibseg.Segmentation, truths: list[Truth]) ->
     }
     results = {name: [] for name in askers}
     points, rng = resample(brain.fibers, 40), np.random.default_rng(0)
-    for (members, strays), user in product(truths, range(ASKED_USERS)):
+    for (members, strays), seed in product(truths, range(ASKED_USERS)):
         centre = points[rng.choice(np.flatnonzero(members)), 0]
         near = np.linalg.norm(points - centre, axis=2).min(axis=1) < LESION_RADIUS + NEAR_LESION
         for name, (ask, told) in askers.items():
             if told:
                 ball = fibseg.Sphere(tuple(centre.tolist()), LESION_RADIUS)
                 brain.regions = [fibseg.Region(ball, role="lesion")]
-            tracts, asked = _answered(brain, (members, strays), ask, user, 3)
+            tracts, asked = _answered(brain, (members, strays), ask, seed, 3)
             scores = [_f1(tracts[done], members & near, strays & near) for done in (0, -1)]
             results[name].append([near[asked].mean(), *scores])
     print_table(

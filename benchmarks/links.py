@@ -1,6 +1,5 @@
 """Accuracy against the number of links, by a simulated user on labelled bundles."""
 
-import runpy
 import tempfile
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import fibseg
+from benchmarks import _sorting_user as user
 from benchmarks._common import data_folder, print_table
 from fibseg.tracts.clustering.settings import DEFAULT_METHOD
 from fibseg_samples.phantom import make_phantom, write_phantom
@@ -20,24 +20,23 @@ PLOT = Path(__file__).resolve().parents[1] / "docs" / "images" / "accuracy.png"
 
 
 def main() -> None:
-    user = runpy.run_path(str(data_folder().parent / "checks" / "links.py"))
-    budgets = user["BUDGETS"]
+    budgets = user.BUDGETS
     figure = Figure((12, 3.6), dpi=110, layout="constrained")
     corrected, asked = [], []
     for name, axes in zip(SETS, figure.subplots(1, len(SETS), sharey=True), strict=True):
         for method, title in TITLES.items():
-            segmentation, truth = user["prepare"](data_folder() / "bundles" / name, method=method)
-            mean = _corrected(segmentation, truth, user["simulate"])
+            segmentation, truth = user.prepare(data_folder() / "bundles" / name, method=method)
+            mean = _corrected(segmentation, truth, user.simulate)
             corrected.append([name, f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
             axes.plot(budgets, mean[:, 0], marker="o", label=title)
             if method == DEFAULT_METHOD:
-                asked.append([name, *_cells(_answer(segmentation, truth, user["score"]))])
+                asked.append([name, *_cells(_answer(segmentation, truth, user.score))])
         axes.set(title=name, xlabel="Links per bundle", ylim=(0.2, 1))
         axes.grid(alpha=0.3)
     fibers, truth = _tracked_phantom()
     for method in ("ensemble", "average"):
         segmentation = fibseg.Segmentation(fibers, method=method, min_size=1)
-        mean = _corrected(segmentation, truth, user["simulate"])
+        mean = _corrected(segmentation, truth, user.simulate)
         corrected.append(["phantom", f"`{method}`, T = {segmentation.threshold:g}", *_cells(mean)])
     figure.axes[0].set_ylabel("Share of fibers in the right bundle")
     figure.axes[-1].legend(loc="lower right")

@@ -1,6 +1,5 @@
 """How steady the loose bundles are, and whether the ensemble earns its place."""
 
-import runpy
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -12,6 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import fibseg
+from benchmarks import _sorting_user as user
 from benchmarks._common import data_folder, print_table
 from benchmarks._fibers import tracked
 from fibseg.tracts.clustering.ensemble import MEMBERS, Members
@@ -31,10 +31,9 @@ CONSTRAINED = ("eac-sl", "eac-al", "boem", "sopd-boem")
 
 
 def main() -> None:
-    check = runpy.run_path(str(data_folder().parent / "checks" / "links.py"))
     brains = [tracked(FIBERS, seed) for seed in range(SEEDS)]
-    cases = [check["prepare"](data_folder() / "bundles" / name) for name in SETS]
-    member = _best_member(check, cases)
+    cases = [user.prepare(data_folder() / "bundles" / name) for name in SETS]
+    member = _best_member(cases)
     variants = {
         "`ensemble`": nullcontext,
         f"Its best member, number {member + 1}": lambda: _in_place_of_the_consensus(
@@ -45,9 +44,7 @@ def main() -> None:
     accuracy, steadiness = [], []
     for name, variant in variants.items():
         with variant():
-            accuracy.append(
-                [name, *(_with_links(check, case.fibers, truth) for case, truth in cases)]
-            )
+            accuracy.append([name, *(_with_links(case.fibers, truth) for case, truth in cases)])
             steadiness.append([name, *_steadiness(brains)])
     print_table(["Accuracy after 0 / 1 / 2 links a bundle", *SETS], accuracy)
     for name, settings in {
@@ -57,9 +54,9 @@ def main() -> None:
         steadiness.append([name, *_steadiness(brains, **settings)])
     changes = ["Shuffled", "1,000 added", "One removed", "Another seed"]
     print_table(["Fibers that stay", *changes, "Bundles", "Outliers"], steadiness)
-    rows = [_constrained(check, *case) for case in cases]
+    rows = [_constrained(*case) for case in cases]
     print_table(["Links act on", *SETS], [[name, *(row[name] for row in rows)] for name in rows[0]])
-    _constrained_in_use(check, *check["prepare"](data_folder() / "bundles" / "hcp842"))
+    _constrained_in_use(*user.prepare(data_folder() / "bundles" / "hcp842"))
 
 
 def staying(a: np.ndarray, b: np.ndarray) -> float:
@@ -101,28 +98,28 @@ def _one_tree(members: Members, threshold: float) -> np.ndarray:
     return average_tree(space.matrix, space.weights, space.contact.toarray()).cut(threshold)
 
 
-def _best_member(check: dict, cases: list) -> int:
+def _best_member(cases: list) -> int:
     """Return the member that is most accurate without links, chosen with the labels in sight."""
     scores = np.zeros(MEMBERS)
     for case, truth in cases:
         table = case.ensemble_members()
-        scores += [check["score"](truth, table.spread(column))[0] for column in table.partitions.T]
+        scores += [user.score(truth, table.spread(column))[0] for column in table.partitions.T]
     return int(scores.argmax())
 
 
-def _with_links(check: dict, fibers: fibseg.Fibers, truth: np.ndarray) -> str:
+def _with_links(fibers: fibseg.Fibers, truth: np.ndarray) -> str:
     scores = np.zeros((USERS, 3))
-    for user, row in enumerate(scores):
+    for seed, row in enumerate(scores):
         case, anchors = fibseg.Segmentation(fibers, min_size=1), {}
-        rng = np.random.default_rng(user)
+        rng = np.random.default_rng(seed)
         for done in range(len(row)):
             for _ in range(truth.max() + 1 if done else 0):
-                check["correct_once"](case, truth, anchors, rng)
-            row[done] = check["score"](truth, case.labels)[0]
+                user.correct_once(case, truth, anchors, rng)
+            row[done] = user.score(truth, case.labels)[0]
     return " / ".join(f"{score:.3f}" for score in scores.mean(axis=0))
 
 
-def _constrained(check: dict, case: fibseg.Segmentation, truth: np.ndarray) -> dict[str, str]:
+def _constrained(case: fibseg.Segmentation, truth: np.ndarray) -> dict[str, str]:
     """Try the thesis's chapter 9, with true links among two random fibers of each bundle."""
     rng = np.random.default_rng(0)
     known = [rng.choice(np.flatnonzero(truth == bundle), 2) for bundle in range(truth.max() + 1)]
@@ -154,7 +151,7 @@ def _constrained(check: dict, case: fibseg.Segmentation, truth: np.ndarray) -> d
         results[f"`{function}`"] = table.spread(combined(table.partitions, function))
         results[f"Every member, and `{function}`"] = table.spread(combined(members, function))
     results["Every member, `eac-al`, and the walker"] = steered(combined(members, "eac-al"))
-    return {name: f"{check['score'](truth, labels)[0]:.3f}" for name, labels in results.items()}
+    return {name: f"{user.score(truth, labels)[0]:.3f}" for name, labels in results.items()}
 
 
 class _ConstrainedConsensus:
@@ -184,16 +181,16 @@ class _ConstrainedConsensus:
         self.labels = table.spread(labels)
 
 
-def _constrained_in_use(check: dict, case: fibseg.Segmentation, truth: np.ndarray) -> None:
+def _constrained_in_use(case: fibseg.Segmentation, truth: np.ndarray) -> None:
     """Let the simulated user correct each way of taking links, with one link a bundle."""
     takers = {f"`{name}`": _ConstrainedConsensus(case.fibers, name) for name in CONSTRAINED[:2]}
     rows = []
     for name, taker in {"The walker (the default)": case, **takers}.items():
         rng, anchors, start = np.random.default_rng(0), {}, time.process_time()
         for _ in range(truth.max() + 1):
-            check["correct_once"](taker, truth, anchors, rng)
+            user.correct_once(taker, truth, anchors, rng)
         each = 1000 * (time.process_time() - start) / (truth.max() + 1)
-        rows.append([name, f"{check['score'](truth, taker.labels)[0]:.3f}", f"{each:.0f} ms"])
+        rows.append([name, f"{user.score(truth, taker.labels)[0]:.3f}", f"{each:.0f} ms"])
     print_table(["Links go to", "Accuracy", "Processor time a link"], rows)
 
 
