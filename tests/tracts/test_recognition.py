@@ -10,9 +10,10 @@ from benchmarks.recognition import (
     load_atlas,
     taught,
 )
-from fibseg import Fibers, FibsegWarning, InputError, Segmentation, name_like
+from fibseg import Fibers, FibsegWarning, InputError, Segmentation, load_fibers, name_like
 from fibseg.case import example_of
 from fibseg.tracts.atlas import FOUND_FROM, Atlas, name_tracts
+from fibseg.tracts.atlas.fragments import lone_strays
 from fibseg.tracts.atlas.recognition import recognise
 from fibseg.tracts.mcpd import resample
 from fibseg_samples.phantom import true_fibers
@@ -65,8 +66,9 @@ def test_one_real_subject_teaches_another():
 @pytest.mark.parametrize("signs", [(-1, -1, 1), (1, -1, 1), (1, 1, -1)])
 def test_a_brain_that_is_back_to_front_or_upside_down_gets_no_names(atlas, signs):
     example, fibers, _ = atlas
-    with pytest.warns(FibsegWarning, match="face opposite ways"):
-        assert set(found_names(Fibers(line * signs for line in fibers), example)) == {""}
+    search = name_tracts(Fibers(line * signs for line in fibers), example)
+    assert "face opposite ways" in search.refusal
+    assert not any(finding.count for finding in search.findings)
 
 
 def test_unrelated_curves_get_no_names(atlas):
@@ -167,7 +169,7 @@ def sheet(xs):
 
 
 def confidence_in_place(curves, labels, target):
-    return recognise(resample(Fibers(target), 20), curves, np.array(labels), 1)[1][0]
+    return recognise(resample(Fibers(target), 20), curves, np.array(labels), 1).confidence[0]
 
 
 def test_a_neighbour_that_has_shifted_does_not_pass_for_an_absent_bundle():
@@ -210,3 +212,44 @@ def test_a_tract_that_is_cut_in_a_tractogram_is_interrupted_with_both_parts():
     assert cut.members.max() < len(parts)
     assert np.bincount(cut.members % 2).min() > 0.95 * len(own)
     assert {finding.status for finding in findings.values()} == {"found"}
+
+
+def test_a_fragment_joins_the_tract_that_it_runs_along():
+    tract, others = sheet(np.arange(30) / 10), sheet(range(40, 200, 20))
+    fragment, too_short = tract[0, :7], tract[0, :3]
+    across = np.linspace((-20, 0, 40), (20, 0, 40), 20)
+    curves = resample(Fibers([fragment, too_short, across, others[0, :7], *tract, *others]), 20)
+    labels = np.array([0] * len(tract) + [-1] * len(others))
+    found = recognise(curves, np.vstack([tract, others]), labels, 1)
+    assert found.labels[:5].tolist() == [0, -1, -1, -1, 0]
+    assert found.whole[:5].tolist() == [False] * 4 + [True]
+
+
+def test_a_fiber_that_leaves_alone_is_a_stray_and_several_are_a_branch():
+    tract = sheet(np.arange(100) / 30)
+    ways = [(0, 0, -20), *[(-20, 0, 0)] * 3]
+    leaving = [np.vstack([line, line[-1] + way]) for line, way in zip(tract, ways, strict=False)]
+    members = resample(Fibers([*leaving, *tract]), 20)
+    assert np.flatnonzero(lone_strays(members, tract)).tolist() == [0]
+    assert not lone_strays(members[:30], tract).any()
+
+
+def test_a_handful_of_fibers_is_never_sure():
+    others = sheet(range(40, 200, 20))
+    example = Atlas.of_fibers(Fibers([*sheet(np.arange(30) / 20), *others]), {"a": range(30)})
+    few, many = (
+        name_tracts(Fibers([*sheet(np.linspace(0, 1.5, count)), *others]), example).findings[0]
+        for count in (10, 30)
+    )
+    assert (few.status, few.count, many.status) == ("doubtful", 10, "found")
+    assert "only 10" in few.reason
+
+
+def test_the_surgical_tracts_of_a_whole_brain_whose_bundles_blend(data):
+    fibers = load_fibers(data / "reference_brain/fibers.tck")
+    atlas = Atlas.load(data / "atlas/ICBM152_adult.tt.gz")
+    findings = name_tracts(fibers, atlas, only="CST,AF,IFOF,ILF,UF,OR,FAT").findings
+    statuses = [finding.status for finding in findings]
+    assert statuses[:2] == ["found", "found"]
+    assert statuses.count("found") >= 10
+    assert statuses.count("missing") <= 1

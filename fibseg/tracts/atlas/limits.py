@@ -42,3 +42,10 @@ CUT = 0.5  # and from here interrupted, if it is weak too
 COUNTERPART_MM = 8.0  # a fiber this far from the atlas's counts as half a counterpart
 COUNTERPART_SHARPNESS = 6  # the power of the distance by which that share falls
 FAR_MM = 10.0  # no fiber farther than this is a counterpart
+
+# Naming the fibers of a tractogram.
+FEWEST_RECOGNISED = 20  # a tract that rests on fewer whole fibers is never sure
+ASTRAY_MM = 15.0  # a fiber that gets this far from a tract at any point is no counterpart
+LOOKALIKE_MM = 3.0  # an unnamed fiber of the atlas this near to a tract is no rival to it
+CLEAR_LEAD_MM = 1.5  # a clear member is this much nearer to its tract than to any other
+CLEARLY_MET_FROM = 0.7  # the edges of its neighbours can meet a smaller share of an absent tract

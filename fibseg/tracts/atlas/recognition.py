@@ -1,28 +1,36 @@
 """Telling which fibers are which tract's, by their likeness to an aligned atlas or example."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
-from fibseg.tracts.atlas.damage import gaps_in
+from fibseg.tracts.atlas import limits
 from fibseg.tracts.atlas.findings import OUT_OF_VIEW, Finding, Search, status_of
-from fibseg.tracts.atlas.limits import FAR_MM, FOUND_FROM
+from fibseg.tracts.atlas.fragments import fragment_labels, lengths_of, lone_strays, stumps
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.atlas.placement import COMPARED_POINTS, UnlikeAtlas, place, refused
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
-from fibseg.tracts.mcpd import distance_matrix, resample
-from fibseg.tracts.neighbours import nearest
-from fibseg.tracts.registration import sample_indices, typical_gap
+from fibseg.tracts.mcpd import resample
+from fibseg.tracts.neighbours import NeighbourIndex, nearest
+from fibseg.tracts.registration import typical_gap
 
 _VOTERS = 5
-_TIE_MM = 1.5
-_EMPTY_MM = 6.0  # a place this far from all fibers holds none
-_ALONG_MM = 4.0  # a piece of a tract runs this close to one of its fibers
-_FEWEST_IN_PART = 5
-_ASTRAY_MM = 15.0  # a fiber that gets this far from a tract at any point is no counterpart
+_CANDIDATES = 15  # members among which an atlas fiber's best counterpart is sought
+_WHOLE_FROM_MM = 40.0
+_STRAY = -2  # in place of a label
+
+
+@dataclass(frozen=True, eq=False)
+class Recognition:
+    """Each curve's label or -1, and whether it is a whole match; and each label's confidence."""
+
+    labels: np.ndarray
+    whole: np.ndarray
+    confidence: np.ndarray
 
 
 def name_tracts(
@@ -38,38 +46,45 @@ def name_tracts(
     usable = np.flatnonzero(fibers.usable)
     curves = resample(fibers, COMPARED_POINTS)[usable]
     try:
-        placement = place(atlas, curves, lesion)
+        placement = place(atlas, _long_enough(curves, atlas), lesion)
     except UnlikeAtlas as why:
         return refused(atlas, numbers, why, on_found)
-    taught = np.ascontiguousarray(placement.curves[:, ::2])
-    labels, confidences = recognise(curves, taught, atlas.labels, len(atlas.tracts))
-    parts = _interrupted(
-        curves, labels < 0, taught, atlas.labels, confidences.round(3) < FOUND_FROM
-    )
+    voting = _without_lookalikes(atlas)
+    taught, labels = np.ascontiguousarray(placement.curves[voting, ::2]), atlas.labels[voting]
+    enough = np.full(len(atlas.tracts), limits.FEWEST_RECOGNISED)
+    if not atlas.catalogued:  # a user who teaches a tract by a few fibers expects no more
+        enough = np.minimum(enough, np.bincount(labels[labels >= 0], minlength=len(enough)))
+    found = recognise(curves, taught, labels, len(atlas.tracts), enough)
+    lost = found.confidence < limits.FOUND_FROM
+    parts = stumps(curves, ~found.whole, taught, labels, lost)
+    for part in parts.values():
+        found.labels[part] = -1  # a stump may also run along a neighbour
     findings = []
     for number in numbers:
-        tract, members = atlas.tracts[number], usable[labels == number]
-        confidence = round(float(confidences[number]), 3)
-        status = status_of(confidence)
+        tract, confidence = atlas.tracts[number], float(found.confidence[number])
+        status, course = status_of(confidence), placement.course(number)
         if number in parts:
             finding = Finding(
                 *(tract.code, tract.name, tract.color, INTERRUPTED, confidence),
                 reason="It stops at a place without fibers; what remains on either side is shown.",
                 members=usable[parts[number]],
-                course=placement.course(number),
+                course=course,
             )
         elif status == MISSING:
-            own = taught[atlas.labels == number].reshape(-1, 3)
+            own = taught[labels == number].reshape(-1, 3)
             beyond = fibers.grid and len(own) and fibers.grid.contains(own).mean() < 0.75
             reason = OUT_OF_VIEW if beyond else "Too few fibers run its whole course."
-            finding = Finding.missing(tract, reason, placement.course(number), confidence)
+            finding = Finding.missing(tract, reason, course, confidence)
         else:
+            members = found.labels == number
             reason = "Its fibers match only in part, and may be a neighbouring tract's."
+            if (whole := found.whole[members].sum()) < enough[number]:
+                reason = f"It rests on only {whole} of the tractogram's fibers."
             finding = Finding(
                 *(tract.code, tract.name, tract.color, status, confidence),
                 reason=reason if status == DOUBTFUL else "",
-                members=members,
-                course=placement.course(number),
+                members=usable[members],
+                course=course,
             )
         findings.append(finding)
         if on_found:
@@ -77,94 +92,110 @@ def name_tracts(
     return placement.search(findings)
 
 
+def _long_enough(curves: np.ndarray, atlas: Atlas) -> np.ndarray:
+    """Leave out up to half of the curves, as too short to match the HCP1065's whole fibers.
+
+    They would mislead the warp. An example of the user's has fragments of its own to match them.
+    """
+    if not (atlas.catalogued and len(curves)):
+        return curves
+    lengths = lengths_of(curves)
+    return curves[lengths >= min(_WHOLE_FROM_MM, np.median(lengths))]
+
+
+def _without_lookalikes(atlas: Atlas) -> np.ndarray:
+    """Tell which of the atlas's fibers vote: not the unnamed ones that lie within a tract.
+
+    The HCP1065 files some fibers of the motor pathway under other names. No alignment is exact
+    enough to tell them apart, so they would only split its votes.
+    """
+    voting, unnamed = np.ones(len(atlas.labels), bool), atlas.labels < 0
+    if atlas.catalogued and unnamed.any():
+        gaps = nearest(atlas.curves[unnamed, ::2], atlas.curves[~unnamed, ::2], 1)[1][:, 0]
+        voting[unnamed] = gaps > limits.LOOKALIKE_MM
+    return voting
+
+
 def recognise(
-    curves: np.ndarray, taught: np.ndarray, labels: np.ndarray, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each curve's label or -1, and each label's confidence, given aligned fibers."""
+    curves: np.ndarray,
+    taught: np.ndarray,
+    labels: np.ndarray,
+    count: int,
+    enough: np.ndarray | int = limits.FEWEST_RECOGNISED,
+) -> Recognition:
+    """Name the curves after the ``taught`` ones, which are aligned and have these ``labels``.
+
+    A tract that is absent still wins fibers from the edges of its neighbours. The confidence is
+    therefore the share of the tract's taught fibers that have a convincing counterpart. A tract
+    with fewer than ``enough`` whole fibers is not sure.
+    """
     voters, distances = nearest(curves, taught, _VOTERS)
     counterparts, gaps = (values[:, 0] for values in nearest(taught, curves, 1))
+    misfits = distances[:, 0]
 
     # A counterpart may be farther where the example's own fibers are sparse.
     spacing = nearest(taught, taught, 2)[1][:, -1]
-    allowed = np.hypot(typical_gap(distances[:, 0], gaps), spacing)
+    reach = np.hypot(typical_gap(misfits, gaps), spacing)
     voted = _vote(labels[voters], distances)
-    voted[distances[:, 0] > np.minimum(2.5 * allowed[voters[:, 0]], FAR_MM)] = -1
+    voted[misfits > np.minimum(2.5 * reach[voters[:, 0]], limits.FAR_MM)] = -1
 
-    # Seen from the example: a bundle that is absent can win stray fibers from its neighbours, but
-    # its own fibers then find no close counterpart that bears their name.
-    met = _likeness(taught, labels, curves[counterparts], gaps, allowed)
-    met *= voted[counterparts] == labels
-    met *= _among_their_own(curves, voted, counterparts, allowed)
+    purity = _among_their_own(curves, voted, counterparts, reach) * (voted[counterparts] == labels)
     # A tract that mingles with others in the example itself cannot be purer here.
-    possible = _among_their_own(taught, labels, np.arange(len(taught)), allowed)
-    met, possible = (np.bincount(labels + 1, each, count + 1)[1:] for each in (met, possible))
-    confidence = np.minimum(met / np.maximum(possible, 1e-9), 1)
-    return np.where(confidence[voted].round(3) >= FOUND_FROM, voted, -1), confidence
+    possible = _among_their_own(taught, labels, np.arange(len(taught)), reach)
+    confidence = np.zeros(count)
+    for label in np.intersect1d(voted, labels[labels >= 0]):
+        own, members = labels == label, voted == label
+        tract = _TaughtTract(taught[own], taught[~own], reach[own])
+        # Where bundles lie apart, the nearest fibers bear the tract's name, and so do theirs.
+        likeness = tract.likeness(gaps[own]) * tract.on_course(curves[counterparts[own]])
+        apart = (likeness * purity[own]).sum() / max(possible[own].sum(), 1e-9)
+        # Where they blend, as in a probabilistic tractogram, only the clear members can tell.
+        clear = tract.share_clearly_met(curves[members], misfits[members])
+        confidence[label] = max(apart, clear if clear >= limits.CLEARLY_MET_FROM else 0)
+        voted[np.flatnonzero(members)[lone_strays(curves[members], taught[own])]] = _STRAY
+
+    whole = voted >= 0
+    counts = np.bincount(voted[whole], minlength=count)
+    highest = np.where(counts < enough, limits.SURE_FROM - 0.01, 1)
+    confidence = np.minimum(confidence, highest * (counts > 0)).round(3)
+    unmatched = (voted == -1) & (misfits > reach[voters[:, 0]])
+    voted[unmatched] = fragment_labels(curves[unmatched], taught, labels)
+    named = np.isin(voted, np.flatnonzero(confidence >= limits.FOUND_FROM))
+    return Recognition(np.where(named, voted, -1), whole & named, confidence)
 
 
-def belonging(fibers: Fibers, own: np.ndarray, rivals: np.ndarray) -> np.ndarray:
-    """Tell which fibers, tracked for one tract, are like its ``own`` and no more like ``rivals``.
+class _TaughtTract:
+    """One tract's aligned fibers, which judge their counterparts."""
 
-    They were held to the tract's end regions already, so a near tie goes to the tract.
-    """
-    if not len(fibers):
-        return np.zeros(0, bool)
-    curves = resample(fibers, COMPARED_POINTS)
-    gaps = nearest(curves, own, 1, distance="max")[1][:, 0]
-    rival = nearest(curves, rivals, 1, distance="max")[1][:, 0] if len(rivals) else np.inf
-    return gaps < np.minimum(0.8 * FAR_MM, rival + _TIE_MM)
+    def __init__(self, own: np.ndarray, rivals: np.ndarray, reach: np.ndarray) -> None:
+        self._own, self._points = own, KDTree(own.reshape(-1, 3))
+        self._rivals = NeighbourIndex(rivals) if len(rivals) else None
+        # A counterpart as far off as the example's next tract may well belong to that tract.
+        next_tract = np.hypot(reach, self._to_rivals(own))
+        self._half_like_mm = np.minimum(1.75 * reach, next_tract).clip(max=0.8 * limits.FAR_MM)
 
+    def _to_rivals(self, curves: np.ndarray) -> np.ndarray:
+        if self._rivals is None:
+            return np.full(len(curves), np.inf)
+        return self._rivals.nearest(curves, 1)[1][:, 0]
 
-def _interrupted(
-    curves: np.ndarray, free: np.ndarray, taught: np.ndarray, labels: np.ndarray, lost: np.ndarray
-) -> dict[int, np.ndarray]:
-    """Return the free curves of each lost tract that stop on both sides of a place without any."""
-    if not lost.any():
-        return {}
-    occupied = KDTree(
-        curves[sample_indices(len(curves), 50_000)].reshape(-1, 3), balanced_tree=False
-    )
-    free, found = free.copy(), {}
-    for number in np.flatnonzero(lost).tolist():
-        own = taught[labels == number]
-        empty = np.isinf(occupied.query(own, distance_upper_bound=_EMPTY_MM)[0])
-        gaps = gaps_in(own, empty)
-        if not len(own) or gaps.any(axis=1).mean() < 0.5 or empty.mean() > 0.5:
-            continue
-        tips = KDTree(own[gaps]).query(curves[:, [0, -1]], distance_upper_bound=2 * _EMPTY_MM)[0]
-        near = np.flatnonzero(free & np.isfinite(tips).any(axis=1))
-        if not len(near):
-            continue
-        stations = KDTree(own.reshape(-1, 3)).query(curves[near])
-        along = distance_matrix(curves[near], own, distance="min").min(axis=1) < _ALONG_MM
-        along &= stations[0].max(axis=1) < FAR_MM
-        before = (stations[1] % own.shape[1]).mean(axis=1) < np.nonzero(gaps)[1].mean()
-        if min((along & before).sum(), (along & ~before).sum()) >= _FEWEST_IN_PART:
-            found[number] = near[along]
-            free[found[number]] = False
-    return found
+    def likeness(self, gaps: np.ndarray) -> np.ndarray:
+        """Return 1 for a close counterpart of each fiber, falling steeply to 0 for a far one."""
+        return 1 / (1 + (gaps / self._half_like_mm) ** 6)
 
+    def on_course(self, curves: np.ndarray) -> np.ndarray:
+        """A mean distance hides a fiber that shares most of the way and then goes elsewhere."""
+        gaps = self._points.query(curves, distance_upper_bound=limits.ASTRAY_MM)[0]
+        return np.isfinite(gaps).all(axis=1)
 
-def _likeness(
-    taught: np.ndarray,
-    labels: np.ndarray,
-    partners: np.ndarray,
-    gaps: np.ndarray,
-    reach: np.ndarray,
-) -> np.ndarray:
-    """Return, from 0 to 1, how well each named fiber's partner can stand for it."""
-    limits = np.minimum(1.75 * reach, 0.8 * FAR_MM)
-    on_course = np.zeros(len(taught), bool)
-    for label in np.unique(labels[labels >= 0]):
-        own = labels == label
-        if not own.all():
-            # A partner as far off as the example's next tract may well belong to that tract.
-            next_tract = nearest(taught[own], taught[~own], 1)[1][:, 0]
-            limits[own] = np.minimum(limits[own], np.hypot(reach[own], next_tract))
-        # A mean distance hides a fiber that shares most of the way and then goes elsewhere.
-        astray = KDTree(taught[own].reshape(-1, 3)).query(partners[own])[0]
-        on_course[own] = astray.max(axis=1) <= _ASTRAY_MM
-    return on_course / (1 + (gaps / limits) ** 6)
+    def share_clearly_met(self, members: np.ndarray, misfits: np.ndarray) -> float:
+        """Return the share of the fibers near a member that is clearly less like other tracts."""
+        numbers, gaps = nearest(self._own, members, _CANDIDATES)
+        asked, numbers = np.unique(numbers.T, return_inverse=True)
+        lead = self._to_rivals(members[asked]) - misfits[asked]
+        clearness = np.clip(lead / limits.CLEAR_LEAD_MM, 0, 1) * self.on_course(members[asked])
+        met = self.likeness(gaps.T) * clearness[numbers.reshape(gaps.T.shape)]
+        return float(met.max(axis=0).mean())
 
 
 def _among_their_own(
