@@ -50,7 +50,7 @@ def new_user() -> User:
             loop = QEventLoop()
             QTimer.singleShot(20, loop.quit)
             loop.exec()
-            quiet = quiet + 1 if app.workspace.is_idle else 0
+            quiet = quiet + 1 if app.workspace.is_idle and not app.panel.seeker.is_seeking else 0
 
     return User(app, settle)
 

@@ -92,7 +92,8 @@ def _with_near_misses(fibers: np.ndarray, found: NearMisses | None) -> NearMisse
 
 def _is_corrected(state: State, tract: Tract) -> bool:
     linked = np.isin(state.links.members, tract.fibers).any()
-    return bool(tract.edited or tract.locked or tract.confirmed or linked or tract.inner_links)
+    is_divided = tract.inner_links or any(other.part_of == tract.id for other in state.tracts)
+    return bool(tract.edited or tract.locked or tract.confirmed or linked or is_divided)
 
 
 def _with_verdict(tract: Tract, finding: "Finding") -> Tract:

@@ -59,6 +59,11 @@ def distance_text(near: Approach | None) -> str:
     return "–" if near is None else f"{rounded_down(near.distance):.1f}"
 
 
+def possible_text(near: Approach | None) -> str:
+    distance = np.nan if near is None else near.possible_distance
+    return "–" if np.isnan(distance) else f"{rounded_down(distance):.1f}"
+
+
 def robust_text(near: Approach | None) -> str:
     distance = np.nan if near is None else near.robust_distance
     return "–" if np.isnan(distance) else f"{rounded_down(distance):.1f}"

@@ -87,6 +87,11 @@ class Tract:
         return self.confidence is not None and not np.array_equal(self.fibers, self.found)
 
     @property
+    def taken_out(self) -> np.ndarray:
+        """The fibers that it was found or made with, and has no more."""
+        return np.setdiff1d(np.union1d(self.found, self.origin), self.fibers)
+
+    @property
     def remark(self) -> str:
         """What must stand beside the name: any doubt, and that it was edited."""
         return ", ".join(filter(None, (self.doubt, "edited" * self.edited)))

@@ -96,9 +96,10 @@ def catch_up(qtbot):
 @pytest.fixture
 def settle(workspace, qtbot, catch_up):
     """Wait until no task runs, and the panels have followed."""
+    from fibseg_napari.state.seeking import Seeker
 
     def is_idle():
-        return workspace.is_idle
+        return workspace.is_idle and not Seeker.of(workspace).is_seeking
 
     def wait():
         catch_up()

@@ -108,8 +108,8 @@ def entries_of(case: Segmentation, measures: Measures) -> list[Entry]:
     for tract in case.tracts:
         row = rows.pop(labels[tract.id]) if tract.id in labels else None
         expected = _expected(case, tract, measures) if tract.status in UNSURE else np.inf
-        taken_out = np.setdiff1d(np.union1d(tract.found, tract.origin), tract.fibers)
-        unedited = _least_distance(case.fibers.take(taken_out), measures) if tract.name else np.inf
+        taken_out = case.fibers.take(tract.taken_out)
+        unedited = _least_distance(taken_out, measures) if tract.name else np.inf
         entries.append(Entry(tract, row, expected, unedited=unedited))
     return [*entries, *(Entry(None, row) for row in rows.values())]
 

@@ -38,19 +38,21 @@ def store_mask(
     region: Region,
     mask: Volume,
     shapes: list[Sphere | Volume],
-) -> None:
+) -> Volume:
     """Make a mask the shape of a region, in one step. An empty mask removes the region.
 
     ``shapes`` are those that the region has had, by which it is found. The new one joins them.
+    It is the returned mask, unless the case has filled that between its slices.
     """
     mask = _off_aligned_grids(cropped(mask), case)
     regions, place = list(case.regions), place_of(case, shapes)
     region = replace(region if place is None else regions[place], shape=mask)
     where = slice(len(regions), None) if place is None else slice(place, place + 1)
     regions[where] = [region] if mask.data.any() else []
-    shapes.append(mask)
     with case.step(description):
         case.regions = regions
+    shapes.append(case.regions[where.start].shape if mask.data.any() else mask)
+    return mask
 
 
 def _off_aligned_grids(mask: Volume, case: Segmentation) -> Volume:

@@ -13,7 +13,7 @@ from fibseg.case import Alignment, Segmentation, role_of
 from fibseg.data.maps import MAP_KINDS
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
-from fibseg.io.images import image_stem, load_mask, load_volume
+from fibseg.io.images import image_stem, load_volume
 from fibseg.io.scans import is_scan
 from fibseg.pipeline import dicom_input
 from fibseg_napari.files.asking import run_asking
@@ -101,16 +101,11 @@ def add_mask(workspace: Workspace, path: Path, use: str | None) -> None:
     if (case := workspace.segmentation) is None or use is None:
         return
 
-    def add_region() -> None:
-        region = Region(load_mask(path), role=use, name=image_stem(path))
-        with case.step(f"Add {region.name}"):
-            case.regions = (*case.regions, region)
-
     if use in (ONE_LESION, LESION_FOR_EACH):
         work = partial(case.add_lesion, path, split=use == LESION_FOR_EACH)
-        run_asking(workspace, f"Adding {path.name}", work, _lesion_shower(workspace, case))
     else:
-        workspace.run(f"Adding {path.name}", add_region)
+        work = partial(case.add_lesion, path, role=use)
+    run_asking(workspace, f"Adding {path.name}", work, _lesion_shower(workspace, case))
 
 
 def add_series(workspace: Workspace, anatomy: Sequence[str], lesions: Sequence[str]) -> None:
@@ -133,9 +128,9 @@ def add_series(workspace: Workspace, anatomy: Sequence[str], lesions: Sequence[s
 
 
 def align(workspace: Workspace, role: str) -> None:
-    def work(aligned: bool = False) -> Alignment:
+    def work(aligned: bool = False, **answers: Any) -> Alignment:
         assert case is not None
-        return case.align(role, matrix=np.eye(4) if aligned else None)
+        return case.align(role, matrix=np.eye(4) if aligned else None, **answers)
 
     if (case := workspace.segmentation) is not None:
         run_asking(workspace, f"Aligning {title_of(role)}", work, partial(show_fit, workspace))

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fibseg._base.errors import A_FILE, MissingFact
+from fibseg._base.errors import A_FILE, A_NUMBER, MissingFact
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.widgets import dialogs
 
@@ -46,4 +46,8 @@ def _answer_to(missing: MissingFact, start: Path) -> dict[str, Any] | None:
         if (file := dialogs.file_to_open(chosen.rstrip("…"), start, dialogs.ANYTHING)) is None:
             return None
         answer[keyword] = file
+    for keyword in [keyword for keyword, value in answer.items() if value is A_NUMBER]:
+        if (number := dialogs.number(f"{text}\n{more}")) is None:
+            return None
+        answer[keyword] = number
     return answer

@@ -16,11 +16,21 @@ from fibseg._base.errors import InputError
 from fibseg.case import Segmentation
 from fibseg.io.case import read_summary
 
-ORIGIN = "autosave_of"  # in a copy's view: the file that Save writes to, if there is one
+# In a copy's view: the file that Save writes to, if there is one, and its checksums as they were.
+_ORIGIN, _ORIGIN_SUMS = "autosave_of", "autosave_of_sums"
 
 
 def _root() -> Path:
     return user_state_path("fibseg") / "autosave"
+
+
+def take_origin(recovered: Segmentation) -> Path | None:
+    """Return the file that a recovered case is saved to. It will not replace a later save there."""
+    origin, sums = recovered.view.pop(_ORIGIN, None), recovered.view.pop(_ORIGIN_SUMS, ())
+    if origin is None:
+        return None
+    recovered.file_sums[Path(origin)] = set(sums)
+    return Path(origin)
 
 
 class Autosave:
@@ -49,7 +59,8 @@ class Autosave:
                 yield autosave
 
     def write(self, snapshot: Segmentation, origin: Path | None) -> None:
-        snapshot.view |= {ORIGIN: origin and str(origin)}
+        sums = sorted(snapshot.file_sums.get(origin, ())) if origin else []
+        snapshot.view |= {_ORIGIN: origin and str(origin), _ORIGIN_SUMS: sums}
         snapshot.save(self.file)
 
     def describe(self) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 
 from qtpy.QtCore import QObject, Signal
@@ -16,7 +17,8 @@ from fibseg.io.case import SUFFIX
 from fibseg.io.images import load_volume
 from fibseg.io.tables import safe_file_name
 from fibseg_napari.files.asking import start_folder
-from fibseg_napari.files.autosave import ORIGIN, Autosave
+from fibseg_napari.files.autosave import Autosave, take_origin
+from fibseg_napari.state.seeking import Seeker
 from fibseg_napari.state.tasks import Task, Tasks, later
 from fibseg_napari.state.workspace import Workspace, read_ahead
 from fibseg_napari.widgets import dialogs
@@ -72,15 +74,34 @@ class CaseSaver(QObject):
     def save_as(self) -> None:
         self._save_to(self._ask_path())
 
-    def _ask_path(self) -> Path | None:
+    def _ask_path(self, proposal: Path | None = None) -> Path | None:
         seg = self.workspace.segmentation
         name = safe_file_name(seg.name) if seg and seg.name else "case"
-        proposal = self.path or self.folder / f"{name}{SUFFIX}"
+        proposal = proposal or self.path or self.folder / f"{name}{SUFFIX}"
         return dialogs.file_to_save("Save the case", proposal, "Cases")
 
     def _save_to(self, path: Path | None) -> None:
-        if path is not None:
-            self.workspace.run("Saving", partial(_write, self.with_view(), path), self._note_saved)
+        if path is None:
+            return
+
+        def rescue(error: Exception) -> bool:
+            if is_conflict := _is_conflict(error):
+                self._save_to(self._ask_other_path(path))
+            return is_conflict
+
+        def save() -> None:
+            work = partial(_write, self.with_view(), path)
+            self.workspace.run("Saving", work, self._note_saved, rescue=rescue)
+
+        Seeker.of(self.workspace).when_done(save)
+
+    def _ask_other_path(self, taken: Path) -> Path | None:
+        text = f"Someone else has saved {taken.name} since it was opened here."
+        if not dialogs.ask(text, "Saving over it would lose their work.", ["Save as…"]):
+            self.workspace.refuse("The case is not saved.")
+            return None
+        others = (taken.with_stem(f"{taken.stem} ({number})") for number in count(2))
+        return self._ask_path(next(other for other in others if not other.exists()))
 
     def with_view(self) -> Segmentation:
         """Return the case, having noted in it how it is shown."""
@@ -105,12 +126,18 @@ class CaseSaver(QObject):
         )
         if answer == "Discard":
             self._given_up = self._stamp()
-        if answer != "Save" or (path := self.path or self._ask_path()) is None:
+        path = (self.path or self._ask_path()) if answer == "Save" else None
+        if path is None:
             return answer == "Discard"
-        try:
-            self._note_saved(_write(self.with_view(), path))
-        except InputError as error:
-            self.workspace.refuse(str(error))
+        while path is not None:
+            try:
+                self._note_saved(_write(self.with_view(), path))
+                break
+            except InputError as error:
+                if not _is_conflict(error):
+                    self.workspace.refuse(str(error))
+                    break
+                path = self._ask_other_path(path)
         return not self.unsaved
 
     # Autosave
@@ -208,11 +235,11 @@ class CaseSaver(QObject):
         return read_ahead(seg)
 
     def _adopt(self, found: Autosave, seg: Segmentation) -> None:
-        origin = seg.view.pop(ORIGIN, None)
+        origin = take_origin(seg)
         self.writer.shut_down()
         self.writer = self._new_writer()
         self._drop_copy()
-        self.workspace.open_segmentation(seg, source=origin and Path(origin))
+        self.workspace.open_segmentation(seg, source=origin)
         self.autosave, self._saved = found, ()
         self._follow()
         self.workspace.run("Preparing the fibers", seg.prepare, self._note_recovered)
@@ -225,6 +252,10 @@ class CaseSaver(QObject):
         writer = Tasks(self)
         writer.busy_changed.connect(lambda busy: None if busy else self._follow())
         return writer
+
+
+def _is_conflict(error: Exception) -> bool:
+    return isinstance(error, InputError) and error.note.kind == Kind.WOULD_LOSE_WORK
 
 
 def _write(case: Segmentation, path: Path) -> Path:

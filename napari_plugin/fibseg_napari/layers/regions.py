@@ -151,20 +151,20 @@ class RegionLayers(OwnLayers):
         description = f"Edit {entry.layer.name} in its layer"
         entry.note_as_stored()
 
-        def work() -> None:
-            if case is not None and case is self.workspace.segmentation:
-                store_mask(case, description, region, mask, entry.shapes)
+        def work() -> Volume:
+            assert case is not None
+            if case is not self.workspace.segmentation:
+                return mask
+            return store_mask(case, description, region, mask, entry.shapes)
 
-        def ended(is_stored: bool, _: object) -> None:
+        def ended(shape: Volume) -> None:
+            """If the case does not have this very shape, `follow` draws the layer anew."""
             self._waiting -= 1
-            # A shape that the case does not have makes `follow` draw the layer anew.
-            entry.region = replace(entry.region, shape=entry.shapes[-1] if is_stored else mask)
+            entry.region = replace(entry.region, shape=shape)
             self.follow()
 
         self._waiting += 1
-        self.workspace.run(
-            "Editing", work, partial(ended, True), partial(ended, False), blocks=False
-        )
+        self.workspace.run("Editing", work, ended, lambda _: ended(mask), blocks=False)
 
 
 def _paired(regions: list[Region], entries: list[_Entry]) -> dict[int, _Entry]:

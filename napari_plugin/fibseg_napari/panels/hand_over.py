@@ -19,6 +19,7 @@ from fibseg_napari.files.saving import CaseSaver
 from fibseg_napari.panels.sending import ask_and_send
 from fibseg_napari.state.distances import Distances
 from fibseg_napari.state.roles import ANATOMY_ROLES, title_of
+from fibseg_napari.state.seeking import Seeker
 from fibseg_napari.widgets import dialogs
 from fibseg_napari.widgets.controls import button, choice, fill, fill_with, named, narrow, row, tip
 from fibseg_napari.widgets.wording import counted
@@ -37,6 +38,7 @@ class HandOverPage(QWidget):
         self.distances, self._is_scope_chosen = distances, False
         self.saver, self.workspace, self._controls = saver, saver.workspace, controls
         self.exported: Path | None = None
+        self._awaits_distances = False
         self.title = QLineEdit(placeholderText="Title")
         self.author = QLineEdit(placeholderText="Author")
         self.comment = QLineEdit(placeholderText="Comment for the report's first page")
@@ -54,7 +56,7 @@ class HandOverPage(QWidget):
         self.anonymous = QCheckBox("Anonymous")
         self.anonymous.setToolTip(tip("No name, id or date in any result but DICOM"))
         self.place = QLineEdit(toolTip="A new folder is made in this one")
-        self.go = named(button("Export", self._export), "main")
+        self.go = named(button("Export", self._export_when_ready), "main")
         self.send = button("Send to PACS…", lambda: ask_and_send(self.workspace, self.exported))
         self.save_as = button("Save as…", saver.save_as, "The case file, under another name")
         self._lay_out()
@@ -63,6 +65,7 @@ class HandOverPage(QWidget):
         self.workspace.opened.connect(self._start_over)
         for signal in (distances.changed, self.workspace.volumes_changed):
             signal.connect(self._refresh)
+        distances.changed.connect(self._go_on_exporting)
         for name in ("hidden", "alone"):
             self.workspace.view.events[name].connect(self._refresh)
         self._start_over()
@@ -92,7 +95,7 @@ class HandOverPage(QWidget):
     def _start_over(self) -> None:
         if (case := self.workspace.segmentation) is None:
             return
-        self.exported, self._is_scope_chosen = None, False
+        self.exported, self._is_scope_chosen, self._awaits_distances = None, False, False
         self.title.setText(case.name)
         self.author.setText(case.provenance.author)
         self.comment.setText(case.provenance.comment)
@@ -111,7 +114,7 @@ class HandOverPage(QWidget):
         bundles, is_shown = self.workspace.bundles, self.workspace.view.is_shown
         tracts = [bundle for bundle in bundles if bundle.tract]
         ticked = [bundle for bundle in tracts or bundles if is_shown(bundle.id)]
-        at_risk = [b for b in tracts if not is_shown(b.id) and self.distances.risk(b.id)]
+        at_risk = [b for b in tracts if not is_shown(b.id) and self.distances.is_at_risk(b.id)]
         return {"risk": ticked + at_risk, "ticked": ticked, "tracts": tracts, "all": list(bundles)}
 
     def _choose_scope(self, _: str) -> None:
@@ -131,7 +134,9 @@ class HandOverPage(QWidget):
         offered = {key: text for key, text in scopes.items() if not is_empty.get(key)}
         fill(self.scope, offered, self.scope.currentData() if self._is_scope_chosen else None)
         volumes = self.workspace.volumes
-        roles = [r for r in (*reversed(case.alignments), *ANATOMY_ROLES, "fa") if r in volumes]
+        roles = [
+            r for r in (case.anatomy_role, *case.alignments, *ANATOMY_ROLES, "fa") if r in volumes
+        ]
         images = {role: f"For the {'scan' if role == 'fa' else title_of(role)}" for role in roles}
         is_same = self.image.count() == len(images)
         fill(self.image, images, self.image.currentData() if is_same else None)
@@ -153,6 +158,19 @@ class HandOverPage(QWidget):
         folders = (place / (name if n == 1 else f"{name}_{n}") for n in count(1))
         return next(folder for folder in folders if not os.path.lexists(folder))
 
+    def _export_when_ready(self) -> None:
+        Seeker.of(self.workspace).when_done(self._export_when_measured)
+
+    def _export_when_measured(self) -> None:
+        """The tracts at risk are handed over too, so they must be known."""
+        self._awaits_distances = bool(self.distances.lesions) and self.distances.approaches is None
+        if not self._awaits_distances:
+            self._export()
+
+    def _go_on_exporting(self) -> None:
+        if self._awaits_distances:
+            self._export_when_measured()
+
     def _export(self) -> None:
         """Take what is needed from the window now; the work runs off its thread."""
         workspace, case = self.workspace, self.saver.with_view().copy()
@@ -162,9 +180,6 @@ class HandOverPage(QWidget):
         bundles = self._scopes()[scope]
         if not (what and bundles and self.place.text().strip()):
             workspace.refuse("Tick a tract and a kind of result, and choose a place.")
-            return
-        if self.distances.lesions and self.distances.approaches is None:
-            workspace.refuse("The tracts at risk are not known yet; try again in a moment.")
             return
         if self.anonymous.isChecked():
             case.make_anonymous()

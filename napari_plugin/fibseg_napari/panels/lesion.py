@@ -5,12 +5,13 @@ from qtpy.QtWidgets import QLabel, QWidget
 
 from fibseg.case import Bundle
 from fibseg.render.marks import Path3D
-from fibseg.results.columns import distance_text, robust_text
+from fibseg.results.columns import distance_text, possible_text, robust_text
 from fibseg.tracts.bundles import MISSING
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
 from fibseg_napari.editing.edits import edit
 from fibseg_napari.panels.region_rows import RegionList, RegionMaker
 from fibseg_napari.state.distances import Distances
+from fibseg_napari.state.seeking import Seeker
 from fibseg_napari.widgets.controls import (
     button,
     choice,
@@ -39,7 +40,7 @@ class LesionPage(QWidget):
     def __init__(self, distances: Distances) -> None:
         super().__init__()
         self.distances, self.workspace = distances, (workspace := distances.workspace)
-        self.view = workspace.view
+        self.view, self.seeker = workspace.view, Seeker.of(workspace)
         self.maker = RegionMaker(workspace, lambda: "lesion", _RADIUS_MM)
         self.listing = RegionList(workspace, ["lesion"])
         self.hint = text_label(_HINT, "hint")
@@ -58,7 +59,8 @@ class LesionPage(QWidget):
         self.lesion.parentWidget().layout().setStretchFactor(self.lesion, 1)
         fill_with(self, self.maker, self.hint, self.listing, self.results, None)
         self.margin.valueChanged.connect(self._set_margin)
-        distances.changed.connect(self._refresh)
+        for signal in (distances.changed, self.seeker.changed):
+            signal.connect(self._refresh)
         self.view.events.current.connect(self._describe)
         self.view.events.coloring.connect(self._refresh)
         self._refresh()
@@ -90,19 +92,25 @@ class LesionPage(QWidget):
         self.at_risk.setEnabled(bool(self._at_risk()))
         text, look = self._verdict() if distances.approaches is not None else ("Measuring…", "note")
         self.verdict.setText(text)
+        if self.seeker.is_seeking:
+            self.verdict.setText(f"{text} The tracts beside it are being sought again…")
         named(self.verdict, look)
         self._describe()
 
-    def _at_risk(self, *risks: str) -> list[Bundle]:
+    def _at_risk(self) -> list[Bundle]:
         """Return the tracts with a flag; in a case with no tract, the loose bundles."""
-        bundles, wanted = self.workspace.bundles, risks or (TOUCHES, IN_MARGIN)
+        bundles = self.workspace.bundles
         tracts = [bundle for bundle in bundles if bundle.tract] or bundles
-        return [bundle for bundle in tracts if self.distances.risk(bundle.id) in wanted]
+        return [bundle for bundle in tracts if self.distances.is_at_risk(bundle.id)]
 
     def _verdict(self) -> tuple[str, str]:
         case, distances = self.workspace.segmentation, self.distances
         assert case is not None
-        touching, near = self._at_risk(TOUCHES), self._at_risk(IN_MARGIN)
+        at_risk = self._at_risk()
+        touching, near, others = (
+            [bundle for bundle in at_risk if distances.risk(bundle.id) == risk]
+            for risk in (TOUCHES, IN_MARGIN, "")
+        )
         noun = "tract" if any(bundle.tract for bundle in self.workspace.bundles) else "bundle"
         verb = "touches" if len(touching) == 1 else "touch"
         text = f"{counted(len(touching), noun)} {verb} it" if touching else f"No {noun} touches it"
@@ -110,11 +118,15 @@ class LesionPage(QWidget):
             text += f"; {len(near) or 'no'} more within {distances.margin:g} mm"
         loose = [None, *(b.id for b in self.workspace.bundles if not b.tract and noun == "tract")]
         text += "."
+        if possibly := sum(bool(distances.possible_risk(bundle.id)) for bundle in others):
+            text += f" {possibly} more may reach {'the margin' if distances.margin else 'it'}."
+        if edited := len(others) - possibly:
+            text += f" {counted(edited, noun)} came as near before editing."
         if any(distances.risk(id_) == TOUCHES for id_ in loose):
             text += " Loose fibers touch it too." if touching else " Loose fibers do."
         if missing := [tract.name for tract in case.tracts if tract.status == MISSING]:
             text += f" Not found, so not measured: {listed(missing, 1)}."
-        return text, "error" if touching else "warning" if near else "note"
+        return text, "error" if touching else "warning" if at_risk else "note"
 
     def _describe(self, *, outliers: bool = False) -> None:
         bundles = self.workspace.current_bundles
@@ -127,7 +139,12 @@ class LesionPage(QWidget):
             return
         through = f"; {counted(len(near.through), 'fiber')} inside" * bool(len(near.through))
         figures = f"{distance_text(near)} mm, and {robust_text(near)} mm without single strays"
-        self.about.setText(f"{title}: {figures}{through}.")
+        possible = "Its possible extent is unknown." * bool(bundles and bundles[0].tract)
+        if not np.isnan(near.possible_distance):
+            possible = f"Possibly {possible_text(near)} mm."
+        if self.distances.unedited_risk(id_):
+            possible += f" Before editing, {distance_text(self.distances.unedited[id_])} mm."
+        self.about.setText(f"{title}: {figures}{through}. {possible}".strip())
         ends = np.array([near.on_fiber, near.on_lesion])
         self.view.set_marks(_MARK, [Path3D(ends, label=f"{distance_text(near)} mm")])
 

@@ -22,6 +22,7 @@ from fibseg_napari.panels.messages import KeysPage, Status, Warnings, WarningsPa
 from fibseg_napari.panels.tract_list import Order, TractList
 from fibseg_napari.panels.tracts import TractsPage
 from fibseg_napari.state.distances import Distances
+from fibseg_napari.state.seeking import Seeker
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.widgets.controls import button, column, fill_with, named, row, text_label, tip
 from fibseg_napari.widgets.keys import Key
@@ -44,7 +45,8 @@ _WITHOUT_A_CASE = ("Open", "Warnings", "Keys")
 class MainPanel(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(minimumWidth=_WIDTH)
-        self.workspace, self.saver = workspace, CaseSaver.of(workspace)
+        self.workspace, self.seeker = workspace, Seeker.of(workspace)
+        self.saver = CaseSaver.of(workspace)
         self.review, self.distances = Review(workspace), Distances(workspace)
         self.status = Status(workspace)
         self.warnings = Warnings(workspace, self.status)

@@ -7,6 +7,7 @@ from qtpy.QtGui import QKeySequence
 from qtpy.QtWidgets import QFormLayout, QLabel, QProgressBar, QSizePolicy, QWidget
 
 from fibseg._base.notes import Kind, Note
+from fibseg_napari.state.seeking import Seeker
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.widgets.controls import button, fill_with, named, row, text_label, tip
 from fibseg_napari.widgets.keys import Key
@@ -32,7 +33,7 @@ class Status(QWidget):
         self.stage.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.bar = QProgressBar(textVisible=False)
         self.bar.setFixedWidth(90)
-        self.cancel = button("Cancel", workspace.tasks.cancel)
+        self.cancel = button("Cancel", self._cancel)
         self.progress = row(self.stage, self.bar, self.cancel)
         self.progress.layout().setStretchFactor(self.stage, 1)
         fill_with(self, self.message, self.progress)
@@ -41,6 +42,8 @@ class Status(QWidget):
         workspace.opened.connect(lambda: self._say("note", ""))
         workspace.tasks.busy_changed.connect(self._follow_busy)
         workspace.tasks.progressed.connect(self._advance)
+        workspace.searches.busy_changed.connect(lambda _: self._follow_tasks())
+        workspace.searches.progressed.connect(self._advance_search)
         self.progress.hide()
         self.message.hide()
 
@@ -63,10 +66,17 @@ class Status(QWidget):
             self._say("note", "")
 
     def _follow_tasks(self) -> None:
-        self.progress.setVisible(self.workspace.busy)
+        self.progress.setVisible(self.workspace.busy or self.workspace.searches.busy)
         if self.blocked != self.workspace.tasks.blocked:
             self.blocked = not self.blocked
             self.blocked_changed.emit()
+
+    def _cancel(self) -> None:
+        (self.workspace.tasks if self.workspace.busy else self.workspace.searches).cancel()
+
+    def _advance_search(self, _: str, fraction: float) -> None:
+        if not self.workspace.busy:
+            self._advance(self.workspace.searches.title, fraction)
 
     def _advance(self, stage: str, fraction: float) -> None:
         self.stage.setText(stage)
@@ -84,7 +94,8 @@ class Warnings(QObject):
         self.messages: list[str] = []
         self._is_first = True
         workspace.opened.connect(self._start_over)
-        for signal in (workspace.changed, workspace.case_edited):
+        self._seeker = Seeker.of(workspace)
+        for signal in (workspace.changed, workspace.case_edited, self._seeker.changed):
             signal.connect(
                 lambda: workspace.compute_on_copy(self, lambda case: case.warnings, self._take)
             )
@@ -94,6 +105,8 @@ class Warnings(QObject):
         self.changed.emit()
 
     def _take(self, messages: list[str]) -> None:
+        if self._seeker.is_seeking or self.workspace.view.is_painting:  # it is about to go
+            messages = [m for m in messages if Note.of(m).kind != Kind.UNAWARE_SEARCH]
         known = set(map(_cause_of, self.messages))
         new = [message for message in messages if _cause_of(message) not in known]
         if new and not self._is_first:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
 from qtpy.QtCore import QSignalBlocker, Qt, Signal
 from qtpy.QtGui import QBrush, QColor, QMouseEvent
 from qtpy.QtWidgets import (
@@ -18,7 +19,7 @@ from qtpy.QtWidgets import (
 )
 
 from fibseg.case import Bundle
-from fibseg.results.columns import distance_text, robust_text
+from fibseg.results.columns import distance_text, possible_text, robust_text
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
 from fibseg.tracts.palette import OUTLIER_COLOR
@@ -46,7 +47,7 @@ INKS = {
 _MOST_ROWS = 2000
 _PLAIN_WORDS = re.compile(r" (fasciculus|tract)\b")
 _ENDING = re.compile(r"((?: [IVX]+)?(?: \S+)?)$")  # such as " II left"
-_NAME, _STATUS, _SIZE, _LEAST, _ROBUST = range(5)
+_NAME, _STATUS, _SIZE, _LEAST, _POSSIBLE, _ROBUST = range(6)
 _TICKS = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
@@ -60,6 +61,7 @@ class Entry(NamedTuple):
     code: str = ""
     reason: str = ""
     is_tract: bool = False
+    is_edited: bool = False
 
 
 class TractList(QWidget):
@@ -109,7 +111,7 @@ class TractList(QWidget):
         return next(item for entry, item in self._items() if entry.id == id_)
 
     def set_order(self, order: Order) -> None:
-        """Say which rows come first. Ranked by distance, they give the robust one too."""
+        """Say which rows come first. Ranked by distance, they give a second one too."""
         if order != self._order:
             self._order = order
             self.search.clear()  # no filter may hide a tract at risk
@@ -196,7 +198,7 @@ class TractList(QWidget):
 
     def _new_tree(self) -> "_Tree":
         tree = _Tree(rootIsDecorated=False, uniformRowHeights=True)
-        tree.setHeaderLabels(["Tract", "", "Fibers", "mm", "Robust"])
+        tree.setHeaderLabels(["Tract", "", "Fibers", "mm", "Possible", "Robust"])
         tree.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         tree.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
         tree.setItemDelegateForColumn(_NAME, _Names(tree))
@@ -209,6 +211,7 @@ class TractList(QWidget):
         )
         hints = {
             _LEAST: "The least distance to the lesion",
+            _POSSIBLE: "The least distance of where the tract may also run; – if that is unknown",
             _ROBUST: "The distance that 1% of the fibers come within, and at least three",
         }
         for place, hint in hints.items():
@@ -228,7 +231,7 @@ class TractList(QWidget):
         if (case := self.workspace.segmentation) is None:
             return list(self._arrivals)
         bundles = {bundle.id: bundle for bundle in self.workspace.bundles}
-        outliers = len(case.fibers) - sum(len(bundle.fibers) for bundle in bundles.values())
+        outliers = len(np.setdiff1d(np.flatnonzero(case.labels < 0), case.discarded))
         rows = []
         places: dict[int | None, int] = {tract.id: place for place, tract in enumerate(case.tracts)}
         # A named part follows its tract.
@@ -238,7 +241,9 @@ class TractList(QWidget):
             status = status or "part" * (tract.part_of is not None)
             size = len(tract.fibers)
             rows.append(
-                Entry(tract.id, name, tract.color, size, status, tract.code, tract.reason, True)
+                Entry(
+                    tract.id, name, tract.color, size, status, tract.code, tract.reason, True
+                )._replace(is_edited=tract.edited)
             )
         loose = [bundle for bundle in bundles.values() if not bundle.tract][:_MOST_ROWS]
         loose.sort(key=lambda bundle: bundle.number)  # a row stays in its place as sizes change
@@ -251,6 +256,8 @@ class TractList(QWidget):
         rows = self._case_rows()
         if approaches is not None:
             self._ranks = {id_: near.distance for id_, near in approaches.items()}
+            for id_, near in self.distances.unedited.items():
+                self._ranks[id_] = min(near.distance, self._ranks.get(id_, np.inf))
         if self._ranking and has_lesion:
             rows = sorted(rows, key=lambda r: (not r.is_tract, self._ranks.get(r.id, float("inf"))))
         elif self._order == "bundles":
@@ -265,8 +272,10 @@ class TractList(QWidget):
                 item.setSelected(listed.id is None and outliers_chosen)
         self.tree.setColumnHidden(_SIZE, has_lesion)
         self.tree.setColumnHidden(_LEAST, not has_lesion)
-        self.tree.setColumnHidden(_ROBUST, not (has_lesion and self._ranking))
-        for place in (_STATUS, _SIZE, _LEAST, _ROBUST):
+        has_extents = any(tract.tract and tract.tract.near_misses for tract in self._tracts())
+        self.tree.setColumnHidden(_POSSIBLE, not (has_lesion and has_extents))
+        self.tree.setColumnHidden(_ROBUST, has_extents or not (has_lesion and self._ranking))
+        for place in range(_STATUS, _ROBUST + 1):
             self.tree.resizeColumnToContents(place)
         cut = len(self.workspace.bundles) - len(self._tracts()) > _MOST_ROWS
         heading = "Bundle" if self._order == "bundles" else "Tract"
@@ -280,8 +289,14 @@ class TractList(QWidget):
     def _write(self, item: QTreeWidgetItem, entry: Entry) -> None:
         approaches, risk = self.distances.approaches, self.distances.risk(entry.id)
         near = (approaches or {}).get(entry.id)
-        figures = ("…", "…") if approaches is None else (distance_text(near), robust_text(near))
-        status = "" if entry.status == FOUND else entry.status
+        possible, unedited = (
+            self.distances.possible_risk(entry.id),
+            self.distances.unedited_risk(entry.id),
+        )
+        texts = (distance_text, possible_text, robust_text)
+        figures = ["…" if approaches is None else text(near) for text in texts]
+        remarks = ("" if entry.status == FOUND else entry.status, "edited" * entry.is_edited)
+        status = ", ".join(filter(None, remarks))
         size = f"{entry.size:,}" if entry.size or entry.id is None else "–"
         for place, text in enumerate((entry.name, status, size, *figures)):
             item.setText(place, text)
@@ -292,15 +307,26 @@ class TractList(QWidget):
         )
         item.setFlags(item.flags() | Qt.ItemFlag.ItemIsEditable)
         item.setIcon(_NAME, swatch(color if entry.size else "transparent"))
-        facts = (entry.name, counted(entry.size, "fiber"), entry.reason.rstrip("."), risk)
+        facts: tuple[str, ...] = (
+            entry.name,
+            counted(entry.size, "fiber"),
+            entry.reason.rstrip("."),
+            risk,
+        )
+        facts += (
+            f"Possibly: {possible}" * bool(possible),
+            f"Before editing: {unedited}" * bool(unedited),
+        )
         item.setToolTip(_NAME, tip(". ".join(filter(None, facts))))
-        inks = {_NAME: "" if entry.size else MISSING, _STATUS: entry.status, _LEAST: risk}
+        flags = {_LEAST: risk or (unedited and IN_MARGIN), _POSSIBLE: possible}
+        inks = {_NAME: "" if entry.size else MISSING, _STATUS: entry.status, **flags}
         for place, key in inks.items():
             ink = QBrush(QColor(INKS[key])) if key in INKS else None
             item.setData(place, Qt.ItemDataRole.ForegroundRole, ink)
-        if risk:  # for those who cannot tell the colours apart
-            item.setText(_LEAST, f"{'‼' if risk == TOUCHES else '!'} {figures[0]}")
-        for place in (_SIZE, _LEAST, _ROBUST):
+        for place, flag in flags.items():
+            if flag:  # for those who cannot tell the colours apart
+                item.setText(place, f"{'‼' if flag == TOUCHES else '!'} {item.text(place)}")
+        for place in range(_SIZE, _ROBUST + 1):
             item.setTextAlignment(place, _RIGHT)
 
     def _filter(self) -> None:

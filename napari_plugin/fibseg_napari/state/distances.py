@@ -8,7 +8,8 @@ from qtpy.QtCore import QObject, Signal
 
 from fibseg.case import Segmentation
 from fibseg.data.regions import Region
-from fibseg.tracts.lesion import Approach, Lesion, risk_of
+from fibseg.tracts.extent import Extent
+from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of, risk_of
 from fibseg_napari.state.workspace import Workspace
 
 Approaches = dict[int | None, Approach]  # by bundle id; None is the outliers
@@ -25,6 +26,7 @@ class Distances(QObject):
         self.lesions: list[Region] = []
         self.chosen: int | None = None  # a place in ``lesions``; None is whichever is nearest
         self.approaches: Approaches | None = None
+        self.unedited: Approaches = {}  # of the fibers that the user took out of each tract
         self.margin = 0.0
         self._cache: _ApproachCache | None = None
         workspace.changed.connect(self._measure)
@@ -35,6 +37,16 @@ class Distances(QObject):
 
     def risk(self, id_: int | None) -> str:
         return risk_of((self.approaches or {}).get(id_), self.margin)
+
+    def possible_risk(self, id_: int | None) -> str:
+        return possible_risk_of((self.approaches or {}).get(id_), self.margin)
+
+    def unedited_risk(self, id_: int | None) -> str:
+        return "" if self.approaches is None else risk_of(self.unedited.get(id_), self.margin)
+
+    def is_at_risk(self, id_: int | None) -> bool:
+        """Cutting a tract short does not take it out of danger, and its extent counts too."""
+        return bool(self.risk(id_) or self.possible_risk(id_) or self.unedited_risk(id_))
 
     def _measure(self) -> None:
         case, count = self.workspace.segmentation, len(self.lesions)
@@ -54,8 +66,8 @@ class Distances(QObject):
             )
         self.changed.emit()
 
-    def _take(self, approaches: Approaches) -> None:
-        self.approaches = approaches
+    def _take(self, measured: tuple[Approaches, Approaches]) -> None:
+        self.approaches, self.unedited = measured
         self.changed.emit()
 
 
@@ -70,22 +82,36 @@ class _ApproachCache:
         is_same = list(map(id, regions)) == list(map(id, self._regions))
         return is_same and case.fibers is self._fibers and case.margin == self._margin
 
-    def approaches(self, case: Segmentation) -> Approaches:
-        groups: dict[int | None, np.ndarray] = {b.id: b.fibers for b in case.bundles}
-        groups[None] = np.flatnonzero(case.labels < 0)
-        keys, known = {id_: fibers.tobytes() for id_, fibers in groups.items()}, self._known
-        self._known = {
-            key: known[key] if key in known else self._nearest(groups[id_])
-            for id_, key in keys.items()
+    def approaches(self, case: Segmentation) -> tuple[Approaches, Approaches]:
+        """Return those of the bundles, and those of what has been taken out of the tracts."""
+        known, self._known = self._known, {}
+
+        def nearest(fibers: np.ndarray, extent: Extent | None = None) -> Approach | None:
+            key = fibers.tobytes() + (b"" if extent is None else extent.support.tobytes() + b".")
+            self._known[key] = known[key] if key in known else self._nearest(fibers, extent)
+            return self._known[key]
+
+        extents = case.extents
+        drawn: dict[int | None, Approach | None] = {
+            bundle.id: nearest(bundle.fibers, extents.get(bundle.label)) for bundle in case.bundles
         }
-        return {id_: near for id_, key in keys.items() if (near := self._known[key])}
+        drawn[None] = nearest(np.setdiff1d(np.flatnonzero(case.labels < 0), case.discarded))
+        taken_out = {tract.id: nearest(tract.taken_out) for tract in case.tracts if tract.name}
+        return (
+            {id_: near for id_, near in drawn.items() if near},
+            {id_: near for id_, near in taken_out.items() if near},
+        )
 
     @cached_property
     def _lesions(self) -> list[Lesion]:
         return [Lesion(self._fibers, region, self._margin) for region in self._regions]
 
-    def _nearest(self, fibers: np.ndarray) -> Approach | None:
-        if not (found := [near for lesion in self._lesions if (near := lesion.approach(fibers))]):
+    def _nearest(self, fibers: np.ndarray, extent: Extent | None) -> Approach | None:
+        nears = (lesion.approach(fibers, extent) for lesion in self._lesions if len(fibers))
+        if not (found := [near for near in nears if near]):
             return None
-        robust = float(np.fmin.reduce([near.robust_distance for near in found]))
-        return replace(min(found, key=lambda near: near.distance), robust_distance=robust)
+        return replace(
+            min(found, key=lambda near: near.distance),
+            robust_distance=float(np.fmin.reduce([near.robust_distance for near in found])),
+            possible_distance=float(np.fmin.reduce([near.possible_distance for near in found])),
+        )

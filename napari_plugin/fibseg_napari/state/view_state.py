@@ -88,6 +88,7 @@ class ViewState:
     selection: np.ndarray | None = None  # only these fibers are shown, of bundles not hidden
     context: np.ndarray | None = None  # only these are shown, for the time of a question
     shows_near_misses: bool = True  # of the tract in hand, which is the only one in `current`
+    shows_extents: bool = True  # where the tracts in view may also run
     shows_links: bool = True
     shows_fibers: bool = True
     hidden_regions: frozenset[str] = frozenset()  # by name
@@ -126,6 +127,7 @@ class ViewState:
     lit: np.ndarray | None = None  # fibers that a message speaks of, until the next click
     marks: Mapping[str, tuple[Mark, ...]] = field(default_factory=dict)
     tool: Tool | None = None
+    is_painting: bool = False
 
     def start_over(self) -> None:
         """Forget all that belongs to one case."""
@@ -299,6 +301,7 @@ class _Saved(BaseModel):
     hidden: frozenset[int | None]
     alone: frozenset[int | None]
     shows_near_misses: bool
+    shows_extents: bool
     coloring: Coloring
     style: Style
     slice_style: SliceStyle

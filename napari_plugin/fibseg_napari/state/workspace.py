@@ -62,7 +62,8 @@ class Workspace(QObject):
         self.tracking_options: dict[str, Any] = {}  # as the tracking panel has them
         self.open_again: Callable[[], object] | None = None  # the scan, as it was opened
         self.tasks = Tasks(self)
-        self.side_tasks, self.slow_tasks = Tasks(self), Tasks(self)  # these work on copies
+        # These work on copies of the case, so that no click waits for them.
+        self.side_tasks, self.slow_tasks, self.searches = Tasks(self), Tasks(self), Tasks(self)
         self._volumes: dict[str, Volume] = {}
         self._bundles: Sequence[Bundle] = ()  # as they were at the last change
         self._computations: dict[object, Task] = {}
@@ -118,7 +119,7 @@ class Workspace(QObject):
         if not self.closed:
             self.closed = True
             del self._all[id(self.viewer)]
-            for queue in (self.tasks, self.side_tasks, self.slow_tasks):
+            for queue in self._queues:
                 queue.shut_down()
             self.closing.emit()
 
@@ -161,7 +162,11 @@ class Workspace(QObject):
     @property
     def is_idle(self) -> bool:
         """Whether nothing at all is being computed."""
-        return not (self.tasks.busy or self.side_tasks.busy or self.slow_tasks.busy)
+        return not any(queue.busy for queue in self._queues)
+
+    @property
+    def _queues(self) -> tuple[Tasks, ...]:
+        return self.tasks, self.side_tasks, self.slow_tasks, self.searches
 
     def run(
         self,

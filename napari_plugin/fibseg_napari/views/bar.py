@@ -149,6 +149,8 @@ class Bar(QWidget):
         )
         add_entry(menu, "Fibers", partial(self.toggle, "shows_fibers"), view.shows_fibers)
         add_entry(menu, "Outliers\tO", self.toggle_outliers, view.is_shown(None))
+        extents = partial(self.toggle, "shows_extents")
+        add_entry(menu, "Possible extent of the tracts\tE", extents, view.shows_extents)
         near = partial(self.toggle, "shows_near_misses")
         add_entry(menu, "Near misses of the tract in hand", near, view.shows_near_misses)
         for axis in (2, 1, 0):

@@ -2,6 +2,7 @@
 
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.background import Background
+from fibseg_napari.views.extents import Extents
 from fibseg_napari.views.fibers import FiberDisplay
 from fibseg_napari.views.images import ImageDisplay
 from fibseg_napari.views.marks import MarkDisplay
@@ -17,6 +18,7 @@ class Display:
         self.images = ImageDisplay(self.shown_case)
         self.fibers = FiberDisplay(self.shown_case)
         self.tract_shapes = TractShapes(self.fibers)
+        self.extents = Extents(self.fibers)
         self.marks = MarkDisplay(self.fibers)
 
     @property

@@ -96,7 +96,7 @@ def compose(snapshot: Snapshot, view: ViewState, earlier: Drawing | None) -> Dra
 
 def _wanted(snapshot: Snapshot, view: ViewState) -> tuple[np.ndarray, bool, list[str]]:
     """Return which fibers are in view, whether these are whole bundles, and why."""
-    ids, usable = [*(bundle.id for bundle in snapshot.bundles), None], snapshot.fibers.usable
+    ids, usable = [*(bundle.id for bundle in snapshot.bundles), None], snapshot.shown
     if snapshot.case is None:
         return usable, True, [f"Found so far: {len(snapshot.bundles)}"]
     if not view.shows_fibers:

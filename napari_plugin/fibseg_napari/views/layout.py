@@ -94,6 +94,7 @@ class Views(QWidget):
             Key("D", "Next colouring", bar.next_coloring),
             Key("T", "Lines, tubes or surfaces", bar.next_style),
             Key("G", "Glass brain", partial(bar.toggle, "glass_brain")),
+            Key("E", "The tracts' possible extent", partial(bar.toggle, "shows_extents")),
             Key("O", "Show or hide the outliers", bar.toggle_outliers),
             Key("U", "The head upright, or as scanned", partial(bar.toggle, "upright")),
             Key("I", "Next image", bar.next_image),

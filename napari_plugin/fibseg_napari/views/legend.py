@@ -35,6 +35,10 @@ class Legend(NamedTuple):
         lines = _tract_lines(drawing, _MOST_NAMES if roomy else 1)
         if drawing.caption and (roomy or not drawing.are_whole):
             lines.insert(0, (drawing.caption, ""))
+        if roomy and display.extents.bodies:
+            lines.append(("Haze: where it may also run", ""))
+        elif roomy and display.extents.are_too_many:
+            lines.append(("Show fewer tracts to see where they may also run", ""))
         meanings = display.fibers.accents.meanings
         lines += [line for line in meanings if roomy or line[1] != NEAR_MISS_COLOR]
         if roomy and (lesions := drawing.snapshot.lesions):

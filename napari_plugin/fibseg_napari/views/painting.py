@@ -34,6 +34,8 @@ class Painter(QObject):
         self.brush_mm = 10.0  # the diameter
         self.erases = False
         self._stored: list[Sphere | Volume] = []  # the shapes that the region has had in the case
+        self._strokes: dict[Sphere | Volume, Volume] = {}  # of each of those, before any filling
+        self._is_filled = False  # since the last slice was begun
         self._slices: list[tuple[np.ndarray, float]] = []  # the normal and height of each stroke
         self._last: np.ndarray | None = None  # where the brush is, during a stroke
         self._waiting = 0  # steps that are not in the case yet
@@ -56,7 +58,10 @@ class Painter(QObject):
         self._start(region, [region.shape])
 
     def finish(self) -> None:
+        """End the painting. A lesion is solid, so it is filled if the user has not done that."""
         self.lift()
+        if self.region and self.region.role == "lesion" and self.can_fill and not self._is_filled:
+            self.fill_between()
         self._stop()
 
     def owns(self, shape: object) -> bool:
@@ -71,7 +76,9 @@ class Painter(QObject):
             return
         normal = axes[2]
         if self._last is None:
+            heights = self._heights()
             self._slices.append((normal, float(point @ normal)))
+            self._is_filled &= self.erases or self._heights() == heights
             if not mask.data.any():  # the voxels of a new mask lie along the slices
                 layers = int(thickness / _VOXEL_MM + 0.75) | 1  # odd, so that one is in the middle
                 affine = np.eye(4)
@@ -96,6 +103,7 @@ class Painter(QObject):
             self.workspace.refuse("Paint on two or more slices of one plane first.")
             return
         normal, heights = self._slices[-1][0], self._heights()
+        self._is_filled = True
         self._store("Fill", lambda mask: filled_between(mask, normal, heights))
 
     def _heights(self) -> set[float]:
@@ -106,11 +114,13 @@ class Painter(QObject):
         self.finish()
         self.workspace.view.cancel_tool()
         self.region, self._stored, self.erases = region, stored, False
+        self._strokes, self._is_filled, self.workspace.view.is_painting = {}, False, True
         self.changed.emit()
 
     def _stop(self) -> None:
         if self.region is not None:
             self.region, self._stored, self._slices, self._last = None, [], [], None
+            self.workspace.view.is_painting = False
             self.changed.emit()
 
     def _store(self, verb: str, change: Callable[[Volume], Volume]) -> None:
@@ -118,9 +128,12 @@ class Painter(QObject):
         if case is None or region is None or not isinstance(mask := region.shape, Volume):
             return
 
+        strokes = self._strokes
+
         def work() -> None:
             if case is self.workspace.segmentation:
-                store_mask(case, f"{verb} {region.name}", region, change(mask), stored)
+                painted = store_mask(case, f"{verb} {region.name}", region, change(mask), stored)
+                strokes[stored[-1]] = painted
 
         def ended(_: object) -> None:
             self._waiting -= 1
@@ -134,7 +147,8 @@ class Painter(QObject):
         if case is None or region is None or self._waiting or self._last is not None:
             return
         if (place := place_of(case, self._stored)) is not None:
-            self.region = case.regions[place]
+            stored = case.regions[place]
+            self.region = replace(stored, shape=self._strokes.get(stored.shape, stored.shape))
         elif any(other.name == region.name for other in case.regions):  # moved, or replaced
             self._stop()
         else:

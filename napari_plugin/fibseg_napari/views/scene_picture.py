@@ -21,7 +21,7 @@ from fibseg_napari.views.marks import GLASS
 if TYPE_CHECKING:
     from fibseg.render.scene import Scene
 
-_SURFACES = "surfaces"
+EXTENTS, _SURFACES = "possible extents", "surfaces"
 
 
 class Planes(NamedTuple):
@@ -103,7 +103,7 @@ class SceneRenderer:
             if old is None or old.marks.get(key) is not marks:
                 scene.show_marks(key, marks)
         scene.show_marks(_SURFACES, new.surfaces.values())
-        for key in (_SURFACES, GLASS):
+        for key in (_SURFACES, EXTENTS, GLASS):
             scene.set_visible(key, not new.sketch)
         if not new.sketch:
             self._fibers = new.drawing.without(new.surfaces)

@@ -43,6 +43,14 @@ class Snapshot:
         return cls(fibers, labels, bundles)
 
     @cached_property
+    def shown(self) -> np.ndarray:
+        """A mask of the fibers that are drawn with their bundle, or with the outliers."""
+        shown = self.fibers.usable.copy()
+        if self.case is not None:
+            shown[self.case.discarded] = False
+        return shown
+
+    @cached_property
     def lesions(self) -> tuple[Region, ...]:
         return tuple(region for region in self.regions if region.role == "lesion")
 

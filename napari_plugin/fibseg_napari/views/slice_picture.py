@@ -20,7 +20,10 @@ class SlicePicture(NamedTuple):
     outlines: list[tuple[Body, QPainterPath]]  # of the bodies that the slice cuts
 
     def names_at(self, position: QPointF) -> list[Body]:
-        return [body for body, path in self.outlines if body.label and path.contains(position)]
+        """Inside a tract, its possible extent goes without saying."""
+        there = [body for body, path in self.outlines if body.label and path.contains(position)]
+        drawn = {body.color for body in there if body.look != "haze"}
+        return [body for body in there if body.look != "haze" or body.color not in drawn]
 
 
 class Slicer:

@@ -45,7 +45,13 @@ class SliceView(Pane):
         for name in ("slice_center", "slice_zoom", "radiological"):
             events[name].connect(self.redraw)
         events.cursor.connect(self._follow_cursor)
-        for part in (display.images, display.tract_shapes, display.marks, self.brush):
+        for part in (
+            display.images,
+            display.tract_shapes,
+            display.extents,
+            display.marks,
+            self.brush,
+        ):
             part.changed.connect(self.redraw)
         display.images.looks_changed.connect(self.redraw)
         display.fibers.accents_changed.connect(self.redraw)
@@ -196,7 +202,9 @@ class SliceView(Pane):
         checks = images.atlas is not None or images.edges_of is not None
         fibers = display.fibers if self.view.slice_style != "none" and not checks else None
         marks = [m for key, own in display.marks.marks.items() if key != GLASS for m in own]
-        bodies = list(display.tract_shapes.outlines.values()) if fibers else []
+        bodies = (
+            [*display.extents.bodies, *display.tract_shapes.outlines.values()] if fibers else []
+        )
         bodies += [m for m in marks if isinstance(m, Body) and not brush.owns(m.shape)]
         if brush.region is not None:
             bodies.append(replace(Body.of(brush.region), look="solid", opacity=0.55))

@@ -20,7 +20,13 @@ from fibseg_napari.views.legend import Legend
 from fibseg_napari.views.marks import GLASS
 from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, Pane, rgb_rows
 from fibseg_napari.views.picture_queue import PictureQueue, Work
-from fibseg_napari.views.scene_picture import Planes, SceneContents, ScenePicture, SceneRenderer
+from fibseg_napari.views.scene_picture import (
+    EXTENTS,
+    Planes,
+    SceneContents,
+    ScenePicture,
+    SceneRenderer,
+)
 
 _DEGREES_A_PIXEL = 0.45
 _MOVING_FRAME_SECONDS = 0.05
@@ -55,6 +61,7 @@ class View3D(Pane):
         display.tract_shapes.changed.connect(self._follow_fibers)
         display.fibers.accents_changed.connect(self._follow_fibers)
         display.marks.changed.connect(self._invalidate)
+        display.extents.changed.connect(self._invalidate)
         display.images.changed.connect(self._invalidate)
         events = self.view.events
         for event in (events.camera, events.style, events.planes):
@@ -294,7 +301,7 @@ class View3D(Pane):
             drawing=drawing,
             surfaces=dict(display.tract_shapes.surfaces),
             accents=display.fibers.accents.layers,
-            marks=dict(display.marks.marks),
+            marks={**display.marks.marks, EXTENTS: display.extents.bodies},
             planes=planes,
             legend=Legend.of(display, drawing, self.height()),
             tubes=view.style == "tubes",

@@ -1,6 +1,8 @@
 """The questions that the app asks, and its file dialogs."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from qtpy.QtCore import Qt
@@ -70,6 +72,16 @@ def text(label: str, proposal: str) -> str:
     """Return the line that was typed, which is empty after Cancel."""
     typed, is_accepted = QInputDialog.getText(window(), "fibseg", label, text=proposal)
     return typed.strip() if is_accepted else ""
+
+
+def number(label: str) -> float | None:
+    """Return the number that was typed, with a decimal point or comma, or None after Cancel."""
+    while typed := text(label, ""):
+        with suppress(ValueError):
+            if math.isfinite(value := float(typed.replace(",", "."))):
+                return value
+        label = "Give a number, such as 3.1:"
+    return None
 
 
 def files_to_open(title: str, start: Path, kinds: str) -> list[Path]:

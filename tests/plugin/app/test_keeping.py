@@ -10,7 +10,7 @@ from qtpy.QtWidgets import QApplication
 
 import fibseg
 from fibseg.case import Segmentation
-from fibseg_napari.files.autosave import Autosave
+from fibseg_napari.files.autosave import Autosave, take_origin
 from fibseg_napari.files.saving import CaseSaver
 from fibseg_napari.state.workspace import Workspace
 from fibseg_samples.tiny import ramp
@@ -186,3 +186,24 @@ def test_a_kill_in_the_middle_of_a_save_loses_nothing_that_was_written(
     assert copied(saver, qtbot) is None and not abandoned()
     saved = fibseg.Segmentation.load(path)
     assert saved.history == ["Rename Bundle 0 to 'Autosaved'"] and "unsaved" in saved.image_roles
+
+
+def test_a_case_that_someone_else_has_saved_is_saved_under_another_name(
+    saver, user, workspace, combs, tmp_path, qtbot
+):
+    combs.save(path := tmp_path / "case.fibseg")
+    workspace.guards.clear()
+    user.drop(path)
+    workspace.segmentation.rename(0, "Mine")
+    theirs = Segmentation.load(path)
+    theirs.rename(0, "Theirs")
+    theirs.save(path)
+    user.settle()
+    recovered = copied(saver, qtbot)  # as after a crash
+    with pytest.raises(fibseg.InputError, match="someone else"):
+        recovered.save(take_origin(recovered))
+    asked = user.will_answer("Save as")
+    user.will_handle(lambda dialog: dialog.accept())
+    user.press("Ctrl+S")
+    assert "Someone else" in asked[0] and saver.path.name == "case (2).fibseg"
+    assert [Segmentation.load(p).tracts[0].name for p in (path, saver.path)] == ["Theirs", "Mine"]

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 
 import nibabel as nib
 import numpy as np
@@ -143,6 +144,41 @@ def test_the_sample_opens_with_its_tracts_as_they_arrive(app, user, workspace, e
     case.regions = [*case.regions, fibseg.Region(fibseg.Sphere((-25, -9, 6), 5), role="off")]
     user.click(page.track_more.track)
     assert "CSD" in page.track_more.way.currentText() and len(case.fibers) == before + 20
+
+
+def test_the_tracts_beside_a_finished_lesion_are_sought_again_while_the_user_goes_on(
+    user, workspace, samples, tmp_path, errors, monkeypatch, qtbot
+):
+    workspace.open_segmentation(case := (samples[0] if samples else open_sample(user)).copy())
+    name, steps, searches = "Corticospinal tract left", len(case.history), []
+    before, go_on, search = case.bundle(name).fibers, threading.Event(), type(case).search_again
+
+    def held_search(copy):
+        searches.append(copy)
+        go_on.wait()
+        return search(copy)
+
+    monkeypatch.setattr(type(case), "search_again", held_search)
+    place = np.median(case.fibers.take(before).points, axis=0) + np.array([-10, 0, 20])
+    page, axial = user.go_to("Lesion"), user.app.views.slices[2]
+    workspace.view.move_cursor(place)
+    user.click(page.maker.paint)
+    user.settle(drawn=True)
+    user.drag(axial, axial.pixel_of(place), (0, 5))
+    assert case.awaits_search and not searches  # it is not finished yet
+    page.maker.paint.click()
+    qtbot.waitUntil(lambda: bool(searches))
+    user.panel.saver.path = tmp_path / "case.fibseg"
+    user.panel.save.click()
+    assert user.panel.status.cancel.isVisible() and user.panel.undo.isEnabled()
+    assert not workspace.busy and not user.panel.saver.path.exists()
+    go_on.set()
+    user.settle()
+    saved = fibseg.Segmentation.load(user.panel.saver.path)
+    assert not saved.awaits_search and len(saved.history) == steps + 1
+    assert saved.bundle(name).fibers.min() > before.max() and len(searches) == 1 and not errors
+    user.click(user.panel.undo)
+    assert np.array_equal(case.bundle(name).fibers, before) and len(case.regions) == 1
 
 
 def write_controls(case, folder):
