@@ -61,7 +61,10 @@ def checked(recipe: Recipe, *, clustering: bool = True) -> Recipe:
 
 def refuse_unknown_plan(recipe: Recipe) -> None:
     """A scan's case will have only the tracts that are sought, so say so before the tracking."""
-    sought = load_atlas(recipe.atlas).chosen(listed_codes(recipe.only)) if recipe.tracts else ()
+    sought = []
+    if recipe.tracts:
+        atlas = load_atlas(recipe.atlas)
+        sought = [atlas.tracts[number] for number in atlas.chosen(listed_codes(recipe.only))]
     known = dict.fromkeys(["all", *(key for tract in sought for key in (tract.code, tract.name))])
     for text in [recipe.plan] if isinstance(recipe.plan, str) else recipe.plan or ():
         if isinstance(text, str):
