@@ -8,6 +8,7 @@ from fibseg.case._provenance import Provenance
 from fibseg.case._risks import UNSURE, Risk
 from fibseg.case._searching import listed_codes
 from fibseg.case._segmentation import Segmentation, load_atlas
+from fibseg.case._unwarping import raw_or_corrected
 from fibseg.tracts.bundles import Bundle, SubBundle, Tract
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "load_atlas",
     "looked_up",
     "name_like",
+    "raw_or_corrected",
     "role_of",
     "unplaced_mask",
 ]

@@ -13,6 +13,7 @@ import numpy as np
 from fibseg._base.errors import A_FILE, InputError, MissingFact, collect_warnings, pass_on, warn
 from fibseg._base.notes import Kind, Note
 from fibseg.case import _anatomy as anatomy
+from fibseg.case import _unwarping as unwarping
 from fibseg.case._images import ImageStore
 from fibseg.case._masks import PlacedRegion, alignments_under
 from fibseg.case._state import Change, State
@@ -22,6 +23,7 @@ from fibseg.data.masks import marked
 from fibseg.data.names import numbered_apart
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
+from fibseg.data.warps import FIELD_ROLES, has_grid_before_unwarping
 from fibseg.io.images import PathLike, image_stem, load_labels
 from fibseg.tracts.voxels import cropped, refuse_outside
 from fibseg.tracts.wafers import filled
@@ -62,6 +64,7 @@ def add_mask(
     trust: bool,
     split: bool,
     threshold: float | None,
+    was_unwarped: bool,
 ) -> tuple[Change, tuple[Region, ...]]:
     """Add a lesion, or a region of another role. Return the change, and what is new."""
     path, usual = (
@@ -89,15 +92,26 @@ def add_mask(
         if drawn_on is None
         else os.fspath(drawn_on)
     )
+    under = SCAN_ROLE if _is_raw_scan(images, under) else under
     state, image = _with_image_aligned(state, images, under, aligned, trust)
+    raw, grids = "", anatomy.scan_grids(state, images)[:1]
+    if under in FIELD_ROLES:
+        raw = under * (
+            was_unwarped or any(has_grid_before_unwarping(volume.grid, g) for g in grids)
+        )
+    elif image == SCAN and grids and drawn_on in (None, SCAN) and not aligned:
+        facts = {"was_unwarped": was_unwarped, "is_sure": drawn_on == SCAN}
+        raw = unwarping.series_under(images, volume.grid, grids[0], path or name, **facts)
     given = {"source": source, "named_by_file": named_by_file, "notes": tuple(notes)}
     new = []
     for title, part in parts.items():
         region = Region(part, role=role, name=title)
         placed = _solid(PlacedRegion(region, volume.grid, on_scan=image == SCAN, **given))  # type: ignore[arg-type]
-        if image not in ("", SCAN):
+        if raw:
+            placed = unwarping.unwarped(placed, images, raw, path or name)
+        elif image not in ("", SCAN):
             placed = placed.moved(anatomy.alignments(state, images)[image].matrix, image)
-        for grid in anatomy.scan_grids(state, images)[:1]:
+        for grid in grids:
             assert isinstance(placed.region.shape, Volume)
             refuse_outside(placed.region.shape, grid, path or name)
         new.append(placed)
@@ -105,6 +119,10 @@ def add_mask(
     new = [_named_apart(placed, kept) for placed in new]
     change = Change(f"Add the {usual} {name}", state.but(regions=(*kept, *new)))
     return change, tuple(placed.region for placed in new)
+
+
+def _is_raw_scan(images: ImageStore, image: str) -> bool:
+    return SCAN_ROLE in images.paths and Path(image).resolve() == images.paths[SCAN_ROLE]
 
 
 def _solid(placed: PlacedRegion) -> PlacedRegion:
@@ -123,7 +141,9 @@ def _with_image_aligned(
     state: State, images: ImageStore, image: str, aligned: bool, trust: bool
 ) -> tuple[State, str]:
     """Align the image under a mask if need be; a file is added. Return its role, `SCAN` or ""."""
-    if image == SCAN or (image in MAP_KINDS and image in ("b0", "fa", "mask", *images.roles)):
+    if image in (SCAN, *FIELD_ROLES) or (
+        image in MAP_KINDS and image in ("b0", "fa", "mask", *images.roles)
+    ):
         return state, SCAN
     if not image or image in anatomy.alignments(state, images):
         return state, image
@@ -150,8 +170,7 @@ def _image_under(
             "Which image was this mask drawn on?",
             {f"On {role}": {"drawn_on": role} for role in places},
             about=source,
-            way_out="give the image that it was drawn on with --anatomy, or --aligned if it "
-            "was drawn on the scan",
+            way_out="say which it was drawn on with --drawn-on",
         )
     if aligned:
         return ""
@@ -174,7 +193,13 @@ def _as_placed(state: State, images: ImageStore, region: Region) -> PlacedRegion
     grid, alignments = region.shape.grid, anatomy.alignments(state, images)
     by_file = any(p.named_by_file and p.region.name == region.name for p in state.decisions.regions)
     placed = _solid(PlacedRegion(region, grid, named_by_file=by_file))
-    if any(is_same_place(grid, own) for own in anatomy.scan_grids(state, images)):
+    if same := [own for own in anatomy.scan_grids(state, images) if is_same_place(grid, own)]:
+        if region.role == "lesion" and has_grid_before_unwarping(grid, same[0]):
+            raise InputError(
+                "lies on the grid of the scan before its distortion was corrected",
+                about=region.name or "the lesion",
+                way_out="add it with add_lesion, and say with drawn_on which image it was drawn on",
+            )
         return replace(placed, on_scan=True)
     if not alignments_under(grid, alignments.values()):
         return placed

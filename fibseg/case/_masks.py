@@ -8,8 +8,10 @@ import numpy as np
 from fibseg._base.notes import Note
 from fibseg.case._images import Alignment
 from fibseg.data.grids import is_part_of
+from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
+from fibseg.data.warps import FIELD_ROLES
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,9 @@ class PlacedRegion:
     @property
     def basis(self) -> str:
         """Why the mask is believed to lie where it does."""
+        if self.image in FIELD_ROLES.values():
+            series = "scan" if self.image == FIELD_ROLES[SCAN_ROLE] else "reversed series"
+            return f"drawn on the {series} as acquired, and unwarped with it"
         if self.image:
             return f"drawn on the image {self.image!r}, and placed as that is"
         if self.on_scan or self.grid is None:

@@ -1551,6 +1551,7 @@ class Segmentation:
             The default is the file's name.
         drawn_on
             The image that the mask was drawn on: a role, ``"scan"``, or a file, which is added.
+            ``"dwi"`` and ``"reverse"`` are the series as acquired, whose masks are unwarped.
         aligned
             The mask, and the file ``drawn_on``, lie on the scan already.
         split
@@ -1594,6 +1595,7 @@ class Segmentation:
             trust=trust_anatomy,
             split=split,
             threshold=mask_threshold,
+            was_unwarped=(self.provenance.quality or {}).get("distortion_mm") is not None,
         )
         self._commit(change, images)
         return lesions

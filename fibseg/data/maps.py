@@ -71,6 +71,18 @@ _KINDS = (
         header="share of free water: as fluid, and as oedema",
     ),
     MapKind(
+        "distortion",
+        "Distortion",
+        shown=False,
+        header="mm in RAS+ axes to where the raw scan shows each point",
+    ),
+    MapKind(
+        "distortion_reversed",
+        "Distortion of the reversed series",
+        shown=False,
+        header="mm in RAS+ axes to where the reversed series shows each point",
+    ),
+    MapKind(
         "tensor_mrtrix",
         "Tensor for MRtrix3",
         shown=False,

@@ -7,13 +7,16 @@ import numpy as np
 from fibseg._base.errors import MissingFact, warn
 from fibseg._base.notes import Kind
 from fibseg.data.gradients import Gradients
+from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.scan import ReversedSeries, Scan
 from fibseg.data.volume import Volume
+from fibseg.data.warps import REVERSE_ROLE, SeriesPlace
 from fibseg.diffusion import joining, verdicts
 from fibseg.diffusion.account import Account
 from fibseg.diffusion.distortion import Distortion, estimate_distortion
 from fibseg.diffusion.mask import brain_mask
 from fibseg.diffusion.motion import Motion, measure_motion
+from fibseg.diffusion.origins import fields_of, places_of
 from fibseg.diffusion.quality import Quality, signal_to_noise
 from fibseg.diffusion.resampling import undo
 from fibseg.diffusion.settings import TrackingSettings
@@ -27,10 +30,14 @@ _LEAST_SHIFT = 0.1  # voxels
 
 @dataclass(frozen=True, eq=False)
 class CorrectedScan:
+    """``fields`` and ``places`` lead back to the series as they were acquired."""
+
     scan: Scan
     brain: Volume
     tensors: Tensors
     quality: Quality
+    fields: dict[str, Volume]
+    places: dict[str, SeriesPlace]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +104,21 @@ def correct_scan(
             tensors = fit_tensors(scan, brain)
     account = Account(scan, measured, applied, distortion, fix, unchecked, settings)
     account.tell()
-    return CorrectedScan(scan, brain, tensors, account.quality(brain, own.snr))
+    places = places_of(own.scan, own.applied.poses, SCAN_ROLE)
+    if partner and found:
+        places |= _places_of_partner(partner, other, None if distortion else found.to_reversed)
+    fields = fields_of(distortion) if distortion else {}
+    return CorrectedScan(scan, brain, tensors, account.quality(brain, own.snr), fields, places)
+
+
+def _places_of_partner(
+    partner: ReversedSeries, other: _Checked | None, to_repeat: np.ndarray | None
+) -> dict[str, SeriesPlace]:
+    """One that is bent no differently lies as the scan does, but for the motion between them."""
+    role, first = (REVERSE_ROLE, np.eye(4)) if to_repeat is None else (SCAN_ROLE, to_repeat)
+    if other:
+        return places_of(other.scan, other.applied.poses @ first, role)
+    return {partner.name: SeriesPlace(role, first.tolist(), first.tolist())}
 
 
 def _checked(

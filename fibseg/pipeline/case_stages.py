@@ -3,32 +3,35 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.notes import Kind
-from fibseg.case import Alignment, Segmentation, Tract
+from fibseg.case import Alignment, Segmentation, Tract, raw_or_corrected
+from fibseg.data import warps
 from fibseg.data.fibers import Fibers
 from fibseg.data.grids import is_part_of
 from fibseg.data.links import Links
 from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region
+from fibseg.data.volume import Grid
 from fibseg.diffusion.settings import STEPPING
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid
 from fibseg.io.links import load_links
 from fibseg.io.participants import listed_age
 from fibseg.pipeline import dicom_input
+from fibseg.pipeline.dicom_lesions import add_dicom_lesions
 from fibseg.pipeline.further_maps import anonymous_maps, named_maps
-from fibseg.pipeline.inputs import anatomy_path, files_of, paths_of
+from fibseg.pipeline.inputs import anatomy_path, files_of, has_two_raw_scans, paths_of
 from fibseg.pipeline.recipe import Recipe
 from fibseg.pipeline.scan_files import ScanFiles
 from fibseg.pipeline.tracking import Tracking
 from fibseg.tracts.clustering.settings import clustering_settings
 
 if TYPE_CHECKING:
-    from fibseg.io.dicom import Series
     from fibseg.tracts.atlas import Finding
 
 OnFound = Callable[["Finding"], object] | None
@@ -84,7 +87,13 @@ def record_scan(case: Segmentation, tracking: Tracking, files: ScanFiles, recipe
     for role, volume in tracking.maps.items():
         case.add_image(volume, role=role)
     if files.study and files.choice:
-        dicom_input.note_study(case, files.study, files.choice.scan, SCAN_ROLE)
+        digests = {
+            s.short: s.reference.digest for s in (*files.choice.parts, *files.choice.reverse_parts)
+        }
+        places = {
+            digests[name]: list(at) for name, at in tracking.places.items() if name in digests
+        }
+        dicom_input.note_study(case, files.study, files.choice.scan, SCAN_ROLE, places=places)
     else:
         case.add_image(files.image, role=SCAN_ROLE)
     if case.provenance.anonymous:
@@ -120,7 +129,7 @@ def place(case: Segmentation, recipe: Recipe, files: ScanFiles | None = None) ->
     lesions: list[Region] = []
     at_once, case.seeks_at_once = case.seeks_at_once, False  # one search serves all lesions
     for file in recipe.lesion_files:
-        lesions += _place_lesion(case, file, recipe, anatomy, scan)
+        lesions += _place_lesion(case, file, recipe, anatomy, files)
     case.seeks_at_once = at_once
     if lesions and not (recipe.tracts and recipe.only is None):
         case.take_search(case.search_again())
@@ -171,20 +180,64 @@ def _place_anatomy_of_study(case: Segmentation, recipe: Recipe, files: ScanFiles
 
 
 def _place_lesion(
-    case: Segmentation, file: Path, recipe: Recipe, anatomy: Alignment | None, scan: "Series | None"
+    case: Segmentation,
+    file: Path,
+    recipe: Recipe,
+    anatomy: Alignment | None,
+    files: ScanFiles | None,
 ) -> Iterable[Region]:
     if is_dicom(file):
-        return dicom_input.add_dicom_lesions(
-            case, file, aligned=recipe.aligned, trust_anatomy=recipe.trust_anatomy, of=scan
+        return add_dicom_lesions(
+            case,
+            file,
+            aligned=recipe.aligned,
+            trust_anatomy=recipe.trust_anatomy,
+            of=files.choice.scan if files and files.choice else None,
+            drawn_on=recipe.drawn_on,
         )
-    # An image that is given with a mask on its grid is the one that the mask was drawn on.
-    on_it = anatomy is not None and is_part_of(load_grid(file), anatomy.grid)
-    drawn_on = anatomy.role if anatomy and on_it else recipe.drawn_on
-    return case.add_lesion(
+    add = partial(
+        case.add_lesion,
         file,
-        drawn_on=drawn_on,
         aligned=recipe.aligned,
         trust_anatomy=recipe.trust_anatomy,
         split=recipe.split_lesion,
         mask_threshold=recipe.mask_threshold,
     )
+    if recipe.drawn_on and len(recipe.lesion_files) == 1:
+        return add(drawn_on=recipe.drawn_on)
+    try:
+        return add(drawn_on=_given_with(case, file, recipe, anatomy, files))
+    except MissingFact:  # of several masks, the answer is for those whose image is open
+        if not recipe.drawn_on:
+            raise
+    return add(drawn_on=recipe.drawn_on)
+
+
+def _given_with(
+    case: Segmentation,
+    mask: Path,
+    recipe: Recipe,
+    anatomy: Alignment | None,
+    files: ScanFiles | None,
+) -> str | None:
+    """Return the image that came with a mask on its grid, unless another may be meant."""
+    grid = load_grid(mask)
+    alike = [role for role, one in case.alignments.items() if is_part_of(grid, one.grid)]
+    if recipe.aligned or not _may_be_raw(case, grid):
+        return anatomy.role if anatomy and alike == [anatomy.role] else None
+    if files is None or alike or recipe.drawn_on or has_two_raw_scans(files, recipe):
+        raise raw_or_corrected(mask, tuple(alike))
+    warn(
+        Kind.INTERPRETED,
+        "lies on the grid of the scan as it was acquired, and is unwarped with it",
+        about="the lesion",
+        way_out="give --drawn-on b0 if it was registered there from an anatomy",
+    )
+    return SCAN_ROLE
+
+
+def _may_be_raw(case: Segmentation, mask: Grid) -> bool:
+    if (role := warps.FIELD_ROLES[SCAN_ROLE]) not in case.image_roles:
+        return False
+    maps = case.image(role).grid
+    return is_part_of(mask, maps) and not warps.has_grid_of_maps(mask, maps)

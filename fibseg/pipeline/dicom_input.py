@@ -1,27 +1,28 @@
-"""Bringing DICOM series into a case: its patient, the anatomy and lesions."""
+"""Bringing DICOM series into a case: its patient and its anatomy."""
 
 import hashlib
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fibseg._base.errors import A_FILE, InputError, MissingFact
 from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Segmentation
 from fibseg.data.maps import SCAN_ROLE
-from fibseg.data.regions import Region
 from fibseg.io import dicom
 from fibseg.io.images import PathLike
 from fibseg.pipeline.scan_files import original_files
 
 if TYPE_CHECKING:
-    from fibseg.io.dicom import Segment, Series, Study
+    from fibseg.io.dicom import Series, Study
 
 
-def note_study(case: Segmentation, study: "Study", series: "Series", role: str | None) -> None:
+def note_study(
+    case: Segmentation, study: "Study", series: "Series", role: str | None, **more: Any
+) -> None:
     """Let the case remember the study, the patient, and the series that an image came from."""
     known = case.provenance
-    _require_same_patient(case, series, study)
-    record = series.reference.model_dump() | {"frame": _digest(series.frame_of_reference)}
+    require_same_patient(case, series, study)
+    record = series.reference.model_dump() | {"frame": _digest(series.frame_of_reference)} | more
     case.provenance = known.replace(
         study=study.source,
         patient=None if known.anonymous else known.patient or series.identity.model_dump(),
@@ -38,9 +39,9 @@ def add_series_as_anatomy(
     aligned: bool = False,
     trust_anatomy: bool = False,
 ) -> Alignment:
-    _require_same_patient(case, series, study)
+    require_same_patient(case, series, study)
     role = series.kind.lower() if series.kind in ("T1", "T2", "FLAIR", "CT") else "anatomy"
-    if role in case.image_roles and _role_of(case, series.reference.digest, "") != role:
+    if role in case.image_roles and role_of_series(case, series.reference.digest) != role:
         role = f"{role} (series {series.key})"
     alignment = case.add_anatomy(
         study.volume(series), role=role, aligned=aligned, trust_anatomy=trust_anatomy
@@ -67,33 +68,6 @@ def add_dicom_anatomy(
         )
 
 
-def add_dicom_lesions(
-    case: Segmentation,
-    path: PathLike,
-    *,
-    aligned: bool = False,
-    trust_anatomy: bool = False,
-    of: "Series | None" = None,
-    identity: PathLike | None = None,
-) -> list[Region]:
-    """Add a lesion for each segment of a Segmentation. It moves with the image it was drawn on."""
-    if identity:
-        lend_identity(case, identity)
-    lesions: list[Region] = []
-    with dicom.open_study(path) as study, case.step("Add the lesions of a DICOM Segmentation"):
-        segments = study.segments(of)
-        kinds = [one for one in study.series if one.kind == "segmentation"]
-        _require_same_patient(case, study.named or kinds[0], study)
-        for segment in segments:
-            role = _image_under(case, study, segment, aligned, trust_anatomy)
-            drawn_on = "scan" if role == SCAN_ROLE else role
-            lesions += case.add_lesion(
-                segment.mask, name=segment.label, drawn_on=drawn_on, aligned=aligned
-            )
-        case.input_files.append(study.source)
-    return lesions
-
-
 def lend_identity(case: Segmentation, path: PathLike) -> None:
     """Give a case the study that its DICOM results join."""
     with dicom.open_study(path) as study:
@@ -116,33 +90,22 @@ def remembered_series(case: Segmentation) -> list[tuple[str, "dicom.SeriesRefere
     ]
 
 
-def _image_under(
-    case: Segmentation, study: "Study", segment: "Segment", aligned: bool, trust_anatomy: bool
-) -> str | None:
-    digest = segment.drawn_on.digest if segment.drawn_on else ""
-    if role := _role_of(case, digest, ""):
-        return role
-    if (series := study.drawn_on(segment)) and series.kind not in ("diffusion", "derived"):
-        known = _role_of(case, series.reference.digest, "")
-        return (
-            known
-            or add_series_as_anatomy(
-                case, study, series, aligned=aligned, trust_anatomy=trust_anatomy
-            ).role
-        )
-    return _role_of(case, "", _digest(segment.frame_of_reference))
+def role_of_series(case: Segmentation, digest: str) -> str | None:
+    """Return the case's image that is this series, if it still holds one."""
+    return next((role for role, record in _held(case) if record["digest"] == digest), None)
 
 
-def _role_of(case: Segmentation, digest: str, frame: str) -> str | None:
-    """Return the case's image that is this series, or the newest in this frame of reference."""
-    for role, record in reversed(case.provenance.series.items()):
-        is_held = role == SCAN_ROLE or role in case.alignments
-        if is_held and (digest == record["digest"] or (frame and frame == record["frame"])):
-            return role
-    return None
+def roles_in_frame(case: Segmentation, frame: str) -> list[str]:
+    """Return the case's images that came from this frame of reference, the newest first."""
+    return [role for role, record in _held(case) if frame and record["frame"] == _digest(frame)]
 
 
-def _require_same_patient(case: Segmentation, series: "Series", study: "Study") -> None:
+def _held(case: Segmentation) -> list[tuple[str, dict[str, Any]]]:
+    known = reversed(case.provenance.series.items())
+    return [(role, one) for role, one in known if role == SCAN_ROLE or role in case.alignments]
+
+
+def require_same_patient(case: Segmentation, series: "Series", study: "Study") -> None:
     known, new = _patient_of(case, study), series.identity
     if known and (known.id, known.name.casefold()) != (new.id, new.name.casefold()):
         raise InputError(

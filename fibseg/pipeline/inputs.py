@@ -5,9 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from fibseg._base.errors import InputError, silenced
-from fibseg.case import checked_paths, listed_codes, load_atlas, looked_up, unplaced_mask
+from fibseg.case import (
+    checked_paths,
+    listed_codes,
+    load_atlas,
+    looked_up,
+    raw_or_corrected,
+    unplaced_mask,
+)
 from fibseg.data.grids import is_same_place
 from fibseg.data.surgical_paths import SurgicalPath, parsed_path
+from fibseg.data.warps import grid_for_unwarped, has_grid_of_maps
 from fibseg.io.dicom import is_dicom
 from fibseg.io.images import load_grid, load_mask
 from fibseg.io.participants import checked_age
@@ -21,7 +29,7 @@ from fibseg.tracts.clustering.settings import clustering_settings
 def files_of(recipe: Recipe) -> list[Path]:
     """Return the existing files and folders that a recipe names."""
     single = [name for name, one in OPTIONS.items() if one.takes is Path and not one.repeats]
-    named = [getattr(recipe, name) for name in (*single, "reverse", "anatomy")]
+    named = [getattr(recipe, name) for name in (*single, "reverse", "anatomy", "drawn_on")]
     named += [*named_maps(recipe.maps).values(), *recipe.lesion_files]
     paths = [Path(name) for name in named if isinstance(name, str | os.PathLike)]
     return [path.resolve() for path in paths if os.path.exists(path)]  # noqa: PTH110
@@ -72,16 +80,27 @@ def refuse_unknown_plan(recipe: Recipe) -> None:
             looked_up(text, known | labels)
 
 
+def has_two_raw_scans(files: ScanFiles, recipe: Recipe) -> bool:
+    """Whether fibseg, not the user, took one of two whole series for the scan."""
+    partner = files.choice and files.choice.reverse
+    return bool(partner and partner.is_scan and recipe.series is None)
+
+
 def refuse_unplaced_lesions(files: ScanFiles, recipe: Recipe) -> None:
     """Ask before the tracking what the case would ask after it."""
-    has_anatomy = anatomy_path(recipe) or (files.choice and files.choice.anatomy)
-    if recipe.aligned or has_anatomy or recipe.settings.orientation != "header":
+    if recipe.aligned or recipe.drawn_on or recipe.settings.orientation != "header":
         return
+    has_anatomy = anatomy_path(recipe) or (files.choice and files.choice.anatomy)
     for lesion in (lesion for lesion in recipe.lesion_files if not is_dicom(lesion)):
         try:
             with silenced():
-                on_scan = is_same_place(load_grid(lesion), load_grid(files.image))
+                grid, scan = load_grid(lesion), load_grid(files.image)
         except InputError:  # reading the scan says what is wrong with it
             return
-        if not on_scan:
-            raise unplaced_mask(lesion)
+        if not is_same_place(grid, scan):
+            if not has_anatomy:
+                raise unplaced_mask(lesion)
+        elif has_two_raw_scans(files, recipe) and not has_grid_of_maps(
+            grid, grid_for_unwarped(scan)
+        ):
+            raise raw_or_corrected(lesion)

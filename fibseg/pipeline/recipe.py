@@ -35,7 +35,6 @@ class Recipe:
     tracking: Mapping[str, Any] = field(default_factory=dict)
     clustering: Mapping[str, Any] = field(default_factory=dict)
     orientations: bool = False  # fit them as ``tracts`` does, for a search that comes later
-    drawn_on: PathLike | None = None  # the app's answer to where a lesion was drawn
 
     series: int | str | Sequence[int | str] | None = option(
         None,
@@ -105,6 +104,13 @@ class Recipe:
         "Masks and DICOM are made for the case's first.",
         stage="place",
         metavar="N|FILE|FOLDER",
+    )
+    drawn_on: PathLike | None = option(
+        None,
+        "The image that the lesions were drawn on, where that is open: dwi or reverse for a series "
+        "as acquired, b0 for the corrected maps, another role, or a file.",
+        stage="place",
+        metavar="ROLE|FILE",
     )
     aligned: bool = option(
         False, "The anatomy and the lesions lie on the scan already.", stage="place"

@@ -12,6 +12,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Sphere
 from fibseg.data.scan import ReversedSeries, Scan
 from fibseg.data.volume import Volume
+from fibseg.data.warps import grid_for_unwarped
 from fibseg.diffusion.correction import CorrectedScan, correct_scan
 from fibseg.diffusion.orientations import Orientations, fit_orientations
 from fibseg.diffusion.settings import TrackingSettings
@@ -103,6 +104,11 @@ def fit(correction: Correction, recipe: Recipe) -> Fit:
     if (settings.model == "csd" or recipe.tracts or recipe.orientations) and len(tensors.fa):
         orientations = fit_orientations(scan, brain, tensors)
         maps |= orientations.maps
+    if corrected.fields:
+        maps = {
+            r: grid_for_unwarped(m.grid).filled(m.data)
+            for r, m in (maps | corrected.fields).items()
+        }
     return Fit(correction, maps, orientations)
 
 
@@ -116,7 +122,7 @@ def track(fitted: Fit, recipe: Recipe) -> Tracking:
         fibers = track_orientations(orientations, settings, seeds, probabilistic=probabilistic)
     else:
         fibers = track_fibers(tensors, settings, seeds)
-    fibers.grid = scan.image.grid
+    fibers.grid = fitted.maps["b0"].grid
     with collect_warnings() as notes:
         if len(fibers) < settings.fibers:
             cause = _too_few(fibers, orientations or tensors, settings, seeds)
@@ -130,6 +136,7 @@ def track(fitted: Fit, recipe: Recipe) -> Tracking:
         tensors=tensors,
         orientations=orientations,
         quality=corrected.quality,
+        places=corrected.places,
         inputs=fitted.correction.inputs,
     )
 

@@ -11,6 +11,7 @@ if TYPE_CHECKING:  # dipy is slow to import, and a case needs none
     from fibseg.data.fibers import Fibers
     from fibseg.data.scan import Scan
     from fibseg.data.volume import Volume
+    from fibseg.data.warps import SeriesPlace
     from fibseg.diffusion.orientations import Orientations
     from fibseg.diffusion.quality import Quality
     from fibseg.diffusion.settings import TrackingSettings
@@ -37,6 +38,8 @@ class Tracking:
         The fiber orientations by CSD, if that model was chosen.
     quality
         Figures of the scan's quality, and sentences on what was and was not corrected.
+    places
+        How the head lay in each series that was read, by its name.
     inputs
         Every file that was read.
     """
@@ -49,4 +52,5 @@ class Tracking:
     tensors: Tensors
     orientations: Orientations | None
     quality: Quality
+    places: dict[str, SeriesPlace]
     inputs: tuple[Path, ...]

@@ -5,6 +5,8 @@ from .detection import refuse_dicom as refuse_dicom
 from .finding import find_studies as find_studies
 from .identity import Identity as Identity
 from .identity import SeriesReference as SeriesReference
+from .scanner_maps import is_our_own as is_our_own
+from .scanner_maps import made_from as made_from
 from .segments import Segment as Segment
 from .sending import Delivery as Delivery
 from .sending import send as send

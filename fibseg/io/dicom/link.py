@@ -41,7 +41,7 @@ class Link:
         return self._socket is not None
 
     @property
-    def handlers(self) -> list[tuple[evt.EventType, Callable[[evt.Event], None]]]:
+    def handlers(self) -> list[evt.EventHandlerType]:
         return [
             (evt.EVT_CONN_OPEN, self._opened),
             (evt.EVT_ACCEPTED, _limit_packets),

@@ -191,10 +191,11 @@ class Study:
         return [segment for file in files for segment in read(file, series)]
 
     def drawn_on(self, segment: Segment) -> Series | None:
-        """Return the image that a segment was drawn on, else an anatomy in the same frame."""
-        for one in self.series:
-            if segment.drawn_on and one.reference.digest == segment.drawn_on.digest:
-                return one
+        """Return the series that a segment names as its image, if the study holds it."""
+        digest = segment.drawn_on and segment.drawn_on.digest
+        return next((one for one in self.series if one.reference.digest == digest), None)
+
+    def anatomy_in_frame_of(self, segment: Segment) -> Series | None:
         frame = segment.frame_of_reference
         alike = [one for one in self.series if frame and one.frame_of_reference == frame]
         return next(iter(anatomies_among(alike, None)), None)

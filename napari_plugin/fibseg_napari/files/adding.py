@@ -16,6 +16,7 @@ from fibseg.data.volume import Volume
 from fibseg.io.images import image_stem, load_volume
 from fibseg.io.scans import is_scan
 from fibseg.pipeline import dicom_input
+from fibseg.pipeline.dicom_lesions import add_dicom_lesions
 from fibseg_napari.files.asking import run_asking
 from fibseg_napari.layers.geometry import MASK_OF_CASE, layer_arguments
 from fibseg_napari.state.roles import ANATOMY_ROLES, is_shown_role, title_of
@@ -117,7 +118,7 @@ def add_series(workspace: Workspace, anatomy: Sequence[str], lesions: Sequence[s
         return dicom_input.add_dicom_anatomy(case, anatomy, **keywords)
 
     def add_lesions(lesion: str, **keywords: Any) -> list[Region]:
-        return dicom_input.add_dicom_lesions(case, lesion, **keywords)
+        return add_dicom_lesions(case, lesion, **keywords)
 
     for series in anatomy:
         done = partial(show_fit, workspace)
