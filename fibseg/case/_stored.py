@@ -145,7 +145,8 @@ def _encoded(item: Any, store: Callable[[np.ndarray], str]) -> Any:
     origin = {key: getattr(item, key) for key in _OF_A_MASK}
     origin["notes"] = [note.record for note in item.notes]
     grid = item.grid and _grid_record(item.grid)
-    return {"role": region.role, "name": region.name, **form, "grid": grid, **origin}
+    words = {"role": region.role, "name": region.name, "kind": region.kind}
+    return {**words, **form, "grid": grid, **origin}
 
 
 def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, next_id: int) -> Any:
@@ -169,8 +170,8 @@ def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, ne
         shape = Volume(arrays[item["mask"]], _matrix(item["affine"]))
     else:
         shape = Sphere(tuple(item["center"]), item["radius"])
-    region, grid = Region(shape, role=item["role"], name=item["name"]), item["grid"]
-    origin = {key: item[key] for key in _OF_A_MASK}
+    region = Region(shape, role=item["role"], name=item["name"], kind=item.get("kind", ""))
+    grid, origin = item["grid"], {key: item[key] for key in _OF_A_MASK}
     return PlacedRegion(
         region, grid and _grid(grid), notes=tuple(map(Note.of, item["notes"])), **origin
     )

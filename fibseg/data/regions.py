@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from fibseg._base.errors import InputError
+from fibseg.data.lesion_kinds import LESION_KINDS
 from fibseg.data.masks import marked
 from fibseg.data.volume import Volume
 
@@ -55,6 +56,8 @@ class Region:
         in it. A lesion selects nothing, and distances are measured to it. ``"off"`` has no effect.
     name : str, optional
         What the app and the report call it.
+    kind : {"tumour", "oedema", ""}, default ""
+        What a lesion is. One that is unspecified is flagged as a tumour would be.
 
     Examples
     --------
@@ -69,10 +72,13 @@ class Region:
     _: KW_ONLY
     role: str = "through"
     name: str = ""
+    kind: str = ""
 
     def __post_init__(self) -> None:
         if self.role not in ROLES:
             raise InputError(f"a region's role is one of {', '.join(ROLES)}, not {self.role!r}")
+        if self.kind not in LESION_KINDS:
+            raise InputError(f"a lesion's kind is 'tumour', 'oedema' or '', not {self.kind!r}")
         if isinstance(self.shape, Volume):
             object.__setattr__(self, "shape", marked(self.shape, self.name or "the region"))
 

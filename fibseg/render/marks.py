@@ -6,9 +6,10 @@ from typing import Literal
 
 import numpy as np
 
+from fibseg.data.lesion_kinds import OEDEMA
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
-from fibseg.tracts.palette import LESION_COLOR
+from fibseg.tracts.palette import LESION_COLOR, LESION_COLORS
 
 BACKGROUND = "#0b0d11"
 # Regions are pale cages of wire, so that none is taken for a lesion or for a tract.
@@ -19,6 +20,10 @@ ROLE_COLORS = {
     "lesion": LESION_COLOR,
     "off": "#8a8f98",
 }
+
+
+def region_color(region: Region) -> str:
+    return LESION_COLORS[region.kind] if region.role == "lesion" else ROLE_COLORS[region.role]
 
 
 class Field(Volume):
@@ -49,7 +54,8 @@ class Body:
     @classmethod
     def of(cls, region: Region) -> "Body":
         if region.role == "lesion":
-            return cls(region.shape, LESION_COLOR, 0.55, label=region.name, shows_through=True)
+            color, opacity = region_color(region), 0.3 if region.kind == OEDEMA else 0.55
+            return cls(region.shape, color, opacity, label=region.name, shows_through=True)
         label = f"{region.name} ({region.role.replace('-', ' ')})".strip()
         return cls(region.shape, ROLE_COLORS[region.role], 1, "cage", label, dashed=True)
 

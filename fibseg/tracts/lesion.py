@@ -16,14 +16,17 @@ from scipy.spatial import KDTree
 from fibseg._base.errors import InputError
 from fibseg._base.jit import kernel
 from fibseg.data.fibers import Fibers
+from fibseg.data.lesion_kinds import OEDEMA
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Grid, Volume
 from fibseg.tracts.cutting import contains
 from fibseg.tracts.extent import Extent
+from fibseg.tracts.lesion_size import Size, size_of
 from fibseg.tracts.selection import closest_on_step, satisfies
 from fibseg.tracts.voxels import cropped, first_crossings, window
 
-TOUCHES, IN_MARGIN = "touches", "in margin"
+TOUCHES, IN_MARGIN, IN_OEDEMA, NEAR_OEDEMA = "touches", "in margin", "in oedema", "near oedema"
+RISKS = (TOUCHES, IN_MARGIN, IN_OEDEMA, NEAR_OEDEMA)  # the gravest first
 
 _ROBUST_SHARE, _ROBUST_COUNT = 0.01, 3  # so many fibers must come within the robust distance
 _FEWEST_FOR_ROBUST = 5
@@ -47,6 +50,8 @@ class Approach:
         decides it. NaN for under five fibers.
     possible_distance
         The least distance of the tract's possible extent. NaN where no extent is known.
+    kind
+        That of the lesion.
     """
 
     distance: float
@@ -57,6 +62,7 @@ class Approach:
     in_margin: np.ndarray
     robust_distance: float
     possible_distance: float = np.nan
+    kind: str = ""
 
 
 class Lesion:
@@ -64,12 +70,16 @@ class Lesion:
 
     def __init__(self, fibers: Fibers, region: Region, margin: float = 0.0) -> None:
         self.name, self.shape, self.margin = region.name, region.shape, float(margin)
-        self._fibers = fibers
+        self.kind, self._fibers = region.kind, fibers
         self._mask: Volume | None = None
         if isinstance(region.shape, Sphere):
             self._prepare_sphere(region.shape)
         else:
             self._prepare_mask(region)
+
+    @cached_property
+    def size(self) -> Size:
+        return size_of(self.shape)
 
     def approach(self, numbers: np.ndarray, extent: Extent | None = None) -> Approach | None:
         """Return the nearest approach over all these fibers; None if they have no finite point."""
@@ -94,7 +104,9 @@ class Lesion:
         robust = float(gaps[rank - 1]) if has_robust else np.nan
         least = float(gaps[0])
         possible = np.nan if extent is None else self._possible_distance(numbers, extent, least)
-        return Approach(least, fiber, ends[0], ends[1], through, in_margin, robust, possible)
+        return Approach(
+            least, fiber, ends[0], ends[1], through, in_margin, robust, possible, self.kind
+        )
 
     def _possible_distance(self, numbers: np.ndarray, extent: Extent, drawn: float) -> float:
         if drawn == 0:
@@ -202,22 +214,29 @@ def _are_near(points: np.ndarray, mask: Volume, margin: float) -> np.ndarray:
 
 
 def risk_of(near: Approach | None, margin: float) -> str:
-    """Return the flag of an approach: `TOUCHES`, `IN_MARGIN` or none.
+    """Return the flag of an approach: one of `RISKS`, or none.
 
     It goes by the distance as it is printed, so that no 0.0 mm is ever left unflagged.
     """
-    return "" if near is None else _flag(near.distance, margin)
+    return "" if near is None else flag_of(near.distance, margin, near.kind)
 
 
 def possible_risk_of(near: Approach | None, margin: float) -> str:
     """Return the same flag for the possible extent; none where that is unknown."""
-    return "" if near is None else _flag(near.possible_distance, margin)
+    return "" if near is None else flag_of(near.possible_distance, margin, near.kind)
 
 
-def _flag(distance: float, margin: float) -> str:
+def flag_of(distance: float, margin: float, kind: str = "") -> str:
+    inside, beside = (IN_OEDEMA, NEAR_OEDEMA) if kind == OEDEMA else (TOUCHES, IN_MARGIN)
     if (shown := rounded_down(distance)) == 0:
-        return TOUCHES
-    return IN_MARGIN if shown <= margin else ""
+        return inside
+    return beside if shown <= margin else ""
+
+
+def gravity(near: Approach, margin: float) -> tuple[int, float]:
+    """Sort approaches by their flag and then by distance, so that oedema hides no tumour."""
+    flag = risk_of(near, margin)
+    return RISKS.index(flag) if flag else len(RISKS), near.distance
 
 
 def rounded_down(distance: float) -> float:

@@ -10,11 +10,12 @@ from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind, Note
 from fibseg._base.progress import report
 from fibseg.data.fibers import Fibers
+from fibseg.data.lesion_kinds import OEDEMA, TUMOUR
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
 from fibseg.tracts.bundles import OUTLIERS_NAME, Bundle
 from fibseg.tracts.extent import Extent
-from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of, risk_of
+from fibseg.tracts.lesion import Approach, Lesion, flag_of
 from fibseg.tracts.positions import head_axes
 from fibseg.tracts.profiles import Profile, profile
 from fibseg.tracts.sampling import Sampler, mean_and_sd
@@ -74,21 +75,30 @@ class Measures:
     margin: float = 0.0
 
     def rows(self) -> list[dict[str, Any]]:
-        """Return the rows of bundles.csv."""
+        """Return the rows of bundles.csv. A lesion's flags are the same whatever its kind."""
+        kinds = [kind for kind in (TUMOUR, OEDEMA) if any(one.kind == kind for one in self.lesions)]
         rows = []
         for bundle in self.bundles:
             row = {"bundle": bundle.label, "name": bundle.name, **bundle.figures}
             for number, near in enumerate(bundle.approaches, 1):
                 lesion = f"lesion{number if len(self.lesions) > 1 else ''}"
-                row[f"{lesion}_distance_mm"] = near.distance if near else np.nan
+                least, possible = (near.distance, near.possible_distance) if near else [np.nan] * 2
+                row[f"{lesion}_distance_mm"] = least
                 row[f"{lesion}_nearest_fiber"] = near.fiber if near else None
                 row[f"{lesion}_fibers_through"] = len(near.through) if near else 0
                 row[f"{lesion}_robust_distance_mm"] = near.robust_distance if near else np.nan
-                row[f"{lesion}_flag"] = risk_of(near, self.margin)
-                row[f"{lesion}_possible_distance_mm"] = near.possible_distance if near else np.nan
-                row[f"{lesion}_possible_flag"] = possible_risk_of(near, self.margin)
+                row[f"{lesion}_flag"] = flag_of(least, self.margin)
+                row[f"{lesion}_possible_distance_mm"] = possible
+                row[f"{lesion}_possible_flag"] = flag_of(possible, self.margin)
                 if self.margin:
                     row[f"{lesion}_fibers_in_margin"] = len(near.in_margin) if near else 0
+                if kinds:
+                    row[f"{lesion}_kind"] = self.lesions[number - 1].kind
+            for kind in kinds:
+                nears = [near for near in bundle.approaches if near and near.kind == kind]
+                for figure in ("distance", "possible_distance"):
+                    figures = (getattr(near, figure) for near in nears)
+                    row[f"{kind}_{figure}_mm"] = min(figures, default=np.nan)
             if self.margin and self.lesions:
                 row["margin_mm"] = self.margin
             verdict = {"candidate": bundle.candidate, "status": bundle.status}

@@ -11,15 +11,18 @@ from typing import TypeVar
 
 import numpy as np
 
+from fibseg.data.lesion_kinds import OEDEMA, TUMOUR
+
 Key = TypeVar("Key")
 
 CLEAR_DIFFERENCE = 8.0  # in hundredths of Oklab; about 2 is just visible
 LESION_COLOR = "#ff3c44"
+LESION_COLORS = {TUMOUR: LESION_COLOR, OEDEMA: "#ffe000", "": LESION_COLOR}
 OUTLIER_COLOR = "#7b8088"
 
 _GOLDEN = 0.6180339887
 _SHADES = ((0.85, 1.0), (0.62, 0.95), (0.95, 0.78))  # saturation and value
-# The hue circle without pure red, which marks lesions, and yellow, which marks picked fibers.
+# The hue circle without pure red and yellow, which mark lesions, oedema and picked fibers.
 _SHARES, _HUES = (0, 0.1, 0.1001, 1), (0.05, 0.1, 0.2, 0.93)
 _CHOICES = 13
 _BLOCK = 64  # ids whose looks are worked out together
@@ -63,10 +66,11 @@ def distinct_colors(colors: Mapping[Key, str], fixed: Collection[Key] = ()) -> d
 
     Of two that are too alike, the later gives way to the most similar colour that is free, unless
     its key is ``fixed``. Equal colours stay equal, as those of a left and a right tract are. The
-    colour of lesions counts as taken, so that marking one changes no other.
+    colours of lesions count as taken, so that marking one changes no other.
     """
-    own = list(dict.fromkeys([LESION_COLOR, *colors.values()]))
-    looks, kept = _looks(own), list({0, *(own.index(colors[key]) for key in fixed)})
+    own = list(dict.fromkeys([*LESION_COLORS.values(), *colors.values()]))
+    taken = [*LESION_COLORS.values(), *(colors[key] for key in fixed)]
+    looks, kept = _looks(own), list({own.index(color) for color in taken})
     gaps = _gaps(looks, looks)
     for number in range(len(own)):
         if gaps[number, kept].min(initial=np.inf) >= CLEAR_DIFFERENCE:
