@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fibseg._base.errors import A_FILE, InputError, MissingFact, collect_warnings, pass_on, warn
+from fibseg._base.errors import A_FILE, InputError, MissingFact, collect_warnings, pass_on
 from fibseg._base.notes import Kind, Note
 from fibseg.case import _anatomy as anatomy
 from fibseg.case import _unwarping as unwarping
+from fibseg.case._compartments import Kinds, compartments
 from fibseg.case._images import ImageStore
 from fibseg.case._masks import PlacedRegion, alignments_under
 from fibseg.case._state import Change, State
@@ -30,7 +31,6 @@ from fibseg.tracts.wafers import filled
 
 SCAN = "scan"
 
-_MOST_COMPARTMENTS = 16
 _NEGLIGIBLE_MM = 0.5
 
 
@@ -59,6 +59,7 @@ def add_mask(
     role: str,
     *,
     name: str | None,
+    kind: Kinds,
     drawn_on: PathLike | None,
     aligned: bool,
     trust: bool,
@@ -72,6 +73,7 @@ def add_mask(
         role if role == "lesion" else "region",
     )
     named_by_file = path is not None and not name
+    hint = name or (image_stem(path) if path else "")
     name = name or (images.name_after(image_stem(path), usual) if path else usual)
     with collect_warnings() as notes:
         volume = (
@@ -79,7 +81,11 @@ def add_mask(
             if isinstance(mask, Volume)
             else load_labels(mask, threshold)
         )
-        parts = _compartments(volume, name, split) if role == "lesion" else {name: cropped(volume)}
+        parts = (
+            compartments(volume, name, split, kind, hint)
+            if role == "lesion"
+            else [Region(cropped(volume), role=role, name=name)]
+        )
     if images.anonymous:
         notes = [note.reworded(about=note.about and name) for note in notes]
     source = (
@@ -104,8 +110,7 @@ def add_mask(
         raw = unwarping.series_under(images, volume.grid, grids[0], path or name, **facts)
     given = {"source": source, "named_by_file": named_by_file, "notes": tuple(notes)}
     new = []
-    for title, part in parts.items():
-        region = Region(part, role=role, name=title)
+    for region in parts:
         placed = _solid(PlacedRegion(region, volume.grid, on_scan=image == SCAN, **given))  # type: ignore[arg-type]
         if raw:
             placed = unwarping.unwarped(placed, images, raw, path or name)
@@ -219,28 +224,6 @@ def unplaced_mask(source: object) -> MissingFact:
         way_out="give the image that it was drawn on with --anatomy, or --aligned if it is "
         "aligned to the scan already",
     )
-
-
-def _compartments(volume: Volume, name: str, split: bool) -> dict[str, Volume]:
-    values = np.nan_to_num(volume.data)
-    if values.ndim != 3 or not values.any():
-        raise InputError("choose a 3D mask with voxels other than 0", about=name)
-    labels = np.unique(values[values != 0])
-    if split and len(labels) > _MOST_COMPARTMENTS:
-        raise InputError(
-            f"{len(labels):,} different values are no labels of compartments",
-            about=name,
-            way_out="leave out --split-lesion, or choose a label image",
-        )
-    if split and len(labels) > 1:
-        return {f"{name} {n:g}": cropped(Volume(values == n, volume.affine)) for n in labels}
-    if len(labels) > 1:
-        warn(
-            Kind.INTERPRETED,
-            f"the lesion {name!r} has {len(labels):,} different values; they count as one lesion, "
-            "whose distance is to the nearest of them, and --split-lesion makes one of each label",
-        )
-    return {name: cropped(volume)}
 
 
 def _differ(matrices: Iterable[np.ndarray], grid: Grid) -> bool:

@@ -1529,6 +1529,7 @@ class Segmentation:
         mask: PathLike | Volume,
         *,
         name: str | None = None,
+        kind: str | Mapping[int, str] | None = None,
         drawn_on: PathLike | None = None,
         aligned: bool = False,
         split: bool = False,
@@ -1549,6 +1550,9 @@ class Segmentation:
             A mask's file, or a volume. A probability map is cut at one half.
         name
             The default is the file's name.
+        kind
+            ``"tumour"``, ``"oedema"``, or ``""`` for unspecified; by default, what the name says.
+            ``{1: "tumour", 4: "tumour", 2: "oedema"}`` makes a lesion of each kind of label.
         drawn_on
             The image that the mask was drawn on: a role, ``"scan"``, or a file, which is added.
             ``"dwi"`` and ``"reverse"`` are the series as acquired, whose masks are unwarped.
@@ -1590,6 +1594,7 @@ class Segmentation:
             mask,
             role,
             name=name,
+            kind=kind,
             drawn_on=drawn_on,
             aligned=aligned,
             trust=trust_anatomy,

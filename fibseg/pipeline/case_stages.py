@@ -26,6 +26,7 @@ from fibseg.pipeline import dicom_input
 from fibseg.pipeline.dicom_lesions import add_dicom_lesions
 from fibseg.pipeline.further_maps import anonymous_maps, named_maps
 from fibseg.pipeline.inputs import anatomy_path, files_of, has_two_raw_scans, paths_of
+from fibseg.pipeline.lesion_kinds import lesion_kinds
 from fibseg.pipeline.recipe import Recipe
 from fibseg.pipeline.scan_files import ScanFiles
 from fibseg.pipeline.tracking import Tracking
@@ -128,8 +129,8 @@ def place(case: Segmentation, recipe: Recipe, files: ScanFiles | None = None) ->
         anatomy = case.add_anatomy(path, aligned=recipe.aligned, trust_anatomy=recipe.trust_anatomy)
     lesions: list[Region] = []
     at_once, case.seeks_at_once = case.seeks_at_once, False  # one search serves all lesions
-    for file in recipe.lesion_files:
-        lesions += _place_lesion(case, file, recipe, anatomy, files)
+    for file, kind in zip(recipe.lesion_files, lesion_kinds(recipe), strict=True):
+        lesions += _place_lesion(case, file, kind, recipe, anatomy, files)
     case.seeks_at_once = at_once
     if lesions and not (recipe.tracts and recipe.only is None):
         case.take_search(case.search_again())
@@ -182,6 +183,7 @@ def _place_anatomy_of_study(case: Segmentation, recipe: Recipe, files: ScanFiles
 def _place_lesion(
     case: Segmentation,
     file: Path,
+    kind: str | dict[int, str] | None,
     recipe: Recipe,
     anatomy: Alignment | None,
     files: ScanFiles | None,
@@ -198,6 +200,7 @@ def _place_lesion(
     add = partial(
         case.add_lesion,
         file,
+        kind=kind,
         aligned=recipe.aligned,
         trust_anatomy=recipe.trust_anatomy,
         split=recipe.split_lesion,

@@ -21,6 +21,7 @@ from fibseg.io.images import load_grid, load_mask
 from fibseg.io.participants import checked_age
 from fibseg.io.tables import read_rows
 from fibseg.pipeline.further_maps import named_maps, read_maps
+from fibseg.pipeline.lesion_kinds import lesion_kinds
 from fibseg.pipeline.recipe import OPTIONS, Recipe
 from fibseg.pipeline.scan_files import ScanFiles, names_a_series
 from fibseg.tracts.clustering.settings import clustering_settings
@@ -54,6 +55,7 @@ def checked(recipe: Recipe, *, clustering: bool = True) -> Recipe:
         checked_age(recipe.age)
     paths_of(recipe)
     read_maps(named_maps(recipe.maps))
+    lesion_kinds(recipe)
     for lesion in recipe.lesion_files:
         if not is_dicom(lesion):
             load_mask(lesion, threshold=recipe.mask_threshold)

@@ -119,6 +119,13 @@ class Recipe:
         False, "Use an anatomy that fits no better than another person's would.", stage="place"
     )
     split_lesion: bool = option(False, "Make a lesion of each label of a mask.", stage="place")
+    lesion_kinds: str | None = option(
+        None,
+        "What the lesions are, if their names do not say: tumour,oedema for two masks, or "
+        "1=tumour,2=oedema for the labels of one.",
+        stage="place",
+        metavar="KINDS",
+    )
     mask_threshold: float | None = option(
         None,
         "From which value on the voxels count, in a lesion or mask that is a t-map or the like.",

@@ -5,7 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from fibseg.data.maps import MAP_KINDS, title_of
-from fibseg.tracts.lesion import IN_MARGIN, IN_OEDEMA, NEAR_OEDEMA, TOUCHES, Approach, risk_of, rounded_down
+from fibseg.tracts.lesion import (
+    IN_MARGIN,
+    IN_OEDEMA,
+    NEAR_OEDEMA,
+    TOUCHES,
+    Approach,
+    risk_of,
+    rounded_down,
+)
 from fibseg.tracts.measures import BundleMeasures, Measures
 
 __all__ = [
@@ -18,7 +26,12 @@ __all__ = [
     "robust_text",
 ]
 
-RISK_COLORS = {TOUCHES: "#b3152b", IN_MARGIN: "#a85400", IN_OEDEMA: "#756200", NEAR_OEDEMA: "#756200"}
+RISK_COLORS = {
+    TOUCHES: "#b3152b",
+    IN_MARGIN: "#a85400",
+    IN_OEDEMA: "#756200",
+    NEAR_OEDEMA: "#756200",
+}
 
 
 @dataclass(frozen=True)

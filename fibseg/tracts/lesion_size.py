@@ -18,7 +18,9 @@ class Size(NamedTuple):
 
     def __str__(self) -> str:
         millilitres = self.volume_mm3 / 1000
-        return f"{millilitres:.{1 if millilitres >= 1 else 2}f} mL, {self.diameter_mm:.0f} mm across"
+        return (
+            f"{millilitres:.{1 if millilitres >= 1 else 2}f} mL, {self.diameter_mm:.0f} mm across"
+        )
 
 
 def size_of(shape: Sphere | Volume) -> Size:
