@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 def summary(segmentation: "Segmentation", out: Path) -> str:
     bundles, outliers = len(segmentation.bundles), int((segmentation.labels < 0).sum())
+    outliers -= len(segmentation.discarded)
     return (
         f"{len(segmentation.fibers):,} fibers: {bundles:,} bundle{'s' * (bundles != 1)} and "
         f"{outliers:,} outlier{'s' * (outliers != 1)} ({segmentation.method}, "

@@ -34,7 +34,7 @@ class ScanProtocol(BaseModel):
     @classmethod
     def within(cls, quality: Mapping[str, Any] | None) -> "ScanProtocol | None":
         """Return the protocol that a case keeps with its scan's quality summary, if any."""
-        return cls(**quality["protocol"]) if quality and "protocol" in quality else None
+        return cls(**quality["protocol"]) if quality and quality.get("protocol") else None
 
     def is_like(self, other: "ScanProtocol") -> bool:
         return (

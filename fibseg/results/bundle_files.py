@@ -1,13 +1,14 @@
-"""A file for each bundle: its fibers, its mask or its density."""
+"""A file for each bundle: its fibers, its mask, its density or its possible extent."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg._base.progress import report
+from fibseg._base.threads import thread_map
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.io.images import save_volume
@@ -33,14 +34,14 @@ def grouped_fibers(case: Segmentation) -> Fibers:
     )
 
 
-def file_names(bundles: Sequence[Bundle]) -> dict[int, str]:
+def file_names(bundles: Sequence[Bundle], *, with_doubts: bool = True) -> dict[int, str]:
     """Return a name for each label that no other has, even where letter case does not count."""
     names: dict[int, str] = {}
     taken: set[str] = set()
     for bundle in sorted(bundles, key=lambda bundle: bool(bundle.name or bundle.candidate)):
         tract, name = bundle.tract, f"bundle_{bundle.label}"
         if tract and tract.name:
-            doubt = f"_{tract.doubt}" if tract.doubt else ""
+            doubt = f"_{tract.doubt}" if tract.doubt and with_doubts else ""
             name = safe_file_name(tract.code or tract.name) + doubt
         while name.casefold() in taken:
             name += f"_{bundle.label}"
@@ -91,3 +92,25 @@ def _write_images(
         path = folder / f"{name}_{ending}.nii.gz"
         save_volume(frame.grid.filled(values(counts)), path, sides_known=fibers.sides_known)
     write_transform(frame, folder)
+
+
+def export_extents(export: Export, folder: Path) -> None:
+    """A tract with no known extent gets no file, which would pass for a narrow one."""
+    case, frame, extents = export.case, export.frame, export.case.extents
+    tracts = [b for b in (case.bundles if export.bundles is None else export.bundles) if b.tract]
+    known = [bundle for bundle in tracts if bundle.label in extents]
+    if len(known) < len(tracts) or not tracts:
+        which = (
+            ", ".join(b.title for b in tracts if b.label not in extents) if known else "any tract"
+        )
+        way_out = "only the atlas's tracts that are found in a scan have one"
+        warn(Kind.INCOMPLETE, f"no possible extent is known of {which}", way_out=way_out)
+    names = file_names(known, with_doubts=False)
+
+    def write(bundle: Bundle) -> None:
+        image = extents[bundle.label].image(case.fibers.take(bundle.fibers), frame.moved_grid)
+        save_volume(frame.grid.filled(image.data), folder / f"{names[bundle.label]}.nii.gz")
+
+    thread_map(write, known, "Writing the extents")
+    if known:
+        write_transform(frame, folder)

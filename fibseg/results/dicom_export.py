@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -20,6 +21,7 @@ from fibseg.io import dicom
 from fibseg.io.images import PathLike
 from fibseg.pipeline.dicom_input import own_series, remembered_series
 from fibseg.results.lesion_files import lesion_images
+from fibseg.tracts.extent import Extent
 from fibseg.tracts.voxels import density
 
 if TYPE_CHECKING:
@@ -113,13 +115,19 @@ def _items(case: Segmentation, bundles: Sequence[Bundle], frame: Alignment) -> l
         red, green, blue = (round(255 * part) for part in to_rgb(bundle.color))
         label = bundle.name or bundle.candidate or f"Bundle {bundle.label}"
         remark = bundle.tract.remark if bundle.tract else ""
-        items.append(dicom.Item(label, (red, green, blue), fibers=moved, status=remark))
+        extent = case.extents.get(bundle.label)
+        paint = extent and partial(_extent_on, extent, own, frame)
+        items.append(dicom.Item(label, (red, green, blue), moved, status=remark, extent=paint))
     for name, lesion, margin in lesion_images(case, frame):
         items.append(dicom.Item(name or "Lesion", _LESION_COLOR, mask=lesion))
         if margin is not None:
             label = f"{name or 'Lesion'}, margin of {case.margin:g} mm"
             items.append(dicom.Item(label, _MARGIN_COLOR, mask=margin, is_margin=True))
     return items
+
+
+def _extent_on(extent: Extent, drawn: Fibers, frame: Alignment, grid: Grid) -> np.ndarray:
+    return extent.image(drawn, Grid(grid.shape, frame.matrix @ grid.affine)).data > 0
 
 
 def _rasterised(fibers: Fibers, grid: Grid) -> Volume:

@@ -97,6 +97,12 @@ _KINDS = (
     ),
     _for_each_bundle("mask", "A mask for each tract (NIfTI)", "export_masks"),
     _for_each_bundle("density", "A density map for each tract (NIfTI)", "export_densities"),
+    ExportKind(
+        "extent",
+        "Each tract's possible extent (NIfTI)",
+        "fibseg.results.bundle_files:export_extents",
+        ("extent/",),
+    ),
     ExportKind("links", "The links (CSV)", "fibseg.results.tables:export_links", ("links.csv",)),
     ExportKind(
         "lesions",

@@ -42,7 +42,9 @@ def measure_case(case: Segmentation, more: Mapping[str, Volume] = {}) -> Measure
     more = {name: case.placed_map(image) for name, image in more.items()}
     present = [role for role in case.map_roles if role in case.image_roles or role in more]
     maps = {role: more.get(role) or case.image(role) for role in present} | dict(more)
-    return measure_bundles(case.fibers, case.bundles, case.regions, maps, case.margin, case.extents)
+    return measure_bundles(
+        case.fibers, case.bundles, case.regions, maps, case.margin, case.extents, case.discarded
+    )
 
 
 def warn_of_absent_maps(case: Segmentation, measures: Measures) -> None:

@@ -54,11 +54,14 @@ class Pair:
     right: BundleMeasures
 
     def figures(self) -> Iterator[tuple[str, float, float, float]]:
-        """Yield each figure's name, both values and the asymmetry (L − R) / (L + R)."""
+        """Yield each figure's name, both values and the asymmetry (L − R) / (L + R).
+
+        The number of fibers follows the seeding and not the patient, so it has none.
+        """
         for column, left in self.left.figures.items():
             if not column.endswith(("_sd", "_covered")):
                 right = self.right.figures[column]
-                comparable = min(left, right) >= 0 and left + right > 0
+                comparable = column != "fibers" and min(left, right) >= 0 and left + right > 0
                 yield column, left, right, (left - right) / (left + right) if comparable else np.nan
 
 
@@ -113,8 +116,12 @@ def measure_bundles(
     maps: Mapping[str, Volume],
     margin: float = 0.0,
     extents: Mapping[int, Extent] = {},
+    discarded: Sequence[int] | np.ndarray = (),
 ) -> Measures:
-    """Measure these bundles, and the fibers in none as the outliers. ``extents`` is by label."""
+    """Measure these bundles, and the fibers in none as the outliers. ``extents`` is by label.
+
+    The ``discarded`` fibers count among the outliers, but not toward their distance to a lesion.
+    """
     for name, volume in maps.items():
         if volume.data.ndim != 3:
             raise InputError(
@@ -172,7 +179,8 @@ def measure_bundles(
         for name, left, right in named_pairs({place: row.name for place, row in enumerate(rows)})
     )
     if len(outliers := np.flatnonzero(left_over)):
-        near, figures = tuple(lesion.approach(outliers) for lesion in lesions), figures_of(outliers)
+        real = np.setdiff1d(outliers, discarded)
+        near, figures = tuple(lesion.approach(real) for lesion in lesions), figures_of(outliers)
         rows.append(
             BundleMeasures(OUTLIERS, OUTLIERS_NAME, "Outliers", "#8a8f98", figures, None, near)
         )

@@ -1,12 +1,18 @@
 """A tract's possible extent in a case: its distances, and what links and edits do to it."""
 
+import re
+
 import numpy as np
 import pytest
 
 import fibseg
 from fibseg import Fibers, Region, Segmentation, Sphere, Volume
+from fibseg.io.images import load_volume
+from fibseg.pipeline.dicom_input import add_dicom_anatomy
 from fibseg.tracts.atlas import Finding
 from fibseg.tracts.extent import Extent
+from tests import dicom_forms as forms
+from tests.io.dicom import judges
 from tests.scans import rigid
 
 HEIGHTS = np.linspace(0, 80, 81)
@@ -88,3 +94,36 @@ def test_a_cut_takes_the_extent_along_and_a_dissolved_tract_leaves_none(case):
     assert image.grid.to_world(np.argwhere(image.data))[:, 2].max() < 53
     case.dissolve("CST")
     assert not case.extents and (case.labels[28:34] == -1).all()
+
+
+def test_the_extent_is_exported_on_the_anatomy_and_in_the_segmentation(case, tmp_path):
+    t1 = forms.ramp(shape=(70, 20, 60), size=(1.5, 1.5, 3))
+    forms.write_classic(tmp_path / "study", t1)
+    add_dicom_anatomy(case, tmp_path / "study", aligned=True)
+    case.align("t1", matrix=rigid([0, 0, 0], [9, 0, 0]))
+    fibseg.export(case, tmp_path / "out", what=["extent", "mask", "dicom-seg"], bundles=["CST"])
+    extent, mask = (
+        load_volume(tmp_path / f"out/{name}.nii.gz") for name in ("extent/CST", "bundles/CST_mask")
+    )
+    assert extent.grid.matches(mask.grid) and np.array_equal(extent.data == 1, mask.data > 0)
+    points = extent.grid.to_world(np.argwhere(extent.data > 0))
+    assert extent.data.min() == 0 and points[:, 0].max() + 9 == pytest.approx(19, abs=1.5)
+    segments = judges.segment_points(tmp_path / "out/dicom/dicom-seg/segmentation.dcm")
+    assert list(segments) == ["Motor", "lesion", "Motor (possible extent)"]
+    assert judges.voxels_apart(segments["Motor (possible extent)"], points, t1.grid) < 0.01
+
+
+def test_no_file_stands_for_an_extent_that_is_unknown(tmp_path):
+    case = Segmentation([bending(0, y, 0) for y in range(3)], method="average", min_size=1)
+    case.rename(0, "Mine")
+    with pytest.warns(fibseg.FibsegWarning, match="no possible extent is known"):
+        fibseg.export(case, tmp_path, what="extent")
+    assert not (tmp_path / "extent").exists()
+
+
+def test_a_tract_whose_extent_alone_comes_near_is_at_risk_in_the_report(case, tmp_path):
+    case.margin = 5
+    fibseg.export(case, tmp_path, what="report", pictures=False)
+    text = " ".join(re.sub("<[^>]*>", " ", (tmp_path / "report.html").read_text("utf-8")).split())
+    assert f"1. Motor found 22.0 in margin {np.floor(10 * distances(case)[1]) / 10:.1f}" in text
+    assert "haze is the possible extent" in text and "Around the lesion" not in text

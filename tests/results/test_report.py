@@ -123,12 +123,29 @@ def test_the_report_holds_all_its_parts_and_fetches_nothing(seg, tmp_path):
     report = Report(seg, tmp_path, maps=maps)
     for part in ("Case 7", "Mind the mask.", "not a medical device", "distortion remains"):
         assert part in report.sections[0]
-    assert ["1. CST right", "user’s", "6.9", "–", "0 of 2"] in report.rows  # 6.96, rounded down
-    assert ["Glioma", "6.9", "–", "0 of 2", "28, 0, 0"] in report.rows
+    assert [
+        "1. CST right",
+        "user’s",
+        "6.9",
+        "unknown",
+        "–",
+        "0 of 2",
+    ] in report.rows  # 6.96, rounded down
+    assert ["Glioma", "6.9", "unknown", "–", "0 of 2", "28, 0, 0"] in report.rows
     assert ["Outliers", "loose", "touches 0.0", "–", "1 of 1"] in report.rows
     assert ["user’s", "2", "40", "0.3", "0.80 ± 0.00", "0.80 ± 0.00"] in report.rows
-    assert ["CST right", "user’s", "6.9", "2", "40", "0.3", "0.80", "0.80"] in report.rows
-    assert ["CST", "+0.20", "0.00", "0.00", "−0.60", "−0.60"] in report.rows
+    assert [
+        "CST right",
+        "user’s",
+        "6.9",
+        "unknown",
+        "2",
+        "40",
+        "0.3",
+        "0.80",
+        "0.80",
+    ] in report.rows
+    assert ["CST", "0.00", "0.00", "−0.60", "−0.60"] in report.rows
     for part in ("step 0.5", "method average", f"fibseg {fibseg.__version__}"):
         assert part in report.sections[-1]
     assert {source.split("/")[0] for source in report.sources} == {"data:image"}
@@ -154,13 +171,13 @@ def test_a_tract_that_is_cut_short_of_the_lesion_stays_at_risk_and_is_called_edi
 def test_tracts_at_risk_come_in_order_and_none_hides_its_status(sought, tmp_path):
     report = Report(sought, tmp_path, featured=[sought.bundle("Far")], anatomy=head())
     assert report.rows[1:8] == [
-        ["1. Gone (missing)", "missing", "–", "–", "–", "–"],
+        ["1. Gone (missing)", "missing", "–", "–", "–", "–", "–"],
         ["No signal. Its usual course runs within 2.0 mm of the lesion."],
-        ["2. Cut (interrupted)", "interrupted", "20.0", "22.0", "0 of 6", "0"],
+        ["2. Cut (interrupted)", "interrupted", "20.0", "unknown", "22.0", "0 of 6", "0"],
         ["It stops. Its usual course runs through the lesion."],
-        ["3. Weak (doubtful)", "doubtful", "touches 0.0", "2.0", "0 of 6", "6"],
+        ["3. Weak (doubtful)", "doubtful", "touches 0.0", "unknown", "2.0", "0 of 6", "6"],
         ["It is weak."],
-        ["4. Sure", "found", "in margin 7.0", "9.0", "0 of 6", "2"],
+        ["4. Sure", "found", "in margin 7.0", "unknown", "9.0", "0 of 6", "2"],
     ]
     assert "Missing: Unseen. It is out of view." in report.sections[0]
     assert "'Weak'" not in report.text  # the case's own warning would say it twice
@@ -174,7 +191,7 @@ def test_tracts_at_risk_come_in_order_and_none_hides_its_status(sought, tmp_path
 def test_a_confirmed_tract_is_told_from_one_that_was_sure(sought, tmp_path):
     sought.confirm("Weak")
     report = Report(sought, tmp_path)
-    assert ["3. Weak", "confirmed", "touches 0.0", "2.0", "0 of 6", "6"] in report.rows
+    assert ["3. Weak", "confirmed", "touches 0.0", "unknown", "2.0", "0 of 6", "6"] in report.rows
     assert "1 had been doubtful until the user confirmed" in report.text
 
 
@@ -187,7 +204,7 @@ def test_a_full_first_page_stays_one_page_and_every_page_is_counted(sought, tmp_
 
 def test_compartments_stand_side_by_side(sought, tmp_path):
     sought.regions = [*sought.regions, Region(Sphere((15, 0, 0), 13), role="lesion", name="Oedema")]
-    row = ["4. Sure", "found", "in margin 7.0 (9.0)", "touches 0.0 (1.0)"]
+    row = ["4. Sure", "found", "in margin 7.0 (9.0), unknown", "touches 0.0 (1.0), unknown"]
     assert row in Report(sought, tmp_path).rows
 
 

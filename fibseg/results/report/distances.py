@@ -4,17 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fibseg.results.columns import RISK_COLORS, distance_text, risk_of, robust_text
+from fibseg.results.columns import RISK_COLORS, distance_text, possible_text, risk_of, robust_text
 from fibseg.results.report.document import Label, Row, Table
 from fibseg.results.report.risks import Entry
-from fibseg.tracts.lesion import Approach
+from fibseg.tracts.lesion import Approach, possible_risk_of
 from fibseg.tracts.measures import Measures
 
-MEANING = (
+MEANING_OF_LOOSE = (
     "Distances run in 3D to the lesion’s outer face, and are rounded down. One stray fiber can "
     "decide the least distance; the robust one is reached by 1% of the fibers, and by at least "
     "three."
 )
+_OF_EXTENTS = (
+    "The possible distance is that of the tract’s possible extent, where it may also run. It is "
+    "unknown for a tract that was not sought in the scan."
+)
+MEANING = f"{MEANING_OF_LOOSE} {_OF_EXTENTS}"
 
 _MOST_SIDE_BY_SIDE = 4  # lesions
 
@@ -34,11 +39,14 @@ def risk_table(
         ("Status", ""),
         *[("Nearest lesion", "")] * (count > _MOST_SIDE_BY_SIDE),
     ]
-    words = len(headings)
+    words, of_tracts = len(headings), any(entry.tract for entry in entries)
     if side_by_side:
-        headings += [(lesion_name(measures, n), "least (robust), mm") for n in range(count)]
+        headings += [
+            (lesion_name(measures, n), f"least (robust){', possible' * of_tracts}, mm")
+            for n in range(count)
+        ]
     else:
-        headings += _headings(measures)
+        headings += _headings(measures, of_tracts)
     rows = []
     for place, entry in enumerate(entries, 1):
         label = Label(f"{place}. " * numbered + entry.title, entry.color)
@@ -47,9 +55,12 @@ def risk_table(
             number, near = entry.nearest
             cells += [lesion_name(measures, number)] * (words - 2)
             if side_by_side:
-                cells += [_both(each, measures.margin) for each in entry.bundle.approaches]
+                cells += [
+                    _in_one_cell(each, measures.margin, of_tracts)
+                    for each in entry.bundle.approaches
+                ]
             else:
-                cells += _cells(near, entry.bundle.figures["fibers"], measures.margin)
+                cells += _cells(near, entry.bundle.figures["fibers"], measures.margin, of_tracts)
         cells += ["–"] * (len(headings) - len(cells))
         rows.append(Row(cells, remark(entry)))
     return Table(headings, rows, words)
@@ -62,9 +73,11 @@ def lesion_table(entry: Entry, measures: Measures) -> Table:
     for number, near in enumerate(entry.bundle.approaches):
         if near is not None:
             place = "{:z.0f}, {:z.0f}, {:z.0f}".format(*near.on_fiber).replace("-", "−")
-            cells = _cells(near, entry.bundle.figures["fibers"], measures.margin)
+            cells = _cells(near, entry.bundle.figures["fibers"], measures.margin, True)
             rows.append(Row([lesion_name(measures, number), *cells, place]))
-    return Table([("Lesion", ""), *_headings(measures), ("Nearest point", "scan’s RAS+ mm")], rows)
+    return Table(
+        [("Lesion", ""), *_headings(measures, True), ("Nearest point", "scan’s RAS+ mm")], rows
+    )
 
 
 def remark(entry: Entry) -> str:
@@ -79,19 +92,33 @@ def remark(entry: Entry) -> str:
     return text.strip()
 
 
-def _headings(measures: Measures) -> list[tuple[str, str]]:
+def possible_label(near: Approach | None, margin: float) -> Label:
+    """Return a tract's second figure, with its flag."""
+    if near is not None and np.isnan(near.possible_distance):
+        return Label("unknown")
+    flag = possible_risk_of(near, margin)
+    return Label(f"{flag} {possible_text(near)}".strip(), ink=RISK_COLORS.get(flag, ""))
+
+
+def _headings(measures: Measures, of_tracts: bool) -> list[tuple[str, str]]:
     margin = [("In margin", f"fibers, {measures.margin:g} mm")] if measures.margin else []
-    return [("Least", "mm"), ("Robust", "mm"), ("In lesion", "fibers"), *margin]
+    possible = [("Possible", "mm")] * of_tracts
+    return [("Least", "mm"), *possible, ("Robust", "mm"), ("In lesion", "fibers"), *margin]
 
 
-def _cells(near: Approach, fibers: float, margin: float) -> list[Label | str]:
+def _cells(near: Approach, fibers: float, margin: float, of_tracts: bool) -> list[Label | str]:
     flag = risk_of(near, margin)
     least = Label(f"{flag} {distance_text(near)}".strip(), ink=RISK_COLORS.get(flag, ""))
+    possible = [possible_label(near, margin)] * of_tracts
     in_margin = [f"{len(near.in_margin):,}"] if margin else []
-    return [least, robust_text(near), f"{len(near.through):,} of {fibers:,.0f}", *in_margin]
+    through = f"{len(near.through):,} of {fibers:,.0f}"
+    return [least, *possible, robust_text(near), through, *in_margin]
 
 
-def _both(near: Approach | None, margin: float) -> Label:
-    flag = risk_of(near, margin)
+def _in_one_cell(near: Approach | None, margin: float, of_tracts: bool) -> Label:
+    flag, possible = risk_of(near, margin), possible_label(near, margin)
     text = f"{flag} {distance_text(near)} ({robust_text(near)})".strip()
-    return Label(text, ink=RISK_COLORS.get(flag, ""))
+    if of_tracts:  # the flag stands once, unless the extent's is another
+        is_same = flag and flag == possible_risk_of(near, margin)
+        text += f", {possible_text(near) if is_same else possible.text}"
+    return Label(text, ink=RISK_COLORS.get(flag, "") or possible.ink)

@@ -12,11 +12,11 @@ from fibseg.data import maps
 from fibseg.diffusion.quality import Quality
 from fibseg.results.columns import distance_text
 from fibseg.results.notes import one_for_each_cause
-from fibseg.results.report.distances import MEANING, lesion_name, risk_table
+from fibseg.results.report.distances import MEANING, lesion_name, possible_label, risk_table
 from fibseg.results.report.document import Block, Facts, Heading, Label, Pictures, Text, Title
 from fibseg.results.report.methods import caution, counted, tally
 from fibseg.results.report.risks import UNSURE, Entry
-from fibseg.results.report.subject import STRIPES, Subject
+from fibseg.results.report.subject import HAZE, STRIPES, Subject
 from fibseg.tracts.bundles import DOUBTFUL
 
 if TYPE_CHECKING:
@@ -92,7 +92,7 @@ def _heading_facts(case: Segmentation) -> Iterator[tuple[str, str]]:
 def _pictures(subject: Subject) -> Iterator[Block]:
     shown, draw, lesions = subject.shown, subject.illustrator, subject.measures.lesions
     views, point = subject.views("foremost"), lesions[0].center if lesions else draw.middle
-    sentences = []
+    sentences, extents = [], subject.foremost_extents
     if not subject.featured:
         sentences.append("All bundles, with the outliers in grey.")
     elif all(entry in subject.risks for entry in shown):
@@ -100,10 +100,11 @@ def _pictures(subject: Subject) -> Iterator[Block]:
     elif len(shown) > _MOST_IN_KEY:
         sentences.append(f"{len(shown)} tracts.")
     if not views:
-        pictures = draw.slices(draw.painted(shown), point, numbered=subject.risks)
+        pictures = draw.slices(draw.painted(shown), point, numbered=subject.risks, extents=extents)
     elif subject.has_slice:
         painted, risks = draw.painted(shown), subject.risks
-        pictures = [views[0], *draw.slices(painted, point, width=720, axes=[2], numbered=risks)]
+        axial = draw.slices(painted, point, width=720, axes=[2], numbered=risks, extents=extents)
+        pictures = [views[0], *axial]
     else:
         pictures = views
     if views and len(subject.foremost) < len(shown):
@@ -112,6 +113,8 @@ def _pictures(subject: Subject) -> Iterator[Block]:
         cut = "The slice runs" if views else "The slices run"
         lesion = lesion_name(subject.measures, 0) if len(lesions) > 1 else "the lesion"
         sentences.append(f"{cut} through the centre of {lesion}.")
+    if extents:
+        sentences.append(HAZE if len(extents) == len(shown) else f"{HAZE[:-1]} of the first few.")
     sentences += [STRIPES] * any(entry.status == DOUBTFUL for entry in shown)
     keyed = shown if len(shown) <= _MOST_IN_KEY else [entry for entry in shown if entry.doubt]
     key = subject.key([e for e in keyed if e in subject.tracts and e not in subject.risks])
@@ -129,11 +132,12 @@ def _risks(subject: Subject) -> Iterator[Block]:
     if subject.featured:
         text = f"Only the case's {counted(len(subject.tracts), 'tract')} can be listed here. "
     if others:
-        entry = min(others, key=lambda entry: entry.distance)
+        entry = min(others, key=lambda entry: entry.possible)
         assert entry.nearest is not None
+        possible = possible_label(entry.nearest_possible, measures.margin).text
         text += (
             f"{'The next' if risks else 'None was found so near. The nearest'} is "
-            f"{entry.title}, at {distance_text(entry.nearest[1])} mm. "
+            f"{entry.title}, at {distance_text(entry.nearest[1])} mm (possible: {possible}). "
         )
     if count := len(subject.unnamed_near):
         text += f"Loose fibers within {subject.reach:g} mm: {count:,}; see “Around the lesion”."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
+from fibseg._base.threads import thread_map
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
@@ -22,7 +23,7 @@ from fibseg.render.slicing import (
     through,
 )
 from fibseg.render.strands import MAX_DRAWN, Drawn, Strands, fair_sample, rgb
-from fibseg.render.surfaces import glass_brain
+from fibseg.render.surfaces import extent_body, glass_brain
 from fibseg.render.upright import upright_turn
 from fibseg.results.columns import distance_text
 from fibseg.results.report.canvas import slice_image
@@ -32,6 +33,7 @@ from fibseg.results.report.numbering import foremost_labels, write_numbers
 from fibseg.results.report.risks import Entry
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.lesion import Approach
+from fibseg.tracts.measures import BundleMeasures
 
 _LETTER_COLOR = "#e8d98a"
 _STRIPE_MM = 12.0
@@ -69,6 +71,7 @@ class Illustrator:
         on_right = lesion_center is not None and (lesion_center - self.middle) @ self.turn[0] > 0
         others = ("front", "bottom") if radiological else ("back", "top")
         self.views = ("right" if on_right else "left", *others)
+        self._extents: dict[int, Body] = {}
         self._windows: dict[Volume, tuple[float, float]] = {}
 
     @cached_property
@@ -77,6 +80,20 @@ class Illustrator:
         margin = margin_body(self._case.regions, self._case.margin)
         return [*self._lesions, *([margin] if margin else [])]
 
+    def extents(self, entries: Iterable[Entry]) -> list[Body]:
+        """Return the possible extents of those of these tracts that have one."""
+        case = self._case
+        bundles = [e.bundle for e in entries if e.bundle and e.bundle.label in case.extents]
+
+        def body(bundle: BundleMeasures) -> Body:
+            drawn = case.fibers.take(case.bundles[bundle.label].fibers)
+            return extent_body(case.extents[bundle.label], drawn, bundle.color)
+
+        new = [bundle for bundle in bundles if bundle.label not in self._extents]
+        made = thread_map(body, new, "Drawing the extents")
+        self._extents.update(zip((bundle.label for bundle in new), made, strict=True))
+        return [self._extents[bundle.label] for bundle in bundles]
+
     def painted(
         self, entries: Iterable[Entry], only: np.ndarray | None = None, most: int = MAX_DRAWN
     ) -> Drawn:
@@ -84,6 +101,7 @@ class Illustrator:
         case = self._case
         bundles = [(entry, entry.bundle.label) for entry in entries if entry.bundle]
         wanted = case.fibers.usable & np.isin(case.labels, [label for _, label in bundles])
+        wanted[case.discarded] = False
         wanted &= True if only is None else np.isin(np.arange(len(wanted)), only)
         strands = Strands(case.fibers, fair_sample(case.labels, wanted, most))
         colors, labels = (
@@ -101,9 +119,11 @@ class Illustrator:
         rgba[striped & is_dark, :3] += 160
         return Drawn(strands, rgba)
 
-    def shot(self, painted: Drawn, axis: int, near: Approach | None = None) -> Shot:
+    def shot(
+        self, painted: Drawn, axis: int, near: Approach | None = None, extents: Sequence[Body] = ()
+    ) -> Shot:
         """Describe the view along an axis, with the least distance marked."""
-        marks: list[Mark] = [*self._glass, *self.bodies]
+        marks: list[Mark] = [*self._glass, *extents, *self.bodies]
         if near is not None:
             ends = np.array([near.on_fiber, near.on_lesion])
             marks.append(Path3D(ends, label=f"{distance_text(near)} mm"))
@@ -128,6 +148,7 @@ class Illustrator:
         title: str = "",
         axes: Sequence[int] = (2, 1, 0),
         numbered: Sequence[Entry] = (),
+        extents: Sequence[Body] = (),
     ) -> list[Picture]:
         """Cut the anatomy, the fibers and the lesions through a point, and ring ``near``."""
         if self.anatomy is None:
@@ -135,7 +156,9 @@ class Illustrator:
         pictures, size = [], (width, width * SIZE[1] // SIZE[0])
         for axis in axes:
             camera = self._close_to(point, axis)
-            image = self._slice(self.anatomy, camera, size, fibers=[painted], bodies=self.bodies)
+            image = self._slice(
+                self.anatomy, camera, size, fibers=[painted], bodies=[*extents, *self.bodies]
+            )
             if near is not None:
                 _ring(image, camera, near)
             self._number(image := image.reduce(2), camera, painted, numbered, is_slice=True)

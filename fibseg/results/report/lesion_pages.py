@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from fibseg.render.slicing import REACH_MM
-from fibseg.results.report.distances import MEANING, lesion_table, remark, risk_table
+from fibseg.results.report.distances import MEANING_OF_LOOSE, lesion_table, remark, risk_table
 from fibseg.results.report.document import Block, Heading, Label, Pictures, Row, Table, Text, Title
 from fibseg.results.report.figures import profile_picture
 from fibseg.results.report.risks import Entry, urgency
-from fibseg.results.report.subject import STRIPES, Subject
+from fibseg.results.report.subject import HAZE, STRIPES, Subject
 from fibseg.tracts.bundles import DOUBTFUL
 
 _NEAREST = 5  # loose bundles that get a row
@@ -31,6 +31,7 @@ def tract_page(subject: Subject, entry: Entry) -> Iterator[Block]:
         near=near,
         width=720 if views else 480,
         title=entry.doubt,
+        extents=draw.extents([entry]),
     )
     verb = "enters" if len(near.through) else "comes nearest to"
     caption = (
@@ -38,6 +39,7 @@ def tract_page(subject: Subject, entry: Entry) -> Iterator[Block]:
         f"with its fibers within {REACH_MM:g} mm of each slice. "
     ) * bool(pictures)
     if pictures or views:
+        caption += f"{HAZE} " * bool(draw.extents([entry]))
         caption += f"{STRIPES} " * (entry.status == DOUBTFUL) + subject.sides()
         yield Pictures([*pictures, *views], 2 if views else 3, caption, subject.key([entry]))
     figures = [column.text(bundle) for column in subject.columns[:_FIGURES]]
@@ -76,4 +78,4 @@ def around_the_lesion(subject: Subject) -> Iterator[Block]:
     yield Heading("The nearest loose bundles")
     yield risk_table(nearest[:_NEAREST], measures, "Bundle")
     more = f"{len(near) - _NEAREST} more come that near; bundles.csv has them all. "
-    yield Text(more * (len(near) > _NEAREST) + MEANING, style="note")
+    yield Text(more * (len(near) > _NEAREST) + MEANING_OF_LOOSE, style="note")

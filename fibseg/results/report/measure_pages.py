@@ -4,7 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fibseg._base.threads import spans
-from fibseg.results.columns import RISK_COLORS, Column, asymmetry_text, distance_text, risk_of
+from fibseg.results.columns import (
+    RISK_COLORS,
+    Column,
+    asymmetry_text,
+    distance_text,
+    possible_text,
+    risk_of,
+)
+from fibseg.results.report.distances import possible_label
 from fibseg.results.report.document import Block, Heading, Label, Pictures, Row, Table, Text
 from fibseg.results.report.figures import profile_picture
 from fibseg.results.report.risks import UNSURE, Entry
@@ -27,6 +35,9 @@ def measure_pages(subject: Subject) -> Iterator[Block]:
         most = _MOST_LOOSE_AFTER_TRACTS if subject.featured else _MOST_LOOSE
         outliers = [entry for entry in subject.loose if entry not in bundles]
         yield from _tables(subject, [*bundles[:most], *outliers], are_tracts=False)
+        if discarded := len(subject.case.discarded):
+            text = f"{discarded:,} of the outliers are near misses of tracts, or were taken out."
+            yield Text(f"{text} They are not drawn, and give no distance.", style="note")
         if len(bundles) > most:
             yield Text(
                 f"{len(bundles) - most:,} smaller ones are in bundles.csv only.", style="note"
@@ -55,6 +66,7 @@ def _tables(subject: Subject, entries: Sequence[Entry], *, are_tracts: bool) -> 
             [("Tract", ""), ("Status", "")] if are_tracts else [("Bundle", ""), ("Label", "")]
         )
         headings = headings[: 1 + is_first] + [("Lesion", "least, mm")] * has_distance
+        headings += [("", "possible")] * (has_distance and are_tracts)
         rows = []
         for entry in entries:
             bundle = entry.bundle
@@ -64,6 +76,10 @@ def _tables(subject: Subject, entries: Sequence[Entry], *, are_tracts: bool) -> 
                 near = entry.nearest[1] if entry.nearest else None
                 ink = RISK_COLORS.get(risk_of(near, subject.measures.margin), "")
                 cells.append(Label(distance_text(near), ink=ink))
+            if has_distance and are_tracts:
+                near = entry.nearest_possible
+                label = possible_label(near, subject.measures.margin)
+                cells.append(label._replace(text=possible_text(near)) if label.ink else label)
             cells += [column.text(bundle, spread=False) if bundle else "–" for column in columns]
             rows.append(Row(cells, entry.reason if is_first else ""))
         yield Table(headings + _headings(columns), rows, 1 + (is_first and are_tracts))
@@ -73,15 +89,16 @@ def _asymmetries(subject: Subject) -> Iterator[Block]:
     if not (pairs := _pairs(subject)):
         return
     yield Heading("Left against right")
-    for span in spans(len(subject.columns), 2 * _FIGURES_ACROSS):
-        columns, rows = subject.columns[span], []
+    compared = [column for column in subject.columns if column.key != "fibers"]
+    for span in spans(len(compared), 2 * _FIGURES_ACROSS):
+        columns, rows = compared[span], []
         for pair in pairs:
             values = {key: asymmetry_text(asymmetry) for key, _, _, asymmetry in pair.figures()}
             rows.append(Row([_pair_label(pair), *(values[column.key] for column in columns)]))
         yield Table([("Asymmetry", ""), *((column.title, "") for column in columns)], rows)
     yield Text(
-        "Asymmetry is (left − right) / (left + right). A doubtful tract is in no pair. Fiber "
-        "counts and volumes depend on seeding and tracking; they do not count axons.",
+        "Asymmetry is (left − right) / (left + right). A doubtful tract is in no pair. The number "
+        "of fibers follows the seeding, not the patient, and is left out.",
         style="note",
     )
 

@@ -94,6 +94,20 @@ class Entry:
     def distance(self) -> float:
         return rounded_down(self.nearest[1].distance) if self.nearest else np.inf
 
+    @property
+    def nearest_possible(self) -> Approach | None:
+        """How it comes to the lesion that its possible extent is nearest to."""
+        nears = [near for near in (self.bundle.approaches if self.bundle else ()) if near]
+        return min(
+            nears, key=lambda near: np.fmin(near.possible_distance, near.distance), default=None
+        )
+
+    @property
+    def possible(self) -> float:
+        """The least distance of its possible extent, or else of its fibers."""
+        near = self.nearest_possible
+        return rounded_down(np.fmin(near.possible_distance, near.distance)) if near else np.inf
+
 
 def reach_of(measures: Measures) -> float:
     """Return the distance from a lesion within which a tract is listed as at risk."""
@@ -115,9 +129,9 @@ def entries_of(case: Segmentation, measures: Measures) -> list[Entry]:
 
 
 def at_risk(entries: list[Entry], reach: float) -> list[Entry]:
-    """Return those that lie, or should lie, within reach of a lesion, by `urgency`."""
+    """Return those that lie, may lie or should lie within reach of a lesion, by `urgency`."""
     return sorted(
-        (e for e in entries if min(e.distance, e.expected, e.unedited) <= reach), key=urgency
+        (e for e in entries if min(e.possible, e.expected, e.unedited) <= reach), key=urgency
     )
 
 

@@ -10,6 +10,7 @@ from PIL import Image
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
+from fibseg.render.marks import Body
 from fibseg.render.pictures import Shot
 from fibseg.render.upright import degrees_of
 from fibseg.results.columns import columns_of
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from fibseg.results.comparison import Comparison
 
 STRIPES = "Doubtful tracts are striped."
+HAZE = "The faint haze is the possible extent."
 
 _MOST_RECOLOURED = 16  # more cannot all differ clearly
 _MOST_IN_OVERVIEW = 64
@@ -86,18 +88,27 @@ class Subject:
         self.illustrator = Illustrator(case, anatomy, center, radiological=radiological)
         self._views: dict[tuple[object, int], Image.Image] = {}
 
+    @property
+    def foremost_extents(self) -> list[Body]:
+        """Those of the first page's pictures. More would blur into one."""
+        few = self.shown if self.risks or len(self.shown) <= _MOST_AT_THE_LESION else []
+        return self.illustrator.extents(few[:_MOST_AT_THE_LESION])
+
     def draw_views(self) -> None:
         """Draw all 3D views at once, since starting to draw takes longer than a picture."""
         draw, shots = self.illustrator, dict[tuple[object, int], Shot]()
+        draw.extents(self.risks)  # all at once, on several threads
         overview = draw.painted(self._overview)
         shots |= {("overview", axis): draw.shot(overview, axis) for axis in range(3)}
         painted = draw.painted(self.foremost) if self._has_own_views else overview
         if self._has_own_views:
             for axis in range(1 if self.has_slice else 2):
-                shots["foremost", axis] = draw.shot(painted, axis)
+                shots["foremost", axis] = draw.shot(painted, axis, extents=self.foremost_extents)
         for entry in self.risks:
             if entry.nearest:
-                shots[entry, 0] = draw.shot(draw.painted([entry], most=3000), 0, entry.nearest[1])
+                shots[entry, 0] = draw.shot(
+                    draw.painted([entry], most=3000), 0, entry.nearest[1], draw.extents([entry])
+                )
         if len(self.unnamed_near):
             shots["unnamed", 0] = draw.shot(draw.painted(self.loose, self.unnamed_near, 2000), 0)
         self._views = dict(zip(shots, draw.render(list(shots.values())), strict=False))
@@ -152,7 +163,7 @@ class Subject:
     @property
     def _has_own_views(self) -> bool:
         """Whether the first page needs other 3D views than the overview's."""
-        return bool(self.risks) or self.foremost != self._overview
+        return bool(self.risks or self.foremost_extents) or self.foremost != self._overview
 
     @property
     def _overview(self) -> list[Entry]:
@@ -164,6 +175,7 @@ class Subject:
         found = [np.empty(0, np.int64)]
         labels = [e.bundle.label for e in self.loose if e.bundle and e.distance <= self.reach]
         numbers = np.flatnonzero(np.isin(self.case.labels, labels) & self.case.fibers.usable)
+        numbers = np.setdiff1d(numbers, self.case.discarded)
         for lesion in self.measures.lesions if len(numbers) else ():
             wider = Lesion(self.case.fibers, Region(lesion.shape), self.reach)
             found += [near.in_margin] if (near := wider.approach(numbers)) else []

@@ -54,6 +54,7 @@ def as_burned_images(content: Content, folder: Path) -> list[Path]:
 
 def as_segmentation(content: Content, folder: Path) -> list[Path]:
     items = content.items_for(folder)
+    items += [item.as_extent() for item in items if item.extent]
     return write_segmentation(content.target, items, folder / "segmentation.dcm", content.rasterise)
 
 

@@ -1,7 +1,7 @@
 """What is written: tracts, lesions and margins, with their names and colours."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydicom import Dataset
@@ -22,7 +22,8 @@ class Item:
     """A tract's fibers, or a lesion's or margin's mask, in the anatomy's RAS+ millimetres.
 
     ``colour`` is red, green and blue from 0 to 255. ``status``, such as "doubtful", follows the
-    label in brackets, however much the label has to be shortened.
+    label in brackets, however much the label has to be shortened. ``extent`` marks the voxels of
+    a grid in which a tract may also run.
     """
 
     label: str
@@ -31,6 +32,8 @@ class Item:
     mask: Volume | None = None
     status: str = ""
     is_margin: bool = False
+    extent: Callable[[Grid], np.ndarray] | None = None
+    shows_extent: bool = False
 
     def __post_init__(self) -> None:
         if (self.fibers is None) == (self.mask is None):
@@ -53,6 +56,12 @@ class Item:
         scaled = (lab + np.array([0, 128, 128])) / (100, 255, 255) * 0xFFFF
         return [int(part) for part in scaled.round().clip(0, 0xFFFF)]
 
+    def as_extent(self) -> "Item":
+        """Return the tract's possible extent as an item of its own, in a paler colour."""
+        red, green, blue = ((part + 255) // 2 for part in self.colour)
+        status = ", ".join(filter(None, (self.status, "possible extent")))
+        return replace(self, colour=(red, green, blue), status=status, shows_extent=True)
+
     def points(self) -> np.ndarray:
         """Return the fibers' points, or the centres of the mask's voxels."""
         if self.mask is not None:
@@ -68,6 +77,8 @@ class Item:
 
     def voxels(self, grid: Grid, rasterise: Rasteriser) -> np.ndarray:
         """Return which voxels of the grid the item fills."""
+        if self.shows_extent and self.extent:
+            return self.extent(grid)
         if self.fibers is not None:
             usable = self.fibers.usable
             return (
