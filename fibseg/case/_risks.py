@@ -2,13 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fibseg.case import _extents
+from fibseg.case._extents import Extents
 from fibseg.case._state import State
 from fibseg.data.fibers import Fibers
+from fibseg.data.lesion_kinds import OEDEMA
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING, Bundle, Tract
+from fibseg.tracts.extent import Extent
 from fibseg.tracts.lesion import Lesion, rounded_down
 from fibseg.tracts.path_distances import nearest_to_path, path_distance
 
@@ -52,41 +55,50 @@ def risk_distance(state: State) -> float:
 
 
 def risks(state: State, overlay: Fibers | None) -> tuple[Risk, ...]:
-    """Return what may be destroyed first, and then by distance and by the share in a lesion."""
+    """Return what may be destroyed first, and then by distance and by the share in a lesion.
+
+    Those that are near only to oedema come last.
+    """
     if not (state.lesions or state.decisions.paths):
         return ()
     lesions = [Lesion(state.fibers, region) for region in state.lesions if state.tracts]
-    bundles, ranked = {bundle.id: bundle for bundle in state.bundles}, []
+    bundles, reach = {bundle.id: bundle for bundle in state.bundles}, risk_distance(state)
+    extents, ranked = Extents(state), []
     for tract in state.tracts:
-        nears = list(_approaches(state, lesions, bundles[tract.id])) if len(tract.fibers) else []
-        drawn, possible = (_least([near[n] for near in nears]) for n in range(2))
-        taken_out = np.setdiff1d(np.union1d(tract.found, tract.origin), tract.fibers)
+        bundle = bundles.get(tract.id)
+        nears = list(_nears(state, lesions, bundle, extents.get(bundle.label))) if bundle else []
         risk = Risk(
             tract,
-            drawn,
-            possible,
+            _least([near.drawn for near in nears]),
+            _least([near.possible for near in nears]),
             _distance_of(state, _usual_course(tract, overlay)),
-            _distance_of(state, state.fibers.take(taken_out)),
+            _distance_of(state, state.fibers.take(tract.taken_out)),
         )
-        if risk.least <= risk_distance(state):
+        if risk.least <= reach:
             rank = 0 if not nears else 1 if tract.status == INTERRUPTED else 2
-            distance = min(drawn, risk.removed) if nears else risk.expected
-            share = max((near[2] for near in nears), default=0)
-            ranked.append(((rank, distance, -share, possible), risk))
+            ranks = [(rounded_down(n.drawn) + reach * n.is_oedema, -n.share) for n in nears]
+            distance, share = min([*ranks, (risk.removed if nears else risk.expected, 0)])
+            ranked.append(((rank, distance, share, risk.possible), risk))
     return tuple(risk for _, risk in sorted(ranked, key=lambda pair: pair[0]))
 
 
-def _approaches(
-    state: State, lesions: list[Lesion], bundle: Bundle
-) -> Iterator[tuple[float, float, float]]:
-    """Yield the drawn and the possible distance to each thing, and the share of fibers in it."""
-    extent = bundle.tract and _extents.extent_of(state, bundle.tract)
+class _Near(NamedTuple):
+    drawn: float
+    possible: float
+    share: float = 0  # of the fibers, which enter the lesion
+    is_oedema: bool = False
+
+
+def _nears(
+    state: State, lesions: list[Lesion], bundle: Bundle, extent: Extent | None
+) -> Iterator[_Near]:
     for lesion in lesions:
         if near := lesion.approach(bundle.fibers, extent):
-            yield near.distance, near.possible_distance, len(near.through) / len(bundle.fibers)
+            share = len(near.through) / len(bundle.fibers)
+            yield _Near(near.distance, near.possible_distance, share, lesion.kind == OEDEMA)
     for path in state.decisions.paths:
         beside = path_distance(state.fibers, bundle, path, extent)
-        yield beside.distance, beside.possible_distance, 0
+        yield _Near(beside.distance, beside.possible_distance)
 
 
 def _usual_course(tract: Tract, overlay: Fibers | None) -> Fibers:

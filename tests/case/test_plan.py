@@ -37,7 +37,7 @@ def case():
             "found",
             0.9,
             fibers=Fibers([upright(x, y) for y in range(-3, 4)]),
-            extent=Extent(Fibers([upright(x + 3)]), np.array([0.3]), LEEWAY),
+            extent=Extent(Fibers([upright(x + 3)]), np.array([0.5]), LEEWAY),
         )
         for code, (name, x) in TRACTS.items()
     ]
