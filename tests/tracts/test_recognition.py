@@ -13,7 +13,7 @@ from benchmarks.recognition import (
 from fibseg import Fibers, FibsegWarning, InputError, Segmentation, load_fibers, name_like
 from fibseg.case import example_of
 from fibseg.tracts.atlas import FOUND_FROM, Atlas, name_tracts
-from fibseg.tracts.atlas.fragments import lone_strays
+from fibseg.tracts.atlas.fragments import strays
 from fibseg.tracts.atlas.recognition import recognise
 from fibseg.tracts.mcpd import resample
 from fibseg_samples.phantom import true_fibers
@@ -225,13 +225,13 @@ def test_a_fragment_joins_the_tract_that_it_runs_along():
     assert found.whole[:5].tolist() == [False] * 4 + [True]
 
 
-def test_a_fiber_that_leaves_alone_is_a_stray_and_several_are_a_branch():
+def test_a_fiber_that_leaves_alone_or_for_long_is_a_stray_but_a_short_branch_stays():
     tract = sheet(np.arange(100) / 30)
-    ways = [(0, 0, -20), *[(-20, 0, 0)] * 3]
+    ways = [(0, 0, -20), *[(-20, 0, 0)] * 3, *[(0, 60, 0)] * 3]
     leaving = [np.vstack([line, line[-1] + way]) for line, way in zip(tract, ways, strict=False)]
     members = resample(Fibers([*leaving, *tract]), 20)
-    assert np.flatnonzero(lone_strays(members, tract)).tolist() == [0]
-    assert not lone_strays(members[:30], tract).any()
+    assert np.flatnonzero(strays(members, tract)).tolist() == [0, 4, 5, 6]
+    assert not strays(members[:30], tract).any()
 
 
 def test_a_handful_of_fibers_is_never_sure():

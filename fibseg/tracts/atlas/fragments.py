@@ -14,12 +14,13 @@ _STUMP_MM = 4.0  # a stump runs this close to one of its tract's fibers
 _FEWEST_IN_PART = 5
 
 _FRAGMENT_MM = 5.0  # a fragment runs this close to one of its tract's fibers, on average
-_SHORTEST_MM, _SHORTEST_SHARE = 20.0, 0.25  # a shorter fragment could be any tract's
+_SHORTEST_MM = 20.0  # a shorter fragment could be any tract's
 _PROBES = [1, 7, 12, 18]  # the points of a fiber at which the atlas is looked up
 
+_OUTSIDE_MM, _MOST_OUTSIDE = 7.0, 0.2  # a member may run this share of its course so far off
 _COMPANY_MM = 6.0
 _COMPANY = 3  # fibers that make a branch
-_CROWD = 100  # among fewer members, a true one may well run alone
+_CROWD = 100  # a tract with fewer members has none to spare, and a true one may run alone
 
 
 def lengths_of(curves: np.ndarray) -> np.ndarray:
@@ -41,28 +42,29 @@ def fragment_labels(curves: np.ndarray, taught: np.ndarray, labels: np.ndarray) 
         listed = near.reshape(len(asked), -1) // taught.shape[1]
         distances = listed_distances(curves[asked], taught, listed, distance="min")
         hosts = listed[np.arange(len(asked)), distances.argmin(axis=1)]
-        share = lengths[asked] / taught_lengths[hosts]
-        fits = (distances.min(axis=1) < _FRAGMENT_MM) & (share >= _SHORTEST_SHARE) & (share < 1)
+        fits = (distances.min(axis=1) < _FRAGMENT_MM) & (lengths[asked] < taught_lengths[hosts])
         found[asked[fits]] = labels[hosts[fits]]
 
     thread_map(label, spans(len(long_enough), 5_000), "Naming short fibers")
     return found
 
 
-def lone_strays(members: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Tell which members leave the atlas's fibers of their tract where no others do.
+def strays(members: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Tell which members leave the atlas's fibers of their tract for long, or far and alone.
 
-    Several that leave together are kept, since they may be a branch that the atlas lacks.
+    Ends that leave together are kept, since they may be a branch that the atlas lacks.
     """
     if len(members) < _CROWD:
         return np.zeros(len(members), bool)
     points = members.reshape(-1, 3)
     gaps = KDTree(own.reshape(-1, 3)).query(points, distance_upper_bound=limits.ASTRAY_MM)[0]
+    for_long = (gaps.reshape(members.shape[:2]) > _OUTSIDE_MM).mean(axis=1) > _MOST_OUTSIDE
     outside = np.flatnonzero(np.isinf(gaps))
     around = KDTree(points).query(points[outside], 16, distance_upper_bound=_COMPANY_MM)[1]
     fibers = np.sort(around // members.shape[1], axis=1)  # len(members) where there is no more
     company = ((np.diff(fibers, axis=1, prepend=-1) > 0) & (fibers < len(members))).sum(axis=1)
-    return np.isin(np.arange(len(members)), outside[company < _COMPANY] // members.shape[1])
+    alone = outside[company < _COMPANY] // members.shape[1]
+    return for_long | np.isin(np.arange(len(members)), alone)
 
 
 def stumps(

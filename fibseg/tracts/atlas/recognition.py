@@ -10,7 +10,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.tracts.atlas import limits
 from fibseg.tracts.atlas.findings import OUT_OF_VIEW, Finding, Search, status_of
-from fibseg.tracts.atlas.fragments import fragment_labels, lengths_of, lone_strays, stumps
+from fibseg.tracts.atlas.fragments import fragment_labels, lengths_of, strays, stumps
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.atlas.placement import COMPARED_POINTS, UnlikeAtlas, place, refused
 from fibseg.tracts.bundles import DOUBTFUL, INTERRUPTED, MISSING
@@ -21,7 +21,6 @@ from fibseg.tracts.registration import typical_gap
 _VOTERS = 5
 _CANDIDATES = 15  # members among which an atlas fiber's best counterpart is sought
 _WHOLE_FROM_MM = 40.0
-_STRAY = -2  # in place of a label
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +151,7 @@ def recognise(
         # Where they blend, as in a probabilistic tractogram, only the clear members can tell.
         clear = tract.share_clearly_met(curves[members], misfits[members])
         confidence[label] = max(apart, clear if clear >= limits.CLEARLY_MET_FROM else 0)
-        voted[np.flatnonzero(members)[lone_strays(curves[members], taught[own])]] = _STRAY
+        voted[np.flatnonzero(members)[strays(curves[members], taught[own])]] = -1
 
     whole = voted >= 0
     counts = np.bincount(voted[whole], minlength=count)
