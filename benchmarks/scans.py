@@ -1,11 +1,13 @@
-"""The corrections of a scan: motion, distortion, and the alignment of anatomy."""
+"""The corrections of a scan: motion, eddy currents, distortion, and the alignment of anatomy."""
 
 import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
+import nibabel as nib
 import numpy as np
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from benchmarks._common import data_folder, print_table
@@ -18,7 +20,19 @@ from fibseg.diffusion.resampling import undo
 from fibseg.diffusion.tensors import fit_tensors
 from fibseg.io.dicom import open_study
 from fibseg.pipeline.tracking import Tracking
-from tests.scans import bent, fitted, known_field, mean_shift, moved, other_contrast, real, rigid
+from tests.scans import (
+    bent,
+    fitted,
+    known_field,
+    mean_shift,
+    moved,
+    other_contrast,
+    real,
+    rigid,
+    with_eddy_currents,
+    with_noise,
+    write_scan,
+)
 
 MOVES = 4
 
@@ -30,23 +44,72 @@ def timed(work: Callable, *arguments: object) -> tuple:
 
 
 def corrected(scan, mask):
-    motion = measure_motion(scan, mask).of_the_head()
+    motion = measure_motion(scan, mask).worth_undoing()
+    if not motion.displaced.any():
+        return scan, mask, motion
     scan = undo(scan, mask, motion)
     return scan, brain_mask(scan), motion
 
 
 def motion(data: Path) -> None:
-    still, _, tensors = real(data, "toshiba_ortho_12dir")
-    shaken, _ = moved(still, list(range(7, 13)), [0, 0, 3], [3, 0, 0])
-    rows = [("toshiba_ortho_12dir", 0, f"{tensors.fa.mean():.3f}", "", "")]
-    scans = {"the same, six volumes moved": shaken, "philips_32dir": real(data, "philips_32dir")[0]}
-    for name, scan in scans.items():
-        mask = brain_mask(scan)
+    rows = []
+    for folder in sorted((data / "dwi").iterdir()):
+        scan, mask, _ = real(data, folder.name)
         before, fit = timed(fit_tensors, scan, mask)
-        (scan, mask, found), correction = timed(corrected, scan, mask)
-        means = (f"{each.fa.mean():.3f}" for each in (before, fit_tensors(scan, mask)))
-        rows.append((name, found.moved.sum(), *means, f"{correction / fit:.1f}"))
-    print_table(("Scan", "Volumes moved back", "Mean FA", "Corrected", "Time, in fits"), rows)
+        (after, mask, found), seconds = timed(corrected, scan, mask)
+        moves = (f"{each.max():.1f}" for each in (found.distances, found.eddy_shifts))
+        fa = f"{fit_tensors(after, mask).fa.mean():.3f}" if found.displaced.any() else ""
+        rows.append((folder.name, *moves, f"{before.fa.mean():.3f}", fa, f"{seconds / fit:.1f}"))
+    print_table(("Scan", "Motion, mm", "Eddy, mm", "Mean FA", "Corrected", "Time, in fits"), rows)
+
+
+def planted(data: Path) -> None:
+    """White-matter FA over that of the sound scan. Noise is added last, as in a scanner."""
+    faults: dict[str, Callable] = {
+        "Moved by 3° and 5 mm": lambda scan: moved(
+            scan, list(range(2, len(scan.gradients))), [3, 0, 0], [1.5, 4.5, 1.5], exactly=True
+        )[0],
+        "Eddy currents": lambda scan: with_eddy_currents(scan, 1, 1),
+    }
+    ratios = {name: [] for name in faults}
+    for name in ("philips_15dir", "toshiba_oblique_12dir", "toshiba_ortho_12dir"):
+        sound, mask, tensors = real(data, name)
+        white = ndimage.gaussian_filter(tensors.image(tensors.fa).data, 0.7) > 0.25
+        white = mask.grid.filled(white & ndimage.binary_erosion(mask.data, iterations=2))
+        for fault, plant in faults.items():
+            spoilt = plant(sound)
+            for snr in (np.inf, 20):
+                scan = with_noise(spoilt, snr, seed=1)
+                scans = with_noise(sound, snr), scan, corrected(scan, mask)[0]
+                still, *others = (fit_tensors(each, white).fa.mean() for each in scans)
+                ratios[fault].append(np.divide(others, still) - 1)
+    rows = [
+        (fault, *(f"{each.min():+.1%} to {each.max():+.1%}" for each in np.transpose(found)))
+        for fault, found in ratios.items()
+    ]
+    print_table(("White-matter FA", "Uncorrected", "Corrected"), rows)
+
+
+def polarities(files: list[Path], pair: list[Tracking], folder: Path) -> None:
+    """Compare with the FA of one whole series that of half its directions in each polarity."""
+    halves = []
+    for start, file in enumerate(files, 1):
+        image, chosen = nib.load(file), [0, *range(start, 21, 2)]
+        bvals, bvecs = (np.loadtxt(file.with_suffix(end)).T[chosen] for end in (".bval", ".bvec"))
+        values = image.get_fdata()[..., chosen]
+        halves.append(
+            write_scan(
+                folder / file.stem, data=values, bvals=bvals, bvecs=bvecs, affine=image.affine
+            )
+        )
+    joined = track(halves[0], reverse=halves[1], fibers=1).maps["fa"].data
+    brain = pair[0].maps["mask"].data & pair[1].maps["mask"].data
+    means = (f"{each[brain].mean():.3f}" for each in (joined, *(t.maps["fa"].data for t in pair)))
+    print(
+        "Mean FA with half the directions in each polarity: {}; of each series: {}, {}.".format(
+            *means
+        )
+    )
 
 
 def distortion(before: list[Tracking], after: list[Tracking]) -> None:
@@ -96,11 +159,15 @@ def main() -> None:
     warnings.simplefilter("ignore", FibsegWarning)
     data = data_folder()
     motion(data)
+    planted(data)
     with open_study(data / "dicom" / "siemens_xa30_study.zip") as study:
         t1 = study.volume(study.get("5"))
         files = [study.convert(study.get(key)).image for key in ("10", "17")]
         before = [track(file, fibers=1) for file in files]
-        after = [track(a, reverse=b, fibers=1) for a, b in (files, files[::-1])]
+        for file in files:  # the b0 alone, or both would be made of the same volumes
+            nib.save(nib.load(file).slicer[..., 0], file.with_name("b0.nii"))
+        after = [track(a, reverse=b.with_name("b0.nii"), fibers=1) for a, b in (files, files[::-1])]
+        polarities(files, after, files[0].parent)
     distortion(before, after)
     anatomy(t1, after[0])
 
