@@ -75,7 +75,7 @@ class TrackingSettings(Settings):
     )
     correct_motion: bool = setting(
         True,
-        "Move back the volumes in which the head moved, and turn their vectors.",
+        "Correct head motion and eddy currents, where they matter.",
         stage="correct",
     )
     extra_maps: bool = setting(

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
-from fibseg._base.errors import InputError, silenced
+from fibseg._base.errors import InputError, silenced, warn
 from fibseg._base.notes import Kind
 from fibseg.data.acquisition import Acquisition, plain_parts
 from fibseg.data.gradients import GradientTable
@@ -49,7 +49,11 @@ def find_parts(image: PathLike) -> list[Path]:
     beside = [one for one in images_in(image.parent) if image_stem(one).endswith("_dwi")]
     if len(beside) < 2:
         return [image]
-    labels = {one: load_sidecar(one)[0].get("MultipartID") for one in beside}
+    try:
+        labels = {one: load_sidecar(one)[0].get("MultipartID") for one in beside}
+    except InputError as error:
+        warn(Kind.INCOMPLETE, f"{error.note.cause}, so no parts are joined", about=error.note.about)
+        return [image]
     label = labels.get(image)
     may_differ = (
         {*own, "rec", "chunk", *MAY_DIFFER} - {"sub", "ses", "part"} if label else MAY_DIFFER
