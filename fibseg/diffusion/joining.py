@@ -13,6 +13,7 @@ from fibseg.diffusion.distortion import estimate_distortion
 
 _ALIKE = 0.98  # the correlation of two b0s of one polarity
 _MOST_REMAINING = 0.4  # of the difference that a rigid move leaves
+_LEAST_SHIFT = 0.2  # voxels; a head that only moved leaves a field of about 0.04
 _FEWEST_SLICES = 6
 _SMOOTHING = 1.0  # voxels; the b0s' noise must not pass for anisotropy
 _MOST_FACTOR = 3.0
@@ -39,7 +40,9 @@ def _is_reversed(b0: Volume, other: Volume, brain: Volume) -> bool:
     if np.corrcoef(b0.data[brain.data], other.data[brain.data])[0, 1] > _ALIKE:
         return False
     aligned = Volume(other.data, align_nearby(other, b0) @ other.affine)
-    return estimate_distortion(b0, aligned, brain, None).remaining < _MOST_REMAINING
+    found = estimate_distortion(b0, aligned, brain, None)
+    shift = np.percentile(np.abs(found.in_voxels[brain.data]), 95)
+    return bool(found.remaining < _MOST_REMAINING and shift > _LEAST_SHIFT)
 
 
 def _only(scan: Scan, volumes: np.ndarray) -> Scan:

@@ -18,7 +18,7 @@ from fibseg.diffusion.mask import LEAST_BRAIN_ML, brain_millilitres
 
 _FEWEST_SLICES = 6
 # Motion is the mean displacement of the brain. These limits are shares of a voxel.
-_MATTERS = 0.7  # a scan is left as it is unless a seventh of its volumes moved this far,
+_MATTERS = 0.5  # a scan is left as it is unless a seventh of its volumes moved this far,
 _MATTERS_ALONE = 1.0  # or one of them this far
 
 
@@ -59,11 +59,11 @@ class Motion:
         return self.moved | self.bent
 
     def worth_undoing(self) -> "Motion":
-        """Return the motion without the head's, unless that is significant in some volume."""
+        """Unless the head's motion is significant, keep it only in volumes that are bent too."""
         if self.significant.any():
             return self
         poses = np.where(self.bent[:, None, None], self.poses, np.eye(4))
-        return replace(self, poses=poses, moved=self.significant)
+        return replace(self, poses=poses, moved=self.moved & self.bent)
 
     def after(self, first: np.ndarray) -> "Motion":
         """Return the motion from another b0, whose points this matrix takes to the first one."""

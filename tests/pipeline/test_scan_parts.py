@@ -22,7 +22,17 @@ from fibseg.io.scans import load_scan
 from fibseg.pipeline.opening import fit_scan
 from fibseg.pipeline.recipe import Recipe
 from tests import dicom_forms as forms
-from tests.scans import BVALS, BVECS, assert_true_tensor, bent, directions, signal, write_scan
+from tests.scans import (
+    BVALS,
+    BVECS,
+    assert_true_tensor,
+    bent,
+    directions,
+    resampled_exactly,
+    rigid,
+    signal,
+    write_scan,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning")
 
@@ -111,7 +121,20 @@ def test_bids_runs_with_one_multipart_id_are_one_scan(tmp_path, clean, whole):
     assert_like(result, whole, 0.01)
 
 
-def test_so_are_plain_parts_but_not_repeats(tmp_path):
+def test_a_head_that_moved_between_runs_is_not_taken_for_a_reversed_one(tmp_path, clean, whole):
+    def move(values):
+        to_source = rigid([0, 0, 2], [1.5, -2, 0])
+        return np.stack([resampled_exactly(v, to_source) for v in np.moveaxis(values, 3, 0)], -1)
+
+    first = part(tmp_path, "run-1", clean, FIRST, MultipartID="a")
+    part(tmp_path, "run-2", clean, SECOND, move, MultipartID="a")
+    result = corrected(first)
+    assert result.quality.distortion_mm is None
+    assert result.quality.moved_volumes == tuple(range(7, 14))
+    assert_like(result, whole, 0.03)
+
+
+def test_plain_parts_are_one_scan_too_but_repeats_are_not(tmp_path):
     tiny = signal(), BVALS, BVECS, np.diag([-2.0, 2, 2, 1])
     b0, rest = part(tmp_path, "acq-b0", tiny, [0]), part(tmp_path, "acq-dti", tiny, range(1, 13))
     assert scan_served_by(b0) == rest
