@@ -12,6 +12,7 @@ from fibseg.case import _tract_edits as edits
 from fibseg.case._state import Change, State
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Links
+from fibseg.io.packed_points import on_lattice
 from fibseg.tracts.bundles import MISSING, OUTLIERS_NAME, NearMisses, Tract
 
 if TYPE_CHECKING:
@@ -82,7 +83,10 @@ def with_tracked_fibers(
         else None
         for one, drawn in zip(findings, own, strict=True)
     ]
-    state = state.with_more_fibers(Fibers.joined(parts)) if parts else state
+    if parts:  # they are most of a case, and on the lattice they take a fifth of the room
+        new = Fibers.joined(parts)
+        new.points = on_lattice(new.points)
+        state = state.with_more_fibers(new)
     return state, list(zip(own, near_misses, strict=True))
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import SCANNER_SPACE, Grid
 from fibseg.io.atomic import staged_file
+from fibseg.io.packed_points import packed, unpacked
 
 FORMAT_VERSION = 3
 SUFFIX = ".fibseg"
@@ -24,6 +26,8 @@ _RECORD = "case.json"
 _COLUMNS = ("per_point", "per_fiber", "groups")
 _MAX_RECORD_BYTES = 256 * 2**20
 _MAX_PACKED_BYTES = 4 * 2**30  # what the compressed members may unpack to
+
+_packed: WeakKeyDictionary[Fibers, dict[str, np.ndarray]] = WeakKeyDictionary()
 
 
 class CaseFile(NamedTuple):
@@ -34,7 +38,7 @@ class CaseFile(NamedTuple):
 
 def save_case(case: CaseFile, path: str | os.PathLike[str], sources: Iterable[Path] = ()) -> None:
     fibers = case.fibers
-    plain = {"points": fibers.points, "offsets": fibers.offsets}
+    plain = {**_packed_points(fibers), "offsets": fibers.offsets}
     for kind in _COLUMNS:
         plain |= {f"{kind}{n}": values for n, values in enumerate(getattr(fibers, kind).values())}
     grid = fibers.grid
@@ -54,13 +58,20 @@ def save_case(case: CaseFile, path: str | os.PathLike[str], sources: Iterable[Pa
         staged_file(path, sources=sources) as scratch,
         zipfile.ZipFile(scratch, "w", compresslevel=1) as archive,
     ):
-        # Coordinates hardly shrink, and autosave writes them after every change.
+        # The fibers' arrays are packed already, or hardly shrink.
         for arrays, packing in ((plain, zipfile.ZIP_STORED), (case.arrays, zipfile.ZIP_DEFLATED)):
             archive.compression = packing
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
                     np.save(stream, array, allow_pickle=False)
         archive.writestr(_RECORD, text)
+
+
+def _packed_points(fibers: Fibers) -> dict[str, np.ndarray]:
+    """Autosave writes the same fibers after every change."""
+    if fibers not in _packed:
+        _packed[fibers] = packed(fibers.points)
+    return _packed[fibers]
 
 
 def read_summary(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -122,7 +133,8 @@ def _read_record(archive: zipfile.ZipFile, path: str | os.PathLike[str]) -> dict
 
 
 def _fibers(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Fibers:
-    points, offsets, grid = arrays["points"], arrays["offsets"], record["grid"]
+    offsets, grid = arrays["offsets"], record["grid"]
+    points = unpacked(arrays, int(offsets[-1]))
     whole = points.shape == (offsets[-1], 3) and offsets.ndim == 1 and offsets[0] == 0
     if not whole or (np.diff(offsets) < 0).any():
         raise ValueError("its fibers do not fit their points")
