@@ -25,7 +25,7 @@ from fibseg.data.names import numbered_apart
 from fibseg.data.regions import Region
 from fibseg.data.volume import Grid, Volume
 from fibseg.data.warps import FIELD_ROLES, has_grid_before_unwarping
-from fibseg.io.images import PathLike, image_stem, load_labels
+from fibseg.io.images import PathLike, image_stem, load_labels, load_segments
 from fibseg.tracts.voxels import cropped, refuse_outside
 from fibseg.tracts.wafers import filled
 
@@ -81,11 +81,13 @@ def add_mask(
             if isinstance(mask, Volume)
             else load_labels(mask, threshold)
         )
-        parts = (
-            compartments(volume, name, split, kind, hint)
-            if role == "lesion"
-            else [Region(cropped(volume), role=role, name=name)]
-        )
+        if role != "lesion":
+            parts = [Region(cropped(volume), role=role, name=name)]
+        else:
+            parts = (
+                _named_segments(images, path, "" if named_by_file else name, kind) if path else []
+            )
+            parts = parts or compartments(volume, name, split, kind, hint)
     if images.anonymous:
         notes = [note.reworded(about=note.about and name) for note in notes]
     source = (
@@ -128,6 +130,16 @@ def add_mask(
 
 def _is_raw_scan(images: ImageStore, image: str) -> bool:
     return SCAN_ROLE in images.paths and Path(image).resolve() == images.paths[SCAN_ROLE]
+
+
+def _named_segments(images: ImageStore, path: Path, given: str, kind: Kinds) -> list[Region]:
+    """Return a lesion for each structure that the file names. A ``given`` name comes first."""
+    segments, lesions = load_segments(path), list[Region]()
+    for label, mask in segments:
+        own = "" if given and len(segments) == 1 else images.name_after(label, "lesion")
+        name = numbered_apart(f"{given} {own}".strip(), {lesion.name for lesion in lesions})
+        lesions += compartments(mask, name, False, kind, f"{given} {label}".strip())
+    return lesions
 
 
 def _solid(placed: PlacedRegion) -> PlacedRegion:

@@ -91,7 +91,7 @@ class Recipe:
     )
     lesions: PathLike | Iterable[PathLike] = option(
         (),
-        "Masks or DICOM Segmentations to measure distances to.",
+        "Masks, DICOM Segmentations or RT Structure Sets to measure distances to.",
         stage="place",
         takes=Path,
         flag="--lesion",

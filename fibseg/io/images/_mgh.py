@@ -61,7 +61,8 @@ def _label_names(stream: BinaryIO) -> dict[int, str]:
 
     try:
         while (tag := number()) != _COLOUR_TABLE:
-            stream.seek(stream.tell() + number(">I" if tag == _OLD_TRANSFORM else ">Q"))
+            length = number(">I" if tag == _OLD_TRANSFORM else ">Q")
+            stream.seek(stream.tell() + length)
         if number() != -2:
             return {}
         number(), text()  # the highest label, and the table's own file

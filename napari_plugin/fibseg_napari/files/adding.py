@@ -13,7 +13,7 @@ from fibseg.case import Alignment, Segmentation, role_of
 from fibseg.data.maps import MAP_KINDS
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
-from fibseg.io.images import image_stem, load_volume
+from fibseg.io.images import image_stem, load_segments, load_volume
 from fibseg.io.scans import is_scan
 from fibseg.pipeline import dicom_input
 from fibseg.pipeline.dicom_lesions import add_dicom_lesions
@@ -37,6 +37,7 @@ class ImageFile(NamedTuple):
     role: str
     volume: Volume
     labels: int = 0
+    is_named: bool = False  # then each label is a lesion of its own name
 
     @classmethod
     def read(cls, path: Path) -> "ImageFile":
@@ -58,7 +59,9 @@ class ImageFile(NamedTuple):
         if not len(labels := distinct[distinct != 0]):
             warn(Kind.INTERPRETED, "every voxel is 0", about=path.name)
         numbered = np.where(values != 0, np.searchsorted(labels, values) + 1, 0).astype(np.uint8)
-        return cls(path, role, Volume(numbered, volume.affine), len(labels))
+        return cls(
+            path, role, Volume(numbered, volume.affine), len(labels), bool(load_segments(path))
+        )
 
 
 def add_images(workspace: Workspace, paths: Sequence[Path]) -> None:
@@ -80,7 +83,9 @@ def add_images(workspace: Workspace, paths: Sequence[Path]) -> None:
 
 
 def ask_use(mask: ImageFile) -> str | None:
-    uses = (_LESION_USES if mask.labels > 1 else {"A lesion": ONE_LESION}) | _REGION_USES
+    uses = (
+        _LESION_USES if mask.labels > 1 and not mask.is_named else {"A lesion": ONE_LESION}
+    ) | _REGION_USES
     return uses.get(dialogs.ask(f"{mask.path.name} is a mask. What is it?", "", list(uses)) or "")
 
 
@@ -89,7 +94,7 @@ def add_lesion(workspace: Workspace, path: Path) -> None:
 
     def done(mask: ImageFile) -> None:
         answer: str | None = "One lesion"
-        if mask.labels > 1:
+        if mask.labels > 1 and not mask.is_named:
             text = f"{path.name} has {mask.labels} labels, such as a tumour and its oedema."
             answer = dialogs.ask(text, "", list(_LESION_USES))
         add_mask(workspace, path, _LESION_USES.get(answer or ""))

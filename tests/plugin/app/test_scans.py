@@ -236,6 +236,19 @@ def test_one_click_confirms_a_doubtful_tract(user, combs):
     assert combs.bundles[0].name == "Arcuate" and not page.confirm.isVisible()
 
 
+def test_the_list_proposes_a_scans_parts(app, user, workspace, data, errors):
+    workspace.tracking_options, plans = {"fibers": 100}, []
+
+    def accept(dialog):
+        plans.append(dialog.plan.text())
+        QTest.mouseClick(dialog.go, LEFT)
+
+    user.will_handle(accept)
+    user.drop(data / "faults/dicom/b0_apart.zip")
+    assert plans[0].startswith("Series 303 and 302 are tracked as one scan.")
+    assert workspace.segmentation.provenance.quality["volumes"] == 16 and not errors
+
+
 def test_a_dicom_study_goes_in_and_comes_out(app, user, viewer, workspace, data, tmp_path, errors):
     workspace.tracking_options = {"fibers": 300, "correct_motion": False}
     study, listed = shutil.copy(data / "dicom/siemens_mosaic.zip", tmp_path), []

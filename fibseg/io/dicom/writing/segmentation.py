@@ -104,4 +104,6 @@ def _frame(target: Target, segment: int, index: int) -> Dataset:
                 SourceImageSequence=[source], DerivationCodeSequence=coded(codes.SEGMENTATION)
             )
         ]
+    elif target.sources:  # a slice between thick ones; all frames must have the same groups
+        frame.DerivationImageSequence = []
     return frame
