@@ -18,7 +18,7 @@ from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import SCANNER_SPACE, Grid
 from fibseg.io.atomic import staged_file
-from fibseg.io.packed_points import packed, unpacked
+from fibseg.io.packed_points import PACKED_ARRAYS, packed, unpacked
 
 FORMAT_VERSION = 3
 SUFFIX = ".fibseg"
@@ -93,6 +93,8 @@ def load_case(path: str | os.PathLike[str]) -> CaseFile:
                 with archive.open(name) as stream:
                     arrays[name.removesuffix(".npy")] = np.lib.format.read_array(stream)
         fibers = _fibers(record["fibers"], arrays)
+        if "points" not in arrays:
+            _packed[fibers] = {name: arrays[name] for name in PACKED_ARRAYS}
         return CaseFile(record, arrays, fibers)
 
 

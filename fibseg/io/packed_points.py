@@ -8,6 +8,8 @@ import zlib
 
 import numpy as np
 
+PACKED_ARRAYS = ("plain_points", "packed_spans", "bends", "jumps")
+
 _STEPS_A_MM = 128
 _FARTHEST_MM = 2**14  # within it, single precision holds every point of the lattice
 _ESCAPE = -128  # the bend does not fit a byte, and stands among the jumps

@@ -42,8 +42,9 @@ def measure_case(case: Segmentation, more: Mapping[str, Volume] = {}) -> Measure
     more = {name: case.placed_map(image) for name, image in more.items()}
     present = [role for role in case.map_roles if role in case.image_roles or role in more]
     maps = {role: more.get(role) or case.image(role) for role in present} | dict(more)
+    near_misses = [n for t in case.tracts if t.near_misses for n in t.near_misses.numbers.tolist()]
     return measure_bundles(
-        case.fibers, case.bundles, case.regions, maps, case.margin, case.extents, case.discarded
+        case.fibers, case.bundles, case.regions, maps, case.margin, case.extents, near_misses
     )
 
 

@@ -116,11 +116,11 @@ def measure_bundles(
     maps: Mapping[str, Volume],
     margin: float = 0.0,
     extents: Mapping[int, Extent] = {},
-    discarded: Sequence[int] | np.ndarray = (),
+    near_misses: Sequence[int] = (),
 ) -> Measures:
     """Measure these bundles, and the fibers in none as the outliers. ``extents`` is by label.
 
-    The ``discarded`` fibers count among the outliers, but not toward their distance to a lesion.
+    The tracts' ``near_misses`` count among the outliers, but not toward their distance to a lesion.
     """
     for name, volume in maps.items():
         if volume.data.ndim != 3:
@@ -179,7 +179,7 @@ def measure_bundles(
         for name, left, right in named_pairs({place: row.name for place, row in enumerate(rows)})
     )
     if len(outliers := np.flatnonzero(left_over)):
-        real = np.setdiff1d(outliers, discarded)
+        real = np.setdiff1d(outliers, near_misses)
         near, figures = tuple(lesion.approach(real) for lesion in lesions), figures_of(outliers)
         rows.append(
             BundleMeasures(OUTLIERS, OUTLIERS_NAME, "Outliers", "#8a8f98", figures, None, near)

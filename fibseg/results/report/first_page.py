@@ -71,8 +71,10 @@ def _against_controls(comparison: "Comparison") -> Text:
 
 def _warnings(case: Segmentation, notes: Sequence[Note]) -> list[str]:
     """Return what the page has not said yet, as sentences, and the overridden checks first."""
-    said = {Kind.TRACT_STATUS, *[Kind.MOTION] * bool(case.provenance.quality)}
-    left = [without_paths(note) for note in notes if note.kind not in said]
+    left = [without_paths(note) for note in notes if note.kind != Kind.TRACT_STATUS]
+    if case.provenance.quality:  # it tells of motion, eddy currents and the scan's parts
+        told = (Kind.MOTION, Kind.EDDY_CURRENTS)
+        left = [note for note in left if note.kind not in told and "parts" not in note.facts]
     sentences = []
     for note in sorted(left, key=lambda note: note.kind != Kind.OVERRIDDEN):
         is_word = re.match(r"[a-z]+[ ,]", note)  # a file's name keeps its letters

@@ -37,7 +37,7 @@ def measure_pages(subject: Subject) -> Iterator[Block]:
         yield from _tables(subject, [*bundles[:most], *outliers], are_tracts=False)
         if discarded := len(subject.case.discarded):
             text = f"{discarded:,} of the outliers are near misses of tracts, or were taken out."
-            yield Text(f"{text} They are not drawn, and give no distance.", style="note")
+            yield Text(f"{text} They are not drawn.", style="note")
         if len(bundles) > most:
             yield Text(
                 f"{len(bundles) - most:,} smaller ones are in bundles.csv only.", style="note"
