@@ -22,7 +22,7 @@ from fibseg.data.grids import is_part_of, is_same_place
 from fibseg.data.maps import MAP_KINDS, SCAN_ROLE
 from fibseg.data.masks import marked
 from fibseg.data.names import numbered_apart
-from fibseg.data.regions import Region
+from fibseg.data.regions import Painted, Region
 from fibseg.data.volume import Grid, Volume
 from fibseg.data.warps import FIELD_ROLES, has_grid_before_unwarping
 from fibseg.io.images import PathLike, image_stem, load_labels, load_segments
@@ -210,6 +210,8 @@ def _as_placed(state: State, images: ImageStore, region: Region) -> PlacedRegion
     grid, alignments = region.shape.grid, anatomy.alignments(state, images)
     by_file = any(p.named_by_file and p.region.name == region.name for p in state.decisions.regions)
     placed = _solid(PlacedRegion(region, grid, named_by_file=by_file))
+    if isinstance(region.shape, Painted):
+        return replace(placed, on_scan=True)
     if same := [own for own in anatomy.scan_grids(state, images) if is_same_place(grid, own)]:
         if region.role == "lesion" and has_grid_before_unwarping(grid, same[0]):
             raise InputError(

@@ -54,9 +54,7 @@ def status_warnings(tracts: Sequence[Tract]) -> Iterator[Note]:
             reason = (
                 f" ({tract.reason.rstrip('.')})" if tract.reason and tract.status == MISSING else ""
             )
-            groups.setdefault((tract.status, reason, tract.withheld), []).append(
-                repr(tract.code or tract.name)
-            )
+            groups.setdefault((tract.status, reason, tract.withheld), []).append(repr(tract.name))
     for (status, reason, withheld), names in sorted(groups.items()):
         # A tract that the user's limit refused must not be taken for a destroyed one.
         lead = "left unnamed" if withheld else advice[status]

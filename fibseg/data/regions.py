@@ -42,6 +42,10 @@ class Sphere:
             raise InputError(f"a sphere's radius must be above 0 mm, not {self.radius}")
 
 
+class Painted(Volume):
+    """A mask that was drawn in the scan's millimetres, whichever image's voxels it lies on."""
+
+
 @dataclass(frozen=True)
 class Region:
     """A place in the brain that selects fibers or marks a lesion.

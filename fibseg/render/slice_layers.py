@@ -16,7 +16,7 @@ Outline = TypeVar("Outline")
 
 _ATLAS_REACH_MM = 4.0  # the atlas is shown by few fibers
 _EDGE_RGBA = (255, 150, 20, 255)
-_RIM_COLOR, _RIM_OPACITY, _RIM_WIDTH = "#000000", 0.45, 1.2
+_RIM_COLOR, _RIM_OPACITY, _RIM_WIDTH = "#000000", 0.8, 1.8
 _PATH_WIDTH = 2.5
 _HAZE_EDGE_OPACITY = 0.35
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 from skimage import measure
 
 from fibseg.data.regions import Sphere
@@ -27,6 +28,13 @@ _MOST_SAMPLES = 500  # along one side of an outlined shape
 def slice_axes(axis: int, turn: np.ndarray, *, radiological: bool) -> np.ndarray:
     """Return screen right, screen up and the direction to the eye, for a slice across an axis."""
     return Camera.standard(_SEEN_FROM[axis][radiological], turn).axes
+
+
+def turned_along(turn: np.ndarray, direction: np.ndarray) -> tuple[np.ndarray, int]:
+    """Turn a head's axes as little as will lay one along a direction. Return them, and which."""
+    axis = int(np.abs(turn @ direction).argmax())
+    rotation = Rotation.align_vectors(direction * np.sign(turn[axis] @ direction), turn[axis])[0]
+    return rotation.apply(np.array(turn)), axis
 
 
 def through(camera: Camera, point: np.ndarray) -> Camera:

@@ -11,6 +11,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Grid, Volume
 from fibseg.render.anatomy import corners
+from fibseg.render.blending import ShownImage
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Field, Shape
 from fibseg.render.slicing import outlines
@@ -23,6 +24,7 @@ _TRACT_VOXEL_MM = 1.5
 _TRACT_BLUR = 0.75  # voxels
 _TRACT_LEVEL = 0.13  # low enough that a lone fiber is inside, out to its ends
 _BRAIN_VOXEL_MM = 4.0
+_SHADES_BELOW_MM, _DARKEST = 6.0, 40
 _GLASS_COLOR = "#b9c7dc"
 _MOST_VOXELS_A_SIDE = 140
 _RINGS = 5  # of a cage, across each axis
@@ -79,6 +81,22 @@ def glass_brain(brain: Volume) -> Body:
     return Body(
         Field(ndimage.gaussian_filter(inside, 0.8), grid.affine), _GLASS_COLOR, 0.5, "glass"
     )
+
+
+def brain_surface(brain: Volume, image: ShownImage) -> Body:
+    """Return the opaque surface of a brain mask, in the shades that an image has just below it.
+
+    A scan's mask is too coarse for the gyri, but an anatomy shows them there.
+    """
+    smooth = glass_brain(brain).shape
+    assert isinstance(smooth, Volume)
+    grid = grid_around(corners(smooth.grid), _TRACT_VOXEL_MM)
+    surface = Field(smooth.resampled(grid).data, grid.affine)
+    points, _, normals = mesh_of(surface)
+    places = points - _SHADES_BELOW_MM * normals
+    values = image.volume.sample(places).reshape(len(points), 1, -1)
+    shades = _DARKEST + (1 - _DARKEST / 255) * image.rgba(values)[:, 0, :3]
+    return Body(surface, opacity=1, colors=shades.astype(np.uint8))
 
 
 def fiber_density(points: np.ndarray) -> Volume:

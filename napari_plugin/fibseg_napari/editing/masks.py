@@ -2,11 +2,8 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from fibseg.case import Segmentation
-from fibseg.data.grids import is_part_of
-from fibseg.data.regions import Region, Sphere
+from fibseg.data.regions import Painted, Region, Sphere
 from fibseg.data.volume import Volume
 from fibseg.tracts.voxels import cropped
 from fibseg_napari.editing.edits import edit
@@ -44,7 +41,8 @@ def store_mask(
     ``shapes`` are those that the region has had, by which it is found. The new one joins them.
     It is the returned mask, unless the case has filled that between its slices.
     """
-    mask = _off_aligned_grids(cropped(mask), case)
+    mask = cropped(mask)
+    mask = Painted(mask.data, mask.affine)
     regions, place = list(case.regions), place_of(case, shapes)
     region = replace(region if place is None else regions[place], shape=mask)
     where = slice(len(regions), None) if place is None else slice(place, place + 1)
@@ -52,12 +50,4 @@ def store_mask(
     with case.step(description):
         case.regions = regions
     shapes.append(case.regions[where.start].shape if mask.data.any() else mask)
-    return mask
-
-
-def _off_aligned_grids(mask: Volume, case: Segmentation) -> Volume:
-    """The case would move a mask that happens to lie on the original voxels of an aligned image."""
-    moved = (a for a in case.alignments.values() if not np.allclose(a.matrix, np.eye(4)))
-    if any(is_part_of(mask.grid, alignment.grid) for alignment in moved):
-        return Volume(mask.data, mask.affine + 0.04 * np.eye(4, k=3))
     return mask

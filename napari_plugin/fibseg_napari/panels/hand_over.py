@@ -13,11 +13,12 @@ from qtpy.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QMenu, QPushButton
 from fibseg.case import Bundle, Segmentation
 from fibseg.io.atomic import staged_file
 from fibseg.io.tables import safe_file_name
-from fibseg.results.kinds import EXPORT_KINDS, has_dicom
+from fibseg.results.kinds import EXPORT_KINDS
 from fibseg_napari.files.asking import run_asking
 from fibseg_napari.files.saving import CaseSaver
+from fibseg_napari.panels.plan import plan_text
 from fibseg_napari.panels.sending import ask_and_send
-from fibseg_napari.state.distances import Distances
+from fibseg_napari.state.planning import Planning
 from fibseg_napari.state.roles import ANATOMY_ROLES, title_of
 from fibseg_napari.state.seeking import Seeker
 from fibseg_napari.widgets import dialogs
@@ -33,16 +34,15 @@ _FURTHER = {name: kind.title for name, kind in EXPORT_KINDS.items() if name not 
 
 
 class HandOverPage(QWidget):
-    def __init__(self, saver: CaseSaver, distances: Distances, controls: Callable[[], Any]) -> None:
+    def __init__(self, saver: CaseSaver, planning: Planning, controls: Callable[[], Any]) -> None:
         super().__init__()
-        self.distances, self._is_scope_chosen = distances, False
+        self.planning = planning
         self.saver, self.workspace, self._controls = saver, saver.workspace, controls
         self.exported: Path | None = None
-        self._awaits_distances = False
         self.title = QLineEdit(placeholderText="Title")
         self.author = QLineEdit(placeholderText="Author")
         self.comment = QLineEdit(placeholderText="Comment for the report's first page")
-        self.scope = narrow(choice({}, self._choose_scope, "These get files, and lead the report"))
+        self.scope = narrow(choice({}, lambda _: None))
         self.image = choice({}, lambda _: None, "Masks and DICOM are made for this image")
         self.kinds: dict[str, Any] = {
             name: QCheckBox(EXPORT_KINDS[name].title, toolTip=tip(EXPORT_KINDS[name].hint))
@@ -56,16 +56,17 @@ class HandOverPage(QWidget):
         self.anonymous = QCheckBox("Anonymous")
         self.anonymous.setToolTip(tip("No name, id or date in any result but DICOM"))
         self.place = QLineEdit(toolTip="A new folder is made in this one")
-        self.go = named(button("Export", self._export_when_ready), "main")
+        self.go = named(
+            button("Export", lambda: Seeker.of(self.workspace).when_done(self._export)), "main"
+        )
         self.send = button("Send to PACS…", lambda: ask_and_send(self.workspace, self.exported))
         self.save_as = button("Save as…", saver.save_as, "The case file, under another name")
         self._lay_out()
         for field in (self.title, self.author, self.comment):
             field.textEdited.connect(self._keep_texts)
         self.workspace.opened.connect(self._start_over)
-        for signal in (distances.changed, self.workspace.volumes_changed):
+        for signal in (planning.changed, self.workspace.volumes_changed):
             signal.connect(self._refresh)
-        distances.changed.connect(self._go_on_exporting)
         for name in ("hidden", "alone"):
             self.workspace.view.events[name].connect(self._refresh)
         self._start_over()
@@ -95,7 +96,7 @@ class HandOverPage(QWidget):
     def _start_over(self) -> None:
         if (case := self.workspace.segmentation) is None:
             return
-        self.exported, self._is_scope_chosen, self._awaits_distances = None, False, False
+        self.exported = None
         self.title.setText(case.name)
         self.author.setText(case.provenance.author)
         self.comment.setText(case.provenance.comment)
@@ -110,29 +111,22 @@ class HandOverPage(QWidget):
             box.clear()
         self._refresh()
 
-    def _scopes(self) -> dict[str, list[Bundle]]:
+    def _ticked(self) -> list[Bundle]:
         bundles, is_shown = self.workspace.bundles, self.workspace.view.is_shown
         tracts = [bundle for bundle in bundles if bundle.tract]
-        ticked = [bundle for bundle in tracts or bundles if is_shown(bundle.id)]
-        at_risk = [b for b in tracts if not is_shown(b.id) and self.distances.is_at_risk(b.id)]
-        return {"risk": ticked + at_risk, "ticked": ticked, "tracts": tracts, "all": list(bundles)}
-
-    def _choose_scope(self, _: str) -> None:
-        self._is_scope_chosen = True
+        return [bundle for bundle in tracts or bundles if is_shown(bundle.id)]
 
     def _refresh(self) -> None:
         if (case := self.workspace.segmentation) is None:
             return
-        with_risk, ticked, tracts, everything = map(len, self._scopes().values())
+        plan, noun = self.planning.plan, "tract" if case.tracts else "bundle"
+        whose = "The plan" if self.planning.is_chosen else "The default plan"
         scopes = {
-            "risk": f"{ticked} ticked, and {with_risk - ticked} more at risk",
-            "ticked": f"The {counted(ticked, 'tract' if tracts else 'bundle')} ticked below",
-            "tracts": f"All {counted(tracts, 'tract')}",
-            "all": f"All {everything:,}, with the loose bundles",
+            "plan": f"{whose}: {counted(len(plan), noun)}" if plan else whose,
+            "ticked": f"Only the {counted(len(self._ticked()), noun)} ticked below",
         }
-        is_empty = {"risk": with_risk == ticked, "tracts": not tracts}
-        offered = {key: text for key, text in scopes.items() if not is_empty.get(key)}
-        fill(self.scope, offered, self.scope.currentData() if self._is_scope_chosen else None)
+        fill(self.scope, scopes, self.scope.currentData())
+        self.scope.setToolTip(tip(plan_text(self.planning)))
         volumes = self.workspace.volumes
         roles = [
             r for r in (case.anatomy_role, *case.alignments, *ANATOMY_ROLES, "fa") if r in volumes
@@ -158,27 +152,13 @@ class HandOverPage(QWidget):
         folders = (place / (name if n == 1 else f"{name}_{n}") for n in count(1))
         return next(folder for folder in folders if not os.path.lexists(folder))
 
-    def _export_when_ready(self) -> None:
-        Seeker.of(self.workspace).when_done(self._export_when_measured)
-
-    def _export_when_measured(self) -> None:
-        """The tracts at risk are handed over too, so they must be known."""
-        self._awaits_distances = bool(self.distances.lesions) and self.distances.approaches is None
-        if not self._awaits_distances:
-            self._export()
-
-    def _go_on_exporting(self) -> None:
-        if self._awaits_distances:
-            self._export_when_measured()
-
     def _export(self) -> None:
         """Take what is needed from the window now; the work runs off its thread."""
         workspace, case = self.workspace, self.saver.with_view().copy()
         ticked = [kind for kind, tick in self.kinds.items() if tick.isChecked()]
         what = [kind for kind in ticked if kind not in ("picture", "lps")]
-        scope = self.scope.currentData()
-        bundles = self._scopes()[scope]
-        if not (what and bundles and self.place.text().strip()):
+        bundles = self._ticked() if self.scope.currentData() == "ticked" else None
+        if not (what and bundles != [] and self.place.text().strip()):
             workspace.refuse("Tick a tract and a kind of result, and choose a place.")
             return
         if self.anonymous.isChecked():
@@ -189,7 +169,7 @@ class HandOverPage(QWidget):
         )
         options = {
             "what": what,
-            "bundles": None if scope == "all" and not has_dicom(what) else bundles,
+            "bundles": bundles,
             "out_space": "lps" if "lps" in ticked else "ras",
             "radiological": workspace.view.radiological,
         }

@@ -90,7 +90,8 @@ class LesionPage(QWidget):
         fill(self.lesion, {None: "To the nearest lesion"} | names, distances.chosen)
         self.lesion.setVisible(len(lesions) > 1)
         self.at_risk.setEnabled(bool(self._at_risk()))
-        text, look = self._verdict() if distances.approaches is not None else ("Measuring…", "note")
+        is_measured = distances.approaches is not None and distances.planning.risks is not None
+        text, look = self._verdict() if is_measured else ("Measuring…", "note")
         self.verdict.setText(text)
         if self.seeker.is_seeking:
             self.verdict.setText(f"{text} The tracts beside it are being sought again…")
@@ -107,9 +108,9 @@ class LesionPage(QWidget):
         case, distances = self.workspace.segmentation, self.distances
         assert case is not None
         at_risk = self._at_risk()
-        touching, near, others = (
+        touching, near = (
             [bundle for bundle in at_risk if distances.risk(bundle.id) == risk]
-            for risk in (TOUCHES, IN_MARGIN, "")
+            for risk in (TOUCHES, IN_MARGIN)
         )
         noun = "tract" if any(bundle.tract for bundle in self.workspace.bundles) else "bundle"
         verb = "touches" if len(touching) == 1 else "touch"
@@ -118,10 +119,10 @@ class LesionPage(QWidget):
             text += f"; {len(near) or 'no'} more within {distances.margin:g} mm"
         loose = [None, *(b.id for b in self.workspace.bundles if not b.tract and noun == "tract")]
         text += "."
-        if possibly := sum(bool(distances.possible_risk(bundle.id)) for bundle in others):
-            text += f" {possibly} more may reach {'the margin' if distances.margin else 'it'}."
-        if edited := len(others) - possibly:
-            text += f" {counted(edited, noun)} came as near before editing."
+        if risks := distances.planning.risks:
+            text += (
+                f" {len(risks)} at risk, as they come or may come within {case.risk_distance:g} mm."
+            )
         if any(distances.risk(id_) == TOUCHES for id_ in loose):
             text += " Loose fibers touch it too." if touching else " Loose fibers do."
         if missing := [tract.name for tract in case.tracts if tract.status == MISSING]:
@@ -142,8 +143,8 @@ class LesionPage(QWidget):
         possible = "Its possible extent is unknown." * bool(bundles and bundles[0].tract)
         if not np.isnan(near.possible_distance):
             possible = f"Possibly {possible_text(near)} mm."
-        if self.distances.unedited_risk(id_):
-            possible += f" Before editing, {distance_text(self.distances.unedited[id_])} mm."
+        if (before := self.distances.before_editing(id_)) is not None:
+            possible += f" Before editing, {before:.1f} mm."
         self.about.setText(f"{title}: {figures}{through}. {possible}".strip())
         ends = np.array([near.on_fiber, near.on_lesion])
         self.view.set_marks(_MARK, [Path3D(ends, label=f"{distance_text(near)} mm")])

@@ -1,4 +1,4 @@
-"""The panel: the patient, the six steps, and below them the tracts, the messages and Undo."""
+"""The panel: the patient, the steps, and below them the tracts, the messages and Undo."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -19,6 +19,7 @@ from fibseg_napari.panels.lesion import LesionPage
 from fibseg_napari.panels.links import LinksPage
 from fibseg_napari.panels.measures import MeasuresPage
 from fibseg_napari.panels.messages import KeysPage, Status, Warnings, WarningsPage
+from fibseg_napari.panels.plan import PlanPage
 from fibseg_napari.panels.tract_list import Order, TractList
 from fibseg_napari.panels.tracts import TractsPage
 from fibseg_napari.state.distances import Distances
@@ -28,7 +29,7 @@ from fibseg_napari.widgets.controls import button, column, fill_with, named, row
 from fibseg_napari.widgets.keys import Key
 from fibseg_napari.widgets.wording import counted
 
-STEPS = ("Open", "Bundles", "Tracts", "Correct", "Lesion", "Hand over")
+STEPS = ("Open", "Bundles", "Tracts", "Correct", "Lesion", "Plan", "Hand over")
 
 _WIDTH, _PAGE_HEIGHT = 392, 230
 _SIDE_PAGES = {
@@ -38,7 +39,12 @@ _SIDE_PAGES = {
     "Keys": "The keys and the mouse (F1)",
 }
 _MODES: dict[str, Mode] = {"Bundles": "bundles", "Correct": "tract"}
-_ORDERS: dict[str, Order] = {"Bundles": "bundles", "Lesion": "distance"}
+_ORDERS: dict[str, Order] = {
+    "Bundles": "bundles",
+    "Lesion": "distance",
+    "Plan": "plan",
+    "Hand over": "plan",
+}
 _WITHOUT_A_CASE = ("Open", "Warnings", "Keys")
 
 
@@ -81,7 +87,10 @@ class MainPanel(QWidget):
                 "Tracts": lambda: TractsPage(self.tracts),
                 "Correct": lambda: CorrectPage(self.review),
                 "Lesion": lambda: LesionPage(self.distances),
-                "Hand over": lambda: HandOverPage(self.saver, self.distances, self._controls),
+                "Plan": lambda: PlanPage(self.distances.planning),
+                "Hand over": lambda: HandOverPage(
+                    self.saver, self.distances.planning, self._controls
+                ),
                 "Links": lambda: LinksPage(self.review),
                 "Measures": lambda: MeasuresPage(workspace),
                 "Warnings": lambda: WarningsPage(self.warnings, self.status),

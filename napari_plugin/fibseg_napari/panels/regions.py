@@ -17,10 +17,20 @@ from fibseg_napari.editing.edits import edit, reshape
 from fibseg_napari.editing.review import Review
 from fibseg_napari.panels.region_rows import ROLES, RegionList, RegionMaker
 from fibseg_napari.state.view_state import Change
-from fibseg_napari.widgets.controls import button, choice, column, fill_with, named, row, text_label
+from fibseg_napari.widgets.controls import (
+    button,
+    choice,
+    column,
+    fill_with,
+    named,
+    row,
+    text_label,
+    tip,
+)
 from fibseg_napari.widgets.wording import counted
 
 _RADIUS_MM = 6.0
+_PART_HINT = "Of the fibers of the tract in hand that the regions select. The tract stays whole"
 _NONE = np.empty(0, int)
 
 
@@ -49,8 +59,8 @@ class RegionsPanel(QWidget):
             button("Apply", self._apply, "Change the tract in hand as shown"), "main"
         )
         self.cut = button("Cut", self._cut, "Instead, cut its fibers short at the newest region")
-        self.name = QLineEdit(placeholderText="Name, such as CST left")
-        self.make = button("", self._make, "A tract of all fibers that the regions select")
+        self.name = QLineEdit()
+        self.make = button("", self._make)
         self.on_tract = row(self.trim, self.grow, None, self.apply, self.cut)
         self.actions = column(self.on_tract, row(self.name, self.make))
         fill_with(self, row(self.role, self.maker), self.hint, self.listing, self.actions)
@@ -106,7 +116,7 @@ class RegionsPanel(QWidget):
     def _show(self) -> None:
         effect, in_hand = self.effect, self.review.in_hand is not None
         self.hint.setText(
-            "A region shows what would leave the tract in hand, or join it."
+            "Regions trim the tract in hand, add to it, or mark a part of it."
             if in_hand
             else "Regions select fibers, of which you can make a tract."
         )
@@ -119,8 +129,12 @@ class RegionsPanel(QWidget):
         self.trim.setText(f"{len(effect.leaving):,} leave")
         self.grow.setText(f"{len(effect.joining):,} join")
         self.apply.setEnabled(any(map(len, self._change())))
-        self.make.setText(f"New tract of {len(effect.selected):,}")
-        self.make.setEnabled(len(effect.selected) > 0)
+        tract = self.review.in_hand
+        count = len(tract.fibers) - len(effect.leaving) if tract else len(effect.selected)
+        self.make.setText(f"Name a part of {count:,}" if tract else f"New tract of {count:,}")
+        self.make.setToolTip(tip(_PART_HINT if tract else "A tract of all that the regions select"))
+        self.make.setEnabled(count > 0)
+        self.name.setPlaceholderText(f"Name, such as {'Hand' if tract else 'CST'} left")
         self._is_showing = True
         self.view.preview = self._change() if in_hand else None
         self.view.select(None if in_hand else effect.selected)
@@ -161,12 +175,19 @@ class RegionsPanel(QWidget):
         def done(tract: Bundle) -> None:
             self.name.clear()
             self.view.current = (tract.id,)
-            self.view.show_alone([tract.id])
+            self.view.show_alone([tract.id, *([whole.id] if whole else [])])
             self.workspace.say(f"{tract.title} has {counted(len(tract.fibers), 'fiber')}.")
 
+        def make_part(case: Segmentation, _: bool) -> Bundle:
+            assert whole is not None
+            return case.make_part(whole, selected, name=name or f"Part of {whole.title}")
+
         if self.effect is not None:
+            whole = self.review.in_hand
             name, selected = self.name.text().strip(), self.effect.selected
-            action = _using_up_regions(f"Make {name or 'a tract'} from regions", make)
+            action = _using_up_regions(
+                f"Make {name or 'a tract'} from regions", make_part if whole else make
+            )
             edit(self.workspace, action, done, may_drop_links=True)
 
 

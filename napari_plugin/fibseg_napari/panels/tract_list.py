@@ -1,12 +1,11 @@
 """The list of tracts and loose bundles, which stays in sight on every page."""
 
-import re
 from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
-from qtpy.QtCore import QSignalBlocker, Qt, Signal
+from qtpy.QtCore import QSignalBlocker, QSize, Qt, Signal
 from qtpy.QtGui import QBrush, QColor, QMouseEvent
 from qtpy.QtWidgets import (
     QHeaderView,
@@ -18,8 +17,9 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from fibseg.case import Bundle
+from fibseg.case import Bundle, Segmentation
 from fibseg.results.columns import distance_text, possible_text, robust_text
+from fibseg.tracts.atlas.catalogue import SURGICAL, is_surgical
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
 from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
 from fibseg.tracts.palette import OUTLIER_COLOR
@@ -33,10 +33,11 @@ from fibseg_napari.widgets.wording import counted
 if TYPE_CHECKING:
     from fibseg.tracts.atlas import Finding
 
-Order = Literal["tracts", "bundles", "distance"]
+Order = Literal["tracts", "bundles", "distance", "plan"]
 
-SURGICAL_CODES = ("CST", "AF", "IFOF", "ILF", "UF", "OR", "FAT")
+_PLAN_KEY = "plan"
 INKS = {
+    _PLAN_KEY: "#8fc3ff",
     DOUBTFUL: "#ffc857",
     INTERRUPTED: "#ff9d6e",
     MISSING: "#8f98a6",
@@ -45,9 +46,7 @@ INKS = {
 }
 
 _MOST_ROWS = 2000
-_PLAIN_WORDS = re.compile(r" (fasciculus|tract)\b")
-_ENDING = re.compile(r"((?: [IVX]+)?(?: \S+)?)$")  # such as " II left"
-_NAME, _STATUS, _SIZE, _LEAST, _POSSIBLE, _ROBUST = range(6)
+_NAME, _STATUS, _SIZE, _LEAST, _POSSIBLE, _ROBUST, _PLAN = range(7)
 _TICKS = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
@@ -71,9 +70,11 @@ class TractList(QWidget):
     def __init__(self, workspace: Workspace, distances: Distances) -> None:
         super().__init__()
         self.workspace, self.view, self.distances = workspace, workspace.view, distances
+        self.planning = distances.planning
         self.rows: list[Entry] = []
         self._arrivals: list[Entry] = []
         self._order: Order = "tracts"
+        self._leading: set[int | None] = set()
         self._ranks: dict[int | None, float] = {}
         self._shown_before: tuple[frozenset, frozenset] | None = None
         self.search = QLineEdit(placeholderText="Find a tract")
@@ -93,6 +94,7 @@ class TractList(QWidget):
         self.tree.pressed_again.connect(self._choose)
         self.tree.itemChanged.connect(self._edited)
         self.tree.itemDoubleClicked.connect(self.rename)
+        self.tree.plan_clicked.connect(self._toggle_planned)
         workspace.opened.connect(self._start_over)
         workspace.tract_found.connect(self._add_arrival)
         workspace.tasks.busy_changed.connect(self._drop_arrivals)
@@ -113,7 +115,7 @@ class TractList(QWidget):
     def set_order(self, order: Order) -> None:
         """Say which rows come first. Ranked by distance, they give a second one too."""
         if order != self._order:
-            self._order = order
+            self._order, self._leading = order, self._worth_planning()
             self.search.clear()  # no filter may hide a tract at risk
             self._refresh()
             self.tree.scrollToTop()
@@ -121,6 +123,25 @@ class TractList(QWidget):
     @property
     def _ranking(self) -> bool:
         return self._order == "distance"
+
+    # The plan
+
+    def _worth_planning(self) -> set[int | None]:
+        """Return the tracts that are planned, or shown among few."""
+        return {*(self.planning.plan or ()), *self.view.alone}
+
+    def _toggle_planned(self, place: int) -> None:
+        """The first click starts a plan of the user's own, in place of the default."""
+        entry = self.rows[place]
+
+        def toggle(case: Segmentation) -> None:
+            chosen = case.chosen_plan
+            kept = [tract for tract in chosen if tract.id != entry.id]
+            new = next((one for one in (*case.tracts, *case.bundles) if one.id == entry.id), None)
+            case.plan = [*kept, new] if new and len(kept) == len(chosen) else kept
+
+        if entry.id is not None:
+            edit(self.workspace, toggle)
 
     # What is shown
 
@@ -197,8 +218,8 @@ class TractList(QWidget):
     # The rows
 
     def _new_tree(self) -> "_Tree":
-        tree = _Tree(rootIsDecorated=False, uniformRowHeights=True)
-        tree.setHeaderLabels(["Tract", "", "Fibers", "mm", "Possible", "Robust"])
+        tree = _Tree(rootIsDecorated=False, wordWrap=True)
+        tree.setHeaderLabels(["Tract", "", "Fibers", "mm", "Possible", "Robust", "Plan"])
         tree.setSelectionMode(QTreeWidget.SelectionMode.ExtendedSelection)
         tree.setEditTriggers(QTreeWidget.EditTrigger.NoEditTriggers)
         tree.setItemDelegateForColumn(_NAME, _Names(tree))
@@ -212,6 +233,7 @@ class TractList(QWidget):
         hints = {
             _LEAST: "The least distance to the lesion",
             _POSSIBLE: "The least distance of where the tract may also run; – if that is unknown",
+            _PLAN: "Click to put a tract into the plan, or to take it out",
             _ROBUST: "The distance that 1% of the fibers come within, and at least three",
         }
         for place, hint in hints.items():
@@ -222,6 +244,7 @@ class TractList(QWidget):
         header.setSectionResizeMode(QHeaderView.ResizeMode.Fixed)  # else each cell measures all
         header.setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
         header.setResizeContentsPrecision(200)
+        header.sectionResized.connect(lambda: tree.scheduleDelayedItemsLayout())
         return tree
 
     def _items(self) -> list[tuple[Entry, QTreeWidgetItem]]:
@@ -256,10 +279,12 @@ class TractList(QWidget):
         rows = self._case_rows()
         if approaches is not None:
             self._ranks = {id_: near.distance for id_, near in approaches.items()}
-            for id_, near in self.distances.unedited.items():
-                self._ranks[id_] = min(near.distance, self._ranks.get(id_, np.inf))
+            for id_, risk in (self.planning.risks or {}).items():
+                self._ranks[id_] = min(self._ranks.get(id_, risk.expected), risk.removed)
         if self._ranking and has_lesion:
             rows = sorted(rows, key=lambda r: (not r.is_tract, self._ranks.get(r.id, float("inf"))))
+        elif self._order == "plan":  # a row stays in its place while the plan is clicked together
+            rows = sorted(rows, key=lambda row: not (row.is_tract and row.id in self._leading))
         elif self._order == "bundles":
             rows = sorted(rows, key=lambda row: row.is_tract)
         self.rows = rows
@@ -270,12 +295,13 @@ class TractList(QWidget):
                 item = self.tree.topLevelItem(place) or QTreeWidgetItem(self.tree)
                 self._write(item, listed)
                 item.setSelected(listed.id is None and outliers_chosen)
+        self.tree.setColumnHidden(_PLAN, self._order != "plan")
         self.tree.setColumnHidden(_SIZE, has_lesion)
         self.tree.setColumnHidden(_LEAST, not has_lesion)
         has_extents = any(tract.tract and tract.tract.near_misses for tract in self._tracts())
         self.tree.setColumnHidden(_POSSIBLE, not (has_lesion and has_extents))
         self.tree.setColumnHidden(_ROBUST, has_extents or not (has_lesion and self._ranking))
-        for place in range(_STATUS, _ROBUST + 1):
+        for place in range(_STATUS, _PLAN + 1):
             self.tree.resizeColumnToContents(place)
         cut = len(self.workspace.bundles) - len(self._tracts()) > _MOST_ROWS
         heading = "Bundle" if self._order == "bundles" else "Tract"
@@ -289,16 +315,19 @@ class TractList(QWidget):
     def _write(self, item: QTreeWidgetItem, entry: Entry) -> None:
         approaches, risk = self.distances.approaches, self.distances.risk(entry.id)
         near = (approaches or {}).get(entry.id)
-        possible, unedited = (
+        possible, is_at_risk = (
             self.distances.possible_risk(entry.id),
-            self.distances.unedited_risk(entry.id),
+            self.distances.is_at_risk(entry.id),
         )
         texts = (distance_text, possible_text, robust_text)
         figures = ["…" if approaches is None else text(near) for text in texts]
         remarks = ("" if entry.status == FOUND else entry.status, "edited" * entry.is_edited)
         status = ", ".join(filter(None, remarks))
         size = f"{entry.size:,}" if entry.size or entry.id is None else "–"
-        for place, text in enumerate((entry.name, status, size, *figures)):
+        plan, mark = self.planning.plan or (), "" if entry.id is None else "+"
+        if entry.id in plan and self.planning.is_chosen:
+            mark = f"{plan.index(entry.id) + 1}."
+        for place, text in enumerate((entry.name, status, size, *figures, mark)):
             item.setText(place, text)
         color = (
             self.view.stand_in_colors.get(entry.id or 0, entry.color)
@@ -313,13 +342,11 @@ class TractList(QWidget):
             entry.reason.rstrip("."),
             risk,
         )
-        facts += (
-            f"Possibly: {possible}" * bool(possible),
-            f"Before editing: {unedited}" * bool(unedited),
-        )
+        facts += (f"Possibly: {possible}" * bool(possible), "At risk" * is_at_risk)
         item.setToolTip(_NAME, tip(". ".join(filter(None, facts))))
-        flags = {_LEAST: risk or (unedited and IN_MARGIN), _POSSIBLE: possible}
+        flags = {_LEAST: risk or IN_MARGIN * is_at_risk, _POSSIBLE: possible}
         inks = {_NAME: "" if entry.size else MISSING, _STATUS: entry.status, **flags}
+        inks[_PLAN] = _PLAN_KEY
         for place, key in inks.items():
             ink = QBrush(QColor(INKS[key])) if key in INKS else None
             item.setData(place, Qt.ItemDataRole.ForegroundRole, ink)
@@ -328,6 +355,7 @@ class TractList(QWidget):
                 item.setText(place, f"{'‼' if flag == TOUCHES else '!'} {item.text(place)}")
         for place in range(_SIZE, _ROBUST + 1):
             item.setTextAlignment(place, _RIGHT)
+        item.setTextAlignment(_PLAN, Qt.AlignmentFlag.AlignCenter)
 
     def _filter(self) -> None:
         words = self.search.text().casefold().split()
@@ -392,26 +420,31 @@ class TractList(QWidget):
 
 
 class _Names(QStyledItemDelegate):
-    """Shortens a name that does not fit, and always keeps the side at its end."""
+    """A name that does not fit takes a second line."""
+
+    def sizeHint(self, option: Any, index: Any) -> QSize:
+        metrics, size = option.fontMetrics, super().sizeHint(option, index)
+        room = self.parent().columnWidth(_NAME) - 3.9 * metrics.height()  # less tick and colour
+        lines = 1 + (metrics.horizontalAdvance(index.data() or "") > room)
+        return QSize(size.width(), lines * metrics.lineSpacing() + 1)
 
     def initStyleOption(self, option: Any, index: Any) -> None:
         super().initStyleOption(option, index)
-        metrics, name = option.fontMetrics, option.text
-        room = self.parent().columnWidth(_NAME) - 3.9 * metrics.height()  # less tick and colour
-        if metrics.horizontalAdvance(name) > room:
-            stem, ending, _ = _ENDING.split(_PLAIN_WORDS.sub("", name), maxsplit=1)
-            room -= metrics.horizontalAdvance(ending)
-            option.text = metrics.elidedText(stem, Qt.TextElideMode.ElideRight, int(room)) + ending
-        option.textElideMode = Qt.TextElideMode.ElideMiddle
+        option.textElideMode = Qt.TextElideMode.ElideMiddle  # the side comes at the end
 
 
 class _Tree(QTreeWidget):
     """A press on a row's tick chooses the row too, and must not show what it is about to hide."""
 
     pressed_again = Signal()  # the one row that was chosen already
+    plan_clicked = Signal(int)  # the place of a row, which is not chosen by that
     is_ticking = False
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
+        index = self.indexAt(event.position().toPoint())
+        if index.column() == _PLAN:
+            self.plan_clicked.emit(index.row())
+            return
         self.is_ticking = event.position().x() < 1.5 * self.fontMetrics().height()
         before = self.selectedItems()
         super().mousePressEvent(event)
@@ -422,5 +455,5 @@ class _Tree(QTreeWidget):
 
 def _surgical(tracts: list[Bundle]) -> list[Bundle]:
     """Return the surgical tracts among many of the atlas. A few tracts are all returned."""
-    chosen = [b for b in tracts if b.tract and b.tract.code.split("_")[0] in SURGICAL_CODES]
-    return chosen if len(tracts) > 2 * len(SURGICAL_CODES) and chosen else tracts
+    chosen = [b for b in tracts if b.tract and is_surgical(b.tract.code)]
+    return chosen if len(tracts) > 2 * len(SURGICAL) and chosen else tracts

@@ -10,6 +10,7 @@ from fibseg.case import Segmentation
 from fibseg.data.regions import Region
 from fibseg.tracts.extent import Extent
 from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of, risk_of
+from fibseg_napari.state.planning import Planning
 from fibseg_napari.state.workspace import Workspace
 
 Approaches = dict[int | None, Approach]  # by bundle id; None is the outliers
@@ -22,14 +23,14 @@ class Distances(QObject):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.workspace = workspace
+        self.workspace, self.planning = workspace, Planning(workspace)
         self.lesions: list[Region] = []
         self.chosen: int | None = None  # a place in ``lesions``; None is whichever is nearest
         self.approaches: Approaches | None = None
-        self.unedited: Approaches = {}  # of the fibers that the user took out of each tract
         self.margin = 0.0
         self._cache: _ApproachCache | None = None
         workspace.changed.connect(self._measure)
+        self.planning.changed.connect(self._follow_risks)
 
     def choose(self, place: int | None) -> None:
         self.chosen = place
@@ -41,12 +42,21 @@ class Distances(QObject):
     def possible_risk(self, id_: int | None) -> str:
         return possible_risk_of((self.approaches or {}).get(id_), self.margin)
 
-    def unedited_risk(self, id_: int | None) -> str:
-        return "" if self.approaches is None else risk_of(self.unedited.get(id_), self.margin)
+    def before_editing(self, id_: int | None) -> float | None:
+        """Return how near a tract at risk came, if that was nearer than it does now."""
+        risk = None if id_ is None else (self.planning.risks or {}).get(id_)
+        return risk.removed if risk and risk.removed < risk.drawn else None
 
     def is_at_risk(self, id_: int | None) -> bool:
-        """Cutting a tract short does not take it out of danger, and its extent counts too."""
-        return bool(self.risk(id_) or self.possible_risk(id_) or self.unedited_risk(id_))
+        """The case says so of a tract. A loose bundle is at risk within the margin."""
+        bundle = self.workspace.bundle(id_)
+        if id_ in (self.planning.risks or ()):
+            return True
+        return not (bundle and bundle.tract) and bool(self.risk(id_))
+
+    def _follow_risks(self) -> None:
+        if self.planning.risks is not None:
+            self.changed.emit()
 
     def _measure(self) -> None:
         case, count = self.workspace.segmentation, len(self.lesions)
@@ -66,8 +76,8 @@ class Distances(QObject):
             )
         self.changed.emit()
 
-    def _take(self, measured: tuple[Approaches, Approaches]) -> None:
-        self.approaches, self.unedited = measured
+    def _take(self, approaches: Approaches) -> None:
+        self.approaches = approaches
         self.changed.emit()
 
 
@@ -82,8 +92,7 @@ class _ApproachCache:
         is_same = list(map(id, regions)) == list(map(id, self._regions))
         return is_same and case.fibers is self._fibers and case.margin == self._margin
 
-    def approaches(self, case: Segmentation) -> tuple[Approaches, Approaches]:
-        """Return those of the bundles, and those of what has been taken out of the tracts."""
+    def approaches(self, case: Segmentation) -> Approaches:
         known, self._known = self._known, {}
 
         def nearest(fibers: np.ndarray, extent: Extent | None = None) -> Approach | None:
@@ -96,11 +105,7 @@ class _ApproachCache:
             bundle.id: nearest(bundle.fibers, extents.get(bundle.label)) for bundle in case.bundles
         }
         drawn[None] = nearest(np.setdiff1d(np.flatnonzero(case.labels < 0), case.discarded))
-        taken_out = {tract.id: nearest(tract.taken_out) for tract in case.tracts if tract.name}
-        return (
-            {id_: near for id_, near in drawn.items() if near},
-            {id_: near for id_, near in taken_out.items() if near},
-        )
+        return {id_: near for id_, near in drawn.items() if near}
 
     @cached_property
     def _lesions(self) -> list[Lesion]:

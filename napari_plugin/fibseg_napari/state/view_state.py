@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ from psygnal import Signal, SignalGroupDescriptor
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat
 
 from fibseg.data.fibers import Fibers
+from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.render.blending import covers
 from fibseg.render.camera import Camera
-from fibseg.render.marks import Mark
+from fibseg.render.marks import Mark, Path3D
 
 Coloring = Literal["bundle", "direction", "confidence", "distance"]
 Style = Literal["lines", "tubes", "surfaces"]
@@ -26,6 +28,7 @@ OF_FIBERS_ONLY = ("direction", "confidence")  # colourings that a surface cannot
 _ARRAYS = ("cursor", "slice_center", "picked_point", "selection", "context", "lit")
 _BY_IDENTITY = (*_ARRAYS, "marks", "preview", "tool", "recoloring", "arrivals")
 _MOST_OF_AN_ARRIVAL = 300
+_RULER, _RULER_COLOR = "ruler", "#ffe14d"
 
 
 class Change(NamedTuple):
@@ -100,6 +103,7 @@ class ViewState:
     style: Style = "lines"
     slice_style: SliceStyle = "outlines"  # of tracts; loose bundles have none, and show as fibers
     glass_brain: bool = True
+    shows_surface: bool = False  # the brain's, opaque, to choose an entry on
     stand_in_colors: Mapping[int, str] = field(default_factory=dict)  # by id; set by the views
 
     # The images. napari's layer list shows these fields, and sets them.
@@ -119,6 +123,7 @@ class ViewState:
     is_cursor_placed: bool = False
     slice_center: np.ndarray | None = None  # None is the middle of the head
     slice_zoom: float = 1.0
+    along: SurgicalPath | None = None  # one slice then lies across this path, and two along it
 
     # What is pointed at
     picked: tuple[int, ...] = ()  # at most two fibers, the newest last
@@ -133,10 +138,10 @@ class ViewState:
         """Forget all that belongs to one case."""
         self.picked = self.current = self.arrivals = ()
         self.selection = self.context = self.lit = self.picked_point = self.slice_center = None
-        self.camera = self.tool = self.preview = self.recoloring = None
+        self.along = self.camera = self.tool = self.preview = self.recoloring = None
         self.hidden = self.alone = frozenset()
         self.marks, self.windows, self.looks, self.overlays, self.check = {}, {}, {}, (), ""
-        self.shows_fibers, self.hidden_regions = True, frozenset()
+        self.shows_fibers, self.shows_surface, self.hidden_regions = True, False, frozenset()
         self.is_cursor_placed, self.slice_zoom = False, 1.0
 
     def to_json(self) -> dict[str, Any]:
@@ -234,6 +239,22 @@ class ViewState:
         """Hand ``then`` a point on a plane, and the direction in which all is to be cut away."""
         prompt = prompt or "Drag a line across any view, or click a slice to cut in its plane."
         self.tool = Tool("plane", then, prompt)
+
+    def toggle_ruler(self) -> None:
+        """Measure between the next two clicks, or take the last measurement away."""
+
+        def begin(start: np.ndarray) -> None:
+            self.set_marks(_RULER, [Path3D(np.array([start, start]), _RULER_COLOR)])
+            self.ask_point(partial(end, start), "Click where the ruler ends.")
+
+        def end(start: np.ndarray, point: np.ndarray) -> None:
+            label = f"{np.linalg.norm(point - start):.1f} mm"
+            self.set_marks(_RULER, [Path3D(np.array([start, point]), _RULER_COLOR, label)])
+
+        if self.marks.get(_RULER):
+            self.set_marks(_RULER, ())
+        else:
+            self.ask_point(begin, "Click where the ruler starts, in any view.")
 
     def answer(self, value: object) -> None:
         tool, self.tool = self.tool, None

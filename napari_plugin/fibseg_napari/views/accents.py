@@ -32,7 +32,7 @@ def accents_of(
     in_front, verbs = {}, {}
     if change is not None:
         in_front = {JOINING_COLOR: change.joining, LEAVING_COLOR: change.leaving}
-        words = ("joined", "left") if view.preview is None else ("would join", "would leave")
+        words = ("added", "removed") if view.preview is None else ("would join", "would leave")
         verbs = dict(zip(in_front, words, strict=True))
     tract = snapshot.in_hand(view.current)
     if tract and view.preview is not None:

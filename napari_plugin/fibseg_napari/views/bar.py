@@ -23,6 +23,7 @@ _COLORINGS = {
     "confidence": "By agreement",
     "distance": "By distance",
 }
+_SIDE_LETTERS = dict(zip(SIDE_KEYS, "LRAPSI", strict=True))
 _STYLES = {"lines": "Lines", "tubes": "Tubes", "surfaces": "Surfaces"}
 _SLICE_STYLES = {
     "outlines": "Tracts as outlines",
@@ -49,20 +50,22 @@ class Bar(QWidget):
             box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         self.more = menu_button("Show", self._fill_menu)
         self.layers = button("Layers", toggle_layers, "Show or hide napari's layer list (L)")
+        self.ruler = button("Ruler", self.view.toggle_ruler, "Measure between two clicks (R)")
         self.sides = {
             side: button(
-                side.capitalize(), partial(view3d.turn_to, side), f"From the {side} ({key})"
+                _SIDE_LETTERS[side], partial(view3d.turn_to, side), f"From the {side} ({key})"
             )
             for side, key in SIDE_KEYS.items()
         }
         self.fit = button("Fit", self.fit_all, "Fit all views to what they show (0)")
-        self._side_buttons = row(*self.sides.values())
+        self._side_buttons = row(QLabel("Look from"), *self.sides.values())
         self._side_menu = menu_button("Look from", self._fill_sides)
         self._viewing = row(
             self.coloring,
             self.looks,
             self.more,
             self.layers,
+            self.ruler,
             None,
             self._side_menu,
             self._side_buttons,
@@ -108,7 +111,7 @@ class Bar(QWidget):
 
     def resizeEvent(self, event: object) -> None:
         parts = [self.images, self.coloring, self.looks, self.more, self.layers]
-        parts += [self._side_buttons, self.fit]
+        parts += [self.ruler, self._side_buttons, self.fit]
         roomy = sum(part.sizeHint().width() + 6 for part in parts) < self.width()
         self._side_buttons.setVisible(roomy)
         self._side_menu.setVisible(not roomy)

@@ -2,6 +2,7 @@
 
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.background import Background
+from fibseg_napari.views.brain_surface import BrainSurface
 from fibseg_napari.views.extents import Extents
 from fibseg_napari.views.fibers import FiberDisplay
 from fibseg_napari.views.images import ImageDisplay
@@ -19,6 +20,7 @@ class Display:
         self.fibers = FiberDisplay(self.shown_case)
         self.tract_shapes = TractShapes(self.fibers)
         self.extents = Extents(self.fibers)
+        self.brain_surface = BrainSurface(self.images)
         self.marks = MarkDisplay(self.fibers)
 
     @property

@@ -95,6 +95,7 @@ class Views(QWidget):
             Key("T", "Lines, tubes or surfaces", bar.next_style),
             Key("G", "Glass brain", partial(bar.toggle, "glass_brain")),
             Key("E", "The tracts' possible extent", partial(bar.toggle, "shows_extents")),
+            Key("R", "Measure between two clicks, or put the ruler away", self.view.toggle_ruler),
             Key("O", "Show or hide the outliers", bar.toggle_outliers),
             Key("U", "The head upright, or as scanned", partial(bar.toggle, "upright")),
             Key("I", "Next image", bar.next_image),

@@ -4,12 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 import numpy as np
+from fibseg.render.paths import path_mark
 from qtpy.QtCore import QObject, Signal
 
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import MUST
 from fibseg.data.regions import Region
+from fibseg.data.volume import Volume
 from fibseg.render.marks import Body, Mark, Path3D, region_bodies
 from fibseg.render.nearness import margin_body
 from fibseg.render.surfaces import glass_brain, prepared
@@ -61,6 +63,11 @@ class MarkDisplay(QObject):
         self._make("margin", (lesions, case.margin), slow, partial(_margin, lesions, case.margin))
         brain = self.view.glass_brain and [r for r in case.image_roles if r in ("mask", "fa")]
         self._make(GLASS, brain, slow, lambda: _glass(case) if brain else ())
+        if self._is_new("paths", case.paths):
+            self._set(
+                "paths",
+                [path_mark(path, path.name) for path in case.paths],
+            )
         self._follow_picked()
 
     def _follow_picked(self) -> None:
@@ -114,14 +121,19 @@ def _margin(lesions: Iterable[Region], margin: float) -> list[Body]:
 
 
 def _glass(case: Segmentation) -> list[Body]:
+    return [] if (brain := brain_of(case)) is None else [glass_brain(brain)]
+
+
+def brain_of(case: Segmentation) -> Volume | None:
+    """Return an image that is 0 outside the brain, if the case has one."""
     for role in (role for role in ("mask", "fa") if role in case.image_roles):
         data = (image := case.image(role)).data
         if (
             data.ndim == 3
             and 0 < np.count_nonzero(np.nan_to_num(data)) / data.size < _FULLEST_BRAIN
         ):
-            return [glass_brain(image)]
-    return []
+            return image
+    return None
 
 
 def link_mark(fibers: Fibers, kind: str, a: int, b: int) -> Mark:

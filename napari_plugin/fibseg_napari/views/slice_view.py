@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPainterPath, QWheelEvent
+from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPainterPath, QPen, QWheelEvent
 
 from fibseg.render import slicing
 from fibseg.render.anatomy import PLANES
@@ -42,7 +42,7 @@ class SliceView(Pane):
         self._ordered: Camera | None = None
         self._wheel = 0
         events = self.view.events
-        for name in ("slice_center", "slice_zoom", "radiological"):
+        for name in ("slice_center", "slice_zoom", "radiological", "along"):
             events[name].connect(self.redraw)
         events.cursor.connect(self._follow_cursor)
         for part in (
@@ -58,9 +58,23 @@ class SliceView(Pane):
         self.brush.painted.connect(self.redraw)
 
     @property
+    def turn(self) -> np.ndarray:
+        """The axes across which the three slices lie: the head's, or those of a path."""
+        along, turn = self.view.along, self.images.turn
+        return turn if along is None else slicing.turned_along(turn, along.direction)[0]
+
+    @property
+    def title(self) -> str:
+        if (along := self.view.along) is None:
+            return self.name.capitalize()
+        if slicing.turned_along(self.images.turn, along.direction)[1] != self.axis:
+            return "Along"
+        return f"Across, {(self.view.cursor - along.entry) @ along.direction:z.0f} mm deep"
+
+    @property
     def camera(self) -> Camera:
         view, images = self.view, self.images
-        axes = slicing.slice_axes(self.axis, images.turn, radiological=view.radiological)
+        axes = slicing.slice_axes(self.axis, self.turn, radiological=view.radiological)
         width, height, _ = np.abs(axes @ images.turn.T) @ np.ptp(images.box, axis=0) / 2
         half_height = max(height, width * self.height() / self.width(), 15) * _MARGIN
         center = images.middle if view.slice_center is None else view.slice_center
@@ -81,7 +95,7 @@ class SliceView(Pane):
     def step(self, slices: int) -> None:
         """Move the cursor by so many slices of the image: to the right, the front or the top."""
         if (backdrop := self.images.backdrop) is not None:
-            grid, direction = backdrop.volume.grid, self.images.turn[self.axis]
+            grid, direction = backdrop.volume.grid, self.turn[self.axis]
             there = self.view.cursor + slices * slicing.spacing(grid, direction) * direction
             if grid.contains(there) or not grid.contains(self.view.cursor):
                 self.view.move_cursor(there)
@@ -154,7 +168,7 @@ class SliceView(Pane):
 
     def _paint_at(self, position: QPointF) -> None:
         if (backdrop := self.images.backdrop) is not None:
-            thickness = slicing.spacing(backdrop.volume.grid, self.images.turn[self.axis])
+            thickness = slicing.spacing(backdrop.volume.grid, self.turn[self.axis])
             self.brush.brush(self.point_of(position), self.camera.axes, thickness)
 
     def _paints(self, event: QMouseEvent) -> bool:
@@ -184,6 +198,7 @@ class SliceView(Pane):
             if body.look == "cage":
                 box = outline.boundingRect()
                 write(painter, box.center().x(), box.top() - 9, body.label, body.color, anchor=0.5)
+        self._draw_projections(painter, picture.contents)
         self._draw_cursor(painter, self.camera)
         self._write_sides(painter, picture)
         if self.name == (self.view.enlarged if self.view.enlarged in PLANES else "axial"):
@@ -228,6 +243,15 @@ class SliceView(Pane):
         self.picture = picture
         self.update()
 
+    def _draw_projections(self, painter: QPainter, shown: SliceContents) -> None:
+        """A path or a ruler is solid where it lies in the slice, and dotted all along."""
+        for path in (path for path in shown.paths if path.label):
+            start, end = shown.camera.to_pixels(path.points[[0, -1]], shown.size)[:, :2]
+            painter.setPen(QPen(QColor(path.color), 1.2, Qt.PenStyle.DotLine))
+            painter.drawLine(QPointF(*start), QPointF(*end))
+            x, y = (start + end) / 2
+            write(painter, x + 8, y - 10, path.label, path.color)
+
     def _draw_cursor(self, painter: QPainter, camera: Camera) -> None:
         middle, cross = self.pixel_of(self.view.cursor), QPainterPath()
         for arm in (QPointF(1, 0), QPointF(-1, 0), QPointF(0, 1), QPointF(0, -1)):
@@ -258,7 +282,7 @@ class SliceView(Pane):
         )
         for (x, y), letter in zip(places, picture.letters, strict=True):
             write(painter, x, y, letter, CURSOR_COLOR, anchor=0.5, size=14, bold=True)
-        write(painter, 3, 11, self.name.capitalize())
+        write(painter, 3, 11 if self.view.along is None else 29, self.title)
         if cut.atlas is not None or cut.edges_of is not None:
             write(painter, 3, 27, "Atlas" if cut.atlas else "Scan's edges", _CHECK_COLOR)
 

@@ -7,10 +7,12 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
+from fibseg.render.paths import along_path
 from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
 
 from fibseg._base.errors import InputError
+from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.render.camera import Camera
 from fibseg.render.picking import Hit, in_lasso, pick
 from fibseg_napari.views.background import Background
@@ -36,6 +38,7 @@ _COARSE_SCALE = 0.6  # of a moving view, if even a sketch is slow
 _MOST_FITTED = 100_000  # points
 _AWAITED = ("image", "fibers", "highlights")  # jobs whose end would bring another frame
 _LOADING = "3D library"
+_BRAIN = -1  # among the surfaces, which go by their bundle's id
 
 
 class View3D(Pane):
@@ -61,6 +64,7 @@ class View3D(Pane):
         display.tract_shapes.changed.connect(self._follow_fibers)
         display.fibers.accents_changed.connect(self._follow_fibers)
         display.marks.changed.connect(self._invalidate)
+        display.brain_surface.changed.connect(self._invalidate)
         display.extents.changed.connect(self._invalidate)
         display.images.changed.connect(self._invalidate)
         events = self.view.events
@@ -69,6 +73,7 @@ class View3D(Pane):
         for event in (display.images.looks_changed, events.cursor):
             event.connect(self._follow_cursor)
         events.picked.connect(self.repaint_soon)
+        events.along.connect(self._look_along)
         self.view.looked_at.connect(self._look_at)
         workspace.closing.connect(self._close)
 
@@ -141,6 +146,11 @@ class View3D(Pane):
         camera = camera.framing(np.concatenate(parts), self.width() / self.height())
         return replace(camera, half_height=camera.half_height * self._narrowness)
 
+    def _look_along(self, path: SurgicalPath | None) -> None:
+        if path is not None:
+            camera = along_path(path, path.length, self.display.images.turn)
+            self.view.camera = replace(camera, half_height=self._square().half_height)
+
     def _look_at(self, points: np.ndarray) -> None:
         images = self.display.images
         camera = self._square().facing(points, images.middle, images.turn)
@@ -202,7 +212,9 @@ class View3D(Pane):
         camera, lowest = self.camera, -np.inf
         if point is not None:
             off_planes = np.abs(self.display.images.turn @ (point - self.view.cursor))
-            if any(off_planes[axis] < 0.05 for axis in self.view.planes):
+            if _BRAIN in self.frame.contents.surfaces or any(
+                off_planes[a] < 0.05 for a in self.view.planes
+            ):
                 lowest = (point - camera.focus) @ camera.axes[2]  # it hides what is behind it
         pixel, layers = (position.x(), position.y()), self.display.fibers.layers
         return pick(layers, camera, self.pixels, pixel, heights=(lowest, np.inf)), point
@@ -285,7 +297,7 @@ class View3D(Pane):
         display, view, images = self.display, self.view, self.display.images
         if not view.arrivals and view.camera in (None, self._to_fit):
             self.fit()
-        planes = None
+        planes, brain = None, display.brain_surface.body
         if view.planes and images.shown:
             places = {axis: images.turn[axis] @ view.cursor for axis in view.planes}
             planes = Planes(images.shown, places)
@@ -299,7 +311,7 @@ class View3D(Pane):
             turn=images.turn,
             sides_known=images.sides_known,
             drawing=drawing,
-            surfaces=dict(display.tract_shapes.surfaces),
+            surfaces=display.tract_shapes.surfaces | ({_BRAIN: brain} if brain else {}),
             accents=display.fibers.accents.layers,
             marks={**display.marks.marks, EXTENTS: display.extents.bodies},
             planes=planes,

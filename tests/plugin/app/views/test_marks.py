@@ -144,7 +144,7 @@ def test_a_preview_a_flash_and_a_message_light_up_their_fibers(user, views, view
     view.preview = None
     view.flash(joining, leaving[:0])
     qtbot.waitUntil(
-        lambda: ("1 joined", JOINING_COLOR) in pane.frame.contents.legend.lines, timeout=30_000
+        lambda: ("1 added", JOINING_COLOR) in pane.frame.contents.legend.lines, timeout=30_000
     )
     assert middle_x(pane, JOINING_COLOR) == pytest.approx(TRACT[0] + 16, abs=1)
     qtbot.waitUntil(lambda: not views.display.fibers.accents.dims, timeout=30_000)
