@@ -19,6 +19,7 @@ from scipy.spatial import KDTree
 
 from benchmarks._common import data_folder, print_table
 from fibseg_napari._launch import new_window
+from fibseg_napari._window import PANEL, open_dock, widen_dock
 from tests.plugin.user import LEFT, User
 
 CODES = ("CST_L", "AF_L", "IFOF_L", "OR_L")
@@ -43,6 +44,7 @@ def main() -> None:
 def new_user() -> User:
     app = new_window()
     app.window.resize(1366, 738)
+    widen_dock(open_dock(app.viewer, PANEL), 1)  # as on a small laptop
 
     def settle() -> None:
         quiet = 0

@@ -12,11 +12,12 @@ from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
 from fibseg_napari._app import App
-from fibseg_napari._window import place_window, save_screenshot
+from fibseg_napari._window import PANEL, open_dock, place_window, save_screenshot, widen_dock
 from fibseg_napari.files.opening import open_paths
 from fibseg_napari.files.samples import open_phantom
 
 _LARGEST_WINDOW = (1680, 1000)
+_ROOMY_WINDOW, _WIDE_PANEL = 1600, 490  # in which the tracts' names fit on one line
 
 
 def launch(
@@ -57,6 +58,8 @@ def new_window() -> App:
     app = App.of(viewer)
     app.show()
     app.center.show_layers(False)
+    if width >= _ROOMY_WINDOW:
+        widen_dock(open_dock(viewer, PANEL), _WIDE_PANEL)
     return app
 
 

@@ -89,6 +89,10 @@ def open_dock(viewer: Viewer, name: str) -> QDockWidget:
     return viewer.window.add_plugin_dock_widget("fibseg", name)[0]
 
 
+def widen_dock(dock: QDockWidget, width: int) -> None:
+    dock.parentWidget().resizeDocks([dock], [width], Qt.Orientation.Horizontal)
+
+
 def tab_with_main_panel(content: QWidget, in_front: Callable[[bool], object]) -> None:
     """Give a docked widget a tab beside the main panel; one above the other, neither has room."""
     dock = content.parentWidget()

@@ -109,6 +109,16 @@ class User:
         place = QPoint(10 if tick else 100, tracts.tree.visualItemRect(item).center().y())
         self.click(tracts.tree.viewport(), place, keys=keys)
 
+    def click_plan(self, name):
+        """Click a row's cell in the last column, which puts it into the plan or takes it out."""
+        tracts = self.panel.tracts
+        item = tracts.item_of(next(entry.id for entry in tracts.rows if entry.name == name))
+        tracts.tree.scrollToItem(item)
+        viewport = tracts.tree.viewport()
+        self.click(
+            viewport, QPoint(viewport.width() - 12, tracts.tree.visualItemRect(item).center().y())
+        )
+
     def reads(self):
         """The message at the foot of the panel."""
         return self.panel.status.message.text()

@@ -115,7 +115,7 @@ class PathsPanel(QWidget):
         fill_with(self, heading, self.details)
         self.table.itemClicked.connect(self._go_to)
         planning.changed.connect(self._refresh)
-        self.view.events.shows_surface.connect(self.surface.setChecked)
+        self.view.events.shows_surface.connect(lambda shown: self.surface.setChecked(shown))
         self.view.events.tool.connect(self._follow_tool)
         self._is_surface_lent = False  # it is shown only while the entry is asked for
         self._refresh()

@@ -299,7 +299,9 @@ class TractList(QWidget):
         self.tree.setColumnHidden(_SIZE, has_lesion)
         self.tree.setColumnHidden(_LEAST, not has_lesion)
         has_extents = any(tract.tract and tract.tract.near_misses for tract in self._tracts())
-        self.tree.setColumnHidden(_POSSIBLE, not (has_lesion and has_extents))
+        self.tree.setColumnHidden(
+            _POSSIBLE, not (has_lesion and has_extents) or self._order == "plan"
+        )
         self.tree.setColumnHidden(_ROBUST, has_extents or not (has_lesion and self._ranking))
         for place in range(_STATUS, _PLAN + 1):
             self.tree.resizeColumnToContents(place)
@@ -420,17 +422,15 @@ class TractList(QWidget):
 
 
 class _Names(QStyledItemDelegate):
-    """A name that does not fit takes a second line."""
+    """A name that does not fit takes further lines, so that its side is never cut off."""
 
     def sizeHint(self, option: Any, index: Any) -> QSize:
-        metrics, size = option.fontMetrics, super().sizeHint(option, index)
-        room = self.parent().columnWidth(_NAME) - 3.9 * metrics.height()  # less tick and colour
-        lines = 1 + (metrics.horizontalAdvance(index.data() or "") > room)
-        return QSize(size.width(), lines * metrics.lineSpacing() + 1)
-
-    def initStyleOption(self, option: Any, index: Any) -> None:
-        super().initStyleOption(option, index)
-        option.textElideMode = Qt.TextElideMode.ElideMiddle  # the side comes at the end
+        metrics = option.fontMetrics
+        room = self.parent().columnWidth(_NAME) - round(
+            3.9 * metrics.height()
+        )  # less tick and colour
+        text = metrics.boundingRect(0, 0, room, 0, Qt.TextFlag.TextWordWrap, index.data() or " ")
+        return QSize(room, text.height() + 1)
 
 
 class _Tree(QTreeWidget):

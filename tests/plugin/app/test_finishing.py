@@ -107,13 +107,13 @@ def test_the_list_ranks_and_flags_by_the_distance_to_a_lesion(combs, user, works
     user.settle()
     assert [entry.name for entry in user.panel.tracts.rows] == ["Near", "Far", "Middle", "Outliers"]
     assert texts_of(user, "Near")[3:] == ["‼ 0.0", "112.9"]  # 0.03 mm, and the third fiber
-    assert texts_of(user, "Far")[3] == "16.5" and page.verdict.text() == "1 tract touches it."
+    assert texts_of(user, "Far")[3] == "16.5"
+    assert page.verdict.text().startswith("1 tract touches it. 1 at risk")
     user.fill_in(page.margin, 20)
     assert texts_of(user, "Far")[3] == "! 16.5" and "1 more within 20 mm" in page.verdict.text()
-    view.show_alone([combs.bundle("Middle").id])  # no tract at risk is left out of an export
-    assert user.go_to("Hand over").scope.currentText() == "1 ticked, and 2 more at risk"
-    user.click(user.go_to("Lesion").at_risk)
+    user.click(page.at_risk)
     assert view.alone == {combs.bundle(name).id for name in ("Near", "Far")}
+    assert view.alone == {risk.tract.id for risk in combs.risks}  # as the report has them
     user.click(page.coloring)
     user.click_row("Far")
     ((mark,),) = filter(None, view.marks.values())

@@ -17,7 +17,7 @@ def test_the_extent_is_a_haze_with_a_distance_and_a_flag_of_its_own(user, worksp
     workspace.view.windows = {"fa": (0, 100)}
     user.press("4", "G")
     assert texts_of(user, "Motor")[3:5] == ["22.0", "! 4.0"]
-    assert "1 more may reach the margin" in page.verdict.text()
+    assert "1 at risk" in page.verdict.text()
     assert user.panel.tracts.rows[-1].size == 0  # a near miss is no outlier
 
     def greenness():
