@@ -26,7 +26,7 @@ def voxels_of(mask):
 def texts_of(user, name):
     tracts = user.panel.tracts
     item = tracts.item_of(next(entry.id for entry in tracts.rows if entry.name == name))
-    return [item.text(column) for column in range(5)]
+    return [item.text(column) for column in range(6)]
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_the_list_ranks_and_flags_by_the_distance_to_a_lesion(combs, user, works
     combs.regions = [Region(Sphere((64.97, 0, 0), 10), role="lesion", name="Lesion")]
     user.settle()
     assert [entry.name for entry in user.panel.tracts.rows] == ["Near", "Far", "Middle", "Outliers"]
-    assert texts_of(user, "Near")[3:] == ["‼ 0.0", "112.9"]  # 0.03 mm, and the third fiber
+    assert texts_of(user, "Near")[3:] == ["‼ 0.0", "–", "112.9"]  # 0.03 mm, and the third fiber
     assert texts_of(user, "Far")[3] == "16.5"
     assert page.verdict.text().startswith("1 tract touches it. 1 at risk")
     user.fill_in(page.margin, 20)

@@ -16,7 +16,7 @@ def test_the_extent_is_a_haze_with_a_distance_and_a_flag_of_its_own(user, worksp
     workspace.view.move_cursor((0, 0, 0))
     workspace.view.windows = {"fa": (0, 100)}
     user.press("4", "G")
-    assert texts_of(user, "Motor")[3:5] == ["22.0", "! 4.0"]
+    assert texts_of(user, "Motor")[3:5] == ["! 22.0", "! 4.5"]  # 24 - 18, less 1.5 mm of leeway
     assert "1 at risk" in page.verdict.text()
     assert user.panel.tracts.rows[-1].size == 0  # a near miss is no outlier
 
