@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 
 import numpy as np
-from fibseg.render.paths import path_mark
 from qtpy.QtCore import QObject, Signal
 
 from fibseg.case import Segmentation
@@ -14,6 +13,7 @@ from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
 from fibseg.render.marks import Body, Mark, Path3D, region_bodies
 from fibseg.render.nearness import margin_body
+from fibseg.render.paths import path_mark
 from fibseg.render.surfaces import glass_brain, prepared
 from fibseg_napari.views.background import Background
 from fibseg_napari.views.fibers import FiberDisplay

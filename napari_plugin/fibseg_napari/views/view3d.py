@@ -7,13 +7,13 @@ from functools import partial
 from importlib import import_module
 
 import numpy as np
-from fibseg.render.paths import along_path
 from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
 
 from fibseg._base.errors import InputError
 from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.render.camera import Camera
+from fibseg.render.paths import along_path
 from fibseg.render.picking import Hit, in_lasso, pick
 from fibseg_napari.views.background import Background
 from fibseg_napari.views.display import Display
