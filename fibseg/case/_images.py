@@ -4,7 +4,8 @@ import copy
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ import numpy as np
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
-from fibseg.data.maps import MAP_KINDS, header_of, measured_roles
+from fibseg.case._packed_images import PackedImage
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, header_of, measured_roles
 from fibseg.data.names import neutral
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import publish, scratch_folder
@@ -89,10 +91,20 @@ class _Away(NamedTuple):
     sha256: str
 
 
-@dataclass(eq=False)
 class _Unsaved:
-    volume: Volume
-    written: dict[Path, Path] = field(default_factory=dict)  # by folder; autosave comes often
+    """An image without a file of its own: a volume, or one that came inside a case file."""
+
+    def __init__(self, source: Volume | PackedImage) -> None:
+        self._source, self.grid = source, source.grid
+        self.written: dict[Path, Path] = {}  # by folder; autosave comes often
+
+    @cached_property
+    def volume(self) -> Volume:
+        return self._source if isinstance(self._source, Volume) else self._source.unpacked()
+
+    @cached_property
+    def packed(self) -> PackedImage:
+        return PackedImage.of(self._source) if isinstance(self._source, Volume) else self._source
 
 
 class ImageStore:
@@ -104,6 +116,7 @@ class ImageStore:
         self.anonymous = False  # the names of its files then give no names
         self.anonymous_files: set[Path] = set()  # written with no face and no text
         self.measured: list[str] = []  # the roles of maps, beside the tensor's own
+        self.inside = False  # the case file holds them itself, all but the diffusion scan
         self._unsaved: dict[str, _Unsaved] = {}
         self._away: dict[str, _Away] = {}
         self._sums: dict[Path, str] = {}  # as last seen, for a file that goes meanwhile
@@ -184,7 +197,7 @@ class ImageStore:
 
     def grid(self, role: str) -> Grid:
         if role not in self.paths:
-            return self.original(role).grid
+            return (self._unsaved.get(role) or self.original(role)).grid
         path = Path(self.paths[role])
         grid = load_grid(path, orientation=self._orientation)
         return replace(grid, affine=self._affines[path]) if path in self._affines else grid
@@ -215,6 +228,17 @@ class ImageStore:
     def hold_in_memory(self, role: str) -> None:
         """Part an image from its file, so that the next save writes it anew."""
         self.put(role, self.original(role))
+
+    def pack(self) -> dict[str, PackedImage]:
+        """Part the images from their files, and return them as a case file holds them."""
+        for role in self.roles:
+            if role in self.paths and role != SCAN_ROLE:
+                self.hold_in_memory(role)
+        return {role: held.packed for role, held in self._unsaved.items() if role not in self.paths}
+
+    def put_packed(self, role: str, image: PackedImage, *, measured: bool) -> None:
+        self._unsaved[role] = _Unsaved(image)
+        self.measured += [role] * measured
 
     def write_unsaved(self, folder: Path, sources: Sequence[Path]) -> None:
         """Give each volume a file in this folder, and refer to that. No file is replaced."""

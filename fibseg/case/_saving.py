@@ -14,6 +14,7 @@ from fibseg._base.notes import Kind, Note
 from fibseg.case import _anatomy, _anonymity, _stored, _version1, _version2
 from fibseg.case._history import History
 from fibseg.case._images import ImageStore, relative_path
+from fibseg.case._packed_images import PackedImage
 from fibseg.case._provenance import Provenance
 from fibseg.data.fibers import Fibers
 from fibseg.data.maps import MAP_KINDS, SCAN_ROLE
@@ -69,7 +70,7 @@ def read(path: PathLike) -> Contents:
         )
         contents = Contents(
             _stored.read_history(stored),
-            ImageStore.from_records(record["images"], file.parent),
+            _images_of(stored, file.parent),
             name=str(record["name"]),
             details=dict(record["details"]),
             view=dict(record["view"]),
@@ -115,7 +116,9 @@ def write(contents: Contents, path: Path, final_folder: Path, image_folder: Path
     _refuse_if_saved_by_another(contents, path)
     if is_anonymous := contents.provenance.anonymous:
         images = _anonymous_images(contents, path, final_folder)
-    images.write_unsaved(image_folder, sources)
+    packed = images.pack() if images.inside else {}
+    if not images.inside:
+        images.write_unsaved(image_folder, sources)
     if is_anonymous:
         images.anonymous_files |= set(images.paths.values())
     record, arrays = _stored.history_record(history)
@@ -134,9 +137,16 @@ def write(contents: Contents, path: Path, final_folder: Path, image_folder: Path
         "provenance": provenance,
         "images": images.records(path.parent, final_folder),
     }
+    if images.inside:
+        record["packed_images"] = {
+            role: image.record | {"measured": role in images.measured}
+            for role, image in packed.items()
+        }
+    contents_of_images = {f"image{n}": image.content for n, image in enumerate(packed.values())}
+    stored = CaseFile(record, arrays, history.steps[-1].decisions.fibers, contents_of_images)
     with scratch_folder(path.parent) as scratch:
         file = scratch / path.name
-        save_case(CaseFile(record, arrays, history.steps[-1].decisions.fibers), file)
+        save_case(stored, file)
         sha256 = checksum(file)
         with in_turn(path):
             _refuse_if_saved_by_another(contents, path)  # again, since writing takes a while
@@ -187,22 +197,28 @@ def _anonymous_images(contents: Contents, path: Path, final_folder: Path) -> Ima
     return images
 
 
-def with_own_images(contents: Contents, folder: Path, roles: Iterable[str] | None) -> Contents:
+def with_own_images(contents: Contents, roles: Iterable[str] | None) -> Contents:
     """Return a copy whose images will be written anew, so no text of their headers goes along.
 
-    Without ``roles``, the copy needs nothing outside the folder, and is without the diffusion scan.
+    Without ``roles``, the copy's file will hold all of them, and is without the diffusion scan.
     """
     twin = contents.copy()
-    images = twin.images
-    twin.input_files += map(Path, images.paths.values())
+    twin.input_files += map(Path, twin.images.paths.values())
     if roles is None:
-        roles = [r for r, p in images.paths.items() if not Path(p).resolve().is_relative_to(folder)]
-        if SCAN_ROLE in roles:
-            images.remove(SCAN_ROLE)
-        roles = [role for role in roles if role in images.roles]
-    for role in roles:
-        images.hold_in_memory(role)
+        twin.images.inside = True
+        twin.images.remove(SCAN_ROLE)
+    for role in roles or ():
+        twin.images.hold_in_memory(role)
     return twin
+
+
+def _images_of(stored: CaseFile, folder: Path) -> ImageStore:
+    images = ImageStore.from_records(stored.record["images"], folder)
+    images.inside = "packed_images" in stored.record
+    for number, (role, record) in enumerate(stored.record.get("packed_images", {}).items()):
+        image = PackedImage.from_record(record, stored.arrays[f"image{number}"])
+        images.put_packed(role, image, measured=bool(record["measured"]))
+    return images
 
 
 def _overlay(stored: CaseFile) -> Fibers | None:

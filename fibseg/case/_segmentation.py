@@ -1902,11 +1902,12 @@ class Segmentation:
         _saving.write(self._contents(), path, final_folder.resolve(), images)
 
     def save_with_images(
-        self, path: Path, final_folder: Path, images: str, roles: Iterable[str] | None = None
+        self, path: Path, final_folder: Path, roles: Iterable[str] | None = None
     ) -> None:
-        """Save a copy, with images of its own in the folder ``images`` beside it."""
-        contents = _saving.with_own_images(self._contents(), final_folder.resolve(), roles)
-        _saving.write(contents, path, final_folder.resolve(), path.parent / images)
+        """Save a copy that holds all its images, or has its own files of these ``roles``."""
+        contents = _saving.with_own_images(self._contents(), roles)
+        images = path.with_name(f"{path.stem}_images")
+        _saving.write(contents, path, final_folder.resolve(), images)
 
     def follow_move(self, staging_folder: Path, final_folder: Path) -> None:
         """Refer to the images that were written with the case at their final place."""

@@ -4,7 +4,7 @@ import json
 import os
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -34,11 +34,12 @@ class CaseFile(NamedTuple):
     record: dict[str, Any]
     arrays: dict[str, np.ndarray]
     fibers: Fibers
+    packed: Mapping[str, np.ndarray] = {}  # more arrays to write, which are compressed already
 
 
 def save_case(case: CaseFile, path: str | os.PathLike[str], sources: Iterable[Path] = ()) -> None:
     fibers = case.fibers
-    plain = {**_packed_points(fibers), "offsets": fibers.offsets}
+    plain = {**_packed_points(fibers), "offsets": fibers.offsets, **case.packed}
     for kind in _COLUMNS:
         plain |= {f"{kind}{n}": values for n, values in enumerate(getattr(fibers, kind).values())}
     grid = fibers.grid

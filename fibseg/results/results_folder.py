@@ -37,7 +37,7 @@ def is_of_bundles(name: str, prefix: str = "") -> bool:
 
 
 def export_case(export: Export, folder: Path) -> None:
-    export.case.save_with_images(folder / CASE, export.output.folder, "images")
+    export.case.save_with_images(folder / CASE, export.output.folder)
     protect_case(export.output, export.case, as_made=False, carried_on=False)
 
 
@@ -95,7 +95,7 @@ def _keep(old: Path, output: OutputFolder, name: str) -> None:
     with suppress(InputError), silenced():  # a damaged or a newer case is kept as it is
         case = Segmentation.load(old)
         if roles := [role for role, image in case.images.items() if image in changing]:
-            case.save_with_images(copy, output.folder, f"{copy.stem}_images", roles)
+            case.save_with_images(copy, output.folder, roles)
     if not copy.exists():
         shutil.copy(old, copy)
     output.unlisted |= set(files_in(output.scratch)) - before

@@ -53,7 +53,7 @@ def assert_anonymous(folder, brain):
         assert b"okonkwo" not in (str(file.relative_to(folder)).encode() + content).lower(), file
     case = Segmentation.load(folder / "case.fibseg")
     assert not case.absent_images and [region.name for region in case.regions] == ["tumour"]
-    head = load_volume(case.images[case.anatomy_role])
+    head = case.original_image(case.anatomy_role)
     inside = brain.resampled(head.grid, order=0).data != 0
     beyond = ndimage.distance_transform_edt(~inside, head.grid.voxel_size)
     assert head.data[beyond < 2].min() >= 50 and np.ptp(head.data[beyond > 9]) == 0

@@ -66,6 +66,23 @@ def test_the_exported_case_opens_elsewhere_with_its_images_and_links(seg, tmp_pa
     assert load_links(moved / "links.csv", 6) == case.links == seg.links
 
 
+def test_the_exported_case_is_whole_when_copied_alone_and_stays_so_when_saved(seg, tmp_path):
+    colours = Volume(np.arange(72, dtype=np.int16).reshape(2, 3, 4, 3), np.diag([-1, 2, 3, 1]))
+    seg.add_image(ANATOMY, role="ndi", measure=True)
+    seg.add_image(colours, role="color_fa")
+    fibseg.export(seg, tmp_path / "out", what="case")
+    save_volume(ANATOMY, tmp_path / "t2.nii.gz")
+    case = Segmentation.load((tmp_path / "out/case.fibseg").rename(tmp_path / "alone.fibseg"))
+    case.add_image(tmp_path / "t2.nii.gz")
+    case.save(tmp_path / "again.fibseg")
+    (tmp_path / "t2.nii.gz").unlink()
+    case = Segmentation.load(tmp_path / "again.fibseg")
+    assert not list(tmp_path.rglob("*.nii.gz")) and not case.absent_images
+    assert {"ndi", "color_fa", "t2"} <= set(case.image_roles) and case.map_roles[-1] == "ndi"
+    image = case.image("color_fa")
+    assert np.array_equal(image.data, colours.data) and image.grid.matches(colours.grid)
+
+
 def test_data_that_tck_cannot_hold_gives_one_warning_for_all_bundles(seg, tmp_path):
     seg.fibers.per_fiber["weight"] = np.arange(6.0)
     with pytest.warns(FibsegWarning, match="weight") as caught:

@@ -211,8 +211,8 @@ def test_results_hold_no_folder_and_no_text_of_a_header(tmp_path):
     fibseg.export(case, "more", what="case")
     assert case.warnings and not any("Jane" in text for text in case.warnings)
     assert not [file for file, content in contents("out").items() if b"Jane" in content]
-    header = nib.load("more/images/t1.nii.gz").header
-    assert not header.extensions and not header["descrip"].item()
+    assert b"Jane" not in Path("more/case.fibseg").read_bytes()
+    assert np.array_equal(Segmentation.load("more/case.fibseg").image("t1").data, ramp().data)
 
 
 @pytest.mark.parametrize("second", ["segment", "export", "batch"])

@@ -280,7 +280,7 @@ def test_export_of_the_ticked_tracts(user, workspace, phantom, tmp_path, errors)
     assert row["name"] == "Chosen" and float(row["fa_mean"]) > 0.4
     assert np.asarray(Image.open(out / "view.png")).std() > 10 and (out / "links.csv").exists()
     saved = fibseg.Segmentation.load(out / "case.fibseg")
-    assert saved.images["t1"].parent == out / "images" and saved.provenance.author == "A. U."
+    assert "t1" in saved.image_roles and saved.provenance.author == "A. U."
     assert not (tmp_path / "Case_7_results_2/case.fibseg").exists()
     assert (tmp_path / "Case_7_results_2/bundles.csv").exists()
 
