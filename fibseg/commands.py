@@ -129,9 +129,9 @@ def export(
     folder
         Where the results go. It is made if need be.
     what
-        Any of ``report``, ``tables``, ``case``, ``links`` and ``lesions``; for a file of each
-        bundle, ``mask``, ``density`` or a tractogram format such as ``trk``; and ``dicom-seg``,
-        ``dicom-tracks``, ``dicom-surface``, ``dicom-burned`` and ``dicom-report``.
+        Any of ``report``, ``tables``, ``case``, ``viewer``, ``links`` and ``lesions``; for a file
+        of each bundle, ``mask``, ``density`` or a tractogram format such as ``trk``; and
+        ``dicom-seg``, ``dicom-tracks``, ``dicom-surface``, ``dicom-burned`` and ``dicom-report``.
     bundles
         The bundles that get files and lead the report. The default is all, led by the named ones.
     reference

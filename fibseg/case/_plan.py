@@ -26,8 +26,9 @@ def planned(state: State, risks: Callable[[], Sequence[Risk]]) -> tuple[Bundle, 
     present = [tract for tract in state.tracts if tract.id in bundles]
     wholes = {tract.id for tract in state.tracts if is_surgical(tract.code)}
     surgical = [tract for tract in present if wholes & {tract.id, tract.part_of}]
-    at_risk = [risk.tract for risk in risks() if risk.tract in surgical] if surgical else []
-    tracts = at_risk or surgical or (present if any(tract.name for tract in present) else [])
+    at_risk = [risk.tract for risk in risks() if risk.tract in present]
+    everything = list(dict.fromkeys([*at_risk, *present])) if any(t.name for t in present) else []
+    tracts = [tract for tract in at_risk if tract in surgical] or surgical or everything
     return tuple(bundles[tract.id] for tract in tracts) or state.bundles
 
 
@@ -76,12 +77,15 @@ def checked_paths(paths: Iterable[SurgicalPath]) -> tuple[SurgicalPath, ...]:
 
 
 def looked_up(text: str, known: Mapping[str, T]) -> list[T]:
-    """Read a list of codes or names in any case. A name may hold commas itself."""
+    """Read a list of codes or names in any case. ``CST`` is both sides; a name may hold commas."""
     loosely = {_plain(key): value for key, value in known.items() if key}
     words, found = [word for word in text.split(",") if word.strip()], []
     while words:
         runs = (",".join(words[:count]) for count in range(len(words), 0, -1))
         if (run := next((run for run in runs if _plain(run) in loosely), None)) is None:
+            if all(f"{_plain(words[0])}_{side}" in loosely for side in "lr"):
+                words[:1] = [f"{words[0].strip()}_{side}" for side in "LR"]
+                continue
             raise InputError(
                 f"the plan names {words[0].strip()!r}, which is none of the tracts",
                 way_out="give their codes or names; fibseg atlas lists those of the atlas",

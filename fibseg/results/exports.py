@@ -14,6 +14,7 @@ from fibseg.results.dicom_export import dicom_content
 from fibseg.results.frames import Reference, image_frame
 from fibseg.results.kinds import EXPORT_KINDS, checked_kinds
 from fibseg.results.measuring import measure_case
+from fibseg.results.plan import ShownPlan, shown_plan
 from fibseg.results.writing import Review
 from fibseg.tracts.measures import Measures
 
@@ -46,6 +47,10 @@ class Export:
     def measures(self) -> Measures:
         self._measures = self._measures or measure_case(self.case)
         return self._measures
+
+    @cached_property
+    def plan(self) -> ShownPlan:
+        return shown_plan(self.case, self.bundles)
 
     @cached_property
     def frame(self) -> Alignment:

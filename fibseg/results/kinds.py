@@ -111,6 +111,14 @@ _KINDS = (
         ("lesions/",),
         usual=True,
     ),
+    ExportKind(
+        "viewer",
+        "Viewer",
+        "fibseg.results.viewer:export_viewer",
+        ("viewer.html",),
+        hint="One HTML file with the plan in 3D and on slices, for any browser",
+        usual=True,
+    ),
     _dicom(
         "dicom-seg",
         "DICOM SEG",
@@ -140,7 +148,7 @@ _KINDS = (
         "Case file",
         "fibseg.results.results_folder:export_case",
         (CASE,),
-        hint="With its images, for a colleague",
+        hint="One file that holds its images, for a colleague",
         always=True,
         usual=True,
     ),

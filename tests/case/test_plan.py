@@ -11,6 +11,7 @@ from fibseg import Fibers, InputError, Region, Segmentation, Sphere, SurgicalPat
 from fibseg.data.surgical_paths import parsed_path
 from fibseg.tracts.atlas import Finding
 from fibseg.tracts.extent import Extent
+from fibseg_samples.phantom import phantom_atlas
 
 LEEWAY = Volume(np.full((2, 2, 2), 2, np.float32), np.diag([200.0, 200, 200, 1]))
 TRACTS = {
@@ -132,3 +133,6 @@ def test_a_path_that_is_none_is_refused(text):
 def test_a_plan_of_tracts_that_are_not_sought_is_refused_before_the_scan_is_read(tmp_path):
     with pytest.raises(InputError, match="the plan names 'CST_L'"):
         fibseg.run(tmp_path / "absent.nii.gz", tmp_path / "out", plan="CST_L")
+    options = {"tracts": True, "atlas": phantom_atlas(), "only": "Corpus callosum"}
+    with pytest.raises(InputError, match="the plan names 'CST_L'"):
+        fibseg.run(tmp_path / "absent.nii", tmp_path, plan="corpus callosum,CST_L", **options)

@@ -7,7 +7,7 @@ import numpy as np
 from fibseg.results.columns import RISK_COLORS, distance_text, possible_text, risk_of, robust_text
 from fibseg.results.report.document import Label, Row, Table
 from fibseg.results.report.risks import Entry
-from fibseg.tracts.lesion import Approach, possible_risk_of
+from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of
 from fibseg.tracts.measures import Measures
 
 MEANING_OF_LOOSE = (
@@ -26,6 +26,11 @@ _MOST_SIDE_BY_SIDE = 4  # lesions
 
 def lesion_name(measures: Measures, number: int) -> str:
     return measures.lesions[number].name or f"Lesion {number + 1}"
+
+
+def lesion_facts(lesion: Lesion) -> str:
+    """Return its size, and its kind unless its name says so."""
+    return f"{lesion.kind}, " * (lesion.kind not in lesion.name.lower()) + str(lesion.size)
 
 
 def risk_table(
