@@ -33,7 +33,7 @@ class Account:
         """Warn of what the user has not heard of yet."""
         scan, measured = self.scan, self.measured
         if len(scan.parts) > 1:
-            warn(Kind.INTERPRETED, self._parts(), parts=[part.name for part in scan.parts])
+            warn(Kind.INTERPRETED, self._parts())
         if measured and measured.significant.any():
             warn(Kind.MOTION, self._motion(measured), about=scan.name)
         if measured and measured.bent.any():
@@ -44,7 +44,8 @@ class Account:
         done: dict[Corrected, str] = {}
         remaining = list(self.unchecked)
         if len(scan.parts) > 1:
-            done[Corrected.PARTS] = _sentence(self._parts())
+            # The record stays in an anonymous case, so it names no file.
+            done[Corrected.PARTS] = f"One scan was made of {len(scan.parts)} series."
         if scan.rescaled:
             volumes = name_volumes(np.array(scan.rescaled))
             done[Corrected.GAIN] = f"The receiver's gain was evened out in {volumes}."

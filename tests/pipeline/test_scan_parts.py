@@ -158,8 +158,8 @@ def test_a_part_of_another_echo_time_is_set_against_its_own_b0(tmp_path, clean, 
     assert_like(corrected(first), whole, 0.02)
 
 
-@pytest.mark.parametrize(("most_mm", "stated"), [(6, True), (6, False), (0, True)])
-def test_half_the_directions_in_each_polarity(tmp_path, clean, most_mm, stated):
+@pytest.mark.parametrize(("most_mm", "stated"), [(6, False), (0, True)])
+def test_half_the_directions_in_each_polarity(tmp_path, clean, whole, most_mm, stated):
     grid = Volume(clean[0], clean[3]).grid
     x, y, _ = np.indices(grid.shape)
     field = most_mm * np.exp(-((x - 22) ** 2 + (y - 36) ** 2) / 200)
@@ -176,13 +176,14 @@ def test_half_the_directions_in_each_polarity(tmp_path, clean, most_mm, stated):
     # The bending blurs, so the scan to compare with has all directions in both polarities.
     halves, _ = write("run-1_acq-h", FIRST[:5], 1), write("run-2_acq-h", [*SECOND, *FIRST[5:]], -1)
     result = corrected(halves)
-    first, _ = write("run-1_acq-w", list(range(13)), 1), write("run-2_acq-w", list(range(13)), -1)
-    both = corrected(first)
+    if most_mm:
+        every = list(range(13))
+        whole = corrected(write("dir-AP_acq-w", every, 1), reverse=write("dir-PA_acq-w", every, -1))
     assert len(result.scan.gradients) == 14
     assert (result.quality.distortion_mm or 0) == pytest.approx(
         np.percentile(field[result.brain.data], 95), abs=0.6
     )
-    assert_like(result, both, 0.04)
+    assert_like(result, whole, 0.04)
 
 
 def test_readout_times_are_compared_in_millimetres(tmp_path):

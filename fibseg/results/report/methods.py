@@ -139,6 +139,8 @@ def _corrections(tracking: dict[str, Any], quality: dict[str, Any]) -> Iterator[
         yield f"Head motion was corrected in {counted(moved, 'volume')}."
     elif not quality and tracking.get("correct_motion"):
         yield "Head motion was corrected."
+    if any(each.kind == Corrected.EDDY for each in corrections):
+        yield "Eddy currents were corrected by an affine model along the phase axis."
     if quality.get("distortion_mm") is None:
         yield "Susceptibility distortion was not corrected."
     else:

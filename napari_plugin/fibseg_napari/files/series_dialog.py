@@ -105,6 +105,7 @@ class SeriesDialog(QDialog):
         self.setWindowTitle("The study's series")
         self.setStyleSheet(STYLE)
         self._has_case = has_case
+        self._weighted = {one.key for one in series if SCAN in one.uses}
         self._phases = {one.key: one.phase for one in series}
         patients = list(dict.fromkeys(one.patient for one in series))
         heading = patients[0] if len(patients) == 1 else "Several patients or visits"
@@ -178,6 +179,7 @@ class SeriesDialog(QDialog):
             corrected = "not corrected, for want of a reversed series"
             if partner != "none":
                 corrected = f"corrected with series {partner}"
+                corrected += ", which is tracked too" * (partner in self._weighted - {*scan})
             text = f"Series {' and '.join(scan)} {tracked}. Its distortion is {corrected}."
             text += f" Series {' and '.join(anatomy)} is aligned to it." * bool(anatomy)
         elif can_add:

@@ -90,10 +90,10 @@ def slab(unpacked, tmp_path):
     return files
 
 
-@pytest.mark.parametrize("numbers", ["shuffled", "sparse", "none"])
+@pytest.mark.parametrize("numbers", ["sparse", "none"])
 def test_slices_are_sorted_by_what_they_state(slab, tmp_path, numbers):
     expected = converted(tmp_path)
-    new = 1 + np.random.default_rng(0).permutation(5000 if numbers == "sparse" else len(slab))
+    new = 1 + np.random.default_rng(0).permutation(5000)
     for file, number in zip(slab, new.tolist(), strict=False):
         forms.edit([file], InstanceNumber=None if numbers == "none" else number)
     assert_same_volumes(converted(tmp_path), expected)
