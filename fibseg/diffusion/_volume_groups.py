@@ -171,7 +171,7 @@ class VolumeGroup:
         samples = [self._sample(place, pose) for place, pose in enumerate(poses)]
         values, slopes, inside = map(np.array, zip(*samples, strict=True))
         values += _FLOOR
-        return np.log(values), slopes / values[:, None], inside.all(axis=0)
+        return np.log(values), slopes / values[:, None], np.logical_and.reduce(inside)
 
     def gains_by(self, place: int, pose: np.ndarray, rest: np.ndarray) -> bool:
         """Tell whether a volume fits the template clearly better in ``pose`` than in ``rest``."""

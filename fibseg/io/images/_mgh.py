@@ -3,7 +3,6 @@
 import math
 import struct
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHError, MGHHeader
@@ -50,7 +49,7 @@ def read_header(path: Path) -> Header:
     return Header(shape, header["delta"].astype(float), affines, read, segments=segments)
 
 
-def _label_names(stream: BinaryIO) -> dict[int, str]:
+def _label_names(stream: ImageOpener) -> dict[int, str]:
     """Pass over the tags up to a colour table of version 2, and read it."""
 
     def number(form: str = ">i") -> int:

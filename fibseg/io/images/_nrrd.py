@@ -99,7 +99,7 @@ def _segments(
 ) -> list[tuple[str, np.ndarray]]:
     """Slicer 4.10 and earlier gave each segment a layer, and stated neither layer nor value."""
     with path.open("rb") as stream:  # pynrrd drops the letters that are not ASCII
-        header = b"".join(takewhile(bytes.strip, stream)).decode(errors="replace")
+        header = "".join(takewhile(str.strip, (line.decode(errors="replace") for line in stream)))
     names = dict(re.findall(r"^Segment(\d+)_Name:=(.*)$", header, re.MULTILINE))
     numbers = {int(found[1]) for key in fields if (found := re.match(r"Segment(\d+)_", key))}
     layers, segments = values.reshape(*values.shape[:3], -1), []

@@ -179,7 +179,7 @@ def _lesion_shower(workspace: Workspace, case: Segmentation) -> Callable[[Sequen
 
 
 def _add_image(workspace: Workspace, file: ImageFile) -> None:
-    case, (path, role, volume, _) = workspace.segmentation, file
+    case, (path, role, volume, *_) = workspace.segmentation, file
 
     def show(role: str) -> None:
         if role in workspace.volumes:

@@ -138,9 +138,13 @@ def structure_set(path, slices, structures):
     dataset.update(forms.patient_of(slices[0]))
     dataset.SOPClassUID, dataset.SOPInstanceUID = uid.RTStructureSetStorage, uid.generate_uid()
     dataset.Modality, dataset.SeriesInstanceUID = "RTSTRUCT", uid.generate_uid()
+    frame, series = source.FrameOfReferenceUID, item(SeriesInstanceUID=source.SeriesInstanceUID)
+    study = item(RTReferencedSeriesSequence=[series])
+    dataset.ReferencedFrameOfReferenceSequence = [
+        item(FrameOfReferenceUID=frame, RTReferencedStudySequence=[study])
+    ]
     rows = []
     for number, (name, (kind, outlines)) in enumerate(structures.items(), 1):
-        frame = source.FrameOfReferenceUID
         contours = [
             item(
                 ContourGeometricType="CLOSED_PLANAR",
