@@ -84,17 +84,18 @@ def _one_click_on_a_branch(case: fibseg.Segmentation, truths: list[Truth]) -> di
         anchor, stray = case.anchor("Tract"), int(rng.choice(branch))
         points = case.fibers[stray]
         off = distance_matrix(points[:, None], case.fibers[own], distance="min").min(axis=1)
+        sub_bundles = [sub.fibers for sub in case.sub_bundles("Tract")]
         leaving = {
             "Cannot-link": case.preview_link("cannot", anchor, stray)[1],
             "Cannot-link at the place": case.preview_link(
                 "cannot", anchor, stray, at=points[off.argmax()]
             )[1],
-            "Drop its sub-bundle": next(
-                sub.fibers for sub in case.sub_bundles("Tract") if stray in sub.fibers
-            ),
+            "Drop its sub-bundle": next(sub for sub in sub_bundles if stray in sub),
         }
         for way, fibers in leaving.items():
             results[way].append([np.isin(branch, fibers).mean(), np.isin(own, fibers).mean()])
+        shares = np.array([[np.isin(f, sub).mean() for f in (branch, own)] for sub in sub_bundles])
+        results["The same, over all clicks"].append(shares[:, 0] @ shares)
     return results
 
 

@@ -25,7 +25,7 @@ from fibseg_napari.widgets import dialogs
 from fibseg_napari.widgets.controls import button, choice, fill, fill_with, named, narrow, row, tip
 from fibseg_napari.widgets.wording import counted
 
-_TICKS = ("report", "tables", "case", "dicom-burned", "dicom-seg", "dicom-report")
+_TICKS = ("report", "viewer", "case", "dicom-burned", "dicom-seg", "dicom-report", "tables")
 # All other kinds are in the menu, with two choices that only the app has.
 _FURTHER = {name: kind.title for name, kind in EXPORT_KINDS.items() if name not in _TICKS} | {
     "lps": "VTK files in LPS coordinates (for MITK)",
@@ -79,6 +79,8 @@ class HandOverPage(QWidget):
         grid.setContentsMargins(0, 2, 0, 2)
         for place, kind in enumerate(_TICKS):
             grid.addWidget(self.kinds[kind], *divmod(place, 3))
+        grid.addWidget(self.anonymous, 2, 1)
+        grid.addWidget(self.more, 2, 2)
         what = row(self.scope, self.image)
         what.layout().setStretchFactor(self.scope, 1)
         fill_with(
@@ -87,7 +89,6 @@ class HandOverPage(QWidget):
             self.comment,
             what,
             ticks,
-            row(self.anonymous, None, self.more),
             row(self.place, button("Place…", self._browse)),
             row(self.go, self.send, self.save_as),
             None,

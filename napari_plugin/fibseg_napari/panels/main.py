@@ -29,7 +29,8 @@ from fibseg_napari.widgets.controls import button, column, fill_with, named, row
 from fibseg_napari.widgets.keys import Key
 from fibseg_napari.widgets.wording import counted
 
-STEPS = ("Open", "Bundles", "Tracts", "Correct", "Lesion", "Plan", "Hand over")
+# The lesion comes before the corrections, since the tracts beside it are sought again.
+STEPS = ("Open", "Bundles", "Tracts", "Lesion", "Correct", "Plan", "Hand over")
 
 _WIDTH, _PAGE_HEIGHT = 392, 230
 _SIDE_PAGES = {
@@ -45,6 +46,7 @@ _ORDERS: dict[str, Order] = {
     "Plan": "plan",
     "Hand over": "plan",
 }
+_WITH_LINKS = ("Open", "Bundles", "Tracts", "Correct")
 _WITHOUT_A_CASE = ("Open", "Warnings", "Keys")
 
 
@@ -110,7 +112,7 @@ class MainPanel(QWidget):
                     self.tracts.show_bundles()
             self.saver.step = self._step
             self.review.set_mode(_MODES.get(self._step, "looking"))
-            self.workspace.view.shows_links = self._step in STEPS[:4] or name == "Links"
+            self.workspace.view.shows_links = self._step in _WITH_LINKS or name == "Links"
             self.tracts.set_order(_ORDERS.get(self._step, "tracts"))
             self.page_holder.turn_to(self.page(name))
         for other, tab in self.tabs.items():
