@@ -40,12 +40,11 @@ def plan_text(planning: Planning) -> str:
     if (plan := planning.plan) is None or (case := planning.workspace.segmentation) is None:
         return "Plan: …"
     titles = {one.id: one.title for one in (*case.tracts, *planning.workspace.bundles)}
+    names = [titles[id_] for id_ in plan if id_ in titles]  # the plan follows the case a bit later
     if not planning.is_chosen:
         kind = "tract" if case.tracts else "bundle"
-        return (
-            f"Plan: by default {counted(len(plan), kind)}. {listed([titles[n] for n in plan], 2)}."
-        )
-    numbered = [f"{place}. {titles[id_]}" for place, id_ in enumerate(plan, 1)]
+        return f"Plan: by default {counted(len(names), kind)}. {listed(names, 2)}."
+    numbered = [f"{place}. {name}" for place, name in enumerate(names, 1)]
     return f"Plan: {listed(numbered, _MOST_NAMED)}."
 
 
