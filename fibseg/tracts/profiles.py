@@ -21,6 +21,8 @@ from fibseg.tracts.sampling import Sampler, mean_and_sd
 _ENDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 _CHUNK = 1000  # fibers; so many also decide a bundle's own course and its core
 _THINNEST_CORE_MM = 1.0
+# The inner two thirds of the fibers weigh alike. A narrower core would rest on a voxel or two.
+_CORE_SDS = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,8 @@ class Profile:
     path
         The middle of those fibers, in millimetres.
     mean, sd
-        For each map by its name, the mean and spread over the fibers, weighted toward their core.
+        For each map by its name, the mean and spread over the fibers, of which strays weigh less.
+        The mean is smoothed along the course by one voxel of the map.
     """
 
     course: np.ndarray
@@ -96,7 +99,7 @@ def profile(
         at, offsets = seen.positions, seen.points - centres[seen.positions]
         squares = np.einsum("ni,nij,nj->n", offsets, precisions[at], offsets)
         shares = _shares(seen)
-        weights = shares * np.exp(-np.minimum(squares, 100) / 2)
+        weights = shares * np.exp(-(squares - _CORE_SDS**2).clip(0, 100) / 2)
         sums = []
         for values in (*seen.points.T, *(sampler.at(seen.points) for sampler in maps.values())):
             known = ~np.isnan(values)
@@ -105,7 +108,11 @@ def profile(
         return np.bincount(at, shares, POSITIONS), np.array(sums, float)
 
     counts, sums = zip(*thread_map(add_up, spans(len(numbers), _CHUNK)), strict=True)
-    means, sds = mean_and_sd(np.sum(sums, axis=0).swapaxes(0, 1))
+    totals = np.sum(sums, axis=0).swapaxes(0, 1)
+    means, sds = mean_and_sd(totals)
+    spacing = np.linalg.norm(np.diff(course, axis=0), axis=1).mean()
+    for row, sampler in enumerate(maps.values(), 3):
+        means[row] = _smoothed(means[row], totals[0, row], spacing / sampler.voxel_mm)
     return Profile(
         course,
         given is not None,
@@ -114,6 +121,19 @@ def profile(
         dict(zip(maps, means[3:], strict=True)),
         dict(zip(maps, sds[3:], strict=True)),
     )
+
+
+def _smoothed(means: np.ndarray, weights: np.ndarray, spacing: float) -> np.ndarray:
+    """Average along the course, by a Gaussian of one voxel; ``spacing`` is in voxels.
+
+    Positions lie closer than voxels, and finer detail is that of the grid, which no rescan repeats.
+    A position without fibers stays empty.
+    """
+    known, smoothed = weights > 0, means.copy()
+    places = spacing * np.flatnonzero(known)
+    shares = np.exp(-((places - places[:, None]) ** 2) / 2) * weights[known]
+    smoothed[known] = shares @ means[known] / shares.sum(axis=1)
+    return smoothed
 
 
 def _shares(seen: Visits) -> np.ndarray:

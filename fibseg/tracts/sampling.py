@@ -17,6 +17,7 @@ class Sampler:
     def __init__(self, volume: Volume) -> None:
         self._data = np.ascontiguousarray(volume.data, np.float32)
         self._matrix = np.linalg.inv(volume.affine.astype(float))
+        self.voxel_mm = float(np.cbrt(abs(np.linalg.det(volume.affine[:3, :3]))))
 
     def at(self, points: np.ndarray) -> np.ndarray:
         flat = np.ascontiguousarray(points, np.float32).reshape(-1, 3)

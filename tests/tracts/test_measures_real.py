@@ -62,14 +62,21 @@ def test_profile_equals_one_by_dipy_and_brute_force(case):
         owners = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
         values = np.concatenate(values_from_volume(wider, lines, affine))
         nearest, gaps, counts = KDTree(along.course).query(points)[1], [], []
-        for position in range(10, 90):
+        means, masses = np.zeros((2, 100))
+        for position in np.unique(nearest).tolist():
             here = nearest == position
             shares = 1 / np.bincount(owners[here])[owners[here]]
             offsets = points[here] - np.average(points[here], 0, shares)
             spread = np.cov(offsets.T, aweights=shares, bias=True) + np.eye(3)
-            weights = shares * multivariate_normal(cov=spread).pdf(offsets)
-            gaps.append(along.mean["fa"][position] - np.average(values[here], weights=weights))
-            counts.append(shares.sum())
+            normal = multivariate_normal(cov=spread)
+            weights = shares * np.minimum(normal.pdf(offsets) / normal.pdf([0, 0, 0]) * np.exp(1.5**2 / 2), 1)
+            means[position], masses[position] = np.average(values[here], 0, weights, True)
+            counts += [shares.sum()] * (10 <= position < 90)
+        step = np.linalg.norm(along.course[1] - along.course[0])
+        for position in range(10, 90):
+            voxels = step * (np.arange(100) - position) / np.cbrt(case.fa.grid.voxel_size.prod())
+            smoothed = np.average(means, weights=masses * np.exp(-(voxels**2) / 2))
+            gaps.append(along.mean["fa"][position] - smoothed)
         assert np.abs(gaps).mean() < 0.005
         # Coarser steps can pass over a position that a fiber only grazes, on the inside of a bend.
         assert along.counts[10:90] == pytest.approx(counts, rel=0.15, abs=4)

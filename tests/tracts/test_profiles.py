@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 import fibseg
@@ -23,20 +24,33 @@ def test_broken_fibers_count_where_they_lie_and_a_gap_stays_empty():
     found = along([[(0, 0, -9), (0, 0, 40)], [(1, 0, 30), (1, 0, 20)], [(0, 0, 60), (0, 0, 110)]])
     assert found.counts.tolist() == [1] * 20 + [2] * 11 + [1] * 10 + [0] * 19 + [1] * 40
     expected = np.where(found.counts > 0, np.arange(100), np.nan)
-    np.testing.assert_allclose(found.mean["z"], expected, atol=1e-3)
+    weights = gaussian_filter1d(found.counts.astype(float), 1, mode="constant", truncate=8)
+    sums = gaussian_filter1d(np.nan_to_num(expected) * found.counts, 1, mode="constant", truncate=8)
+    smoothed = np.where(found.counts > 0, sums / np.maximum(weights, 1e-9), np.nan)
+    np.testing.assert_allclose(found.mean["z"], smoothed, atol=1e-3)
     np.testing.assert_allclose(found.path[:, 2], expected, atol=1e-3)
 
 
 def test_the_course_decides_the_direction():
     found = along([UPWARD], UPWARD[::-1])
     assert found.anchored and found.ends == ("superior", "inferior")
-    np.testing.assert_allclose(found.mean["z"], np.arange(100)[::-1], atol=1e-3)
+    np.testing.assert_allclose(found.mean["z"][4:-4], np.arange(95, 3, -1), atol=1e-3)
 
 
 def test_a_stray_fiber_weighs_less_than_the_core():
     lines = [[(x, 0, 0), (x, 0, 99)] for x in (*np.linspace(-1, 1, 19), 15)]
     assert along(lines).counts[50] == 20
     assert abs(along(lines).mean["x"][50]) < 0.05  # the plain mean is 0.75
+
+
+def test_a_drop_stays_in_its_place_and_ripples_finer_than_a_voxel_go():
+    fibers = fibseg.Fibers([[(0, 0, 0), (0, 0, 99)]])
+    drop = np.exp(-(((Z - 37) / 4) ** 2) / 2)
+    maps = {"drop": 1 - drop, "ripple": Z % 2}
+    maps = {name: Sampler(fibseg.Volume(data, AFFINE)) for name, data in maps.items()}
+    found = profiles(fibers, {"": (np.arange(1), UPWARD)}, maps)[""].mean
+    assert found["drop"].argmin() == 37 and found["drop"].min() < 0.05
+    assert np.ptp(found["ripple"][5:95]) < 0.05
 
 
 def test_a_large_bundle_counts_every_fiber():

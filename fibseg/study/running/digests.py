@@ -56,6 +56,7 @@ def of_case(case: Segmentation, table: Path) -> dict[str, Any]:
         "release": provenance.release,
         "like_controls": values_like_controls(provenance.tracking),
         "atlas": provenance.atlas,
+        "discarded": len(case.discarded),
         "rows": _rows(table, case),
         "tracts": [_tract(case.fibers, tract, cube) for tract in case.tracts if tract.name],
         "backdrops": _backdrops(case, points, cube),
