@@ -69,7 +69,9 @@ def test_profile_equals_one_by_dipy_and_brute_force(case):
             offsets = points[here] - np.average(points[here], 0, shares)
             spread = np.cov(offsets.T, aweights=shares, bias=True) + np.eye(3)
             normal = multivariate_normal(cov=spread)
-            weights = shares * np.minimum(normal.pdf(offsets) / normal.pdf([0, 0, 0]) * np.exp(1.5**2 / 2), 1)
+            weights = shares * np.minimum(
+                normal.pdf(offsets) / normal.pdf([0, 0, 0]) * np.exp(1.5**2 / 2), 1
+            )
             means[position], masses[position] = np.average(values[here], 0, weights, True)
             counts += [shares.sum()] * (10 <= position < 90)
         step = np.linalg.norm(along.course[1] - along.course[0])

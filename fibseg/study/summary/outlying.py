@@ -34,14 +34,17 @@ class Outlying(NamedTuple):
     score: float
 
 
-def whole_brain(rows: Sequence[Mapping[str, Any]]) -> dict[str, ScanFigure]:
-    """Return a scan's overall figures, from the rows of its bundles.csv."""
-    total = sum(row["fibers"] for row in rows)
-    outliers = sum(row["fibers"] for row in rows if row["bundle"] < 0)
+def whole_brain(rows: Sequence[Mapping[str, Any]], discarded: int = 0) -> dict[str, ScanFigure]:
+    """Return a scan's overall figures, from the rows of its bundles.csv.
+
+    The ``discarded`` fibers, such as tracts' near misses, stand among its outliers and are none.
+    """
+    total = sum(row["fibers"] for row in rows) - discarded
+    outliers = sum(row["fibers"] for row in rows if row["bundle"] < 0) - discarded
     figures = {
         "fibers": ScanFigure(total, 0.1),
         "bundles": ScanFigure(sum(row["bundle"] >= 0 for row in rows), 0.1, 1),
-        "outliers (%)": ScanFigure(100 * outliers / total, 0.1, 2),
+        "outliers (%)": ScanFigure(100 * outliers / max(total, 1), 0.1, 2),
     }
     for key in ("length_mm", "fa_mean", "md_mean"):
         title, scale, share = _COLUMNS[key]

@@ -40,8 +40,8 @@ def write_page(
 ) -> None:
     groups: dict[int | None, dict[str, dict[str, outlying.ScanFigure]]] = defaultdict(dict)
     for scan in (scan for scan in tables.scans if not scan.is_apart):
-        rows = scan.record()["rows"]
-        groups[scan.group][scan.name] = outlying.whole_brain(rows) | outlying.of_named_bundles(rows)
+        record = scan.record()
+        groups[scan.group][scan.name] = _overall(record) | outlying.of_named_bundles(record["rows"])
     far = {name: own for g in groups.values() for name, own in outlying.find_outlying(g).items()}
     environment = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
@@ -58,6 +58,10 @@ def write_page(
         cards=(_card(scan, far.get(scan.name, [])) for scan in ordered),
     )
     page.dump(str(path), "utf-8", "backslashreplace")
+
+
+def _overall(record: Mapping[str, Any]) -> dict[str, outlying.ScanFigure]:
+    return outlying.whole_brain(record["rows"], record.get("discarded", 0))
 
 
 def _figure(value: float) -> str:
@@ -80,7 +84,7 @@ def _card(scan: StudyScan, far: list[outlying.Outlying]) -> dict[str, Any]:
         "quality": scan.quality and scan.quality.text,
         "seen": record and seen(record["rows"]),
         "overrides": as_flags(record.get("overrides", {})),
-        "figures": outlying.whole_brain(record["rows"]) if record else {},
+        "figures": _overall(record) if record else {},
         "outlying": far,
         "tracts": Counter(tract["status"] or "named" for tract in record.get("tracts", ())),
     }
