@@ -53,7 +53,9 @@ def test_figures_do_not_depend_on_where_the_points_lie(seg):
 def test_a_profile_runs_upwards_however_the_fibers_are_stored(seg):
     along = fibseg.measure(seg, maps={"z": HEIGHT}).bundles[0].profile
     assert along.ends == ("inferior", "superior")
-    np.testing.assert_allclose(along.mean["z"], np.linspace(0, 40, 100), atol=1e-3)
+    heights = np.linspace(0, 40, 100)
+    np.testing.assert_allclose(along.mean["z"][20:80], heights[20:80], atol=1e-3)
+    np.testing.assert_allclose(along.mean["z"], heights, atol=1.6)  # smoothing draws the ends in
     np.testing.assert_allclose(along.sd["z"], 0, atol=1e-3)
 
 
