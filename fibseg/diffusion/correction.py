@@ -85,9 +85,14 @@ def correct_scan(
     # One that is bent no differently is only a repeat, unless it has directions of its own.
     if other and found and (distortion or not stated.repeats(other.scan.gradients)):
         onward, bend = other.applied.after(found.to_reversed), -found.ratio if distortion else 0
-        scan = joining.joined(scan, undo(other.scan, brain, onward, found.times(bend)))
-        measured = measured and other.measured and measured.then(other.measured)
-        applied, stated = applied.then(onward), stated.then(other.scan.gradients)
+        further = undo(other.scan, brain, onward, found.times(bend))
+        if joining.tables_agree(scan, further, brain):
+            scan = joining.joined(scan, further)
+            measured = measured and other.measured and measured.then(other.measured)
+            applied, stated = applied.then(onward), stated.then(other.scan.gradients)
+        else:
+            cause = "only its b0 is used: its gradient table is flipped against the scan's"
+            warn(Kind.LEFT_OUT, cause, about=further.name)
     verdicts.check_count(scan)
     scan = joining.level_echoes(scan) if scan.parts else scan
     if scan is not own.scan:

@@ -10,11 +10,14 @@ from fibseg.data.volume import Volume
 from fibseg.diffusion._sampling import finite
 from fibseg.diffusion.align import align_nearby
 from fibseg.diffusion.distortion import estimate_distortion
+from fibseg.diffusion.tensors import fit_tensors
 
 _ALIKE = 0.98  # the correlation of two b0s of one polarity
 _MOST_REMAINING = 0.4  # of the difference that a rigid move leaves
 _LEAST_SHIFT = 0.2  # voxels; a head that only moved leaves a field of about 0.04
 _FEWEST_SLICES = 6
+_SAMPLE = 3000  # voxels
+_CLEARLY = 1.1
 _SMOOTHING = 1.0  # voxels; the b0s' noise must not pass for anisotropy
 _MOST_FACTOR = 3.0
 
@@ -59,6 +62,24 @@ def _only(scan: Scan, volumes: np.ndarray) -> Scan:
         parts=parts,
         left_out=tuple(np.flatnonzero(is_left_out).tolist()),
     )
+
+
+def tables_agree(scan: Scan, other: Scan, brain: Volume) -> bool:
+    """Tell whether no flip of the other's table gives fibers that run more like the scan's.
+
+    Joined, two tables that differ so would pass every check, and give wrong tensors.
+    """
+    if min(each.gradients.independent_directions for each in (scan, other)) < 6:
+        return True
+    sample = np.zeros(brain.data.shape, bool)
+    sample.flat[np.flatnonzero(brain.data)[:: 1 + brain.data.sum() // _SAMPLE]] = True
+    fits = [fit_tensors(each, brain.grid.filled(sample)) for each in (scan, other)]
+    ours, theirs = (fit.image(fit.main_direction * fit.fa[:, None]).data[sample] for fit in fits)
+    flips = [np.eye(3) - 2 * np.outer(axis, axis) for axis in other.table_axes.T]
+    stated, *flipped = (
+        ((ours @ each * theirs).sum(axis=1) ** 2).sum() for each in (np.eye(3), *flips)
+    )
+    return bool(max(flipped) <= _CLEARLY * stated)
 
 
 def joined(scan: Scan, other: Scan) -> Scan:

@@ -73,6 +73,19 @@ def part(root, name, scan, volumes, change=lambda values: values, **sidecar):
     return path
 
 
+def bulge(grid, most_mm):
+    x, y, _ = np.indices(grid.shape)
+    return most_mm * np.exp(-((x - 22) ** 2 + (y - 36) ** 2) / 200)
+
+
+def bending(scan, most_mm):
+    grid = Volume(scan[0], scan[3]).grid
+    return lambda values: np.stack(
+        [bent(grid.filled(each), bulge(grid, most_mm)).data for each in np.moveaxis(values, 3, 0)],
+        -1,
+    )
+
+
 def assert_like(result, whole, tolerance):
     inner = whole.brain.data & result.brain.data
     assert fa_of(result)[inner].mean() == pytest.approx(fa_of(whole)[inner].mean(), rel=tolerance)
@@ -160,18 +173,17 @@ def test_a_part_of_another_echo_time_is_set_against_its_own_b0(tmp_path, clean, 
 
 @pytest.mark.parametrize(("most_mm", "stated"), [(6, False), (0, True)])
 def test_half_the_directions_in_each_polarity(tmp_path, clean, whole, most_mm, stated):
-    grid = Volume(clean[0], clean[3]).grid
-    x, y, _ = np.indices(grid.shape)
-    field = most_mm * np.exp(-((x - 22) ** 2 + (y - 36) ** 2) / 200)
-
     def write(name, volumes, sign):
-        def bend(values):
-            return np.stack(
-                [bent(grid.filled(v), sign * field).data for v in values.transpose(3, 0, 1, 2)], -1
-            )
-
         code = {"PhaseEncodingDirection": "j" if sign > 0 else "j-"} if stated else {}
-        return part(tmp_path / name[-1], name, clean, volumes, bend, MultipartID="a", **code)
+        return part(
+            tmp_path / name[-1],
+            name,
+            clean,
+            volumes,
+            bending(clean, sign * most_mm),
+            MultipartID="a",
+            **code,
+        )
 
     # The bending blurs, so the scan to compare with has all directions in both polarities.
     halves, _ = write("run-1_acq-h", FIRST[:5], 1), write("run-2_acq-h", [*SECOND, *FIRST[5:]], -1)
@@ -181,9 +193,19 @@ def test_half_the_directions_in_each_polarity(tmp_path, clean, whole, most_mm, s
         whole = corrected(write("dir-AP_acq-w", every, 1), reverse=write("dir-PA_acq-w", every, -1))
     assert len(result.scan.gradients) == 14
     assert (result.quality.distortion_mm or 0) == pytest.approx(
-        np.percentile(field[result.brain.data], 95), abs=0.6
+        np.percentile(bulge(result.brain.grid, most_mm)[result.brain.data], 95), abs=0.6
     )
     assert_like(result, whole, 0.04)
+
+
+def test_a_reversed_series_whose_table_is_flipped_does_not_join(tmp_path, clean):
+    values, bvals, bvecs, affine = clean
+    every = list(range(13))
+    scan = part(tmp_path, "dir-AP", clean, every, bending(clean, 4))
+    part(tmp_path, "dir-PA", (values, bvals, bvecs * [1, -1, 1], affine), every, bending(clean, -4))
+    with pytest.warns(fibseg.FibsegWarning, match="flipped against"):
+        result = corrected(scan)
+    assert len(result.scan.gradients) == 13 and result.quality.distortion_mm > 2
 
 
 def test_readout_times_are_compared_in_millimetres(tmp_path):
