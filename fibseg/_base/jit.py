@@ -1,6 +1,7 @@
 """The one way kernels are compiled."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -10,12 +11,20 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
     """Compile with numba, releasing the GIL, and cache the code where a cache can be written.
 
     Never pass ``parallel=True``: it is unsafe beside Qt threads and forks. Use `thread_map`.
+    Inside a kernel, a sort or an assignment of one array to another takes seconds to compile.
     """
+    options |= {"nogil": True, "no_cfunc_wrapper": True}  # none is called through a C pointer
 
     def compile_(function: Callable[..., Any]) -> Callable[..., Any]:
         try:
-            return numba.njit(nogil=True, cache=True, **options)(function)
+            return numba.njit(cache=True, **options)(function)
         except RuntimeError:  # numba found no writable folder
-            return numba.njit(nogil=True, **options)(function)
+            return numba.njit(**options)(function)
 
     return compile_
+
+
+def awaits_compiling(compiled: Any) -> bool:
+    """Tell whether a kernel has a cache, and nothing in it yet."""
+    folder = compiled.stats.cache_path
+    return bool(folder) and not any(Path(folder).glob(f"*.{compiled.__name__}-*.nbi"))

@@ -69,7 +69,8 @@ def _pass(
     padded = np.empty(size + 2 * REACH, np.float32)
     for i in range(result.shape[0]):
         for j in range(result.shape[1]):
-            padded[REACH : REACH + size] = lines[i, j]
+            for k in range(size):
+                padded[REACH + k] = lines[i, j, k]
             for step in range(REACH):  # mirrored, since a constant would hold no noise
                 padded[REACH - 1 - step] = lines[i, j, min(step, size - 1)]
                 padded[REACH + size + step] = lines[i, j, max(size - 1 - step, 0)]

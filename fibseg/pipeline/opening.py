@@ -32,6 +32,7 @@ from fibseg.pipeline.inputs import checked, refuse_unknown_plan, refuse_unplaced
 from fibseg.pipeline.recipe import SCAN_STAGES, Recipe, options_of
 from fibseg.pipeline.scan_files import ScanFiles, refuse_series_numbers, scan_files
 from fibseg.pipeline.tracking import Tracking
+from fibseg.pipeline.warming import compiling_meanwhile
 
 if TYPE_CHECKING:
     from fibseg.pipeline.scan_stages import Fit
@@ -52,7 +53,7 @@ def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Op
     from fibseg.pipeline.scan_stages import correct, fit, read, track  # dipy is slow to import
 
     recipe.refuse(_LOADING, scan, "tractogram files")
-    with collect_warnings() as notes:
+    with collect_warnings() as notes, compiling_meanwhile():
         recipe = checked(recipe)
         refuse_unknown_plan(recipe)
         with scan_files(scan, recipe) as files:

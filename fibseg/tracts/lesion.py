@@ -308,7 +308,9 @@ def _nearest(
                             gaps[place], limit = gap, min(gap, least[-1])
                         if gap < best:
                             best, best_fiber = gap, fiber
-                            best_ends[:] = ends
+                            for end in range(2):
+                                for axis in range(3):
+                                    best_ends[end, axis] = ends[end, axis]
         if gaps[place] < least[-1]:
             least[-1] = gaps[place]
             least.sort()

@@ -8,7 +8,7 @@ import numpy as np
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind, Note
-from fibseg._base.progress import report
+from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.lesion_kinds import OEDEMA, TUMOUR
 from fibseg.data.regions import Region
@@ -151,29 +151,29 @@ def measure_bundles(
             }
         return figures
 
-    rows, axes = [], head_axes(fibers)
-    for done, bundle in enumerate(bundles):
-        report("Measuring the bundles", done / len(bundles))
-        left_over[bundle.fibers] = False
-        rows.append(
-            BundleMeasures(
-                bundle.label,
-                bundle.name,
-                bundle.title,
-                bundle.color,
-                figures_of(bundle.fibers),
-                profile(fibers, bundle, samplers, axes),
-                tuple(
-                    lesion.approach(bundle.fibers, extents.get(bundle.label)) for lesion in lesions
-                ),
-                bundle.candidate,
-                bundle.status,
-                bundle.number,
-                bundle.tract.code if bundle.tract else "",
-                bundle.tract.reason if bundle.tract else "",
-                bool(bundle.tract and bundle.tract.edited),
-            )
+    axes = head_axes(fibers)
+
+    def measured(bundle: Bundle) -> BundleMeasures:
+        extent = extents.get(bundle.label) if lesions else None
+        return BundleMeasures(
+            bundle.label,
+            bundle.name,
+            bundle.title,
+            bundle.color,
+            figures_of(bundle.fibers),
+            profile(fibers, bundle, samplers, axes),
+            tuple(lesion.approach(bundle.fibers, extent) for lesion in lesions),
+            bundle.candidate,
+            bundle.status,
+            bundle.number,
+            bundle.tract.code if bundle.tract else "",
+            bundle.tract.reason if bundle.tract else "",
+            bool(bundle.tract and bundle.tract.edited),
         )
+
+    rows = thread_map(measured, bundles, "Measuring the bundles")
+    for bundle in bundles:
+        left_over[bundle.fibers] = False
     pairs = tuple(
         Pair(name, rows[left], rows[right])
         for name, left, right in named_pairs({place: row.name for place, row in enumerate(rows)})

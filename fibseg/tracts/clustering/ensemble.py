@@ -189,21 +189,24 @@ def _between_cells(
     return distances, contact
 
 
-@kernel()
 def _disagreement(partitions: np.ndarray) -> np.ndarray:
     """Return the share of the partitions that part each two rows."""
     count, members = partitions.shape
     together = np.zeros((count, count), np.uint8)
-    for member in range(members):
-        labels = partitions[:, member].copy()
-        order, start = np.argsort(labels, kind="mergesort"), 0
-        for size in np.bincount(labels):
-            cluster, start = order[start : start + size], start + size
-            for a in cluster:
-                row = together[a]
-                for b in cluster:
-                    row[b] += 1
+    for labels in partitions.T:
+        _count_pairs(np.argsort(labels, kind="stable"), np.bincount(labels), together)
     return np.float32(1) - together / np.float32(members)
+
+
+@kernel()
+def _count_pairs(order: np.ndarray, sizes: np.ndarray, together: np.ndarray) -> None:
+    start = 0
+    for size in sizes:
+        cluster, start = order[start : start + size], start + size
+        for a in cluster:
+            row = together[a]
+            for b in cluster:
+                row[b] += 1
 
 
 def _commonest_neighbour(graph: sparse.csr_array, clusters: np.ndarray) -> np.ndarray:

@@ -23,8 +23,11 @@ def _dijkstra(
     starts: np.ndarray, targets: np.ndarray, lengths: np.ndarray, sources: np.ndarray
 ) -> np.ndarray:
     nearest, reached = np.full(len(starts) - 1, -1), np.full(len(starts) - 1, np.inf)
-    nearest[sources], reached[sources] = np.arange(len(sources)), 0.0
-    waiting = [(0.0, source) for source in np.sort(sources)]
+    waiting = [(0.0, 0)]
+    waiting.clear()  # its one item gave it a type
+    for place, source in enumerate(sources):
+        nearest[source], reached[source] = place, 0.0
+        heapq.heappush(waiting, (0.0, source))
     while waiting:
         distance, node = heapq.heappop(waiting)
         if distance > reached[node]:

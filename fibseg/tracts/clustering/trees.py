@@ -80,7 +80,11 @@ def _agglomerate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cluster remembers its best partner, and looks again when that one has changed."""
     count = len(means)
-    volumes = contact.sum(axis=1) + np.float32(1e-9)
+    volumes = np.zeros(len(contact), np.float32)
+    for item in range(len(contact)):
+        for other in range(len(contact)):
+            volumes[item] += contact[item, other]
+        volumes[item] += np.float32(1e-9)
     pairs, heights = np.empty((count - 1, 2), np.int64), np.empty(count - 1)
     partner, best = np.arange(count), np.zeros(count, np.float32)
     merges_seen, merges_of = np.zeros(count, np.int64), np.ones(count, np.int64)
@@ -92,7 +96,7 @@ def _agglomerate(
         if merges_seen[kept] == merges_of[gone]:
             if best[kept] > up_to:
                 break
-            pairs[done], heights[done] = (kept, gone), best[kept]
+            pairs[done, 0], pairs[done, 1], heights[done] = kept, gone, best[kept]
             done += 1
             absorbed[gone] = best[gone] = np.inf
             share = weights[gone] / (weights[kept] + weights[gone])
