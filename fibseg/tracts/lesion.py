@@ -312,8 +312,10 @@ def _nearest(
                                 for axis in range(3):
                                     best_ends[end, axis] = ends[end, axis]
         if gaps[place] < least[-1]:
-            least[-1] = gaps[place]
-            least.sort()
+            at = rank - 1
+            while at and least[at - 1] > gaps[place]:
+                least[at], at = least[at - 1], at - 1
+            least[at] = gaps[place]
     return best_fiber, best_ends
 
 
