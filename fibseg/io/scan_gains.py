@@ -7,7 +7,7 @@ import numpy as np
 
 from fibseg.data.gradients import Gradients, brain_diffusivity
 
-_LEAST_STEP = 0.05  # from one b0 to the next, drift is smaller
+_LEAST_STEP = 0.04  # from one b0 to the next, drift is smaller
 _LEAST_STEP_OF_PARTS = 0.02
 _LEAST_STEP_OF_SHELLS = 0.15  # a shell's b-value foretells its brightness only this well
 
@@ -78,7 +78,7 @@ def _beginning(
     best = min(beginnings, key=lambda each: misfit(each) + abs(step) / 2 * (each != beginnings[0]))
     before, after = shells[weighted[weighted < best]], shells[weighted[weighted >= best]]
     if shared := min(np.isin(before, after).sum(), np.isin(after, before).sum()):
-        return best if misfit(len(losses)) - misfit(best) > shared * abs(step) / 3 else None
+        return best if misfit(len(losses)) - misfit(best) > shared * abs(step) / 10 else None
     # Runs of different shells: each belongs with its own b0, unless the brightness clearly objects.
     is_clear = abs(step) > _LEAST_STEP_OF_SHELLS and misfit(best) > misfit(len(losses))
     return best if len(before) and len(after) and not is_clear else None

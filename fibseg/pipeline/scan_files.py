@@ -116,7 +116,9 @@ def refuse_series_numbers(source: object, recipe: Recipe) -> None:
             raise InputError(
                 f"is no DICOM study, so it has no series {value}",
                 about=source,
-                way_out=f"give --{name} a file, or a study and a number as FOLDER#N",
+                way_out="leave out --series; in BIDS, a MultipartID joins images"
+                if name == "series"
+                else f"give --{name} a file, or a study and a number as FOLDER#N",
             )
 
 
