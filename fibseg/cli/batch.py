@@ -52,6 +52,7 @@ _PATH = click.Path(path_type=Path)
     metavar="NAME=PATTERN",
     help="Measure each scan's own map, such as ndi=noddi/sub-{subject}/ndi.nii.gz. Repeatable.",
 )
+@click.option("--plan", metavar="CODE,...|all", help="The tracts that lead each scan's report.")
 @click.option("--verdicts", type=_PATH, metavar="CSV", help="Add the verdicts that the page saved.")
 @click.option("--series", metavar="N", help="Take only this series of each DICOM study.")
 @click.option(

@@ -16,7 +16,8 @@ from fibseg._base.threads import thread_map
 from fibseg.case import Segmentation
 from fibseg.io.atomic import unwinding_on_sigterm
 from fibseg.io.images import PathLike
-from fibseg.pipeline.recipe import SETTINGS
+from fibseg.pipeline.inputs import refuse_unknown_plan
+from fibseg.pipeline.recipe import SETTINGS, Recipe
 from fibseg.study import study_folder
 from fibseg.study.finding.participants import read_participants
 from fibseg.study.running import cluster
@@ -50,6 +51,7 @@ def batch(
     min_confidence: float | None = None,
     maps: Mapping[str, PathLike] | None = None,
     verdicts: PathLike | None = None,
+    plan: str | Iterable[str] | None = None,
     series: int | str | None = None,
     reverse: int | PathLike | None = None,
     anatomy: int | PathLike | None = None,
@@ -90,6 +92,8 @@ def batch(
         study's folder, with wildcards and any of ``{subject}``, ``{session}`` and ``{scan}``.
     verdicts
         A file that the study's page saved. Its verdicts are added to the study's own.
+    plan
+        As for `run`. A corrected case that has a plan keeps it.
     series
         The one series to take from each DICOM study. The default is every diffusion scan.
     reverse, anatomy
@@ -159,6 +163,9 @@ def run_study(
     study, out = Path(os.path.abspath(folder)), Path(out).resolve()  # noqa: PTH100
     study_folder.check_output(out, study)
     naming = Naming.of(tracts, atlas, only, like, min_confidence)
+    if naming.atlas and not like:
+        sought = Recipe(tracts=True, atlas=naming.atlas, only=naming.only, plan=options.plan)
+        refuse_unknown_plan(sought)
     chosen |= options.recorded | naming.settings
     unusual = (k for k, v in flat(chosen).items() if k in OVERRIDABLE and not is_usual(k, v))
     request = StudyRequest(

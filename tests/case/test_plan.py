@@ -12,6 +12,7 @@ from fibseg.data.surgical_paths import parsed_path
 from fibseg.tracts.atlas import Finding
 from fibseg.tracts.extent import Extent
 from fibseg_samples.phantom import phantom_atlas
+from fibseg_samples.tiny import combs
 
 LEEWAY = Volume(np.full((2, 2, 2), 2, np.float32), np.diag([200.0, 200, 200, 1]))
 TRACTS = {
@@ -136,3 +137,17 @@ def test_a_plan_of_tracts_that_are_not_sought_is_refused_before_the_scan_is_read
     options = {"tracts": True, "atlas": phantom_atlas(), "only": "Corpus callosum"}
     with pytest.raises(InputError, match="the plan names 'CST_L'"):
         fibseg.run(tmp_path / "absent.nii", tmp_path, plan="corpus callosum,CST_L", **options)
+
+
+@pytest.mark.filterwarnings("ignore::fibseg.FibsegWarning")
+def test_a_batch_takes_a_plan_and_writes_its_viewer(tmp_path):
+    fibseg.save_fibers(combs(), tmp_path / "study/anna.tck")
+    example = Segmentation(combs())
+    for label, name in enumerate(["One", "Two", "Three"]):
+        example.rename(label, name)
+    example.save(tmp_path / "example.fibseg")
+    options = {"like": tmp_path / "example.fibseg", "pictures": False, "jobs": 1}
+    fibseg.batch(tmp_path / "study", tmp_path / "out", plan="Three,One", export="viewer", **options)
+    (case,), (page,) = (tmp_path.glob(f"out/**/*_{n}") for n in ("case.fibseg", "viewer.html"))
+    assert [tract.name for tract in Segmentation.load(case).chosen_plan] == ["Three", "One"]
+    assert "1. Three" in page.read_text("utf-8")

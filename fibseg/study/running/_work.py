@@ -102,6 +102,7 @@ class ScanWork:
                 if self.naming.atlas and "fod" not in case.image_roles:
                     self._add_orientations(case, output)
                 self._name(case)
+            case.plan = job.settings["plan"]
             write_results(case, output, self._writing(), job.files.get("reference"))
             case.save_staged(output.scratch / job.path(CASE).name, output.folder)
             self._finish(case, output)
@@ -140,7 +141,7 @@ class ScanWork:
         inputs = {
             role: file for role, file in earlier.get("inputs", {}).items() if not is_map(role)
         }
-        written = {k: v for k, v in job.settings.items() if k in (*WRITING_OPTIONS, "name")}
+        written = {k: v for k, v in job.settings.items() if k in (*WRITING_OPTIONS, "name", "plan")}
         self._record = {
             "fibseg": earlier.get("fibseg"),
             "inputs": {
@@ -157,9 +158,10 @@ class ScanWork:
             self._finish(case, output)
 
     def _mark(self) -> None:
-        """Write the report again, and the exports that hold it."""
+        """Write the report again, and the exports that hold it or its verdicts."""
         job, case, writing = self.job, self._saved_case(), self._writing()
         kinds = ["report", *(k for k in writing.export if EXPORT_KINDS[k].needs == "report")]
+        kinds += ["viewer"] * ("viewer" in writing.export)
         export = Export(case=case, pictures=writing.pictures, review=writing.review)
         with output_folder(job.folder, job.prefix) as output:
             output.inputs += [*case.input_files, *case.images.values()]
@@ -181,6 +183,7 @@ class ScanWork:
             case.name = job.entry.name
         case.warnings = [job.redacted(note) for note in case.warnings]
         self._add_inputs(case)
+        case.plan = case.chosen_plan or job.settings["plan"]
         return case
 
     @contextmanager
@@ -220,6 +223,7 @@ class ScanWork:
     def _prepare(self, case: Segmentation) -> None:
         case.warnings += [note for note in self.job.notes if note.kind == Kind.INTERPRETED]
         self._name(case)
+        case.plan = self.job.settings["plan"]
 
     def _name(self, case: Segmentation) -> None:
         case.input_files += [*self.job.files.values(), *filter(None, [self.job.example])]

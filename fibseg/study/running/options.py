@@ -30,6 +30,7 @@ class StudyOptions(Settings):
     out_space: Literal["ras", "lps"] = "ras"
     export: list[str] = Field(default_factory=list)
     pictures: bool = True
+    plan: str | None = None
 
     @field_validator("series", "reverse", "anatomy", mode="before")
     @classmethod
@@ -40,6 +41,11 @@ class StudyOptions(Settings):
     @classmethod
     def _in_lower_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
+
+    @field_validator("plan", mode="before")
+    @classmethod
+    def _as_one_text(cls, value: str | Iterable[str]) -> str:
+        return value if isinstance(value, str) else ",".join(map(str, value))
 
     @field_validator("export", mode="before")
     @classmethod

@@ -108,7 +108,9 @@ def _plan_for_correction(job: ScanJob, record: Record | None, ignoring: Collecti
         changes = _changes(job, record, inputs_of(job))
     except InputError:
         changes = _changes(job, record, plan.inputs) | {"source": "its input cannot be read"}
-    written = {k: why for k, why in changes.items() if k in (*WRITING_OPTIONS, "maps", "name")}
+    written = {
+        k: why for k, why in changes.items() if k in (*WRITING_OPTIONS, "maps", "name", "plan")
+    }
     made = {k: why for k, why in changes.items() if k not in written and k not in ignoring}
     if record["fibseg"] not in (None, __version__):
         plan = replace(plan, outdated=f"it was made by fibseg {record['fibseg']}")
