@@ -49,6 +49,7 @@ nav:
       - correcting.md
       - case.md
       - tracts.md
+      - plan.md
       - report.md
       - dicom.md
   - Scripts and batches:

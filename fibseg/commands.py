@@ -133,7 +133,8 @@ def export(
         of each bundle, ``mask``, ``density`` or a tractogram format such as ``trk``; and
         ``dicom-seg``, ``dicom-tracks``, ``dicom-surface``, ``dicom-burned`` and ``dicom-report``.
     bundles
-        The bundles that get files and lead the report. The default is all, led by the named ones.
+        The bundles that get files, and that take the place of the case's plan. The default is all,
+        led by the plan.
     reference
         The image on whose grid masks and density maps lie. If it is an aligned image of the case,
         they fit the image as it was opened. The default is the anatomy, or else the scan.

@@ -1,4 +1,4 @@
-"""A case's tracts, lesions and report as DICOM, in the study and the frame of its anatomy."""
+"""A case's tracts, lesions, paths and report as DICOM, in the study and frame of its anatomy."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from matplotlib.colors import to_rgb
 from nibabel.affines import apply_affine
 
-from fibseg._base.errors import A_FILE, InputError, MissingFact
+from fibseg._base.errors import A_FILE, InputError, MissingFact, warn
 from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Bundle, Segmentation
 from fibseg.data.fibers import Fibers
@@ -20,14 +19,17 @@ from fibseg.data.volume import Grid, Volume
 from fibseg.io import dicom
 from fibseg.io.images import PathLike
 from fibseg.pipeline.dicom_input import own_series, remembered_series
+from fibseg.render.paths import PATH_COLOR, path_mask
 from fibseg.results.lesion_files import lesion_images
+from fibseg.results.plan import ShownPlan
 from fibseg.tracts.extent import Extent
+from fibseg.tracts.palette import LESION_COLORS
 from fibseg.tracts.voxels import density
 
 if TYPE_CHECKING:
     from fibseg.io.dicom import Content, Item, Study, Target
 
-_LESION_COLOR, _MARGIN_COLOR = (230, 40, 60), (255, 170, 170)
+_MARGIN_COLOR = "#ffaaaa"
 
 
 def missing_identity(source: object) -> MissingFact:
@@ -44,18 +46,21 @@ def missing_identity(source: object) -> MissingFact:
 def dicom_content(
     case: Segmentation,
     frame: Alignment,
-    bundles: Sequence[Bundle] | None,
+    plan: ShownPlan,
+    only_plan: bool,
     identity: PathLike | None,
     report_pdf: Path,
 ) -> Iterator["Content"]:
-    """Yield what every DICOM kind writes. Without ``bundles``, that is the tracts."""
+    """Yield what every DICOM kind writes. The plan comes first, and then any other tracts."""
     source = identity or case.provenance.study
     if source is None or (identity is None and not Path(source).exists()):
         raise missing_identity(case.name or "the case")
     frame = case.alignments.get(frame.role, frame)
-    if bundles is None:
-        bundles = [bundle for bundle in case.bundles if bundle.tract] or case.bundles
-    items, tracking = _items(case, bundles, frame), case.provenance.tracking or {}
+    others = (b for b in case.bundles if b.tract and not only_plan and not plan.number_of(b))
+    items, tracking = (
+        _items(case, [*plan.bundles, *others], plan, frame),
+        case.provenance.tracking or {},
+    )
     with dicom.open_study(source) as study:
         yield dicom.Content(
             _target(case, study, frame),
@@ -101,7 +106,9 @@ def _is_that_series(case: Segmentation, frame: Alignment, series: Volume) -> boo
     return is_same and is_same_place(series.grid, frame.grid)
 
 
-def _items(case: Segmentation, bundles: Sequence[Bundle], frame: Alignment) -> list["Item"]:
+def _items(
+    case: Segmentation, bundles: Sequence[Bundle], plan: ShownPlan, frame: Alignment
+) -> list["Item"]:
     if not case.fibers.sides_known:
         raise InputError(
             "the fibers' sides are unknown, so they cannot be drawn into a patient's study",
@@ -112,18 +119,38 @@ def _items(case: Segmentation, bundles: Sequence[Bundle], frame: Alignment) -> l
     for bundle in bundles:
         own = case.fibers.take(bundle.fibers)
         moved = Fibers.from_flat(apply_affine(to_image, own.points), own.offsets)
-        red, green, blue = (round(255 * part) for part in to_rgb(bundle.color))
-        label = bundle.name or bundle.candidate or f"Bundle {bundle.label}"
-        remark = bundle.tract.remark if bundle.tract else ""
-        extent = case.extents.get(bundle.label)
-        paint = extent and partial(_extent_on, extent, own, frame)
-        items.append(dicom.Item(label, (red, green, blue), moved, status=remark, extent=paint))
-    for name, lesion, margin in lesion_images(case, frame):
-        items.append(dicom.Item(name or "Lesion", _LESION_COLOR, mask=lesion))
+        extent, number = case.extents.get(bundle.label), plan.number_of(bundle)
+        items.append(
+            dicom.Item(
+                bundle.name or bundle.candidate or f"Bundle {bundle.label}",
+                _bytes_of(bundle.color),
+                moved,
+                status=bundle.tract.remark if bundle.tract else "",
+                planned=number is not None,
+                number=number if bundle.tract else None,
+                extent=None if extent is None else partial(_extent_on, extent, own, frame),
+            )
+        )
+    return [*items, *_masks(case, frame)]
+
+
+def _masks(case: Segmentation, frame: Alignment) -> Iterator["Item"]:
+    kinds = [region.kind for region in case.regions if region.role == "lesion"]
+    for kind, (name, lesion, margin) in zip(kinds, lesion_images(case, frame), strict=True):
+        yield dicom.Item(name or "Lesion", _bytes_of(LESION_COLORS[kind]), mask=lesion, kind=kind)
         if margin is not None:
             label = f"{name or 'Lesion'}, margin of {case.margin:g} mm"
-            items.append(dicom.Item(label, _MARGIN_COLOR, mask=margin, is_margin=True))
-    return items
+            yield dicom.Item(label, _bytes_of(_MARGIN_COLOR), mask=margin, kind="margin")
+    for path in case.paths:
+        rod = Volume(path_mask(path, frame.moved_grid).data, frame.grid.affine)
+        if not rod.data.any():
+            warn(Kind.OUTSIDE_IMAGE, f"the path {path.name!r} lies outside the anatomy")
+        yield dicom.Item(path.name, _bytes_of(PATH_COLOR), mask=rod, status="path", kind="path")
+
+
+def _bytes_of(color: str) -> tuple[int, int, int]:
+    red, green, blue = bytes.fromhex(color[1:])
+    return red, green, blue
 
 
 def _extent_on(extent: Extent, drawn: Fibers, frame: Alignment, grid: Grid) -> np.ndarray:

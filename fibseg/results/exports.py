@@ -73,4 +73,6 @@ class Export:
 
     def _dicom_content(self) -> AbstractContextManager["Content"]:
         pdf = self.output.scratch / f"{self.prefix}report.pdf"
-        return dicom_content(self.case, self.frame, self.bundles, self.identity, pdf)
+        return dicom_content(
+            self.case, self.frame, self.plan, bool(self.bundles), self.identity, pdf
+        )

@@ -132,7 +132,7 @@ _KINDS = (
         "dicom-burned",
         "DICOM images",
         "content:as_burned_images",
-        "The anatomy with the tracts drawn in, grey and in colour",
+        "The anatomy with the plan drawn in, grey and in colour",
         usual=True,
     ),
     _dicom(

@@ -36,7 +36,7 @@ class Writing:
 
     export: str | Iterable[str] = option(
         (),
-        "Also write a file for each bundle, the links, the lesions or DICOM.",
+        "Also write a file for each bundle, the links, the lesions, the viewer or DICOM.",
         stage="write",
         takes=ON_REQUEST,
         repeats=True,

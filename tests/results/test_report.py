@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import fibseg
-from fibseg import Fibers, Region, Segmentation, Sphere, Volume
+from fibseg import Fibers, Region, Segmentation, Sphere, SurgicalPath, Volume
 from fibseg._base.notes import Kind, Note
 from fibseg._base.paths import without_paths
 from fibseg.diffusion.quality import Quality
@@ -169,7 +169,7 @@ def test_a_tract_that_is_cut_short_of_the_lesion_stays_at_risk_and_is_called_edi
 
 
 def test_tracts_at_risk_come_in_order_and_none_hides_its_status(sought, tmp_path):
-    report = Report(sought, tmp_path, featured=[sought.bundle("Far")], anatomy=head())
+    report = Report(sought, tmp_path, anatomy=head())
     assert report.rows[1:8] == [
         ["1. Gone (missing)", "missing", "–", "–", "–", "–", "–"],
         ["No signal. Its usual course runs within 2.0 mm of the lesion."],
@@ -185,7 +185,52 @@ def test_tracts_at_risk_come_in_order_and_none_hides_its_status(sought, tmp_path
     first, cut, weak, sure, rest, *_ = report.pages
     assert "Gone (missing)" in first and "distortion remains" in first
     assert "This tract is interrupted" in cut and "This tract is doubtful" in weak
-    assert "Tract at risk 4 of 4" in sure and "All tracts" in rest
+    assert "Tract 4 of 5 in the plan, at risk" in sure and "All tracts" in rest
+
+
+def test_a_chosen_plan_leads_and_the_other_tracts_at_risk_are_named(sought, tmp_path):
+    sought.plan = "Far,Unseen,Sure"
+    report = Report(sought, tmp_path, anatomy=head())
+    numbered = [row[0] for row in report.rows if row and row[0][1:3] == ". "]
+    assert numbered == ["1. Far", "2. Unseen (missing)", "3. Sure"]
+    for part in (
+        "Gone (missing). No signal. Its usual course runs within 2.0 mm of the lesion.",
+        "Cut (interrupted) 20.0 (unknown). It stops.",
+        "Touches the lesion: Weak (doubtful) 0.0 (unknown).",
+    ):
+        assert part in report.pages[0]
+    assert "1. Far" in report.pages[1] and "3. Sure" in report.pages[2]
+    assert "This tract is doubtful" in report.text
+    assert not any("This tract is doubtful" in page for page in report.pages)
+    assert "1. Weak" in Report(sought, tmp_path, featured=[sought.bundle("Weak")]).sections[0]
+
+
+def test_a_plan_of_four_takes_eight_pages_at_most_whatever_else_the_case_holds(sought, tmp_path):
+    many = [
+        Finding(f"T{n}", f"Tract {n}", "#2080ff", "found", 0.9, "", Fibers([line(12, n / 9)]))
+        for n in range(44)
+    ]
+    with pytest.warns(fibseg.FibsegWarning):
+        sought.add_findings(many, "Find", lock=False)
+    sought.plan = "T1,T2,Sure,Weak"
+    sought.paths = [SurgicalPath((45, n, 0), (15, n, 0), name=f"Way {n}") for n in range(3)]
+    sought.warnings = [f"warning number {number}" for number in range(60)]
+    report = Report(sought, tmp_path, maps={"fa": head()})
+    assert len(report.pages) == 8 and "report.html has more" in report.pages[0]
+    assert all(f"Tract {n} " in " ".join(report.pages[:2]) for n in range(44))
+    assert "All tracts" in report.text and "Surgical path Way 2" in report.text
+    assert ["3. Sure", "found", "0.0", "13", "unknown", "–"] in report.rows
+    assert "Across, at the target slice" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_oedema_does_not_cover_the_outline_of_the_tumour(seg):
+    oedema = Region(Sphere((15, 0, 0), 6.3), role="lesion", kind="oedema")
+    seg.regions = [*seg.regions, oedema]
+    options = {"featured": None, "comparison": None, "radiological": True, "anatomy": head()}
+    subject = Subject(seg, measure_case(seg), **options)
+    axial, *_ = subject.illustrator.slices(subject.illustrator.painted([]), np.zeros(3))
+    red, green, _ = pixels_of(axial).T
+    assert np.sum(red - green > 120) > 100 and subject.lesion.name == "Glioma"
 
 
 def test_a_confirmed_tract_is_told_from_one_that_was_sure(sought, tmp_path):
@@ -198,13 +243,13 @@ def test_a_confirmed_tract_is_told_from_one_that_was_sure(sought, tmp_path):
 def test_a_full_first_page_stays_one_page_and_every_page_is_counted(sought, tmp_path):
     sought.warnings = [f"warning number {number}" for number in range(36)]
     pages = Report(sought, tmp_path, anatomy=head()).pages
-    assert "Warning number 35." in pages[0] and "Tract at risk" in pages[1]
+    assert "Warning number 35." in pages[0] and "in the plan, at risk" in pages[1]
     assert all(f"Page {n} of {len(pages)}" in page for n, page in enumerate(pages, 1))
 
 
 def test_compartments_stand_side_by_side(sought, tmp_path):
     sought.regions = [*sought.regions, Region(Sphere((15, 0, 0), 13), role="lesion", name="Oedema")]
-    row = ["4. Sure", "found", "in margin 7.0 (9.0), unknown", "touches 0.0 (1.0), unknown"]
+    row = ["4. Sure", "found", "in margin 7.0", "unknown", "touches 0.0", "unknown"]
     assert row in Report(sought, tmp_path).rows
 
 
@@ -290,9 +335,10 @@ def test_the_first_page_says_what_was_corrected_and_what_is_taken_on_trust(seg, 
     report = Report(seg, tmp_path, maps={"half": half})
     for part in (
         quality.text,
-        "Corrected Unbent. Not corrected Ringing stays.",
+        "Scan corrections Unbent. Left in the scan Ringing stays.",
         "T1: taken as aligned already, on the user's word",
-        "Cyst, 0.0 mL, taken as aligned already",
+        "Cyst, 0.03 mL, ",
+        "mm across, taken as aligned already",
     ):
         assert part in report.sections[0]
     assert f"Warnings {overridden}. dwi.nii: it is odd." in report.sections[0]

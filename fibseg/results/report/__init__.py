@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from fibseg._base.errors import collect_warnings
 from fibseg._base.progress import report
+from fibseg._base.threads import spans
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.volume import Volume
 from fibseg.results.exports import Export
@@ -17,12 +18,15 @@ from fibseg.results.report.lesion_pages import around_the_lesion, tract_page
 from fibseg.results.report.making_pages import alignment_checks, making
 from fibseg.results.report.measure_pages import measure_pages
 from fibseg.results.report.methods import methods
+from fibseg.results.report.path_pages import path_page
 from fibseg.results.report.subject import Subject
 from fibseg.results.writing import Review
 from fibseg.tracts.measures import Measures
 
 if TYPE_CHECKING:
     from fibseg.results.comparison import Comparison
+
+_PATHS_A_PAGE = 2
 
 
 def export_report(export: Export, folder: Path) -> None:
@@ -59,8 +63,8 @@ def write_report(
 ) -> bytes:
     """Write report.html, report.pdf, methods.txt and bundles.png, and return the PDF.
 
-    The ``featured`` bundles, or else the named ones, are pictured and plotted. A tract at risk is
-    shown whether it is featured or not. ``pictures`` stands for the 3D views and bundles.png.
+    The ``featured`` bundles take the place of the case's plan. A tract at risk is named whether it
+    is planned or not. ``pictures`` stands for the 3D views and bundles.png.
     """
     case = segmentation
     subject = Subject(
@@ -102,10 +106,15 @@ def _sections(
             0, Text(lead="Rejected when the study was checked", style="alert", items=items)
         )
     yield Section([title, *blocks], single=True)
-    for done, entry in enumerate(subject.risks):
-        report("Writing the report", done / len(subject.risks))
-        if entry.nearest:
-            yield Section(list(tract_page(subject, entry)), single=True)
+    for entry in (entry for entry in subject.paged if entry.number):
+        yield Section(list(tract_page(subject, entry)), single=True)
+    for place, span in enumerate(spans(len(subject.case.paths), _PATHS_A_PAGE)):
+        yield Section(list(path_page(subject, subject.case.paths[span])), True, spare=place > 0)
     if len(subject.unnamed_near):
-        yield Section(list(around_the_lesion(subject)), single=True)
-    yield Section([*measure_pages(subject), *alignment_checks(subject), *making(subject)])
+        yield Section(list(around_the_lesion(subject)), single=True, spare=True)
+    for done, entry in enumerate(others := [entry for entry in subject.paged if not entry.number]):
+        report("Writing the report", done / len(others))
+        yield Section(list(tract_page(subject, entry)), single=True, html_only=True)
+    yield Section(list(measure_pages(subject)), spare=True)
+    checks, record = list(alignment_checks(subject)), list(making(subject))
+    yield Section(checks, single=True, tail=record) if checks else Section(record, single=True)

@@ -1,8 +1,10 @@
 """A report as a PDF on A4 pages, with its font embedded."""
 
 import io
+import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any
 from xml.sax.saxutils import escape
@@ -18,14 +20,15 @@ from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import Flowable, Paragraph, Spacer
 
+from fibseg._base.fonts import font_file
 from fibseg.results.report import document as parts
-from fibseg.results.report.lettering import font_file
 
 _FONT, _BOLD = "fibseg-DejaVuSans", "fibseg-DejaVuSans-Bold"
 _INK, _GREY, _BLUE = "#1b2230", "#566070", "#1f4e79"
 _SIDE, _TOP, _GAP = 14 * mm, 14 * mm, 1 * mm
 _WIDTH, _HEIGHT = A4[0] - 2 * _SIDE, A4[1] - 2 * _TOP
 _TOTAL_AT = _SIDE + _WIDTH - 7 * mm
+_MOST_PAGES = 8  # unless the plan itself needs more
 _SCALES = (1, 0.95, 0.9, 0.86, 0.82, 0.77)  # tried in turn, for what should fit on one page
 _BOXES = {"notice": ("#eef3f9", _BLUE), "alert": ("#fff5dc", "#c98a00")}
 # DejaVu lacks these scripts. PDF readers bring their own fonts for them.
@@ -47,7 +50,8 @@ _PLAIN, _NOTE, _CELL = _style(8), _style(6.8, _GREY), _style(7.4)
 
 def as_pdf(document: parts.Document) -> bytes:
     _prepare_reportlab()
-    stream = io.BytesIO()
+    stream, (sections, is_whole) = io.BytesIO(), _fitting(document.sections)
+    footer = parts.FOOTER + " · report.html has more" * (not is_whole)
 
     def decorate(canvas: Canvas, _: object) -> None:
         identity = Paragraph(_markup(document.identity[:130]), _style(7, _GREY, alignment=TA_RIGHT))
@@ -55,7 +59,7 @@ def as_pdf(document: parts.Document) -> bytes:
         identity.drawOn(canvas, _SIDE, A4[1] - _TOP + 2 * mm)
         canvas.setFont(_FONT, 7)
         canvas.setFillColor(_GREY)
-        canvas.drawString(_SIDE, 8 * mm, parts.FOOTER)
+        canvas.drawString(_SIDE, 8 * mm, footer)
         canvas.drawRightString(_TOTAL_AT, 8 * mm, f"Page {canvas.getPageNumber()}")
         canvas.doForm("total")
 
@@ -70,7 +74,7 @@ def as_pdf(document: parts.Document) -> bytes:
         creator="fibseg",
         initialFontName=_FONT,
     )
-    story = [flowable for section in document.sections for flowable in _section(section)]
+    story = [flowable for section in sections for flowable in section]
     pdf.build(story[1:], canvasmaker=_CountingCanvas)
     return stream.getvalue()
 
@@ -112,17 +116,40 @@ class _Shrunk(Flowable):
         assert not self.content, "what was measured to fit did not"
 
 
+def _fitting(sections: Sequence[parts.Section]) -> tuple[list[list[Flowable]], bool]:
+    """Lay out what must be printed, and what else there is room for. Tell whether that is all."""
+    laid = {n: _section(s) for n, s in enumerate(sections) if not (s.spare or s.html_only)}
+    room, is_whole = _MOST_PAGES - sum(map(_pages, laid.values())), True
+    for place, section in enumerate(sections):
+        if section.spare and room > 0 and (pages := _pages(content := _section(section))) <= room:
+            laid[place], room = content, room - pages
+        elif section.tail and room < 0 and _pages(laid[place]) > 1:
+            laid[place], is_whole = _section(replace(section, tail=())), False
+    return [laid[place] for place in sorted(laid)], is_whole and len(laid) == len(sections)
+
+
+def _pages(content: list[Flowable]) -> int:
+    """Count generously, since a page may end early before a picture."""
+    pages = _height(content[1:], _WIDTH, _HEIGHT) / _HEIGHT
+    return 1 if pages <= 1 else math.ceil(1.15 * pages)
+
+
+def _height(content: list[Flowable], width: float, height: float) -> float:
+    canvas = Canvas(io.BytesIO())
+    return sum(
+        each.wrapOn(canvas, width, height)[1] + each.getSpaceBefore() + each.getSpaceAfter()
+        for each in content
+    )
+
+
 def _section(section: parts.Section) -> list[Flowable]:
     def content_at(width: float) -> list[Flowable]:
-        return [flowable for block in section.blocks for flowable in _laid_out(block, width)]
+        blocks = *section.blocks, *section.tail
+        return [flowable for block in blocks for flowable in _laid_out(block, width)]
 
-    canvas = Canvas(io.BytesIO())
     for scale in _SCALES if section.single else ():
         width, height = _WIDTH / scale, _HEIGHT / scale
-        content = content_at(width)
-        heights = (each.wrapOn(canvas, width, height)[1] for each in content)
-        spaces = (each.getSpaceBefore() + each.getSpaceAfter() for each in content)
-        if sum(heights) + sum(spaces) <= height:
+        if _height(content := content_at(width), width, height) <= height:
             return [platypus.PageBreak(), *(content if scale == 1 else [_Shrunk(content, scale)])]
     return [platypus.PageBreak(), *content_at(_WIDTH)]
 
@@ -146,7 +173,7 @@ def _laid_out(block: parts.Block, width: float) -> list[Flowable]:
                 [Paragraph(f"<b>{_markup(name)}</b>", _PLAIN), Paragraph(_markup(text), _PLAIN)]
                 for name, text in pairs
             ]
-            return [_grid(rows, [27 * mm, width - 27 * mm], ("BOTTOMPADDING", *_ALL, 1.2))]
+            return [_grid(rows, [29 * mm, width - 29 * mm], ("BOTTOMPADDING", *_ALL, 1.2))]
         case parts.Table():
             return [_table(block, width)]
         case parts.Pictures():

@@ -1,12 +1,12 @@
 """The report's tables of distances to lesions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from fibseg.results.columns import RISK_COLORS, distance_text, possible_text, risk_of, robust_text
 from fibseg.results.report.document import Label, Row, Table
-from fibseg.results.report.risks import Entry
+from fibseg.results.report.entries import Entry
 from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of
 from fibseg.tracts.measures import Measures
 
@@ -33,39 +33,30 @@ def lesion_facts(lesion: Lesion) -> str:
     return f"{lesion.kind}, " * (lesion.kind not in lesion.name.lower()) + str(lesion.size)
 
 
-def risk_table(
-    entries: Sequence[Entry], measures: Measures, first: str = "Tract", *, numbered: bool = False
-) -> Table:
-    """Return a row for each bundle. A few lesions get a column each; else the nearest counts."""
-    count = len(measures.lesions)
+def place_text(point: Iterable[float]) -> str:
+    return "{:z.0f}, {:z.0f}, {:z.0f}".format(*point).replace("-", "−")
+
+
+def risk_table(entries: Sequence[Entry], measures: Measures, first: str = "Tract") -> Table:
+    """Return a row for each bundle. A few lesions stand side by side; else the gravest counts."""
+    count, margin = len(measures.lesions), measures.margin
     side_by_side = 1 < count <= _MOST_SIDE_BY_SIDE
-    headings = [
-        (first, ""),
-        ("Status", ""),
-        *[("Nearest lesion", "")] * (count > _MOST_SIDE_BY_SIDE),
-    ]
+    headings = [(first, ""), ("Status", ""), *[("Lesion", "")] * (count > _MOST_SIDE_BY_SIDE)]
     words, of_tracts = len(headings), any(entry.tract for entry in entries)
-    if side_by_side:
-        headings += [
-            (lesion_name(measures, n), f"least (robust){', possible' * of_tracts}, mm")
-            for n in range(count)
-        ]
-    else:
-        headings += _headings(measures, of_tracts)
+    for number in range(count if side_by_side else 0):
+        headings += [(lesion_name(measures, number), "least, mm"), *[("", "possible")] * of_tracts]
+    headings += [] if side_by_side else _headings(measures, of_tracts)
     rows = []
-    for place, entry in enumerate(entries, 1):
-        label = Label(f"{place}. " * numbered + entry.title, entry.color)
-        cells: list[Label | str] = [label, entry.verdict]
+    for entry in entries:
+        cells: list[Label | str] = [entry.numbered_label, entry.verdict]
         if entry.bundle and entry.nearest:
             number, near = entry.nearest
             cells += [lesion_name(measures, number)] * (words - 2)
             if side_by_side:
-                cells += [
-                    _in_one_cell(each, measures.margin, of_tracts)
-                    for each in entry.bundle.approaches
-                ]
+                for each in entry.bundle.approaches:
+                    cells += _both(each, margin)[: 1 + of_tracts]
             else:
-                cells += _cells(near, entry.bundle.figures["fibers"], measures.margin, of_tracts)
+                cells += _cells(near, entry.bundle.figures["fibers"], margin, of_tracts)
         cells += ["–"] * (len(headings) - len(cells))
         rows.append(Row(cells, remark(entry)))
     return Table(headings, rows, words)
@@ -77,7 +68,7 @@ def lesion_table(entry: Entry, measures: Measures) -> Table:
     rows = []
     for number, near in enumerate(entry.bundle.approaches):
         if near is not None:
-            place = "{:z.0f}, {:z.0f}, {:z.0f}".format(*near.on_fiber).replace("-", "−")
+            place = place_text(near.on_fiber)
             cells = _cells(near, entry.bundle.figures["fibers"], measures.margin, True)
             rows.append(Row([lesion_name(measures, number), *cells, place]))
     return Table(
@@ -88,12 +79,15 @@ def lesion_table(entry: Entry, measures: Measures) -> Table:
 def remark(entry: Entry) -> str:
     """Say why a tract is not sure, and if its usual course is nearer than what was found of it."""
     text = entry.reason if entry.doubt else ""
-    if np.isfinite(entry.expected) and entry.expected < entry.distance:
-        where = f"within {entry.expected:.1f} mm of" if entry.expected else "through"
-        text += f" Its usual course runs {where} the lesion."
-    if entry.unedited < entry.distance:
-        where = f"within {entry.unedited:.1f} mm of" if entry.unedited else "through"
-        text += f" Before it was edited, it ran {where} the lesion."
+    if (risk := entry.risk) is None:
+        return text
+    for distance, opening in (
+        (risk.expected, "Its usual course runs"),
+        (risk.removed, "Before it was edited, it ran"),
+    ):
+        if distance < risk.drawn:
+            where = f"within {distance:.1f} mm of" if distance else "through"
+            text += f" {opening} {where} {entry.hazard}."
     return text.strip()
 
 
@@ -120,10 +114,9 @@ def _cells(near: Approach, fibers: float, margin: float, of_tracts: bool) -> lis
     return [least, *possible, robust_text(near), through, *in_margin]
 
 
-def _in_one_cell(near: Approach | None, margin: float, of_tracts: bool) -> Label:
+def _both(near: Approach | None, margin: float) -> list[Label]:
+    """The flag stands once, unless the extent's is another."""
     flag, possible = risk_of(near, margin), possible_label(near, margin)
-    text = f"{flag} {distance_text(near)} ({robust_text(near)})".strip()
-    if of_tracts:  # the flag stands once, unless the extent's is another
-        is_same = flag and flag == possible_risk_of(near, margin)
-        text += f", {possible_text(near) if is_same else possible.text}"
-    return Label(text, ink=RISK_COLORS.get(flag, "") or possible.ink)
+    if flag and flag == possible_risk_of(near, margin):
+        possible = possible._replace(text=possible_text(near))
+    return [Label(f"{flag} {distance_text(near)}".strip(), ink=RISK_COLORS.get(flag, "")), possible]

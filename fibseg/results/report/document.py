@@ -95,10 +95,17 @@ Block = Title | Heading | Text | Facts | Table | Pictures
 
 @dataclass(frozen=True)
 class Section:
-    """It starts a page. One that is ``single`` is shrunk a little if it then fits on that page."""
+    """It starts a page. One that is ``single`` is shrunk a little if it then fits on that page.
+
+    The HTML has all sections. The PDF has a ``spare`` one only where it has room, and never one
+    that is ``html_only``. It leaves out the ``tail`` if it would else be too long.
+    """
 
     blocks: Sequence[Block]
     single: bool = False
+    spare: bool = False
+    html_only: bool = False
+    tail: Sequence[Block] = ()
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
+from fibseg._base.fonts import font
 from fibseg.results.columns import RISK_COLORS, Column
 from fibseg.results.report.document import Label, Picture
-from fibseg.results.report.lettering import font
 from fibseg.tracts.lesion import TOUCHES
 from fibseg.tracts.measures import BundleMeasures
 

@@ -11,12 +11,15 @@ from PIL import Image, ImageDraw
 from fibseg._base.threads import thread_map
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
+from fibseg.data.lesion_kinds import OEDEMA
+from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.data.volume import Volume
 from fibseg.render.anatomy import PLANES, brain_window, to_bytes, window
 from fibseg.render.blending import ShownImage
 from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Mark, Path3D, region_bodies
 from fibseg.render.nearness import margin_body
+from fibseg.render.paths import along_path, path_mark
 from fibseg.render.pictures import SIZE, Order, Shot, render_pictures
 from fibseg.render.slice_layers import PRINT, SliceContents
 from fibseg.render.slicing import (
@@ -28,9 +31,9 @@ from fibseg.render.upright import upright_turn
 from fibseg.results.columns import distance_text
 from fibseg.results.report.canvas import slice_image
 from fibseg.results.report.document import Picture
+from fibseg.results.report.entries import Entry
 from fibseg.results.report.lettering import write_on
 from fibseg.results.report.numbering import foremost_labels, write_numbers
-from fibseg.results.report.risks import Entry
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.lesion import Approach
 from fibseg.tracts.measures import BundleMeasures
@@ -63,9 +66,10 @@ class Illustrator:
         self._case = case
         roles = [role for role in ("mask", "fa") if role in case.image_roles]
         self._brain = case.image(roles[0]) if roles else None
-        self._lesions = region_bodies(
-            [region for region in case.regions if region.role == "lesion"]
-        )
+        # Oedema comes first, as its inner outline would cover the tumour's.
+        lesions = (region for region in case.regions if region.role == "lesion")
+        self._lesions = region_bodies(sorted(lesions, key=lambda region: region.kind != OEDEMA))
+        self._paths = [path_mark(path) for path in case.paths]
         self._head = self._head_points()
         self.middle = (self._head.min(axis=0) + self._head.max(axis=0)) / 2
         on_right = lesion_center is not None and (lesion_center - self.middle) @ self.turn[0] > 0
@@ -123,11 +127,16 @@ class Illustrator:
         self, painted: Drawn, axis: int, near: Approach | None = None, extents: Sequence[Body] = ()
     ) -> Shot:
         """Describe the view along an axis, with the least distance marked."""
-        marks: list[Mark] = [*self._glass, *extents, *self.bodies]
+        marks: list[Mark] = [*self._glass, *extents, *self.bodies, *self._paths]
         if near is not None:
             ends = np.array([near.on_fiber, near.on_lesion])
             marks.append(Path3D(ends, label=f"{distance_text(near)} mm"))
         return Shot(painted, self._framed[axis], marks)
+
+    def shot_along(self, painted: Drawn, path: SurgicalPath) -> Shot:
+        """Describe the view from the entry towards the target."""
+        camera = along_path(path, path.length, self.turn).framing(self._head, SIZE[0] / SIZE[1])
+        return Shot(painted, camera, [*self._glass, *self.bodies, path_mark(path)])
 
     def render(self, shots: Sequence[Shot]) -> list[Image.Image]:
         return render_pictures(Order(shots, self.turn, self._case.fibers.sides_known))
@@ -157,12 +166,47 @@ class Illustrator:
         for axis in axes:
             camera = self._close_to(point, axis)
             image = self._slice(
-                self.anatomy, camera, size, fibers=[painted], bodies=[*extents, *self.bodies]
+                self.anatomy,
+                camera,
+                size,
+                fibers=[painted],
+                bodies=[*extents, *self.bodies],
+                paths=self._paths,
             )
             if near is not None:
-                _ring(image, camera, near)
+                _ring(image, camera, near.on_fiber, near.on_lesion)
             self._number(image := image.reduce(2), camera, painted, numbered, is_slice=True)
-            pictures.append(self._finished(image, camera, axis, title))
+            pictures.append(self._finished(image, camera, PLANES[axis], title))
+        return pictures
+
+    def path_slices(
+        self,
+        painted: Drawn,
+        path: SurgicalPath,
+        depths: Sequence[float],
+        *,
+        width: int,
+        extents: Sequence[Body] = (),
+    ) -> list[Picture]:
+        """Cut in the plane of a path that is most like a coronal or axial one, and across it."""
+        if self.anatomy is None:
+            return []
+        usual = min(self._framed[1:], key=lambda camera: abs(camera.axes[2] @ path.direction))
+        eye = usual.axes[2] - (usual.axes[2] @ path.direction) * path.direction
+        half_height = max(path.length / 2 + _AROUND_MM, _CLOSEST_MM)
+        lengthwise = Camera(path.at(path.length / 2), usual.axes, half_height)
+        views = [("in line with the path", lengthwise.turned_to(eye, usual.axes[1]))]
+        for depth in depths:
+            camera = replace(along_path(path, depth, self.turn), half_height=_CLOSEST_MM)
+            where = "at the target" if depth == path.length else f"{depth:.0f} mm deep"
+            views.append((f"across, {where}", camera))
+        pictures, size = [], (width, width * SIZE[1] // SIZE[0])
+        over = {"fibers": [painted], "bodies": [*extents, *self.bodies], "paths": [path_mark(path)]}
+        for place, (name, camera) in enumerate(views):
+            image = self._slice(self.anatomy, camera, size, **over)
+            end = camera.focus if place else np.array(path.target)
+            _ring(image, camera, end, end)
+            pictures.append(self._finished(image.reduce(2), camera, name, ""))
         return pictures
 
     def number_view(
@@ -183,7 +227,7 @@ class Illustrator:
         for axis in (2, 1, 0):
             camera = through(self._framed[axis], self._off_midline)
             drawn = self._slice(image, camera, size, atlas=painted, bodies=self.bodies)
-            pictures.append(self._finished(drawn.reduce(2), camera, axis, "Atlas"))
+            pictures.append(self._finished(drawn.reduce(2), camera, PLANES[axis], "Atlas"))
         return pictures
 
     def fit_check(self, image: Volume, scan: Volume, title: str) -> list[Picture]:
@@ -192,7 +236,7 @@ class Illustrator:
         for axis in (2, 1, 0):
             camera = through(self._framed[axis].zoomed(0.85), self._off_midline)  # with the skull
             drawn = self._slice(image, camera, size, edges_of=scan)
-            pictures.append(self._finished(drawn.reduce(2), camera, axis, title))
+            pictures.append(self._finished(drawn.reduce(2), camera, PLANES[axis], title))
         return pictures
 
     def _number(
@@ -229,6 +273,7 @@ class Illustrator:
         """Return points that span what every picture must show."""
         points = self._case.fibers.points
         parts = [points[:: len(points) // 20_000 + 1], *(body.extent for body in self._lesions)]
+        parts += [path.points for path in self._paths]
         if (image := self._brain or self.anatomy) is not None:
             bright = to_bytes(image.data[::2, ::2, ::2], window(image.data)) > 12
             voxels = 2 * np.argwhere(bright.reshape(*bright.shape[:3], -1).any(axis=-1))
@@ -271,12 +316,12 @@ class Illustrator:
         images = [ShownImage(image, self._windows[image])]
         return slice_image(SliceContents(camera, size, 2, PRINT, images, **over))
 
-    def _finished(self, image: Image.Image, camera: Camera, axis: int, title: str) -> Picture:
+    def _finished(self, image: Image.Image, camera: Camera, plane: str, title: str) -> Picture:
         letters = camera.letters(self.turn, sides_known=self._case.fibers.sides_known)
         places = (0.035, 0.5), (0.965, 0.5), (0.5, 0.04), (0.5, 0.96)
         for letter, place in zip(letters, places, strict=True):
             write_on(image, place, letter, "mm", color=_LETTER_COLOR, size=0.048, bold=True)
-        plane = PLANES[axis].capitalize()
+        plane = plane.capitalize()
         write_on(image, (0.02, 0.045), plane, "lm")
         write_on(image, (0.98, 0.045), title, "rm")
         bar = _BAR_MM * image.height / (2 * camera.half_height)
@@ -286,9 +331,9 @@ class Illustrator:
         return Picture.of(image, f"{plane} slice, with {letters[0]} on the left")
 
 
-def _ring(image: Image.Image, camera: Camera, near: Approach) -> None:
-    """Ring the fibers' nearest point, and draw the gap from there to the lesion."""
-    ends = camera.to_pixels(np.array([near.on_fiber, near.on_lesion]), image.size)[:, :2]
+def _ring(image: Image.Image, camera: Camera, point: np.ndarray, to: np.ndarray) -> None:
+    """Ring a point, and draw the gap from there to another."""
+    ends = camera.to_pixels(np.array([point, to]), image.size)[:, :2]
     draw, radius = ImageDraw.Draw(image), 0.026 * image.height
     for color, rim in (("black", 2), ("white", 0)):
         draw.circle(tuple(ends[0]), radius + rim, outline=color, width=5 + 2 * rim)

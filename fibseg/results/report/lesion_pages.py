@@ -1,12 +1,20 @@
-"""A page for each tract at risk, and one for the loose fibers around the lesion."""
+"""A page for each tract that is planned or at risk, and one for the loose fibers at the lesion."""
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from fibseg.render.slicing import REACH_MM
-from fibseg.results.report.distances import MEANING_OF_LOOSE, lesion_table, remark, risk_table
+from fibseg.results.report.distances import (
+    MEANING_OF_LOOSE,
+    lesion_name,
+    lesion_table,
+    remark,
+    risk_table,
+)
 from fibseg.results.report.document import Block, Heading, Label, Pictures, Row, Table, Text, Title
+from fibseg.results.report.entries import Entry, urgency
 from fibseg.results.report.figures import profile_picture
-from fibseg.results.report.risks import Entry, urgency
 from fibseg.results.report.subject import HAZE, STRIPES, Subject
 from fibseg.tracts.bundles import DOUBTFUL
 
@@ -15,28 +23,25 @@ _FIGURES = 7  # that fit in one row; “All tracts” has the rest
 
 
 def tract_page(subject: Subject, entry: Entry) -> Iterator[Block]:
-    assert entry.bundle is not None and entry.nearest is not None
-    bundle, near, draw = entry.bundle, entry.nearest[1], subject.illustrator
-    yield Title(
-        entry.label, f"Tract at risk {subject.risks.index(entry) + 1} of {len(subject.risks)}"
-    )
+    assert entry.bundle is not None
+    bundle, draw = entry.bundle, subject.illustrator
+    near = entry.nearest[1] if entry.nearest else None
+    yield Title(entry.numbered_label, _standing(subject, entry))
     if entry.doubt:
         advice = " Check it against the anatomy." * (entry.status == DOUBTFUL)
         yield Text(remark(entry) + advice, f"This tract is {entry.status}.", "alert")
-    yield lesion_table(entry, subject.measures)
-    views = subject.views(entry)
+    yield from [lesion_table(entry, subject.measures)] if near else []
+    views, (point, where) = subject.views(entry), _focus(subject, entry)
     pictures = draw.slices(
         draw.painted([entry]),
-        near.on_fiber,
+        point,
         near=near,
         width=720 if views else 480,
         title=entry.doubt,
         extents=draw.extents([entry]),
     )
-    verb = "enters" if len(near.through) else "comes nearest to"
     caption = (
-        f"Slices through the ringed point, where the tract {verb} the lesion, "
-        f"with its fibers within {REACH_MM:g} mm of each slice. "
+        f"Slices through {where}, with its fibers within {REACH_MM:g} mm of each slice. "
     ) * bool(pictures)
     if pictures or views:
         caption += f"{HAZE} " * bool(draw.extents([entry]))
@@ -50,13 +55,39 @@ def tract_page(subject: Subject, entry: Entry) -> Iterator[Block]:
     plots = []
     for column, band in zip(maps, bands, strict=True):
         title = [Label(f"{column.heading}: {band.text}" if band else column.heading)]
-        plots.append(
-            profile_picture([bundle], column, title, band=band, point=near.on_fiber, wide=True)
-        )
+        plots.append(profile_picture([bundle], column, title, band=band, point=point, wide=True))
     if plots:
         shading = "the controls’ band" if any(bands) else "one standard deviation"
-        caption = f"The mean along the tract; shaded is {shading}. Dotted is the nearest point."
+        caption = (
+            f"The mean along the tract; shaded is {shading}. Dotted is where the slices cross."
+        )
         yield Pictures(plots, 2, caption)
+
+
+def _standing(subject: Subject, entry: Entry) -> str:
+    if not entry.number:
+        return "At risk, and not in the plan"
+    return f"Tract {entry.number} of {len(subject.plan)} in the plan" + ", at risk" * bool(
+        entry.risk
+    )
+
+
+def _focus(subject: Subject, entry: Entry) -> tuple[np.ndarray, str]:
+    """Return the point that a tract's slices run through, and what it is."""
+    assert entry.bundle is not None
+    if entry.nearest:
+        number, near = entry.nearest
+        several = len(subject.measures.lesions) > 1
+        lesion = lesion_name(subject.measures, number) if several else "the lesion"
+        verb = "enters" if len(near.through) else "comes nearest to"
+        return near.on_fiber, f"the ringed point, where the tract {verb} {lesion}"
+    if nears := [nears[entry] for nears in subject.beside_paths.values() if entry in nears]:
+        nearest = min(nears, key=lambda near: near.distance)
+        return nearest.on_fiber, "the point where the tract comes nearest to the path"
+    profile = entry.bundle.profile
+    if profile is None:
+        return subject.illustrator.middle, "the middle of the head"
+    return profile.path[len(profile.path) // 2], "the middle of the tract"
 
 
 def around_the_lesion(subject: Subject) -> Iterator[Block]:
@@ -65,7 +96,10 @@ def around_the_lesion(subject: Subject) -> Iterator[Block]:
     nearest = sorted((entry for entry in subject.loose if entry.nearest), key=urgency)
     near = [entry for entry in nearest if entry.distance <= subject.reach]
     views = subject.views("unnamed")
-    painted, center = draw.painted(subject.loose, numbers), measures.lesions[0].center
+    painted, center = (
+        draw.painted(subject.loose, numbers),
+        (subject.lesion or measures.lesions[0]).center,
+    )
     slices = draw.slices(painted, center, width=720 if views else 480, title="loose fibers")
     yield Text(
         f"Loose fibers within {subject.reach:g} mm of the lesion: {len(numbers):,}. "

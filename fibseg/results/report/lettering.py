@@ -1,22 +1,13 @@
-"""The report's font, and text on its pictures."""
+"""Text on the report's pictures."""
 
 from collections.abc import Sequence
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from fibseg._base.fonts import font
 from fibseg.results.report.document import Label
 
 _LIGHT = "#dfe4ec"
-
-
-def font_file(*, bold: bool = False) -> str:
-    """Return DejaVu Sans, which matplotlib brings, and which has most alphabets."""
-    package = find_spec("matplotlib")  # importing it would take longer than a small report
-    assert package is not None and package.origin is not None
-    return str(Path(package.origin).parent / f"mpl-data/fonts/ttf/DejaVuSans{'-Bold' * bold}.ttf")
 
 
 def write_on(
@@ -55,8 +46,3 @@ def with_key(image: Image.Image, labels: Sequence[Label], remark: str) -> Image.
         draw.text((x + 1.5 * size, y), text, _LIGHT, font(size), "lm")
     draw.text((size, image.height + line * (down + 1)), remark, _LIGHT, font(size), "lm")
     return whole
-
-
-@cache
-def font(size: int, *, bold: bool = False) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(font_file(bold=bold), size)

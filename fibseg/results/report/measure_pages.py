@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from fibseg._base.threads import spans
+from fibseg.case import UNSURE
 from fibseg.results.columns import (
     RISK_COLORS,
     Column,
@@ -14,8 +15,8 @@ from fibseg.results.columns import (
 )
 from fibseg.results.report.distances import possible_label
 from fibseg.results.report.document import Block, Heading, Label, Pictures, Row, Table, Text
+from fibseg.results.report.entries import Entry
 from fibseg.results.report.figures import profile_picture
-from fibseg.results.report.risks import UNSURE, Entry
 from fibseg.results.report.subject import Subject
 from fibseg.tracts.measures import BundleMeasures, Pair
 
@@ -104,9 +105,9 @@ def _asymmetries(subject: Subject) -> Iterator[Block]:
 
 
 def _profiles(subject: Subject) -> Iterator[Block]:
-    """Plot the featured tracts, or else the largest bundles."""
+    """Plot the tracts, or else the largest bundles."""
     maps = [column for column in subject.columns if column.map]
-    entries = subject.featured or subject.loose_bundles[:4]
+    entries = _plotted(subject) or subject.loose_bundles[:4]
     bundles = {e.bundle.label: e.bundle for e in entries if e.bundle and e.bundle.profile}
     groups: list[tuple[Label, list[BundleMeasures]]] = []
     for pair in _pairs(subject):
@@ -132,6 +133,11 @@ def _profiles(subject: Subject) -> Iterator[Block]:
     )
 
 
+def _plotted(subject: Subject) -> list[Entry]:
+    """Return a chosen plan, or else all tracts that have fibers."""
+    return subject.featured if subject.is_plan_chosen else [e for e in subject.tracts if e.bundle]
+
+
 def _pairs(subject: Subject) -> list[Pair]:
     """Return the pairs in the order of the tracts, and in the colours that the report gave them."""
     pairs = {pair.left.label: pair for pair in subject.measures.pairs}
@@ -150,7 +156,7 @@ def _against_controls(subject: Subject) -> Iterator[Block]:
         return
     maps = {column.map: column for column in subject.columns if column.map}
     plotted = {(bundle.label, name): (bundle, band) for bundle, name, band in comparison.marked}
-    for bundle in (entry.bundle for entry in subject.featured if entry.bundle):
+    for bundle in (entry.bundle for entry in _plotted(subject) if entry.bundle):
         bands = ((name, comparison.band(bundle, name)) for name in maps)
         if first := next(((name, band) for name, band in bands if band), None):
             plotted.setdefault((bundle.label, first[0]), (bundle, first[1]))

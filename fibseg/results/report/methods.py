@@ -7,7 +7,7 @@ from fibseg import __version__
 from fibseg.case import Segmentation
 from fibseg.data.protocol import ScanProtocol
 from fibseg.diffusion.quality import Corrected, Quality
-from fibseg.results.report.risks import Entry
+from fibseg.results.report.entries import Entry
 from fibseg.results.report.subject import Subject
 from fibseg.tracts.atlas.members import MEMBERS
 from fibseg.tracts.atlas.stepping import Stepping

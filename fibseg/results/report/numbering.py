@@ -7,8 +7,8 @@ from PIL import Image
 from scipy import ndimage
 
 from fibseg.render.slicing import REACH_MM
+from fibseg.results.report.entries import Entry
 from fibseg.results.report.lettering import write_on
-from fibseg.results.report.risks import Entry
 from fibseg.tracts.bundles import DOUBTFUL
 from fibseg.tracts.measures import OUTLIERS
 

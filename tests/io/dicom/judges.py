@@ -41,7 +41,7 @@ def sample_items(centre=(3, -5, 7)):
         Item("CST left", (255, 0, 0), Fibers(np.add(left, centre))),
         Item("AF right", (0, 90, 255), Fibers(np.add(right, centre)), status="doubtful"),
         Item("Lesion", (255, 255, 0), mask=Volume(radius < 4.5, affine)),
-        Item("Margin", (0, 255, 0), mask=Volume(radius < 7.5, affine), is_margin=True),
+        Item("Margin", (0, 255, 0), mask=Volume(radius < 7.5, affine), kind="margin"),
     ]
 
 

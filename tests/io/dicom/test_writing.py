@@ -140,6 +140,30 @@ def test_burned_series_read_back_by_dcm2niix(exported):
     assert "AF right (doubtful) = " in slices[0].ImageComments
 
 
+def test_tracts_that_overlap_both_show_under_the_lesion_and_above_the_key(target, tmp_path):
+    grid, block = target.grid, np.zeros(target.grid.shape, bool)
+    block[6:15, 8:19, 8] = True
+    rows = [grid.to_world(np.linspace((2, y, 8), (18, y, 8), 50)) for y in range(3, 23)]
+    items = [
+        Item("Tumour", (255, 60, 68), mask=Volume(block, grid.affine), kind="tumour"),
+        Item("One", (0, 0, 255), Fibers(rows), number=1),
+        Item("Two", (0, 255, 0), Fibers(rows), number=2),
+        Item("Unplanned", (9, 9, 99), Fibers(rows), planned=False),
+    ]
+    export("dicom-burned", target, items, tmp_path)
+    grey, colour = (
+        pydicom.dcmread(tmp_path / f"dicom-burned/{stem}-0009.dcm") for stem in ("grey", "colour")
+    )
+    pixels, outline = colour.pixel_array, 2 * (9 + 11) - 4
+    counts = [(pixels == item.colour).all(axis=2).sum() for item in items]
+    assert counts == [outline, (17 * 20 - outline) / 2, (17 * 20 - outline) / 2, 0]
+    key = pixels[grid.shape[1] :].astype(int)
+    assert all((np.abs(key - item.colour).sum(axis=2) < 3).any() for item in items[:3])
+    levels = dict(part.split(" = ") for part in grey.ImageComments.split("; ") if " = " in part)
+    assert list(levels) == ["One", "Two"] and grey.overlay_array(0x6000).any()
+    assert all((grey.pixel_array == int(level)).sum() > 17 * 20 / 3 for level in levels.values())
+
+
 def test_segmentation_read_back_by_dcmtk_and_highdicom(exported):
     (file,) = exported.files["dicom-seg"]
     points = segment_points(file)

@@ -1,6 +1,6 @@
-"""Copies of the anatomy with the tracts drawn in: grey for navigation, colour for a PACS."""
+"""Copies of the anatomy with the plan drawn in: grey for navigation, colour for a PACS."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,8 @@ from pydicom.uid import CTImageStorage, MRImageStorage, SecondaryCaptureImageSto
 from scipy import ndimage
 
 from fibseg._base.progress import report
+from fibseg.data.lesion_kinds import TUMOUR
+from fibseg.data.volume import Grid
 from fibseg.io.dicom.headers import frame_group, number, text, words
 from fibseg.io.dicom.writing.derived import (
     NOTICE,
@@ -19,11 +21,13 @@ from fibseg.io.dicom.writing.derived import (
     reference_to,
     save,
 )
-from fibseg.io.dicom.writing.items import Item, Rasteriser
+from fibseg.io.dicom.writing.items import MARGIN, MASK_CODES, PATH, Item, Rasteriser
+from fibseg.io.dicom.writing.keys import add_overlay, overlay_key, with_colour_key
 from fibseg.io.dicom.writing.target import Target, decimals
 
 _MOST_KEPT = 20_000  # stored values up to this leave room for the tracts below 2^15
 _RESCALED_TOP = 3000
+_STRIPE_MM = 2.0
 _BRAIN_WINDOW = (-20, 140)  # Hounsfield units
 _POSITIONS = {"HFS", "HFP", "HFDL", "HFDR", "FFS", "FFP", "FFDL", "FFDR"}
 
@@ -45,22 +49,43 @@ class _Grey:
 def write_burned(
     target: Target, items: Sequence[Item], folder: Path, rasterise: Rasteriser
 ) -> list[Path]:
-    """Fill the tracts in, and outline lesions and margins, so that they hide nothing."""
-    # Later ones are drawn over earlier ones.
-    items = sorted(items, key=lambda item: (item.fibers is not None, not item.is_margin))
-    drawn = np.zeros(target.grid.shape, np.uint16)
-    for count, item in enumerate(items, 1):
-        report("Drawing the tracts", count / len(items))
+    """Fill the tracts in, and outline lesions and margins over them, so that these hide nothing."""
+    tracts = [item for item in items if item.fibers is not None]
+    masks = (item for item in items if item.mask is not None)
+    items = [*tracts, *sorted(masks, key=lambda item: [*MASK_CODES].index(item.kind))]
+    drawn = _woven(tracts, target.grid, rasterise)
+    lining = np.zeros(target.grid.shape, bool)
+    for count, item in list(enumerate(items, 1))[len(tracts) :]:
         inside = item.voxels(target.grid, rasterise)
-        drawn[inside if item.mask is None else _outline(inside, dotted=item.is_margin)] = count
+        drawn[inside if item.kind == PATH else _outline(inside, dotted=item.kind == MARGIN)] = count
+        if item.kind in ("", TUMOUR):
+            lining |= _outline(inside & ~_outline(inside))
+    # In grey, an outline is as white as a tract, so tracts are left out just inside it.
+    in_grey = np.where(lining & (drawn <= len(tracts)), 0, drawn)
     grey = _grey_of(target)
     return [
-        *_write_grey(target, items, drawn, grey, folder),
+        *_write_grey(target, items, in_grey, grey, folder),
         *_write_colour(target, items, drawn, grey, folder),
     ]
 
 
-def _outline(inside: np.ndarray, *, dotted: bool) -> np.ndarray:
+def _woven(tracts: Sequence[Item], grid: Grid, rasterise: Rasteriser) -> np.ndarray:
+    """Number each voxel's tract from 1. Tracts that overlap take turns, in diagonal stripes."""
+    drawn, sharing, seen = (np.zeros(grid.shape, np.uint16) for _ in range(3))
+    places = []
+    for done, item in enumerate(tracts):
+        report("Drawing the tracts", done / len(tracts))
+        places.append(np.flatnonzero(item.voxels(grid, rasterise)).astype(np.uint32))
+        sharing.flat[places[-1]] += 1
+    width = max(1, round(_STRIPE_MM / grid.voxel_size[:2].max()))
+    for count, own in enumerate(places, 1):
+        stripe = np.sum(np.unravel_index(own, grid.shape), axis=0) // width
+        drawn.flat[own[stripe % sharing.flat[own] == seen.flat[own]]] = count
+        seen.flat[own] += 1
+    return drawn
+
+
+def _outline(inside: np.ndarray, *, dotted: bool = False) -> np.ndarray:
     in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
     outline = inside & ~ndimage.binary_erosion(inside, in_plane)
     if dotted:
@@ -113,7 +138,12 @@ def _write_grey(
     if (white - grey.black) * grey.slope < 100:  # the usual function suits only whole numbers
         dataset.VOILUTFunction = "LINEAR_EXACT"
     pixels = np.where(drawn > 0, levels.astype(np.uint16)[drawn], grey.stored).astype("<u2")
-    return _write_slices(dataset, target, pixels, folder, "grey")
+
+    def slice_at(index: int) -> np.ndarray:
+        add_overlay(dataset, overlay_key(items, drawn[:, :, index].T))
+        return pixels[:, :, index].T
+
+    return _write_slices(dataset, target, slice_at, folder, "grey")
 
 
 def _write_colour(
@@ -136,11 +166,15 @@ def _write_colour(
     pixels = np.repeat(shades[grey.stored][..., None], 3, axis=3)
     colours = np.array([item.colour[:3] for item in items], np.uint8)
     pixels[drawn > 0] = colours[drawn[drawn > 0] - 1]
-    return _write_slices(dataset, target, pixels, folder, "colour")
+    keyed = with_colour_key(items, drawn)
+    return _write_slices(
+        dataset, target, lambda n: keyed(pixels[:, :, n].swapaxes(0, 1), n), folder, "colour"
+    )
 
 
 def _outlined(item: Item) -> str:
-    return f"{item.name}, {'dotted' if item.is_margin else 'solid'} outline"
+    looks = {MARGIN: "dotted outline", PATH: "solid line"}
+    return f"{item.name}, {looks.get(item.kind, 'solid outline')}"
 
 
 def _towards(direction: np.ndarray) -> str:
@@ -187,7 +221,8 @@ def _describe_slices(
     place_in_frame(dataset, target)
     # Pixels cannot say that a tract is doubtful, so the series' name does.
     if statuses := sorted(
-        {item.status for item in items if item.status}, key=lambda s: (s == "edited", s)
+        {item.status for item in items if item.status and item.fibers is not None},
+        key=lambda s: (s == "edited", s),
     ):
         dataset.SeriesDescription = fitted(f"{dataset.SeriesDescription}, some {statuses[0]}")
     lying = text(target.series.header, "PatientPosition")
@@ -196,22 +231,23 @@ def _describe_slices(
     dataset.ImageOrientationPatient = target.orientation
     dataset.PixelSpacing = target.pixel_spacing
     dataset.SliceThickness = target.slice_spacing
-    dataset.Columns, dataset.Rows = target.grid.shape[:2]
     dataset.PixelRepresentation = 0
     dataset.BurnedInAnnotation = "NO"  # this field means text that names the patient
 
 
 def _write_slices(
-    dataset: Dataset, target: Target, pixels: np.ndarray, folder: Path, stem: str
+    dataset: Dataset, target: Target, slice_at: Callable[[int], np.ndarray], folder: Path, stem: str
 ) -> list[Path]:
+    """``slice_at`` gives the rows of a slice's pixels."""
     files = []
-    for index in range(pixels.shape[2]):
-        report(f"Writing the {stem} slices", index / pixels.shape[2])
+    for index in range(count := target.grid.shape[2]):
+        report(f"Writing the {stem} slices", index / count)
         dataset.InstanceNumber = index + 1
         dataset.ImagePositionPatient = target.position(index)
         dataset.pop("SourceImageSequence", None)
         if index in target.sources:
             dataset.SourceImageSequence = [reference_to(target.sources[index])]
-        dataset.PixelData = pixels[:, :, index].swapaxes(0, 1).tobytes()
+        pixels = slice_at(index)
+        (dataset.Rows, dataset.Columns), dataset.PixelData = pixels.shape[:2], pixels.tobytes()
         files.append(save(dataset, folder / f"{stem}-{index + 1:04}.dcm"))
     return files

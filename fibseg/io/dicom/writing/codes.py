@@ -16,10 +16,13 @@ LESION = (
     Code("49755003", "SCT", "Morphologically Abnormal Structure"),
     Code("52988006", "SCT", "Lesion"),
 )
+TUMOUR = LESION[0], Code("108369006", "SCT", "Neoplasm")
+OEDEMA = LESION[0], Code("79654002", "SCT", "Edema")
 MARGIN = (
     Code("309825002", "SCT", "Spatial and Relational Concept"),
     Code("MARGIN", "99FIBSEG", "Safety margin"),
 )
+PATH = MARGIN[0], Code("PATH", "99FIBSEG", "Surgical path")
 
 MODELS: dict[str | None, Code] = {
     "tensor": Code("113231", "DCM", "Single Tensor"),

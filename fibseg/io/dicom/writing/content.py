@@ -49,6 +49,7 @@ class Content:
 
 def as_burned_images(content: Content, folder: Path) -> list[Path]:
     items = content.items_for(folder, has_own_image=True)
+    items = [item for item in items if item.planned]
     return write_burned(content.target, items, folder, content.rasterise)
 
 

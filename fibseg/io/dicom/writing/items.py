@@ -1,4 +1,4 @@
-"""What is written: tracts, lesions and margins, with their names and colours."""
+"""What is written: tracts, lesions, margins and paths, with their names and colours."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from pydicom.sr.coding import Code
 from skimage.color import rgb2lab
 
 from fibseg.data.fibers import Fibers
+from fibseg.data.lesion_kinds import OEDEMA, TUMOUR
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.dicom.headers import LPS
 from fibseg.io.dicom.writing import codes
@@ -16,14 +17,25 @@ from fibseg.io.dicom.writing.derived import coded, dataset_of, fitted
 
 Rasteriser = Callable[[Fibers, Grid], Volume]
 
+MARGIN, PATH = "margin", "path"
+
+# In the order in which they are drawn over each other.
+MASK_CODES = {
+    MARGIN: codes.MARGIN,
+    OEDEMA: codes.OEDEMA,
+    "": codes.LESION,
+    TUMOUR: codes.TUMOUR,
+    PATH: codes.PATH,
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """A tract's fibers, or a lesion's or margin's mask, in the anatomy's RAS+ millimetres.
+    """A tract's fibers, or a mask of some ``kind``, in the anatomy's RAS+ millimetres.
 
     ``colour`` is red, green and blue from 0 to 255. ``status``, such as "doubtful", follows the
     label in brackets, however much the label has to be shortened. ``extent`` marks the voxels of
-    a grid in which a tract may also run.
+    a grid in which a tract may also run. The burned series holds only what is ``planned``.
     """
 
     label: str
@@ -31,7 +43,9 @@ class Item:
     fibers: Fibers | None = None
     mask: Volume | None = None
     status: str = ""
-    is_margin: bool = False
+    kind: str = ""
+    planned: bool = True
+    number: int | None = None  # its place in the plan
     extent: Callable[[Grid], np.ndarray] | None = None
     shows_extent: bool = False
 
@@ -93,7 +107,7 @@ class Item:
 
     def segment(self, number: int, kind: tuple[Code, Code] | None = None) -> Dataset:
         """Describe the item as a segment. ``kind`` replaces the usual category and type."""
-        of_mask = codes.MARGIN if self.is_margin else codes.LESION
+        of_mask = MASK_CODES[self.kind]
         category, specific = kind or (codes.TRACT if self.mask is None else of_mask)
         return dataset_of(
             SegmentNumber=number,

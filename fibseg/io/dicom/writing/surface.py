@@ -27,7 +27,7 @@ from fibseg.io.dicom.writing.derived import (
     references_to,
     save,
 )
-from fibseg.io.dicom.writing.items import Item
+from fibseg.io.dicom.writing.items import MARGIN, PATH, Item
 from fibseg.io.dicom.writing.target import Target
 
 _MOST_POINTS = 2**16 - 1  # of one surface
@@ -48,13 +48,13 @@ def write_surfaces(target: Target, items: Sequence[Item], folder: Path) -> list[
             private = segment.private_block(0x0067, "Brainlab-S14-SSO", create=True)
             private.add_new(0x01, "SQ", coded(codes.BRAINLAB_BUNDLE))
         else:
-            label_content(dataset, "MARGIN" if item.is_margin else "LESION")
+            label_content(dataset, item.kind.upper() if item.kind in (MARGIN, PATH) else "LESION")
             surfaces, segment = [_skin(item.mask)], item.segment(1)
         for number, surface in enumerate(surfaces, 1):
             surface.SurfaceNumber = number
             surface.RecommendedDisplayCIELabValue = colour = item.cielab
             surface.RecommendedDisplayGrayscaleValue = colour[0]
-            surface.RecommendedPresentationOpacity = 0.3 if item.is_margin else 1.0
+            surface.RecommendedPresentationOpacity = 0.3 if item.kind == MARGIN else 1.0
         name = "Fibertracking" if item.mask is None else "Marching cubes"
         del segment.SegmentAlgorithmName  # here each surface names its own
         segment.AnatomicRegionSequence = coded(codes.HEAD)
