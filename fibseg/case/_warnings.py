@@ -18,6 +18,7 @@ from fibseg.tracts.sides import midline_of, side_warnings
 from fibseg.tracts.wafers import is_one_wafer
 
 _POINTS = 50_000  # enough to tell whether fibers lie in a box
+_ASTRAY_MM = 50
 _OUTSIDE = 0.001  # a smaller share is the tips of fibers, at the edge of the scan
 
 
@@ -33,6 +34,7 @@ def current_warnings(state: State, images: ImageStore) -> Iterator[Note]:
         anatomy.trust_warning(a) for a in anatomy.alignments(state, images).values() if a.trusted
     )
     yield from _lesion_warnings(state)
+    yield from _path_warnings(state)
     yield from _image_warnings(state, images)
     midline = None
     if any(tract.name for tract in state.tracts):
@@ -40,6 +42,20 @@ def current_warnings(state: State, images: ImageStore) -> Iterator[Note]:
             midline = midline_of(images.original("fa"))
     yield from side_warnings(fibers, state.tracts, midline)
     yield from status_warnings(state.tracts)
+
+
+def _path_warnings(state: State) -> Iterator[Note]:
+    """A path in other coordinates would seem clear of every tract."""
+    points = state.fibers.points[:: len(state.fibers.points) // _POINTS + 1]
+    for path in state.decisions.paths:
+        gap = np.fmin.reduce(np.linalg.norm(points - path.target, axis=1))
+        if gap > _ASTRAY_MM:
+            yield Note(
+                Kind.OUTSIDE_IMAGE,
+                f"the target of the path {path.name!r} lies {gap:.0f} mm from the nearest fiber",
+                way_out="check that it is given in the scan's RAS+ millimetres",
+                grave=True,
+            )
 
 
 def status_warnings(tracts: Sequence[Tract]) -> Iterator[Note]:

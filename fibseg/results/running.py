@@ -102,8 +102,9 @@ def export_to(folder: PathLike, export: Export, kinds: Sequence[str]) -> None:
         export.frame  # noqa: B018 (refuses a bad reference before the long work)
         output.inputs += [*case.input_files, *case.images.values()]
         output.inputs += [Path(path) for path in given if isinstance(path, str | os.PathLike)]
-        series = [EXPORT_KINDS[name] for name in kinds if EXPORT_KINDS[name].is_dicom]
-        output.outdates = lambda name: any(kind.writes(name) for kind in series)
+        # A table of paths that are gone must not stay beside the new tables.
+        sets = [EXPORT_KINDS[n] for n in kinds if EXPORT_KINDS[n].is_dicom or n == "tables"]
+        output.outdates = lambda name: any(kind.writes(name) for kind in sets)
         if measures := export.write(output, kinds):
             warn_of_absent_maps(case, measures)
             pass_on(measures.warnings)

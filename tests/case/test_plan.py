@@ -121,6 +121,11 @@ def test_the_table_has_both_distances_for_each_path_and_tract(case, tmp_path):
     for path, figures in {"Needle": (0, 0, 20, 15), "Short": (10, 5, 10, 10)}.items():
         assert [float(rows[path, "OR_L"][c]) for c in columns] == pytest.approx(figures, abs=1e-3)
     assert len(rows) == 10 and rows["Short", "UF_L"]["distance_mm"] == ""
+    made.paths = [SurgicalPath((0, 0, 250), (0, 0, 200), name="Voxels")]
+    assert any("'Voxels' lies 120 mm from" in note for note in made.warnings)
+    made.paths = []
+    fibseg.export(made, tmp_path / "out", what="tables")
+    assert not (tmp_path / "out/paths.csv").exists()
 
 
 @pytest.mark.parametrize(
