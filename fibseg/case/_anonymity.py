@@ -50,6 +50,7 @@ def renamed_history(history: History, names: Mapping[str, str]) -> History:
     def region(placed: PlacedRegion) -> PlacedRegion:
         name, image = (names.get(old, old) for old in (placed.region.name, placed.image))
         notes = tuple(note.reworded(about=name) for note in placed.notes)
+        placed = replace(placed, stroked_on=names.get(placed.stroked_on, placed.stroked_on))
         return replace(
             placed, region=replace(placed.region, name=name), image=image, source="", notes=notes
         )

@@ -15,7 +15,7 @@ import numpy as np
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.case._packed_images import PackedImage
-from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, header_of, measured_roles
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, header_of, measured_roles, names_activation
 from fibseg.data.names import neutral
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.atomic import publish, scratch_folder
@@ -29,6 +29,8 @@ _ANATOMY_WORDS = {"t1": "t1w?|mprage|spgr", "flair": "flair", "t2": "t2w?", "ct"
 def role_of(path: Path) -> str:
     """Read an image's role from its file's name; any other image goes by that name."""
     stem = image_stem(path)
+    if names_activation(stem):  # such as zstat1_in_T1, which is no T1
+        return stem
     for role, words in _ANATOMY_WORDS.items():
         if re.search(rf"(?<![a-z0-9])({words})(?![a-z0-9])", stem, re.IGNORECASE):
             return role

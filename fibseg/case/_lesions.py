@@ -101,7 +101,7 @@ def add_mask(
         else os.fspath(drawn_on)
     )
     under = SCAN_ROLE if _is_raw_scan(images, under) else under
-    state, image = _with_image_aligned(state, images, under, aligned, trust)
+    state, image = with_image_aligned(state, images, under, aligned, trust)
     raw, grids = "", anatomy.scan_grids(state, images)[:1]
     if under in FIELD_ROLES:
         raw = under * (
@@ -154,7 +154,7 @@ def _solid(placed: PlacedRegion) -> PlacedRegion:
     return replace(placed, region=replace(region, shape=solid), notes=(*placed.notes, note))
 
 
-def _with_image_aligned(
+def with_image_aligned(
     state: State, images: ImageStore, image: str, aligned: bool, trust: bool
 ) -> tuple[State, str]:
     """Align the image under a mask if need be; a file is added. Return its role, `SCAN` or ""."""
@@ -224,6 +224,19 @@ def _as_placed(state: State, images: ImageStore, region: Region) -> PlacedRegion
         return placed
     image = _image_under(state, images, grid, region.name or "the region", aligned=False)
     return placed.moved(alignments[image].matrix, image)
+
+
+def placed_on(state: State, images: ImageStore, region: Region, role: str) -> PlacedRegion:
+    """Let a region that was made from an image, as that lies now, move with the image."""
+    grid, alignments = images.grid(role), anatomy.alignments(state, images)
+    matrix = anatomy.matrix_of(state, images, role)
+    under = alignments_under(grid, alignments.values())
+    if role in alignments:
+        return PlacedRegion(region, grid, image=role)
+    if role in MAP_KINDS or any(is_same_place(grid, g) for g in anatomy.scan_grids(state, images)):
+        return PlacedRegion(region, grid, on_scan=True)
+    carrier = next((one.role for one in under if np.array_equal(one.matrix, matrix)), "")
+    return PlacedRegion(region, grid, image=carrier)
 
 
 def unplaced_mask(source: object) -> MissingFact:

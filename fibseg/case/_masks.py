@@ -10,6 +10,7 @@ from fibseg.case._images import Alignment
 from fibseg.data.grids import is_part_of
 from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region
+from fibseg.data.strokes import Stroke
 from fibseg.data.volume import Grid, Volume
 from fibseg.data.warps import FIELD_ROLES
 
@@ -25,6 +26,8 @@ class PlacedRegion:
     source: str = ""  # a digest of its file's path; the path itself could name the patient
     named_by_file: bool = False
     notes: tuple[Note, ...] = ()  # how its image was made a mask
+    strokes: tuple[Stroke, ...] = ()  # from which it was segmented, in the scan's frame
+    stroked_on: str = ""  # the role of the image that they segmented
 
     @property
     def basis(self) -> str:
@@ -46,7 +49,9 @@ class PlacedRegion:
         mask = self.region.shape
         assert isinstance(mask, Volume)
         region = replace(self.region, shape=Volume(mask.data, matrix @ mask.affine))
-        return replace(self, region=region, image=image)
+        turn, shift = matrix[:3, :3].T, matrix[:3, 3]
+        strokes = tuple(Stroke(points @ turn + shift, inside) for points, inside in self.strokes)
+        return replace(self, region=region, image=image, strokes=strokes)
 
 
 def alignments_under(grid: Grid, alignments: Iterable[Alignment]) -> list[Alignment]:

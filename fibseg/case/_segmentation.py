@@ -25,6 +25,7 @@ from fibseg.case import (
     _extents,
     _fiber_edits,
     _found,
+    _functional,
     _lesions,
     _links,
     _merging,
@@ -33,6 +34,7 @@ from fibseg.case import (
     _saving,
     _searching,
     _seeking_again,
+    _segmenting,
     _settings,
     _sub_bundles,
     _tracking,
@@ -49,6 +51,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.links import CANNOT, MUST, Links
 from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.regions import Region, Sphere
+from fibseg.data.strokes import Stroke, as_strokes
 from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.data.volume import Volume
 from fibseg.io.case import SUFFIX
@@ -1604,6 +1607,190 @@ class Segmentation:
         )
         self._commit(change, images)
         return lesions
+
+    def segment_lesion(
+        self,
+        inside: Iterable[ArrayLike] = (),
+        outside: Iterable[ArrayLike] = (),
+        *,
+        name: str = "Tumour",
+        image: str | None = None,
+        kind: str | None = None,
+    ) -> Region:
+        """Segment a lesion in 3D from strokes. Further strokes under the same name mend it.
+
+        Parameters
+        ----------
+        inside, outside
+            Strokes in the lesion and beside it, each a list of points in the scan's millimetres.
+            Cross every brightness that belongs to it, such as a bright rim and a dark core.
+        name, kind
+            As for `add_lesion`.
+        image
+            One of `image_roles`. The default is that of the earlier strokes, or the anatomy.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> import numpy as np
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> bright = np.linalg.norm(np.indices((30, 30, 30)) - 15, axis=0) < 8
+        >>> role = seg.add_image(fibseg.Volume(100.0 + 80 * bright, np.eye(4)), role="flair")
+        >>> lesion = seg.segment_lesion([(9, 15, 15), (21, 15, 15)], name="Oedema", image=role)
+        >>> lesion.kind, seg.history
+        ('oedema', ['Segment Oedema'])
+        """
+        strokes = [*as_strokes(outside, inside=False), *as_strokes(inside, inside=True)]
+        change, lesion = _segmenting.add_strokes(
+            self._state, self._images, strokes, name, image, kind
+        )
+        self._commit(change)
+        return lesion
+
+    @property
+    def strokes(self) -> dict[str, tuple[str, tuple[Stroke, ...]]]:
+        """The image and the strokes of each lesion that `segment_lesion` can mend, by name."""
+        regions = self._state.decisions.regions
+        return {p.region.name: (p.stroked_on, p.strokes) for p in regions if p.strokes}
+
+    # Function
+
+    def add_activation(self, image: PathLike | Volume, *, registered_to: str | None = None) -> str:
+        """Add an fMRI map. It moves with the anatomy in whose millimetres it lies.
+
+        Parameters
+        ----------
+        image
+            A t-map or z-map.
+        registered_to
+            The role of that anatomy, or ``"scan"``. A map on the grid of either needs none.
+
+        Returns
+        -------
+        str
+            The map's role.
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs, ramp
+        >>> fibseg.Segmentation(combs()).add_activation(ramp(), registered_to="scan")
+        'fmri'
+        """
+        role = _functional.add_activation(self._state, self._images, image, registered_to)
+        self.images_changed.emit()
+        return role
+
+    def add_blob(
+        self,
+        image: str,
+        point: ArrayLike,
+        threshold: float,
+        *,
+        role: str = "through",
+        name: str | None = None,
+    ) -> Region:
+        """Make a region of the blob of an fMRI map that lies at a point.
+
+        Parameters
+        ----------
+        image
+            The map's role.
+        point
+            A place in the blob, in the scan's millimetres.
+        threshold
+            From which value on the voxels count. A negative one keeps what lies below it.
+        role, name
+            Those of the `Region`.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from fibseg_samples.tiny import combs, ramp
+        >>> seg = fibseg.Segmentation(combs())
+        >>> fmri = seg.add_activation(ramp(), registered_to="scan")
+        >>> seg.add_blob(fmri, (-36, 0, 10), threshold=-30).name
+        'Blob from -30'
+        """
+        change, region = _functional.add_blob(
+            self._state, self._images, image, point, threshold, role, name
+        )
+        self._commit(change)
+        return region
+
+    def add_points(
+        self,
+        table: PathLike,
+        *,
+        recorded_on: PathLike | None = None,
+        axes: str | None = None,
+        columns: Sequence[str] | None = None,
+        least_response: float | None = None,
+        radius: float = 5.0,
+        role: str = "through",
+        name: str | None = None,
+        trust_anatomy: bool = False,
+    ) -> Region:
+        """Make one region of balls around TMS points. It stops for what the table leaves open.
+
+        Parameters
+        ----------
+        table
+            A text table with columns x, y and z in millimetres.
+        recorded_on
+            The image whose millimetres those are: a role, ``"scan"``, or a file, which is added.
+        axes
+            ``"RAS"`` or ``"LPS"``, unless the table says so.
+        columns
+            Three titles, if the table has several sets of coordinates.
+        least_response
+            From which response on a point counts, if the table has responses. 0 takes all.
+        radius
+            That of each ball, in millimetres.
+        role, name
+            Those of the `Region`.
+        trust_anatomy
+            As for `add_anatomy`.
+
+        Returns
+        -------
+        Region
+
+        Examples
+        --------
+        >>> import fibseg
+        >>> from pathlib import Path
+        >>> from fibseg_samples.tiny import combs
+        >>> seg = fibseg.Segmentation(combs())
+        >>> _ = Path("hand.csv").write_text("x,y,z\\n36,0,10")
+        >>> seg.add_points("hand.csv", recorded_on="scan", axes="LPS").name
+        'TMS points'
+        """
+        images = self._images.copy()
+        change, region = _functional.add_points(
+            self._state,
+            images,
+            table,
+            recorded_on=recorded_on,
+            axes=axes,
+            columns=columns,
+            least_response=least_response,
+            radius=radius,
+            role=role,
+            name=name,
+            trust=trust_anatomy,
+        )
+        self._commit(change, images)
+        return region
 
     # The plan
 

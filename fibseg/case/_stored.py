@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import fields
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fibseg.case._state import Decisions, State, StoredLink
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Link, Links
 from fibseg.data.regions import Region, Sphere
+from fibseg.data.strokes import Stroke
 from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.case import CaseFile
@@ -144,6 +146,9 @@ def _encoded(item: Any, store: Callable[[np.ndarray], str]) -> Any:
         form = {"mask": store(shape.data), "affine": shape.affine}
     origin = {key: getattr(item, key) for key in _OF_A_MASK}
     origin["notes"] = [note.record for note in item.notes]
+    if item.strokes:
+        origin["strokes"] = [[store(points), inside] for points, inside in item.strokes]
+        origin["stroked_on"] = item.stroked_on
     grid = item.grid and _grid_record(item.grid)
     words = {"role": region.role, "name": region.name, "kind": region.kind}
     return {**words, **form, "grid": grid, **origin}
@@ -172,6 +177,8 @@ def _decoded(key: str, item: Any, arrays: dict[str, np.ndarray], fibers: int, ne
         shape = Sphere(tuple(item["center"]), item["radius"])
     region = Region(shape, role=item["role"], name=item["name"], kind=item.get("kind", ""))
     grid, origin = item["grid"], {key: item[key] for key in _OF_A_MASK}
+    lines = ((arrays[name].reshape(-1, 3), bool(side)) for name, side in item.get("strokes", ()))
+    origin |= {"strokes": tuple(starmap(Stroke, lines)), "stroked_on": item.get("stroked_on", "")}
     return PlacedRegion(
         region, grid and _grid(grid), notes=tuple(map(Note.of, item["notes"])), **origin
     )

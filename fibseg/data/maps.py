@@ -1,5 +1,6 @@
 """The kinds of map that are made from a scan. A case holds each under its role."""
 
+import re
 from dataclasses import dataclass
 
 
@@ -112,3 +113,9 @@ def title_of(role: str) -> str:
 
 def header_of(role: str) -> str:
     return MAP_KINDS[role].header if role in MAP_KINDS else ""
+
+
+def names_activation(name: str) -> bool:
+    """Tell whether a file's name is one that fMRI programs, or their users, give to a map."""
+    words = r"fmri|activations?|[zt][-_]?(stat|map)s?|spm[tz]|stat-[zt]|statmap"
+    return bool(re.search(rf"(?<![a-z])({words})(?![a-z])", name, re.IGNORECASE))

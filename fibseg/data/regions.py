@@ -1,11 +1,12 @@
 """Places in the brain that select fibers, or mark a lesion."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
 from fibseg._base.errors import InputError
-from fibseg.data.lesion_kinds import LESION_KINDS
+from fibseg.data.lesion_kinds import LESION_KINDS, OEDEMA
 from fibseg.data.masks import marked
 from fibseg.data.volume import Volume
 
@@ -89,3 +90,9 @@ class Region:
 
 def shape_of(region: Region | Sphere | Volume) -> Sphere | Volume:
     return (region if isinstance(region, Region) else Region(region)).shape
+
+
+def foremost_lesions(regions: Iterable[Region]) -> list[Region]:
+    """Return the lesions, but oedema only if it is all there is. It would hide a tumour within."""
+    lesions = [region for region in regions if region.role == "lesion"]
+    return [lesion for lesion in lesions if lesion.kind != OEDEMA] or lesions

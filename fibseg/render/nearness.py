@@ -8,12 +8,12 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import ndimage
 
-from fibseg.data.regions import Region, Sphere
+from fibseg.data.regions import Region, Sphere, foremost_lesions
 from fibseg.data.volume import Volume
 from fibseg.render.marks import Body, Field, Shape
 from fibseg.render.strands import ramp
 from fibseg.render.surfaces import grid_around
-from fibseg.tracts.palette import LESION_COLOR
+from fibseg.tracts.palette import LESION_COLORS
 from fibseg.tracts.voxels import cropped, window
 
 # Lightness falls all the way, so the order also reads without red and green.
@@ -24,10 +24,10 @@ _MOST_CORNERS = 6_000_000
 
 
 class LesionDistance:
-    """The distance from any point to the nearest lesion, up to ``reach`` millimetres."""
+    """The distance from any point to the nearest of the `foremost_lesions`, up to ``reach`` mm."""
 
     def __init__(self, regions: Iterable[Region], reach: float = max(DISTANCE_COLORS)) -> None:
-        shapes = [region.shape for region in regions if region.role == "lesion"]
+        shapes = [region.shape for region in foremost_lesions(regions)]
         self.shapes: list[Shape] = [s for s in shapes if isinstance(s, Sphere) or s.data.any()]
         self.reach = reach
         self._maps = [_distance_map(s, reach) for s in self.shapes if isinstance(s, Volume)]
@@ -49,7 +49,8 @@ class LesionDistance:
 
 def margin_body(regions: Iterable[Region], margin: float) -> Body | None:
     """Return the safety margin around the lesions among these regions, if there is one."""
-    if margin <= 0 or not (distance := LesionDistance(regions, margin + 4)).shapes:
+    lesions = foremost_lesions(regions)
+    if margin <= 0 or not (distance := LesionDistance(lesions, margin + 4)).shapes:
         return None
     extent = np.concatenate([Body(shape).extent for shape in distance.shapes])
     voxel = max(
@@ -59,7 +60,8 @@ def margin_body(regions: Iterable[Region], margin: float) -> Body | None:
     grid = grid_around(extent, step, margin + voxel / 2)
     gaps = distance.at(grid.to_world(np.indices(grid.shape).reshape(3, -1).T))
     field = Field((0.5 + (margin - gaps) / 8).reshape(grid.shape), grid.affine)
-    return Body(field, LESION_COLOR, 0.7, "glass", f"{margin:g} mm margin", dashed=True)
+    color = LESION_COLORS[lesions[0].kind]
+    return Body(field, color, 0.7, "glass", f"{margin:g} mm margin", dashed=True)
 
 
 def _distance_map(mask: Volume, reach: float) -> Volume:

@@ -41,13 +41,13 @@ class User:
         start = QPointF(start).toPoint()
         self.draw(widget, [start + QPoint(*by) * share for share in (0, 0.3, 0.6, 1)])
 
-    def draw(self, widget, points):
+    def draw(self, widget, points, *, button=LEFT):
         places = [widget.mapTo(self.app.window, QPointF(point).toPoint()) for point in points]
-        QTest.mousePress(self.window, LEFT, PLAIN, self.at(widget, points[0]))
+        QTest.mousePress(self.window, button, PLAIN, self.at(widget, points[0]))
         for place in places[1:]:
             QTest.mouseMove(self.window, place)
             QApplication.processEvents()
-        QTest.mouseRelease(self.window, LEFT, PLAIN, places[-1])
+        QTest.mouseRelease(self.window, button, PLAIN, places[-1])
         self.settle(drawn=True)  # the views work out what a lasso holds
         self._acted()
 

@@ -10,7 +10,7 @@ import numpy as np
 from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg.case import Alignment, Segmentation, role_of
-from fibseg.data.maps import MAP_KINDS
+from fibseg.data.maps import MAP_KINDS, names_activation
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
 from fibseg.io.images import image_stem, load_segments, load_volume
@@ -18,6 +18,7 @@ from fibseg.io.scans import is_scan
 from fibseg.pipeline import dicom_input
 from fibseg.pipeline.dicom_lesions import add_dicom_lesions
 from fibseg_napari.files.asking import run_asking
+from fibseg_napari.files.functional import open_activation
 from fibseg_napari.layers.geometry import MASK_OF_CASE, layer_arguments
 from fibseg_napari.state.roles import ANATOMY_ROLES, is_shown_role, title_of
 from fibseg_napari.state.workspace import Workspace
@@ -68,7 +69,7 @@ def add_images(workspace: Workspace, paths: Sequence[Path]) -> None:
     """Add images first and masks then, since a mask moves with the image that it was drawn on."""
 
     def done(files: list[ImageFile]) -> None:
-        for file in sorted(files, key=lambda file: file.labels > 0):
+        for file in sorted(files, key=lambda f: (f.labels > 0, names_activation(f.role))):
             if not file.labels:
                 _add_image(workspace, file)
             elif workspace.segmentation is None or not workspace.asks:
@@ -189,6 +190,8 @@ def _add_image(workspace: Workspace, file: ImageFile) -> None:
         workspace.waiting.append(path)
         workspace.show_without_case(role, volume)
         show(role)
+    elif names_activation(role):
+        open_activation(workspace, path)
     elif role in ANATOMY_ROLES and "b0" in workspace.volumes:
         work = partial(case.add_anatomy, path, role=role)
         run_asking(workspace, f"Aligning {title_of(role)}", work, partial(show_fit, workspace))

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Grid, Volume
-from fibseg.render.marks import ROLE_COLORS, Body
+from fibseg.render.marks import Body, region_color
 from fibseg.tracts.cutting import contains
 from fibseg.tracts.voxels import window
 from fibseg_napari.editing.masks import replace_region, store_mask
@@ -116,7 +116,7 @@ class RegionLayers(OwnLayers):
 
     def _write_look(self, entry: _Entry, region: Region) -> None:
         with self.writing():
-            if region.role != entry.region.role:
+            if region_color(region) != region_color(entry.region):
                 entry.layer.colormap = _colors_of(region)
             if region.name != entry.region.name:
                 entry.layer.name = region.name
@@ -182,7 +182,7 @@ def _paired(regions: list[Region], entries: list[_Entry]) -> dict[int, _Entry]:
 
 
 def _colors_of(region: Region) -> DirectLabelColormap:
-    return DirectLabelColormap(color_dict={0: "transparent", None: ROLE_COLORS[region.role]})
+    return DirectLabelColormap(color_dict={0: "transparent", None: region_color(region)})
 
 
 def _layer_arguments(region: Region, head: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:

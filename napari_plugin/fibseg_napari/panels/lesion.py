@@ -1,14 +1,20 @@
 """The step Lesion: marking it, its safety margin, and the tracts at risk."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 import numpy as np
 from qtpy.QtWidgets import QLabel, QWidget
 
 from fibseg.case import Bundle
+from fibseg.data.lesion_kinds import OEDEMA
+from fibseg.data.regions import foremost_lesions
 from fibseg.render.marks import Path3D
 from fibseg.results.columns import distance_text, possible_text, robust_text
 from fibseg.tracts.bundles import MISSING
-from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
+from fibseg.tracts.lesion import IN_MARGIN, IN_OEDEMA, NEAR_OEDEMA, TOUCHES
 from fibseg_napari.editing.edits import edit
+from fibseg_napari.panels.lesion_rows import LesionRow, Segmenter
 from fibseg_napari.panels.region_rows import RegionList, RegionMaker
 from fibseg_napari.state.distances import Distances
 from fibseg_napari.state.seeking import Seeker
@@ -31,8 +37,8 @@ from fibseg_napari.widgets.wording import counted, listed
 _MARK = "lesion distance"
 _RADIUS_MM = 10.0
 _HINT = (
-    "Open the lesion's mask or DICOM Segmentation, paint it on a few slices, or mark it with a "
-    "sphere. The list then ranks the tracts by their distance to it."
+    "Segment the lesion with a few strokes, open its mask or DICOM Segmentation, paint it, or mark "
+    "it with a sphere. The list then ranks the tracts by their distance to it."
 )
 
 
@@ -42,7 +48,8 @@ class LesionPage(QWidget):
         self.distances, self.workspace = distances, (workspace := distances.workspace)
         self.view, self.seeker = workspace.view, Seeker.of(workspace)
         self.maker = RegionMaker(workspace, lambda: "lesion", _RADIUS_MM)
-        self.listing = RegionList(workspace, ["lesion"])
+        self.listing = RegionList(workspace, ["lesion"], LesionRow)
+        self.segmenter = Segmenter(workspace)
         self.hint = text_label(_HINT, "hint")
         self.margin = number_box(0, 0, 50, suffix=" mm")
         self.margin.setToolTip("A safety margin around the lesion")
@@ -57,7 +64,7 @@ class LesionPage(QWidget):
             self.about,
         )
         self.lesion.parentWidget().layout().setStretchFactor(self.lesion, 1)
-        fill_with(self, self.maker, self.hint, self.listing, self.results, None)
+        fill_with(self, self.segmenter, self.maker, self.hint, self.listing, self.results, None)
         self.margin.valueChanged.connect(self._set_margin)
         for signal in (distances.changed, self.seeker.changed):
             signal.connect(self._refresh)
@@ -87,7 +94,9 @@ class LesionPage(QWidget):
         set_quietly(self.margin, distances.margin)
         self.coloring.setChecked(self.view.coloring == "distance")
         names = {place: f"To {lesion.name}" for place, lesion in enumerate(lesions)}
-        fill(self.lesion, {None: "To the nearest lesion"} | names, distances.chosen)
+        has_oedema = len(foremost_lesions(lesions)) < len(lesions)
+        usual = "To all but oedema" if has_oedema else "To the nearest lesion"
+        fill(self.lesion, {None: usual} | names, distances.chosen)
         self.lesion.setVisible(len(lesions) > 1)
         self.at_risk.setEnabled(bool(self._at_risk()))
         is_measured = distances.approaches is not None and distances.planning.risks is not None
@@ -99,24 +108,29 @@ class LesionPage(QWidget):
         self._describe()
 
     def _at_risk(self) -> list[Bundle]:
-        """Return the tracts with a flag; in a case with no tract, the loose bundles."""
+        return [bundle for bundle in self._candidates() if self.distances.is_at_risk(bundle.id)]
+
+    def _candidates(self) -> Sequence[Bundle]:
+        """Return the tracts; in a case with no tract, the loose bundles."""
         bundles = self.workspace.bundles
-        tracts = [bundle for bundle in bundles if bundle.tract] or bundles
-        return [bundle for bundle in tracts if self.distances.is_at_risk(bundle.id)]
+        return [bundle for bundle in bundles if bundle.tract] or bundles
 
     def _verdict(self) -> tuple[str, str]:
         case, distances = self.workspace.segmentation, self.distances
         assert case is not None
         at_risk = self._at_risk()
-        touching, near = (
-            [bundle for bundle in at_risk if distances.risk(bundle.id) == risk]
-            for risk in (TOUCHES, IN_MARGIN)
-        )
+        flags = Counter(distances.risk(bundle.id) for bundle in self._candidates())
+        touching, kinds = flags[TOUCHES], {lesion.kind for lesion in distances.measured}
         noun = "tract" if any(bundle.tract for bundle in self.workspace.bundles) else "bundle"
-        verb = "touches" if len(touching) == 1 else "touch"
-        text = f"{counted(len(touching), noun)} {verb} it" if touching else f"No {noun} touches it"
+        if kinds == {OEDEMA}:
+            text, near = _so_many(flags[IN_OEDEMA], noun, "is", "are") + " in oedema", NEAR_OEDEMA
+        else:
+            what = "it" if kinds == {""} else "the lesion" if "" in kinds else "the tumour"
+            text, near = f"{_so_many(touching, noun, 'touches', 'touch')} {what}", IN_MARGIN
         if distances.margin:
-            text += f"; {len(near) or 'no'} more within {distances.margin:g} mm"
+            text += f"; {flags[near] or 'no'} more within {distances.margin:g} mm"
+        if OEDEMA in kinds and len(kinds) > 1:
+            text += f"; {flags[IN_OEDEMA] or 'none'} in oedema only"
         loose = [None, *(b.id for b in self.workspace.bundles if not b.tract and noun == "tract")]
         text += "."
         if risks := distances.planning.risks:
@@ -143,6 +157,8 @@ class LesionPage(QWidget):
         possible = "Its possible extent is unknown." * bool(bundles and bundles[0].tract)
         if not np.isnan(near.possible_distance):
             possible = f"Possibly {possible_text(near)} mm."
+        if oedema := self.distances.to_oedema.get(id_):
+            possible += f" To the oedema, {distance_text(oedema)} mm."
         if (before := self.distances.before_editing(id_)) is not None:
             possible += f" Before editing, {before:.1f} mm."
         self.about.setText(f"{title}: {figures}{through}. {possible}".strip())
@@ -157,3 +173,8 @@ class LesionPage(QWidget):
 
     def _show_at_risk(self) -> None:
         self.view.show_alone(bundle.id for bundle in self._at_risk())
+
+
+def _so_many(count: int, noun: str, singular: str, plural: str) -> str:
+    number = counted(count, noun) if count else f"No {noun}"
+    return f"{number} {plural if count > 1 else singular}"

@@ -11,10 +11,11 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QMenu, QSizePolicy, QWidget
 
 from fibseg._base.errors import InputError
+from fibseg.data.lesion_kinds import kind_named
 from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
 from fibseg.io.dicom import is_dicom
-from fibseg.render.marks import ROLE_COLORS
+from fibseg.render.marks import region_color
 from fibseg.tracts.voxels import cropped
 from fibseg_napari.editing.masks import replace_region
 from fibseg_napari.files import adding
@@ -24,6 +25,7 @@ from fibseg_napari.files.series_dialog import LESION
 from fibseg_napari.layers.geometry import OF_CASE, layer_volume
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.painting import Painter
+from fibseg_napari.views.sketching import Sketcher
 from fibseg_napari.widgets import dialogs
 from fibseg_napari.widgets.controls import (
     button,
@@ -68,7 +70,7 @@ class RegionMaker(QWidget):
         return next(name for name in names if name not in taken)
 
     def _add(self, shape: Sphere | Volume, stem: str) -> None:
-        region = Region(shape, role=self._role(), name=self._free_name(stem))
+        region = Region(shape, role=self._role(), name=self._free_name(stem), kind=kind_named(stem))
         replace_region(self.workspace, None, region, f"Add {region.name}")
 
     def _place_sphere(self) -> None:
@@ -125,9 +127,14 @@ class RegionMaker(QWidget):
 
 
 class RegionList(QWidget):
-    def __init__(self, workspace: Workspace, roles: Collection[str]) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        roles: Collection[str],
+        row_type: "type[RegionRow] | None" = None,
+    ) -> None:
         super().__init__()
-        self.workspace, self._roles = workspace, roles
+        self.workspace, self._roles, self._row_type = workspace, roles, row_type or RegionRow
         self.rows: list[RegionRow] = []
         fill_with(self)
         self.layout().setSpacing(2)
@@ -141,7 +148,7 @@ class RegionList(QWidget):
             self.rows[-1].hide()
             self.rows.pop().deleteLater()
         for region in regions[len(self.rows) :]:
-            self.rows.append(RegionRow(self.workspace, region))
+            self.rows.append(self._row_type(self.workspace, region))
             self.layout().addWidget(self.rows[-1])
         for listed, region in zip(self.rows, regions, strict=True):
             listed.show_region(region)
@@ -174,7 +181,7 @@ class RegionRow(QWidget):
     def show_region(self, region: Region) -> None:
         self.region = region
         self.name.setText(literal(region.name or "Region"))
-        self.name.setIcon(swatch(ROLE_COLORS[region.role]))
+        self.name.setIcon(swatch(region_color(region)))
         self.name.setToolTip(tip(f"Move the cursor to {region.name or 'this region'}"))
         self.role.setCurrentIndex(self.role.findData(region.role))
         self.role.setVisible(region.role in ROLES)
@@ -200,7 +207,8 @@ class RegionRow(QWidget):
     def _rename(self) -> None:
         old = self.region
         if name := dialogs.text("Name of the lesion", old.name):
-            replace_region(self.workspace, old, replace(old, name=name), f"Rename {old.name}")
+            new = replace(old, name=name, kind=old.kind or kind_named(name))
+            replace_region(self.workspace, old, new, f"Rename {old.name}")
 
     def _remove(self) -> None:
         replace_region(self.workspace, self.region, None, f"Remove {self.region.name}")
@@ -208,6 +216,7 @@ class RegionRow(QWidget):
 
 def ask_centre(workspace: Workspace, then: Callable[[Any], object]) -> None:
     Painter.of(workspace).finish()
+    Sketcher.of(workspace).finish()
     workspace.view.ask_point(
         lambda point: then(tuple(point.round(2).tolist())),
         "Click the sphere's centre, on a slice or on a fiber. Esc cancels.",

@@ -15,6 +15,7 @@ from fibseg.data.regions import Region
 from fibseg.tracts.selection import SELECTING_ROLES, select
 from fibseg_napari.editing.edits import edit, reshape
 from fibseg_napari.editing.review import Review
+from fibseg_napari.files.functional import ask_blob, open_points
 from fibseg_napari.panels.region_rows import ROLES, RegionList, RegionMaker
 from fibseg_napari.state.view_state import Change
 from fibseg_napari.widgets.controls import (
@@ -52,6 +53,16 @@ class RegionsPanel(QWidget):
         roles = {role: ROLES[role] for role in SELECTING_ROLES}
         self.role = choice(roles, lambda _: None, "What fibers must do at the next region")
         self.maker = RegionMaker(workspace, self.role.currentData, _RADIUS_MM)
+        self.blob = button(
+            "fMRI blob",
+            lambda: ask_blob(workspace, self.role.currentData()),
+            "Then click a blob. With no map in colour, it opens one",
+        )
+        self.points = button(
+            "TMS points…",
+            lambda: open_points(workspace, self.role.currentData()),
+            "A table of points, with 5 mm around each",
+        )
         self.listing = RegionList(workspace, ROLES)
         self.hint = text_label(role="hint")
         self.trim, self.grow = QCheckBox(checked=True), QCheckBox()
@@ -63,7 +74,8 @@ class RegionsPanel(QWidget):
         self.make = button("", self._make)
         self.on_tract = row(self.trim, self.grow, None, self.apply, self.cut)
         self.actions = column(self.on_tract, row(self.name, self.make))
-        fill_with(self, row(self.role, self.maker), self.hint, self.listing, self.actions)
+        makers = row(self.role, self.maker), row(self.blob, self.points)
+        fill_with(self, *makers, self.hint, self.listing, self.actions)
         self.name.returnPressed.connect(self.make.click)
         for box in (self.trim, self.grow):
             box.toggled.connect(self._show)

@@ -21,7 +21,7 @@ from fibseg.case import Bundle, Segmentation
 from fibseg.results.columns import distance_text, possible_text, robust_text
 from fibseg.tracts.atlas.catalogue import SURGICAL, is_surgical
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
-from fibseg.tracts.lesion import IN_MARGIN, TOUCHES
+from fibseg.tracts.lesion import IN_MARGIN, IN_OEDEMA, NEAR_OEDEMA, TOUCHES
 from fibseg.tracts.palette import OUTLIER_COLOR
 from fibseg.tracts.sides import split_side
 from fibseg_napari.editing.edits import edit
@@ -43,6 +43,8 @@ INKS = {
     MISSING: "#8f98a6",
     TOUCHES: "#ff7b88",
     IN_MARGIN: "#ffc857",
+    IN_OEDEMA: "#f0e27a",
+    NEAR_OEDEMA: "#f0e27a",
 }
 
 _MOST_ROWS = 2000
@@ -324,7 +326,7 @@ class TractList(QWidget):
         texts = (distance_text, possible_text, robust_text)
         figures = ["…" if approaches is None else text(near) for text in texts]
         remarks = ("" if entry.status == FOUND else entry.status, "edited" * entry.is_edited)
-        status = ", ".join(filter(None, remarks))
+        status = ", ".join(filter(None, (*remarks, risk * (risk == IN_OEDEMA))))
         size = f"{entry.size:,}" if entry.size or entry.id is None else "–"
         plan, mark = self.planning.plan or (), "" if entry.id is None else "+"
         if entry.id in plan and self.planning.is_chosen:

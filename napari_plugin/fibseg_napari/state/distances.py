@@ -1,5 +1,6 @@
 """How near each bundle comes to the lesions, kept up to date beside the queue of tasks."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 from qtpy.QtCore import QObject, Signal
 
 from fibseg.case import Segmentation
-from fibseg.data.regions import Region
+from fibseg.data.regions import Region, foremost_lesions
 from fibseg.tracts.extent import Extent
 from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of, risk_of
 from fibseg_napari.state.planning import Planning
@@ -25,22 +26,31 @@ class Distances(QObject):
         super().__init__(workspace)
         self.workspace, self.planning = workspace, Planning(workspace)
         self.lesions: list[Region] = []
-        self.chosen: int | None = None  # a place in ``lesions``; None is whichever is nearest
+        self.chosen: int | None = None  # a place in ``lesions``; None is the foremost
         self.approaches: Approaches | None = None
+        self.to_oedema: Approaches = {}  # where the figures are those to a tumour in it
         self.margin = 0.0
-        self._cache: _ApproachCache | None = None
+        self._caches: list[_ApproachCache] = []
         workspace.changed.connect(self._measure)
         self.planning.changed.connect(self._follow_risks)
+
+    @property
+    def measured(self) -> list[Region]:
+        return self.lesions if self.chosen is None else [self.lesions[self.chosen]]
 
     def choose(self, place: int | None) -> None:
         self.chosen = place
         self._measure()
 
     def risk(self, id_: int | None) -> str:
-        return risk_of((self.approaches or {}).get(id_), self.margin)
+        return self._flag(risk_of, id_)
 
     def possible_risk(self, id_: int | None) -> str:
-        return possible_risk_of((self.approaches or {}).get(id_), self.margin)
+        return self._flag(possible_risk_of, id_)
+
+    def _flag(self, flag_of: Callable[[Approach | None, float], str], id_: int | None) -> str:
+        sets = () if self.approaches is None else (self.approaches, self.to_oedema)
+        return next(filter(None, (flag_of(nears.get(id_), self.margin) for nears in sets)), "")
 
     def before_editing(self, id_: int | None) -> float | None:
         """Return how near a tract at risk came, if that was nearer than it does now."""
@@ -66,18 +76,23 @@ class Distances(QObject):
             self.chosen = None
         self.workspace.cancel_computation(self)
         if case is None or not self.lesions:
-            self._cache = None
+            self._caches = []
         else:
-            regions = self.lesions if self.chosen is None else [self.lesions[self.chosen]]
-            if self._cache is None or not self._cache.fits(case, regions):
-                self._cache = _ApproachCache(case, regions)
+            first = foremost_lesions(self.measured)
+            self._caches = caches = [
+                next((c for c in self._caches if c.fits(case, own)), _ApproachCache(case, own))
+                for own in (first, [lesion for lesion in self.measured if lesion not in first])
+            ]
             self.workspace.compute_on_copy(
-                self, self._cache.approaches, self._take, self.workspace.refuse
+                self,
+                lambda copy: [cache.approaches(copy) for cache in caches],
+                self._take,
+                self.workspace.refuse,
             )
         self.changed.emit()
 
-    def _take(self, approaches: Approaches) -> None:
-        self.approaches = approaches
+    def _take(self, measured: list[Approaches]) -> None:
+        self.approaches, self.to_oedema = measured
         self.changed.emit()
 
 
@@ -93,6 +108,8 @@ class _ApproachCache:
         return is_same and case.fibers is self._fibers and case.margin == self._margin
 
     def approaches(self, case: Segmentation) -> Approaches:
+        if not self._regions:
+            return {}
         known, self._known = self._known, {}
 
         def nearest(fibers: np.ndarray, extent: Extent | None = None) -> Approach | None:

@@ -109,6 +109,7 @@ class ViewState:
     # The images. napari's layer list shows these fields, and sets them.
     anatomy_role: str | None = None  # the role of the lowest image on the slices; "" shows none
     overlays: tuple[str, ...] = ()  # the roles of the images over it, the lowest first
+    side_by_side: bool = False  # the highest grey overlay gets a slice of its own
     looks: Mapping[str, ImageLook] = field(default_factory=dict)  # by role
     windows: Mapping[str, tuple[float, float]] = field(default_factory=dict)  # black and white
     check: str = ""  # "edges" lays those of the b0 over the image, and "atlas" the aligned atlas
@@ -142,7 +143,7 @@ class ViewState:
         self.hidden = self.alone = frozenset()
         self.marks, self.windows, self.looks, self.overlays, self.check = {}, {}, {}, (), ""
         self.shows_fibers, self.shows_surface, self.hidden_regions = True, False, frozenset()
-        self.is_cursor_placed, self.slice_zoom = False, 1.0
+        self.is_cursor_placed, self.slice_zoom, self.side_by_side = False, 1.0, False
 
     def to_json(self) -> dict[str, Any]:
         """Return, as JSON, what `restore` needs to show the case as it is shown now."""
@@ -171,6 +172,9 @@ class ViewState:
 
     def show_image(self, role: str) -> None:
         """Put an image on the slices. Of the overlays, those stay through which it can be seen."""
+        if role in self.overlays:  # it was faint or clear for the sake of the image below
+            self.looks = {other: look for other, look in self.looks.items() if other != role}
+            self.windows = {other: own for other, own in self.windows.items() if other != role}
         looks = {other: self.look_of(other) for other in self.overlays if other != role}
         self.overlays = tuple(r for r, x in looks.items() if not covers(x.opacity, x.blending))
         self.anatomy_role = role
@@ -329,6 +333,7 @@ class _Saved(BaseModel):
     glass_brain: bool
     anatomy_role: str | None
     overlays: tuple[str, ...]
+    side_by_side: bool
     looks: dict[str, ImageLook]
     windows: dict[str, tuple[float, float]]
     planes: frozenset[Literal[0, 1, 2]]

@@ -11,7 +11,9 @@ from fibseg.render.anatomy import PLANES
 from fibseg.render.upright import degrees_of
 from fibseg_napari.state.roles import title_of
 from fibseg_napari.state.view_state import OF_FIBERS_ONLY
+from fibseg_napari.views.overlay_bar import offer_overlays
 from fibseg_napari.views.painting import Painter
+from fibseg_napari.views.sketching import Sketcher, StrokeBar
 from fibseg_napari.views.view3d import View3D
 from fibseg_napari.widgets.controls import add_entry, button, choice, fill, menu_button, row
 
@@ -43,11 +45,14 @@ class Bar(QWidget):
         self.view3d, self.display, self.view = view3d, view3d.display, view3d.view
         self.painter = Painter.of(view3d.workspace)
         self.images = choice({}, self.view.show_image, "The image (I)")
+        self.images.setMaximumWidth(200)
         self.coloring = choice({}, self.view.color_by, "What the colours show (D)")
         self.looks = choice(_STYLES, self.view.draw_as, "How fibers are drawn in 3D (T)")
         for box in (self.images, self.coloring, self.looks):
             box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
             box.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.second = menu_button("+", partial(offer_overlays, view3d.workspace))
+        self.second.setToolTip("A second image, or an fMRI map")
         self.more = menu_button("Show", self._fill_menu)
         self.layers = button("Layers", toggle_layers, "Show or hide napari's layer list (L)")
         self.ruler = button("Ruler", self.view.toggle_ruler, "Measure between two clicks (R)")
@@ -72,19 +77,21 @@ class Bar(QWidget):
             self.fit,
         )
         self.brush = BrushBar(self.painter)
+        self.strokes = StrokeBar(sketcher := Sketcher.of(view3d.workspace))
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.setSpacing(4)
         layout.setSizeConstraint(QHBoxLayout.SizeConstraint.SetNoConstraint)
-        for part, stretch in ((self.images, 0), (self._viewing, 1), (self.brush, 1)):
-            layout.addWidget(part, stretch)
+        for part in (self.images, self.second, self._viewing, self.brush, self.strokes):
+            layout.addWidget(part, int(part not in (self.images, self.second)))
         self.setFixedHeight(_HEIGHT)  # so that painting moves nothing
         self.setMinimumWidth(420)
         for name in ("anatomy_role", "overlays", "coloring", "style"):
             self.view.events[name].connect(self._refresh)
         view3d.workspace.volumes_changed.connect(self._refresh)
         self.display.shown_case.changed.connect(self._refresh)
-        self.painter.changed.connect(self._refresh)
+        for tool in (self.painter, sketcher):
+            tool.changed.connect(self._refresh)
         self._refresh()
 
     def next_image(self) -> None:
@@ -110,7 +117,7 @@ class Bar(QWidget):
         self.view3d.fit()
 
     def resizeEvent(self, event: object) -> None:
-        parts = [self.images, self.coloring, self.looks, self.more, self.layers]
+        parts = [self.images, self.second, self.coloring, self.looks, self.more, self.layers]
         parts += [self.ruler, self._side_buttons, self.fit]
         roomy = sum(part.sizeHint().width() + 6 for part in parts) < self.width()
         self._side_buttons.setVisible(roomy)
@@ -127,7 +134,9 @@ class Bar(QWidget):
         _offer(self.coloring, {name: _COLORINGS[name] for name in colorings}, view.coloring)
         _offer(self.looks, _STYLES, view.style)
         self.images.setVisible(bool(roles))
-        self._viewing.setVisible(not self.painter.active)
+        self.second.setVisible(bool(roles))
+        self.strokes.setVisible(is_sketching := self.strokes.sketcher.active)
+        self._viewing.setVisible(not (self.painter.active or is_sketching))
         self.brush.setVisible(self.painter.active)
         self.resizeEvent(None)
 

@@ -18,6 +18,7 @@ from fibseg.render.blending import ShownImage
 from fibseg.render.strands import Drawn, Strands, fair_sample
 from fibseg.render.surfaces import fiber_density
 from fibseg.render.upright import AS_SCANNED, upright_turn
+from fibseg_napari.state.overlays import is_activation, second_image
 from fibseg_napari.state.roles import ANATOMY_ROLES, best_image, title_of
 from fibseg_napari.views.shown_case import ShownCase, Snapshot
 
@@ -58,7 +59,7 @@ class ImageDisplay(QObject):
         self.workspace.volumes_changed.connect(self._follow)
         for name in ("anatomy_role", "overlays", "upright"):
             self.view.events[name].connect(self._follow)
-        for name in ("anatomy_role", "looks", "windows"):
+        for name in ("anatomy_role", "looks", "windows", "side_by_side"):
             self.view.events[name].connect(self._follow_looks)
         self.view.events.check.connect(self._follow_check)
         self._follow()
@@ -67,6 +68,26 @@ class ImageDisplay(QObject):
     def backdrop(self) -> Backdrop | None:
         """The lowest image, whose slices are stepped through and painted on."""
         return self.stack[0] if self.stack else None
+
+    def stack_of(self, is_twin: bool) -> list[Backdrop]:
+        """Return a slice's images. Side by side, its twin has the second, and both the maps."""
+        second = second_image(self.view) if self.view.side_by_side else ""
+        if not second:
+            return self.stack
+        if is_twin:
+            own = [backdrop for backdrop in self.stack if backdrop.role == second]
+            return own + [b for b in self.stack[1:] if is_activation(self.view, b.role)]
+        return [backdrop for backdrop in self.stack if backdrop.role != second]
+
+    def shown_of(self, is_twin: bool) -> list[ShownImage]:
+        looks = dict(zip(self.stack, self.shown, strict=False))
+        shown = [looks[backdrop] for backdrop in self.stack_of(is_twin) if looks]
+        return [replace(shown[0], opacity=1.0), *shown[1:]] if is_twin and shown else shown
+
+    def greys_of(self, is_twin: bool) -> list[Backdrop]:
+        """Return a slice's images without the maps in colour, unless it has nothing else."""
+        stack = self.stack_of(is_twin) or self.stack
+        return [b for b in stack if not is_activation(self.view, b.role)] or stack
 
     def limits_of(self, backdrop: Backdrop) -> tuple[float, float]:
         low, high = self.view.windows.get(backdrop.role, backdrop.limits)

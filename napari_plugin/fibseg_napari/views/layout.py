@@ -8,9 +8,11 @@ from platformdirs import user_config_path
 from qtpy.QtCore import QSettings, Qt, Signal
 from qtpy.QtWidgets import QGridLayout, QLabel, QStackedLayout, QVBoxLayout, QWidget
 
+from fibseg_napari.state.overlays import second_image
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.bar import SIDE_KEYS, Bar
 from fibseg_napari.views.display import Display
+from fibseg_napari.views.overlay_bar import OverlayBar
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.views.slice_view import SliceView
 from fibseg_napari.views.view3d import View3D
@@ -22,7 +24,7 @@ QPushButton:checked { background: #2f6fb0; color: white; }
 QToolButton#enlarge { background: rgba(40, 44, 52, 170); border: none; padding: 0; color: #c3cad6; }
 QLabel#prompt { background: #1f3a52; color: #dcecfb; padding: 5px 10px; border-radius: 3px; }
 """
-_SMALL_SHARE, _LARGE_SHARE = 30, 70  # of the width
+_ENLARGED, _PAIRED = (30, 70, 0), (20, 40, 40)  # the columns' shares of the width
 
 
 class Views(QWidget):
@@ -45,14 +47,19 @@ class Views(QWidget):
         self._remember_convention()
         self.display, self.painter = Display(workspace), Painter.of(workspace)
         self.slices = [SliceView(self.display, axis) for axis in range(3)]
+        self.twins = [SliceView(self.display, axis, is_twin=True) for axis in range(3)]
         self.view3d = View3D(self.display)
+        self.overlay_bar = OverlayBar(workspace)
         self.bar = Bar(self.view3d, self.layers_toggled.emit)
         self._panes, page = QWidget(), QWidget()
         self._grid = QGridLayout(self._panes)
+        for twin in self.twins:
+            twin.setParent(self._panes)
         self.prompt = QLabel(page, objectName="prompt", textFormat=Qt.TextFormat.PlainText)
         self.prompt.setAttribute(Qt.WidgetAttribute.WA_TransparentForMouseEvents)
         rows = QVBoxLayout(page)
         rows.addWidget(self.bar)
+        rows.addWidget(self.overlay_bar)
         rows.addWidget(self._panes, 1)
         for layout in (self._grid, rows):
             layout.setContentsMargins(0, 0, 0, 0)
@@ -61,7 +68,8 @@ class Views(QWidget):
         self._pages = QStackedLayout(self)
         self._pages.addWidget(page)
         self.setAcceptDrops(True)
-        self.view.events.enlarged.connect(self._arrange)
+        for name in ("enlarged", "side_by_side", "overlays", "looks"):
+            self.view.events[name].connect(self._arrange)
         self.view.events.tool.connect(self._show_prompt)
         self.display.shown_case.changed.connect(self._choose_page)
         workspace.volumes_changed.connect(self._choose_page)
@@ -72,7 +80,8 @@ class Views(QWidget):
     @property
     def is_drawn(self) -> bool:
         """Whether all that the case and the view state call for is on the screen."""
-        return self.display.is_ready and all(p.is_drawn for p in (*self.slices, self.view3d))
+        panes = (*self.slices, *self.twins, self.view3d)
+        return self.display.is_ready and all(pane.is_drawn for pane in panes)
 
     def set_welcome(self, page: QWidget) -> None:
         """Show this page while there is nothing to draw."""
@@ -121,8 +130,14 @@ class Views(QWidget):
 
     def _arrange(self) -> None:
         grid, panes = self._grid, [*reversed(self.slices), self.view3d]
-        for pane in panes:
+        is_paired = self.view.side_by_side and bool(second_image(self.view))
+        twin = next((t for t in self.twins if is_paired and t.name == self.view.enlarged), None)
+        for pane in (*panes, *self.twins):
             grid.removeWidget(pane)
+        for pane in self.twins:
+            pane.setVisible(pane is twin)
+        if twin:
+            grid.addWidget(twin, 0, 2, 3, 1)
         if large := next((pane for pane in panes if pane.name == self.view.enlarged), None):
             # The 3D view takes the place of the slice that is enlarged, so the others stay put.
             for number, pane in enumerate(panes[:3]):
@@ -133,7 +148,7 @@ class Views(QWidget):
                 grid.addWidget(pane, *divmod(number, 2))
         for number, share in enumerate((1, 1, 1 if large else 0)):
             grid.setRowStretch(number, share)
-        for number, share in enumerate((_SMALL_SHARE, _LARGE_SHARE) if large else (1, 1)):
+        for number, share in enumerate(_PAIRED if twin else _ENLARGED if large else (1, 1, 0)):
             grid.setColumnStretch(number, share)
 
     def _choose_page(self) -> None:

@@ -6,11 +6,10 @@ from typing import NamedTuple
 from qtpy.QtCore import QRectF
 from qtpy.QtGui import QColor, QLinearGradient, QPainter
 
-from fibseg.render.marks import Body
+from fibseg.render.marks import Body, region_color
 from fibseg.render.nearness import DISTANCE_COLORS
 from fibseg.render.strands import CONFIDENCE_COLORS
 from fibseg.tracts.bundles import DOUBTFUL
-from fibseg.tracts.palette import LESION_COLOR
 from fibseg.tracts.sides import split_side
 from fibseg_napari.views.accents import NEAR_MISS_COLOR
 from fibseg_napari.views.display import Display
@@ -43,10 +42,13 @@ class Legend(NamedTuple):
         lines += [line for line in meanings if roomy or line[1] != NEAR_MISS_COLOR]
         if roomy and (lesions := drawing.snapshot.lesions):
             hidden = display.view.hidden_regions
-            names = [(one.name or "Lesion") + " (hidden)" * (one.name in hidden) for one in lesions]
-            names = names if len(names) < 3 else [f"{len(names)} lesions"]
-            names += [m.label for m in display.marks.marks.get("margin", ()) if isinstance(m, Body)]
-            lines.append((", ".join(names), LESION_COLOR))
+            margins = [m for m in display.marks.marks.get("margin", ()) if isinstance(m, Body)]
+            for color in dict.fromkeys(map(region_color, lesions)):
+                own = [one.name for one in lesions if region_color(one) == color]
+                names = [(name or "Lesion") + " (hidden)" * (name in hidden) for name in own]
+                names = names if len(names) < 3 else [f"{len(names)} lesions"]
+                names += [margin.label for margin in margins if margin.color == color]
+                lines.append((", ".join(names), color))
         return cls(lines, drawing.coloring)
 
     def draw(self, painter: QPainter, width: int, height: int) -> None:

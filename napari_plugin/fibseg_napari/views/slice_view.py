@@ -1,5 +1,6 @@
 """One slice through the cursor. Its picture, its clicks and its letters all follow one camera."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -7,6 +8,7 @@ import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QMouseEvent, QPainter, QPainterPath, QPen, QWheelEvent
 
+from fibseg.data.strokes import Stroke
 from fibseg.render import slicing
 from fibseg.render.anatomy import PLANES
 from fibseg.render.camera import Camera
@@ -19,6 +21,7 @@ from fibseg_napari.views.marks import GLASS
 from fibseg_napari.views.painting import Painter
 from fibseg_napari.views.pane import CURSOR_COLOR, LEFT, RIGHT, SHIFT, Pane, write
 from fibseg_napari.views.picture_queue import PictureQueue, Work
+from fibseg_napari.views.sketching import STROKE_COLORS, Sketcher, in_slice
 from fibseg_napari.views.slice_picture import QtCanvas, SlicePicture, Slicer
 
 _MARGIN = 1.22  # room for the letters
@@ -30,14 +33,17 @@ _SMALL_PIXELS = 300  # a lower view gets finer lines
 
 
 class SliceView(Pane):
-    def __init__(self, display: Display, axis: int) -> None:
+    def __init__(self, display: Display, axis: int, *, is_twin: bool = False) -> None:
         super().__init__(display, PLANES[axis], "XYZ"[axis])  # type: ignore[arg-type]
         self.axis, self.images = axis, display.images
-        self.brush = Painter.of(display.workspace)
+        self.is_twin = is_twin  # it shows the second image, beside the enlarged slice
+        self.brush, self.sketcher = Painter.of(display.workspace), Sketcher.of(display.workspace)
+        self.sketcher.changed.connect(self.redraw)
+        self.sketcher.changed.connect(self.repaint_soon)
         self.picture: SlicePicture | None = None  # all but the cursor and the words
         self._slicer = Slicer()
         self._pictures = PictureQueue(
-            display.slicing, f"{self.name} slice", self._order, self._show
+            display.slicing, f"{self.name} slice {is_twin}", self._order, self._show
         )
         self._ordered: Camera | None = None
         self._wheel = 0
@@ -121,7 +127,7 @@ class SliceView(Pane):
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         plain = event.button() == LEFT and not event.modifiers()
-        if plain and not self.brush.active and self.view.tool is None:
+        if plain and not (self.brush.active or self.sketcher.active) and self.view.tool is None:
             self.toggle_enlarged()
         else:
             self.mousePressEvent(event)
@@ -152,8 +158,10 @@ class SliceView(Pane):
         view = self.view
         if self.images.backdrop is None:
             return
-        if event.buttons() & RIGHT:
-            backdrop = self.images.stack[-1]
+        if self._is_sketching:
+            self.update()
+        elif event.buttons() & RIGHT:
+            backdrop = self.images.greys_of(self.is_twin)[-1]
             low, high = self.images.limits_of(backdrop)
             level = (low + high) / 2 + (high - low) * step.y() / _WINDOW_PIXELS
             usual = np.ptp(backdrop.limits)
@@ -165,6 +173,23 @@ class SliceView(Pane):
         else:
             center = self.images.middle if view.slice_center is None else view.slice_center
             view.slice_center = center + self.point_of(position - step) - self.point_of(position)
+
+    @property
+    def _is_sketching(self) -> bool:
+        is_free = self.view.tool is None and not self.shifted and self._button in (LEFT, RIGHT)
+        return self.sketcher.active and is_free and self.images.backdrop is not None
+
+    def _stroke_of(self, trail: Iterable[QPointF]) -> Stroke:
+        is_inside = self._button == LEFT and self.sketcher.is_inside
+        return Stroke(np.array([self.point_of(place) for place in trail]), is_inside)
+
+    def _use_trail(self, trail: np.ndarray) -> None:
+        if not self._is_sketching:
+            super()._use_trail(trail)
+            return
+        lowest, *others = (backdrop.role for backdrop in self.images.greys_of(self.is_twin))
+        seen = [lowest, *(role for role in others if self.view.look_of(role).opacity > 0.5)][-1]
+        self.sketcher.add(self._stroke_of(QPointF(x, y) for x, y in trail), seen)
 
     def _paint_at(self, position: QPointF) -> None:
         if (backdrop := self.images.backdrop) is not None:
@@ -199,6 +224,7 @@ class SliceView(Pane):
                 box = outline.boundingRect()
                 write(painter, box.center().x(), box.top() - 9, body.label, body.color, anchor=0.5)
         self._draw_projections(painter, picture.contents)
+        self._draw_strokes(painter)
         self._draw_cursor(painter, self.camera)
         self._write_sides(painter, picture)
         if self.name == (self.view.enlarged if self.view.enlarged in PLANES else "axial"):
@@ -214,13 +240,15 @@ class SliceView(Pane):
         display, images, brush = self.display, self.images, self.brush
         if images.backdrop is None or not self.isVisible():
             return None
-        checks = images.atlas is not None or images.edges_of is not None
+        checks = images.atlas is not None or images.edges_of is not None or self.sketcher.active
         fibers = display.fibers if self.view.slice_style != "none" and not checks else None
         marks = [m for key, own in display.marks.marks.items() if key != GLASS for m in own]
         bodies = (
             [*display.extents.bodies, *display.tract_shapes.outlines.values()] if fibers else []
         )
         bodies += [m for m in marks if isinstance(m, Body) and not brush.owns(m.shape)]
+        if self.sketcher.active:  # no tint may hide the edge that the user follows
+            bodies = [replace(body, look="glass") for body in bodies if not body.dashed]
         if brush.region is not None:
             bodies.append(replace(Body.of(brush.region), look="solid", opacity=0.55))
         self._ordered = self.camera
@@ -229,7 +257,7 @@ class SliceView(Pane):
             size=self.pixels,
             ratio=self.devicePixelRatioF(),
             style=SCREEN if self.pixels[1] > _SMALL_PIXELS else SMALL_SCREEN,
-            images=images.shown,
+            images=images.shown_of(self.is_twin),
             edges_of=images.edges_of,
             atlas=images.atlas,
             fibers=fibers.accents.layers if fibers else (),
@@ -251,6 +279,15 @@ class SliceView(Pane):
             painter.drawLine(QPointF(*start), QPointF(*end))
             x, y = (start + end) / 2
             write(painter, x + 8, y - 10, path.label, path.color)
+
+    def _draw_strokes(self, painter: QPainter) -> None:
+        strokes, camera = self.sketcher.strokes, self.camera
+        if self._is_sketching and len(self._trail) > 1:
+            strokes.append(self._stroke_of(self._trail))
+        canvas = QtCanvas(painter, self.pixels)
+        for one in (one for one in strokes if in_slice(one, camera.focus, camera.axes[2])):
+            line = canvas.outline([camera.to_pixels(one.points, self.pixels)[:, :2]])
+            stroke(canvas, line, STROKE_COLORS[one.inside], 2.0, dashed=not one.inside)
 
     def _draw_cursor(self, painter: QPainter, camera: Camera) -> None:
         middle, cross = self.pixel_of(self.view.cursor), QPainterPath()
@@ -289,7 +326,7 @@ class SliceView(Pane):
     def _write_corners(self, painter: QPainter, cut: SliceContents) -> None:
         (width, height), cursor = self.pixels, self.view.cursor
         write(painter, 3, height - 11, "{:z.0f}, {:z.0f}, {:z.0f} mm".format(*cursor))
-        for row, backdrop in enumerate(self.images.stack if self.images.shown else ()):
+        for row, backdrop in enumerate(self.images.stack_of(self.is_twin) * bool(cut.images)):
             text, volume = backdrop.title, backdrop.volume
             if backdrop.role and volume.data.ndim == 3 and volume.grid.contains(cursor):
                 value = volume.sample(cursor[None])[0]
