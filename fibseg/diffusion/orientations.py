@@ -34,6 +34,7 @@ _RESPONSE_ML = 8.0  # this much of the most anisotropic tissue is taken for para
 # Below either, neighbours agree no better than chance, or on next to nothing.
 _LEAST_CORRELATION = 0.12
 _LEAST_ANISOTROPY = 0.03
+_CHANCE_CORRELATION = 0.35  # over the root of the number of gradients; oedema must reach only this
 _FADING = 0.07, 0.2  # orientations fade in over this share of the anisotropy of parallel fibers
 _LEAST_TISSUE = 0.25  # of a voxel of oedema; a higher gain would give little but noise
 _OEDEMA_POOLING_MM, _OEDEMA_SMOOTHING_MM = 3.0, 1.5
@@ -150,12 +151,15 @@ def fit_orientations(scan: Scan, mask: Volume, tensors: Tensors) -> Orientations
     def anisotropic_share(signals: np.ndarray) -> np.ndarray:
         return _tensor_part(signals, design) / _tensor_part(parallel, design).mean()
 
-    fibers = supported.copy()
-    fibers[supported] = anisotropic_share(smooth.data[supported]) > _FADING[0] / 2
-    oedema = oedema_in(mixture, fibers, brain)
-    water = (mixture.b0.data * scale.data)[oedema > 0, None] * water_attenuation(gradients.bvals)
+    chance = min(_CHANCE_CORRELATION / np.sqrt(len(gradients)), _LEAST_CORRELATION)
+    fibers = brain & (correlation > chance)
+    fibers[fibers] = anisotropic_share(smooth.data[fibers]) > _FADING[0] / 2
+    oedema = oedema_in(mixture, scale.data, fibers, brain)
+    water_b0 = mixture.of_b0 * mixture.b0.data * scale.data
+    water = water_b0[oedema > 0, None] * water_attenuation(gradients.bvals)
     gain = _undilute(smooth, water, oedema * mixture.wet, oedema > 0)
 
+    supported |= (gain > 1) & (correlation > np.maximum(_LEAST_CORRELATION / gain, chance))
     supported &= anisotropy * gain > _LEAST_ANISOTROPY
     # CSD takes all signal for fibers, and so makes lobes of the noise in grey matter or tumour.
     weight = np.interp(anisotropic_share(smooth.data[supported]), _FADING, (0, 1))

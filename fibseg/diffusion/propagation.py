@@ -1,4 +1,4 @@
-"""Stepping through fiber orientations: to the nearest peak, at random, or with a guide."""
+"""Stepping through fiber orientations: to the nearest peak, or at random."""
 
 from functools import cache
 
@@ -8,16 +8,13 @@ from dipy.data import default_sphere
 from fibseg._base.jit import kernel
 from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers, offsets_of
-from fibseg.data.volume import Volume
 from fibseg.diffusion.orientations import Orientations, harmonics
 
 _DIRECTIONS = np.vstack([default_sphere.vertices, -default_sphere.vertices]).astype(np.float32)
 _NEIGHBOURS_DEGREES = 12  # takes in the ring of directions around each
 _WIDEST_DRAW_DEGREES = 30  # a wider cone would reach into the lobes of crossing fibers
-_UNGUIDED = 0.01  # the weight of a direction at right angles to the guide
 _LANES = 32  # rows are padded to a multiple of this, so that their loops fill vector registers
 _BUFFER_POINTS = 2_000_000
-_NO_GUIDE = Volume(np.zeros((0, 0, 0, 6), np.float32), np.eye(4))
 
 
 class Propagator:
@@ -46,37 +43,23 @@ class Propagator:
         self._rules = float(step), np.cos(np.radians(angle)), float(cutoff), probabilistic
         self._most_points = int(max_length / step) + 2
 
-    def track(
-        self, seeds: np.ndarray, random: np.random.Generator, guide: Volume | None = None
-    ) -> Fibers:
-        """Return the fiber of each seed; it has no point where there was no way to go.
-
-        A ``guide`` holds xx, yy, zz, xy, xz, yz of a tensor of norm 1 that favours some directions,
-        and 0 where fibers must stop. It only chooses among directions that are above the cutoff.
-        ``per_point["amplitude"]`` is that of the direction taken.
-        """
-        guide = guide or _NO_GUIDE
-        steering = (
-            np.ascontiguousarray(guide.data, np.float32),
-            np.linalg.inv(guide.affine)[:3].astype(np.float32),
-        )
+    def track(self, seeds: np.ndarray, random: np.random.Generator) -> Fibers:
+        """Return the fiber of each seed; it has no point where there was no way to go."""
         seeds, most = np.ascontiguousarray(seeds, np.float32), self._most_points
-        counts, parts = np.empty(len(seeds), np.int64), [np.empty((0, 4), np.float32)]
+        counts, parts = np.empty(len(seeds), np.int64), [np.empty((0, 3), np.float32)]
         for span in spans(len(seeds), _BUFFER_POINTS // most + 1):
-            rows = np.empty(((span.stop - span.start) * most, 4), np.float32)
+            rows = np.empty(((span.stop - span.start) * most, 3), np.float32)
             chances = random.random((span.stop - span.start, most), np.float32)
             scratch = tuple(
                 np.zeros(size, np.float32)
-                for size in (self._field[1].shape[1], len(_DIRECTIONS), 6, 3)
+                for size in (self._field[1].shape[1], len(_DIRECTIONS), 3)
             )
             used = _track(
-                *(seeds[span], chances, self._field, self._sphere, steering, self._rules),
+                *(seeds[span], chances, self._field, self._sphere, self._rules),
                 *(scratch, rows, counts[span]),
             )
             parts.append(rows[:used].copy())
-        rows = np.concatenate(parts)
-        amplitude = {"amplitude": rows[:, 3].copy()}
-        return Fibers.from_flat(rows[:, :3], offsets_of(counts), per_point=amplitude)
+        return Fibers.from_flat(np.concatenate(parts), offsets_of(counts))
 
 
 def _padded(rows: np.ndarray) -> np.ndarray:
@@ -131,37 +114,16 @@ def _interpolate(field: tuple, x: float, y: float, z: float, local: np.ndarray) 
 
 
 @kernel(fastmath=True)
-def _look_up(steering: tuple, x: float, y: float, z: float, tensor: np.ndarray) -> bool:
-    """Put the guide's tensor at a place into ``tensor``, and tell whether fibers may go there."""
-    guide, to_voxels = steering
-    nx, ny, nz, _ = guide.shape
-    if not nx:
-        return True
-    x, y, z = _apply(to_voxels, x, y, z)
-    if not (0 <= x < nx - 1 and 0 <= y < ny - 1 and 0 <= z < nz - 1):
-        return False
-    for entry in range(6):
-        tensor[entry] = guide[int(x + 0.5), int(y + 0.5), int(z + 0.5), entry]
-    return tensor[0] + tensor[1] + tensor[2] > 0
-
-
-@kernel(fastmath=True)
 def _draw(
     sphere: tuple, last: int, count: int, scratch: tuple, cutoff: float, chance: float
 ) -> int:
     """Draw one of the ``count`` directions nearest to the last, or return -1 if none will do."""
-    directions, basis, cones, _ = sphere
-    local, totals, tensor, _ = scratch
-    xx, yy, zz = tensor[0], tensor[1], tensor[2]
-    xy, xz, yz = tensor[3] + tensor[3], tensor[4] + tensor[4], tensor[5] + tensor[5]
+    _, basis, cones, _ = sphere
+    local, totals, _ = scratch
     total = np.float32(0)
     for rank in range(count):
-        direction = cones[last, rank]
-        amplitude = _amplitude(basis, direction, local)
-        x, y, z = directions[direction, 0], directions[direction, 1], directions[direction, 2]
-        along = x * (xx * x + xy * y + xz * z) + y * (yy * y + yz * z) + zz * z * z
-        weight = amplitude * amplitude * (along * along * along + np.float32(_UNGUIDED))
-        total += weight * np.float32(amplitude > cutoff)
+        amplitude = _amplitude(basis, cones[last, rank], local)
+        total += amplitude * amplitude * np.float32(amplitude > cutoff)
         totals[rank] = total
     for rank in range(count):
         if totals[rank] > chance * total:
@@ -173,7 +135,7 @@ def _draw(
 def _climb(sphere: tuple, direction: int, scratch: tuple) -> int:
     """Return the direction of the nearest peak, and leave its exact course in the scratch."""
     directions, basis, cones, sizes = sphere
-    local, amplitudes, _, course = scratch
+    local, amplitudes, course = scratch
     while True:
         best, lowest = 0, np.float32(1e9)
         for rank in range(sizes[direction]):
@@ -201,16 +163,15 @@ def _track(
     chances: np.ndarray,
     field: tuple,
     sphere: tuple,
-    steering: tuple,
     rules: tuple,
     scratch: tuple,
     rows: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """Fill in the rows (x, y, z, amplitude) of all fibers and their counts; return their sum."""
+    """Fill in the points of all fibers and their counts; return their sum."""
     directions, basis, _, sizes = sphere
     step, least_cosine, cutoff, probabilistic = rules
-    local, _, tensor, course = scratch
+    local, _, course = scratch
     half, most, used = len(directions) // 2, chances.shape[1], 0
     for number in range(len(seeds)):
         start, first = used, -1
@@ -219,9 +180,7 @@ def _track(
             dx = dy = dz = 0.0
             direction, at_seed = first, True
             while used - start < most:
-                if not (
-                    _interpolate(field, x, y, z, local) and _look_up(steering, x, y, z, tensor)
-                ):
+                if not _interpolate(field, x, y, z, local):
                     break
                 if at_seed and side:
                     direction = (first + half) % len(directions)
@@ -244,7 +203,7 @@ def _track(
                 if not at_seed and (amplitude <= cutoff or cosine < least_cosine):
                     break
                 if not (at_seed and side):
-                    rows[used, 0], rows[used, 1], rows[used, 2], rows[used, 3] = x, y, z, amplitude
+                    rows[used, 0], rows[used, 1], rows[used, 2] = x, y, z
                     used += 1
                 dx, dy, dz, at_seed = course[0], course[1], course[2], False
                 x, y, z = x + step * dx, y + step * dy, z + step * dz
@@ -252,7 +211,7 @@ def _track(
                 break
             # Reversed, the first half ends at the seed, where the second begins.
             for point in range((used - start) // 2 * (1 - side)):
-                for column in range(4):
+                for column in range(3):
                     a, b = start + point, used - 1 - point
                     rows[a, column], rows[b, column] = rows[b, column], rows[a, column]
         counts[number] = used - start

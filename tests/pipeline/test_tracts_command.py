@@ -27,9 +27,8 @@ def found(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tracts")
     scan = write_phantom(folder / "scan")
     atlas = scan.with_name("atlas.trx")
-    fibseg.run(
-        scan, folder, tracts=True, atlas=atlas, only=f"{LEFT}, {RIGHT}", fibers=500, pictures=False
-    )
+    options = {"only": f"{LEFT}, {RIGHT}", "fibers": 500, "step": 1.0, "pictures": False}
+    fibseg.run(scan, folder, tracts=True, atlas=atlas, **options)
     return folder
 
 
@@ -54,6 +53,12 @@ def test_each_tract_has_a_row_whose_label_leads_to_its_fibers(found, case):
     assert len(case.atlas_overlay) and np.shape(case.provenance.to_atlas) == (4, 4)
     case.undo()
     assert (len(case.fibers), case.tracts, case.atlas_overlay) == (500, (), None)
+
+
+def test_a_given_step_acts_even_at_its_default_and_the_methods_say_what_was_used(found, case):
+    fibers = case.fibers[case.tracts[0].fibers]
+    assert np.median(fibers.lengths / (fibers.counts - 1)) == pytest.approx(1, rel=0.05)
+    assert "(steps of 1 mm, turns up to 30°)" in (found / "methods.txt").read_text("utf-8")
 
 
 def test_a_tractogram_is_named_by_a_named_case(found, cli, tmp_path):

@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -13,6 +14,7 @@ from skimage.color import deltaE_ciede2000, rgb2lab
 from fibseg import Fibers, InputError, save_fibers
 from fibseg.cli.atlas import command
 from fibseg.tracts.atlas import Atlas, catalogue, files, find_atlas
+from fibseg.tracts.atlas.cortex import Gyrus
 
 SURGICAL = ["CST", "AF", "IFOF", "ILF", "UF", "OR", "FAT"]
 # Machado, Oliveira and Fernandes (2009), for linear RGB.
@@ -72,7 +74,7 @@ def test_the_real_atlas_installs_from_its_folder_with_its_sides_and_directions(d
     files.install_atlas(data / "atlas")
     atlas = find_atlas()
     assert len(atlas.tracts) >= 40
-    assert "Yeh" in atlas.credit
+    assert "Yeh" in atlas.credit and "CerebrA" in atlas.credit
     spans = {}
     for number, tract in enumerate(atlas.tracts):
         own = atlas.curves[atlas.labels == number]
@@ -85,6 +87,24 @@ def test_the_real_atlas_installs_from_its_folder_with_its_sides_and_directions(d
     assert [atlas.tracts[n].code for n in atlas.chosen("OR, MCP")] == ["OR_L", "OR_R", "MCP"]
     with pytest.raises(InputError, match="no tract 'CTS'; its codes are CST_L"):
         atlas.chosen(["CTS"])
+
+
+def test_the_symmetric_atlas_favours_no_side_and_needs_no_parcellation(data, tmp_path):
+    for name in files.CHECKSUMS:
+        shutil.copy(data / "atlas" / name, tmp_path)
+    files.install_atlas(tmp_path)
+    assert f"lacks {files.PARCELLATION_FILE}" in CliRunner().invoke(command).output
+    atlas = find_atlas().symmetric
+    assert atlas.parcellation is None
+    for one, other in atlas.opposites.items():
+        own, mirrored = (atlas.curves[atlas.labels == number] for number in (one, other))
+        np.testing.assert_allclose(own.mean(axis=0), mirrored.mean(axis=0) * [-1, 1, 1], atol=0.01)
+
+
+def test_the_gyri_have_the_parcellation_s_own_numbers(data):
+    rows = (line.split() for line in (data / "atlas" / "CerebrA.txt").read_text().splitlines())
+    numbers = {name.upper(): int(number) for number, name in rows}
+    assert all(numbers[f"RIGHT_{g.name}"] == g == numbers[f"LEFT_{g.name}"] - 51 for g in Gyrus)
 
 
 def test_a_tractogram_with_a_file_of_labels_is_an_atlas(tmp_path, monkeypatch):

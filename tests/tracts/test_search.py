@@ -5,15 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fibseg import Volume
+from fibseg import Fibers, Volume
 from fibseg.diffusion.orientations import Orientations, fit_orientations
 from fibseg.diffusion.tensors import fit_tensors
 from fibseg.tracts.atlas import Atlas, find_tracts
+from fibseg.tracts.atlas.consensus import consensus
 from fibseg.tracts.atlas.damage import masses_of
 from fibseg.tracts.atlas.guided import GuidedTracker
 from fibseg.tracts.atlas.masses import hollows, pushes_by_signal
+from fibseg.tracts.atlas.members import MEMBERS
 from fibseg.tracts.atlas.search import find_tract, place_on_scan
 from fibseg.tracts.atlas.settling import settled
+from fibseg.tracts.atlas.stepping import Stepping
+from fibseg.tracts.atlas.tissue import Tissue
 from fibseg.tracts.mcpd import resample
 from fibseg.tracts.registration import pushed, pushes_by_fibers, warped
 from fibseg_samples.phantom import phantom_atlas
@@ -160,3 +164,68 @@ def test_a_hollow_that_destroys_is_found_and_pushes_nothing(orientations):
     masses = hollows(damaged, curves)
     assert np.linalg.norm(masses[0].center - centre) < masses[0].radius
     assert not pushes_by_signal(curves, damaged, masses)
+
+
+def test_the_extent_holds_the_true_tract_and_is_wider_where_distortion_remains(
+    orientations, placement
+):
+    (number,), grid = placement.atlas.chosen([ARCUATE]), phantom().labels.grid
+    sizes = []
+    for distorted in (False, True):
+        tracker = GuidedTracker(orientations, placement, distorted=distorted)
+        finding = find_tract(tracker, number, 0)
+        image = finding.extent.image(finding.fibers, grid)
+        sizes.append(np.count_nonzero(image.data))
+    truth = phantom().fibers.take(phantom().fibers.groups[ARCUATE])
+    assert (image.sample(truth.points) > 0).mean() > 0.99
+    assert (image.data == 1).sum() < sizes[0] < sizes[1] < 4 * (image.data == 1).sum()
+    assert len(finding.extent.support) == len(finding.extent.near_misses) > 0
+
+
+def test_a_given_step_angle_and_fa_stop_act(orientations, placement):
+    fa, (number,) = fitted()[2].maps()["fa"], placement.atlas.chosen([CST])
+
+    def found(**given):
+        tracker = GuidedTracker(orientations, placement, stepping=Stepping(**given), fa=fa)
+        return find_tract(tracker, number, 0)
+
+    def turns(fibers):
+        steps = np.diff(fibers.points[: fibers.counts[:50].sum()], axis=0)
+        steps /= np.linalg.norm(steps, axis=1, keepdims=True)
+        return np.degrees(np.arccos((steps[1:] * steps[:-1]).sum(axis=1).clip(-1, 1)))
+
+    long = found(step=2.0).fibers
+    assert np.median(long.lengths / (long.counts - 1)) == pytest.approx(2, rel=0.05)
+    assert np.quantile(turns(found(angle=5.0).fibers), 0.9) < 6
+    assert np.quantile(turns(found().fibers), 0.9) > 10
+    assert found(fa_stop=0.95).status == "missing"
+
+
+def bundle(xs, members):
+    fibers = Fibers(np.c_[np.full(40, x), np.full(40, -11), np.arange(-30, 10)] for x in xs)
+    fibers.per_fiber["member"] = np.asarray(members)
+    return fibers
+
+
+def test_what_all_members_find_is_drawn_and_what_a_few_insist_on_is_possible(orientations):
+    everywhere = replace(orientations.image, data=np.ones_like(orientations.image.data))
+    tissue, shared = Tissue(Orientations(everywhere), None, ()), 20 * MEMBERS
+    fibers = bundle(
+        np.r_[np.linspace(-20, -12, shared), np.linspace(-2, 6, shared), 20],
+        np.r_[np.arange(shared) % MEMBERS, np.arange(shared) % 6, 5],
+    )
+    result = consensus(fibers, 50, np.random.default_rng(0), tissue)
+    assert result.drawn.points[:, 0].max() <= -12
+    assert 4 < result.near_misses.points[:, 0].max() <= 6
+
+
+def test_a_tract_that_has_lost_half_of_its_breadth_at_one_place_is_not_found(
+    orientations, placement
+):
+    whole = find(orientations, placement, ARCUATE)
+    middle = np.median(resample(whole.fibers, 3)[:, 1], axis=0)
+    places, data = places_of(orientations.image), orientations.image.data.copy()
+    notch = (np.abs(places[..., 1] - middle[1]) < 4) & (places[..., 2] > middle[2] - 2)
+    data[notch] = np.eye(28)[0] / 1e4
+    finding = find(Orientations(Volume(data, orientations.image.affine)), placement, ARCUATE)
+    assert (finding.status, "much of its breadth" in finding.reason) == ("doubtful", True)

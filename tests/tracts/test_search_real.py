@@ -1,5 +1,7 @@
 """The real atlas on the poorest real scan: 12 directions at 3 mm."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from nibabel.affines import apply_affine, from_matvec
@@ -7,10 +9,12 @@ from nibabel.affines import apply_affine, from_matvec
 from fibseg import Volume
 from fibseg.diffusion.orientations import Orientations, fit_orientations
 from fibseg.tracts.atlas import Atlas
+from fibseg.tracts.atlas.cortex import Gyrus, regions_at
 from fibseg.tracts.atlas.guided import GuidedTracker
 from fibseg.tracts.atlas.placement import UnlikeAtlas
 from fibseg.tracts.atlas.search import find_tract, place_on_scan
 from fibseg.tracts.mcpd import resample
+from fibseg.tracts.voxels import density
 from tests.scans import real
 
 
@@ -40,6 +44,29 @@ def test_the_optic_radiation_has_meyer_s_loop_and_keeps_off_the_midline(tracker)
     foremost = fibers[..., 1].max(axis=1)
     assert (foremost > -15).sum() >= 20  # the atlas's own bend is at -21
     assert foremost.max() < 5
+
+
+def test_tracts_keep_out_of_fluid_and_end_in_their_cortex(tracker, data):
+    md, placement = real(data, "toshiba_ortho_12dir")[2].maps()["md"], tracker.placement
+    motor, tapetum = (find_tract(tracker, n, 0) for n in placement.atlas.chosen("CST_R,CC_tapetum"))
+    curves = resample(tapetum.fibers, 100)
+    assert (md.sample(curves.reshape(-1, 3)).reshape(-1, 100) > 2e-3).any(axis=1).mean() < 0.03
+    assert placement.to_atlas(tapetum.fibers.points)[:, 1].max() < -15
+    ends = placement.to_atlas(resample(motor.fibers, 2)[:, 1])
+    gyri = regions_at(placement.atlas.parcellation, ends)
+    assert (gyri == Gyrus.PRECENTRAL).mean() > 0.5
+    assert np.isin(gyri, [Gyrus.SUPERIOR_FRONTAL, Gyrus.CAUDAL_MIDDLE_FRONTAL]).mean() < 0.02
+
+
+def test_an_atlas_without_the_parcellation_finds_the_same_tract(tracker):
+    placement, grid = tracker.placement, tracker.tissue.clear.grid
+    bare = replace(placement, atlas=replace(placement.atlas, parcellation=None))
+    masks = []
+    for each in (tracker, GuidedTracker(tracker.tissue.orientations, bare)):
+        finding = find_tract(each, *placement.atlas.chosen("FAT_L"), 0)
+        assert finding.status == "found"
+        masks.append(density(finding.fibers, np.arange(finding.count), grid).data > 0)
+    assert 2 * np.all(masks, axis=0).sum() / np.sum(masks) > 0.8
 
 
 def test_a_brain_of_half_the_size_is_no_adult_s(tracker):

@@ -188,15 +188,14 @@ def _search(case: Segmentation) -> Iterator[str]:
         "Each was tracked anew, probabilistically, through orientations from constrained "
         "spherical deconvolution [csd] of the smoothed scan"
     )
-    if "free_water" not in (*case.image_roles, *case.absent_images):  # a case of an earlier release
+    has_water = "free_water" in (*case.image_roles, *case.absent_images)
+    if not (has_water or case.extents):  # tracts of an earlier release
         yield f"{tracked}, with the atlas as a guide, and was pruned of strays."
         return
     stepping = Stepping(**case.provenance.stepping)
     stop = f", FA at least {stepping.fa_stop:g}" if stepping.fa_stop else ""
-    yield (
-        f"{tracked}, corrected for free water in oedema (steps of {stepping.step:g} mm, turns up "
-        f"to {stepping.angle:g}°{stop})."
-    )
+    tracked += ", corrected for free water in oedema" * has_water
+    yield f"{tracked} (steps of {stepping.step:g} mm, turns up to {stepping.angle:g}°{stop})."
     guide = "the atlas and its mirror image" if _has_hcp_atlas(case) else "the example"
     yield (
         f"An ensemble of {MEMBERS} members was guided by {guide}; they differed in noise, "

@@ -12,21 +12,26 @@ from scipy import ndimage
 
 from fibseg._base.jit import kernel
 from fibseg.data.fibers import Fibers, offsets_of
-from fibseg.data.volume import Grid, Volume
+from fibseg.data.volume import Grid
 from fibseg.tracts.atlas.lattice import box_around
 from fibseg.tracts.atlas.members import MEMBERS
+from fibseg.tracts.atlas.tissue import Tissue
 from fibseg.tracts.voxels import moved
 
-_AGREED, _POSSIBLE = 0.4, 0.06  # of the whole vote of all members
+# Shares of the whole vote of all members. A fiber that runs alone reaches neither.
+_AGREED, _POSSIBLE = 0.4, 0.018
 _CELL_MM, _BLUR_CELLS = 2.5, 0.7
 # For a member's whole vote a cell needs so many of its fibers, and this share of the number that
 # is usual around it, since a stem is far denser than a fan.
 _FEWEST_FOR_VOTE, _SHARE_FOR_VOTE, _AROUND_MM = 1.6, 0.25, 6.0
+_BESIDE_MASS = (
+    2.0  # so many fibers does one count for, where a mass spreads them and oedema hides them
+)
 _LEAST_DRAWN = 0.3  # of the fibers; where members agree on fewer, the best of them are drawn
 _LEAST_CLEAR = 0.1  # if fewer keep out of fluid, the tract is thinner than the voxels
 _TIP_MM = 12.0  # so much of either end may be trimmed
 # A fiber is chosen if it has so many points in cells of this size that no chosen one has met.
-_OUTLINE = 2, 1.5
+_OUTLINE = 3, 1.5
 _NEAR_MISS = 4, 3.5
 
 
@@ -59,23 +64,23 @@ def consensus(
     fibers: Fibers,
     wanted: int,
     random: np.random.Generator,
-    clear: Volume,
+    tissue: Tissue,
     worth: float = 1.0,
     doubted: np.ndarray | np.bool_ = np.False_,
 ) -> Consensus:
     """Judge fibers that have ``per_fiber["member"]``, each with this ``worth`` in the vote.
 
     A fair sample of ``wanted`` is drawn, and as many more as fill the tract to its outline. They
-    keep to the ``clear`` voxels, and none of them is ``doubted``.
+    keep to the clear tissue, and none of them is ``doubted``.
     """
     if not len(fibers):
         return Consensus.empty()
     spacing = float(np.mean(np.linalg.norm(np.diff(fibers[0], axis=0), axis=1)))
-    backing, tip = _backing(fibers, spacing, worth), round(_TIP_MM / spacing)
+    backing, tip = _backing(fibers, tissue, spacing, worth), round(_TIP_MM / spacing)
     support = _weakest(backing, fibers.offsets, tip)
     level = min(_AGREED, float(np.quantile(support, 1 - _LEAST_DRAWN)))
     agreed, backed = (support >= level) & ~doubted, backing >= level
-    inside = backed & _within(clear.data, np.linalg.inv(clear.affine), fibers.points)
+    inside = backed & _within(tissue.clear.data, np.linalg.inv(tissue.clear.affine), fibers.points)
     wholly = agreed & (_weakest(inside.astype(np.float32), fibers.offsets, tip) > 0)
     if wholly.sum() >= _LEAST_CLEAR * agreed.sum():
         agreed, backed = wholly, inside
@@ -91,7 +96,7 @@ def consensus(
     return Consensus(drawn, others.take(near), support[order][near].clip(0.01, _AGREED).round(2))
 
 
-def _backing(fibers: Fibers, spacing: float, worth: float) -> np.ndarray:
+def _backing(fibers: Fibers, tissue: Tissue, spacing: float, worth: float) -> np.ndarray:
     """Return for each point the share of the members that vote for its place."""
     grid = _box_of(fibers, _CELL_MM)
     cells = _cells_of(fibers, grid)
@@ -101,6 +106,10 @@ def _backing(fibers: Fibers, spacing: float, worth: float) -> np.ndarray:
     )
     usual = squares / (total + 1e-6) * spacing / _CELL_MM / MEMBERS
     weights = worth / np.maximum(_SHARE_FOR_VOTE * usual, _FEWEST_FOR_VOTE)
+    crossed = counts > 0
+    weights[crossed] *= np.where(
+        tissue.near_mass(grid.to_world(np.argwhere(crossed))), _BESIDE_MASS, 1
+    )
     votes, members = np.zeros(grid.shape, np.float32), fibers.per_fiber["member"]
     order = np.argsort(members, kind="stable")
     _vote(cells, fibers.offsets, order, members, weights.ravel(), votes.ravel())

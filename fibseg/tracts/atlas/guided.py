@@ -16,7 +16,7 @@ from fibseg.tracts.atlas.lattice import Lattice, angular_noise, lattice_of
 from fibseg.tracts.atlas.leeway import leeway_of
 from fibseg.tracts.atlas.limits import BESIDE_MASS, FAR_MM, FEWEST_FIBERS
 from fibseg.tracts.atlas.members import MEMBERS, Member, members
-from fibseg.tracts.atlas.placement import Placement
+from fibseg.tracts.atlas.placement import AlignedAtlas
 from fibseg.tracts.atlas.stepping import Stepping
 from fibseg.tracts.atlas.tissue import Tissue
 from fibseg.tracts.atlas.walking import FIRST_END, LAST_END, walk
@@ -29,9 +29,9 @@ _MOST_TRIES = 7000  # of each member, over all its seeds
 _VOTING_PER_ML, _DRAWN_PER_ML = 120, 6  # fibers, by the size of the atlas's tract
 _VOTING, _DRAWN = (5000, 16_000), (150, 800)
 _TRIES, _TRIES_IF_FEW = 2, 4  # of a seed, for each half of a fiber
-_FEW_WHOLE, _MANY_WHOLE = 0.05, 0.15  # shares of the seeds
+_FEW_WHOLE, _MANY_WHOLE = 0.05, 0.2  # shares of the seeds
 # Weak tracts get more seeds, which must not make them as broad as strong ones.
-_WORTH_POWER, _WORTH = 0.8, (0.4, 1.5)
+_WORTH_POWER, _WORTH = 0.7, (0.4, 1.15)
 _MOST_GUIDES = 400
 _AT_DAMAGE_MM = 5.0
 _EDGE_MM = 8.0  # a tract that the field of view cuts may end so near to the cut
@@ -65,7 +65,7 @@ class GuidedTracker:
     def __init__(
         self,
         orientations: Orientations,
-        placement: Placement,
+        placement: AlignedAtlas,
         lesion: Volume | None = None,
         stepping: Stepping | None = None,
         fa: Volume | None = None,
@@ -97,9 +97,11 @@ class GuidedTracker:
         if not all(map(len, corridor.seeds)):
             return TrackedBranch(Consensus.empty())
         code = atlas.tracts[number].code if atlas.catalogued else ""
-        more_fluid = _MORE_FLUID * (code in catalogue.IN_VENTRICLES)
+        more_fluid = 0.0
+        if code in catalogue.IN_VENTRICLES:
+            tissue, more_fluid = tissue.with_fluid(), _MORE_FLUID
         crew = members(len(sides), -1 if code.endswith("_L") else 1, more_fluid)
-        ensemble = _Ensemble(self._lattice, corridor, self._stepping, crew, random, tissue.clear)
+        ensemble = _Ensemble(self._lattice, corridor, self._stepping, crew, random, tissue)
         found, success = ensemble.whole_fibers(_Likeness(curves, self._rivals(curves, number)))
 
         worth = float(np.clip((success / _MANY_WHOLE) ** _WORTH_POWER, *_WORTH))
@@ -174,7 +176,7 @@ class _Ensemble:
     stepping: Stepping
     members: Sequence[Member]
     random: np.random.Generator
-    clear: Volume
+    tissue: Tissue
 
     def whole_fibers(self, likeness: _Likeness) -> tuple[Fibers, float]:
         """Return enough fibers for a vote, and the share of seeds that gave one at once."""
@@ -193,7 +195,7 @@ class _Ensemble:
         for end, ending in enumerate(self.corridor.endings):
             if ending.allows:
                 doubted = doubted | ~ending.allows(tips[:, end])
-        return consensus(whole, self._drawn, self.random, self.clear, worth, doubted)
+        return consensus(whole, self._drawn, self.random, self.tissue, worth, doubted)
 
     def parts(self, gaps: np.ndarray | None) -> list[Consensus]:
         """Return each end's fibers that stop at the ``gaps``, or else get about the farthest."""
@@ -208,7 +210,9 @@ class _Ensemble:
             elif own.any():
                 own &= reach >= max(0.7 * np.quantile(reach[own], 0.75), 0.1)
             if own.sum() >= FEWEST_FIBERS:
-                parts.append(consensus(stumps.take(own), self._drawn // 3, self.random, self.clear))
+                parts.append(
+                    consensus(stumps.take(own), self._drawn // 3, self.random, self.tissue)
+                )
         return [part for part in parts if len(part.drawn)]
 
     @property

@@ -115,9 +115,10 @@ def _narrowing(evidence: Evidence) -> str:
 
 
 def breadths(evidence: Evidence) -> tuple[float, float, float]:
-    """Return the share of the atlas's tract that is drawn where that is least, and beside a mass.
+    """Return how much of a tract is drawn, in three shares.
 
-    The third is the share that is drawn of all that members found beside a mass.
+    They are of its usual breadth where it is narrowest, of the atlas's tract beside a mass, and of
+    all that members found there.
     """
     expected, whole, near_mass = evidence.expected, evidence.whole, evidence.tissue.near_mass
     if not len(expected):
@@ -128,9 +129,11 @@ def breadths(evidence: Evidence) -> tuple[float, float, float]:
     def covered(points: np.ndarray) -> np.ndarray:
         return np.isfinite(tree.query(points, distance_upper_bound=limits.COVERED_MM)[0])
 
-    stations = covered(expected[sample_indices(len(expected), 300)]).mean(axis=0)
+    sample = expected[sample_indices(len(expected), 300)]
+    stations = (covered(sample) & ~evidence.tissue.empty(sample)).mean(axis=0)
     ends = len(stations) // 10  # where a tract ends, the signal decides
-    narrowest = ndimage.uniform_filter1d(stations, 3)[ends:-ends].min()
+    least = ndimage.uniform_filter1d(stations, 3)[ends:-ends].min()
+    narrowest = least / max(np.median(stations), 0.01)
     if near_mass(expected).any(axis=1).mean() < limits.BESIDE_MASS:
         return narrowest, 1, 1
     dense = resample(as_fibers(expected), 3 * expected.shape[1]).reshape(-1, 3)

@@ -6,20 +6,20 @@ from scipy import ndimage
 from fibseg.data.volume import Volume
 from fibseg.diffusion.orientations import Orientations
 from fibseg.tracts.atlas.lattice import box_around
-from fibseg.tracts.atlas.placement import Placement
+from fibseg.tracts.atlas.placement import AlignedAtlas
 
 _CELL_MM = 6.0
-_OF_VOXEL = 0.6  # a fiber can lie anywhere in its voxel
-_NOISE_OVER_MM = 10.0  # a wrong direction is kept for about so long
+_OF_VOXEL = 0.65  # a fiber can lie anywhere in its voxel
+_NOISE_OVER_MM = 6.0  # a wrong direction is kept for about so long
 _OEDEMA_MM = 3.0  # where half of a voxel or more is free water
-_DISTORTION_MM = 0.5, 3.0  # anywhere, and beside the air in the skull
+_DISTORTION_MM = 0.2, 3.5  # anywhere, and beside the air in the skull
 # The frontal and sphenoid sinuses and the petrous bones, in the atlas's millimetres.
 _AIR = np.array([[0, 65, -15], [0, 15, -38], [-48, -25, -40], [48, -25, -40]])
 _AIR_MM = 30.0  # the field of a cavity falls with the cube of the distance beyond this
 
 
 def leeway_of(
-    orientations: Orientations, noise: Volume, placement: Placement, distorted: bool
+    orientations: Orientations, noise: Volume, placement: AlignedAtlas, distorted: bool
 ) -> Volume:
     """Return the millimetres: more for coarse voxels, noise, oedema and remaining distortion."""
     size, water = orientations.image.grid.voxel_size, orientations.free_water

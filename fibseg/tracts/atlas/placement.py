@@ -46,7 +46,7 @@ class UnlikeAtlas(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Placement:
+class AlignedAtlas:
     """The atlas's ``curves`` in the patient's millimetres, and the affine that began it.
 
     ``pushes`` are the balls that were opened in it, as masses have opened them in the brain.
@@ -83,17 +83,17 @@ class Placement:
         return Search(tuple(findings), np.linalg.inv(self.matrix), aligned)
 
 
-def place(atlas: Atlas, curves: np.ndarray, lesion: Volume | None = None) -> Placement:
+def place(atlas: Atlas, curves: np.ndarray, lesion: Volume | None = None) -> AlignedAtlas:
     """Align the atlas to the curves, which have `COMPARED_POINTS`; or raise `UnlikeAtlas`."""
     rough = place_affinely(atlas, curves)
     masses = [] if lesion is None else masses_of(lesion)
     pushes = pushes_by_fibers(np.ascontiguousarray(rough.curves[:, ::2]), curves, masses)
-    return bent(rough, curves, lesion, pushes)
+    return place_by_warp(rough, curves, lesion, pushes)
 
 
 def place_affinely(
     atlas: Atlas, curves: np.ndarray, refined: Callable[[np.ndarray], np.ndarray] = np.asarray
-) -> Placement:
+) -> AlignedAtlas:
     """Shift, turn and scale the atlas onto the curves. It is never mirrored.
 
     ``refined`` may improve the matrix before its size is judged.
@@ -114,16 +114,16 @@ def place_affinely(
     matrix = refined(matrix)
     if not _SIZES[0] < np.cbrt(np.linalg.det(matrix)) < _SIZES[1]:
         raise UnlikeAtlas(too_unlike(atlas))
-    return Placement(atlas, apply_affine(matrix, atlas.curves).astype(np.float32), matrix)
+    return AlignedAtlas(atlas, apply_affine(matrix, atlas.curves).astype(np.float32), matrix)
 
 
 def _spread(curves: np.ndarray) -> float:
     return float(np.linalg.norm(curves.reshape(-1, 3).std(axis=0)))
 
 
-def bent(
-    rough: Placement, curves: np.ndarray, lesion: Volume | None, pushes: Sequence[Sphere]
-) -> Placement:
+def place_by_warp(
+    rough: AlignedAtlas, curves: np.ndarray, lesion: Volume | None, pushes: Sequence[Sphere]
+) -> AlignedAtlas:
     """Open the balls that masses have opened, and warp the atlas onto the curves."""
     placed = warped(reduce(pushed, pushes, rough.curves), curves, lesion)
     taught = np.ascontiguousarray(placed[:, ::2])

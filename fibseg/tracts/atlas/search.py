@@ -24,10 +24,10 @@ from fibseg.tracts.atlas.masses import hollows, pushes_by_signal
 from fibseg.tracts.atlas.model import Atlas
 from fibseg.tracts.atlas.placement import (
     COMPARED_POINTS,
-    Placement,
+    AlignedAtlas,
     UnlikeAtlas,
-    bent,
     place_affinely,
+    place_by_warp,
     refused,
     too_unlike,
 )
@@ -76,7 +76,7 @@ def find_tracts(
     return placement.search(findings)
 
 
-def place_on_scan(atlas: Atlas, orientations: Orientations, lesion: Volume | None) -> Placement:
+def place_on_scan(atlas: Atlas, orientations: Orientations, lesion: Volume | None) -> AlignedAtlas:
     """Align the atlas to fibers tracked for that purpose, whatever the user's settings are."""
     atlas = atlas.symmetric
     fibers = track_orientations(orientations, TrackingSettings(min_length=30))
@@ -89,7 +89,7 @@ def place_on_scan(atlas: Atlas, orientations: Orientations, lesion: Volume | Non
     filled, agreement = agreement_of(orientations, reduce(pushed, pushes, rough.curves))
     if filled < limits.LEAST_FILLED or agreement < limits.BRAIN_AGREEMENT:
         raise UnlikeAtlas(too_unlike(atlas))
-    placement = bent(rough, curves, lesion, pushes)
+    placement = place_by_warp(rough, curves, lesion, pushes)
     return replace(placement, curves=settled(placement.curves, orientations, lesion))
 
 

@@ -1,6 +1,7 @@
 """What a scan says of each place: whether it is in view, holds fibers, or lies near a mass."""
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 from scipy import ndimage
@@ -47,9 +48,20 @@ class Tissue:
         brain = np.argwhere(orientations.brain.data)
         self._view = brain.min(axis=0) - 0.5, brain.max(axis=0) + 0.5
 
+    def with_fluid(self) -> "Tissue":
+        """Return the same for a tract that is thinner than a voxel, and has fluid all around."""
+        other = copy(self)
+        other.clear = self.orientations.brain
+        return other
+
     def in_view(self, points: np.ndarray) -> np.ndarray:
         voxels = self.clear.grid.to_voxels(points)
         return ((voxels >= self._view[0]) & (voxels <= self._view[1])).all(axis=-1)
+
+    def empty(self, points: np.ndarray) -> np.ndarray:
+        """Mark the points in view that have no orientations."""
+        peaks = np.nan_to_num(self.orientations.peak.sample(points.reshape(-1, 3)))
+        return (peaks < LEAST_AMPLITUDE).reshape(points.shape[:-1]) & self.in_view(points)
 
     def near_mass(self, points: np.ndarray) -> np.ndarray:
         return (self._near_mass.sample(points.reshape(-1, 3)) > 0.5).reshape(points.shape[:-1])
@@ -64,6 +76,4 @@ class Tissue:
 
     def gaps(self, curves: np.ndarray) -> np.ndarray:
         """Mark the curves' points that lie in long stretches without orientations."""
-        peaks = np.nan_to_num(self.orientations.peak.sample(curves.reshape(-1, 3)))
-        empty = (peaks < LEAST_AMPLITUDE).reshape(curves.shape[:2])
-        return gaps_in(curves, empty & self.in_view(curves))
+        return gaps_in(curves, self.empty(curves))

@@ -3,6 +3,7 @@
 The atlas only weights the directions that the signal supports, and adds none.
 """
 
+import math
 from collections.abc import Iterable
 from functools import cache
 
@@ -20,9 +21,10 @@ from fibseg.tracts.atlas.stepping import Stepping
 
 FIRST_END, LAST_END = 1, 2  # the bits of the ends that a fiber reaches
 
-_POINT_MM = 1.25  # shorter steps are not all kept
+_POINT_MM = 0.25  # shorter steps are not all kept
 _LONGEST_MM = 260.0
 _SHORTEST_MM = 15.0
+_RING_DEGREES = 13  # to the nearest directions; for a smaller angle, not every step may turn
 _AT_SEED_DEGREES = 50
 _LEVELS = np.arange(256)
 _GUIDED = 1000  # the weight of the atlas's direction; whole numbers add up faster
@@ -54,6 +56,7 @@ def walk(
     chosen = ((np.arange(seeds) + random.random()) * len(places) / seeds).astype(int)
     starts = places[chosen] + corridors.CELL_MM * random.uniform(-0.5, 0.5, (seeds, 3))
     stride = max(int(_POINT_MM / stepping.step), 1)
+    straight = math.ceil(_RING_DEGREES / stepping.angle)
     longest = int(_LONGEST_MM / (stride * stepping.step)) + 2
     points, counts = np.empty(((seeds + 2) * longest, 3), np.float32), np.zeros(seeds, np.int64)
     ends = np.zeros(seeds, np.uint8)
@@ -64,11 +67,11 @@ def walk(
         _singles(lattice.grid.affine[:3, 3] / _LATTICE_MM - 0.5),
         (corridor.gaps[member.side], corridor.guides[member.side], corridor.freedom[member.side]),
         _singles((corridor.grid.affine[:3, 3] + member.shift) / _CORRIDOR_MM - 0.5),
-        (DIRECTIONS, *_cones(stepping.angle), *_guidance()),
+        (DIRECTIONS, *_cones(max(stepping.angle, _RING_DEGREES)), *_guidance()),
         _singles([member.width_mm, member.free_mm, member.looseness, member.fluid]),
         (_LEVELS**2 * (LEVELS * member.cutoff < _LEVELS), int(LEVELS * member.cortex)),
         np.float32(_END_MM + member.free_mm * np.array(freedom)),
-        (np.float32(stepping.step), stride, longest, tries, parts),
+        (np.float32(stepping.step), stride, straight, longest, tries, parts),
         random.standard_normal((_NOISE_CELLS, 3), np.float32),
         random.integers(1, 2**63, dtype=np.uint64),
         (points, counts, ends, np.empty(len(DIRECTIONS), np.int64)),
@@ -143,7 +146,7 @@ def _walk(
     directions, cones, sizes, seed_sizes, guidance, axes = sphere
     width, free_mm, looseness, most_fluid = rules
     powers, cortex = cutoffs
-    step, stride, longest, tries, parts = steps
+    step, stride, straight, longest, tries, parts = steps
     points, counts, ends, totals = output
     half, used = len(directions) // 2, 0
     for seed in range(len(seeds)):
@@ -160,7 +163,7 @@ def _walk(
                     row, freedom = np.uint32(rows[i, j, k]), freedoms[a, b, c]
                     if fluid[row] > most_fluid or gaps[a, b, c, 0] > width + free_mm * freedom:
                         break
-                    if number or first < 0:
+                    if (straight == 1 or number % straight == 0) if number else first < 0:
                         guide = np.uint32(guides[a, b, c])
                         if not end:
                             guide = np.uint32(guide + half if guide < half else guide - half)
@@ -182,7 +185,9 @@ def _walk(
                         if not number:
                             first = (direction + half) % (2 * half)
                     level = amplitudes[row, axes[direction]]
-                    if number % stride == 0 and (number or not end):
+                    if not powers[level]:
+                        break
+                    if (stride == 1 or number % stride == 0) and (number or not end):
                         points[used, 0], points[used, 1], points[used, 2] = x, y, z
                         used += 1
                         own_taken += level
