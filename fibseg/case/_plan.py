@@ -27,7 +27,7 @@ def planned(state: State, risks: Callable[[], Sequence[Risk]]) -> tuple[Bundle, 
     wholes = {tract.id for tract in state.tracts if is_surgical(tract.code)}
     surgical = [tract for tract in present if wholes & {tract.id, tract.part_of}]
     at_risk = [risk.tract for risk in risks() if risk.tract in present]
-    everything = list(dict.fromkeys([*at_risk, *present])) if any(t.name for t in present) else []
+    everything = list(dict.fromkeys([*at_risk, *present]))
     tracts = [tract for tract in at_risk if tract in surgical] or surgical or everything
     return tuple(bundles[tract.id] for tract in tracts) or state.bundles
 

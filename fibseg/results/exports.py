@@ -73,6 +73,6 @@ class Export:
 
     def _dicom_content(self) -> AbstractContextManager["Content"]:
         pdf = self.output.scratch / f"{self.prefix}report.pdf"
-        return dicom_content(
-            self.case, self.frame, self.plan, bool(self.bundles), self.identity, pdf
-        )
+        only_plan = self.bundles is not None  # an empty list leaves the lesions alone
+        plan = self.plan if self.bundles or not only_plan else ShownPlan((), is_chosen=True)
+        return dicom_content(self.case, self.frame, plan, only_plan, self.identity, pdf)
