@@ -25,7 +25,7 @@ FLAGS = ("--fibers", "2000", "--no-pictures")
 SCANS = (
     ("toshiba_ortho_12dir", (1, 1, 1), 1, False),
     ("philips_32dir", (1, 1, 1), 1, True),
-    ("philips_32dir", (1.4, 1.4, 2), 3, True),
+    ("philips_32dir", (1.2, 1.2, 1.2), 3, False),
 )
 
 
@@ -57,7 +57,8 @@ def write_scan(study, name, zoom, repeats):
     """Write a real scan with finer voxels and its volumes repeated. Return its shape."""
     source = data_folder() / "dwi" / name
     image = nib.load(source / "dwi.nii.gz")
-    data = ndimage.zoom(np.asarray(image.dataobj, np.float32), (*zoom, 1), order=1).astype(np.int16)
+    data = ndimage.zoom(np.asarray(image.dataobj, np.float32), (*zoom, 1), order=1)
+    data = (data * (30_000 / data.max())).astype(np.int16)
     study.mkdir()
     affine = image.affine @ np.diag([*np.divide(1, zoom), 1])
     nib.save(nib.Nifti1Image(np.tile(data, repeats), affine), study / "scan.nii")

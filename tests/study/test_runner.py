@@ -87,7 +87,7 @@ def test_a_scan_gets_all_that_run_writes(finished, tmp_path):
     assert written - {"bundles.png"} == {file.name for file in tmp_path.iterdir()} | more
     case = fibseg.Segmentation.load(first.case)
     np.testing.assert_array_equal(case.fibers.points, alone.fibers.points)
-    assert case.images["dwi"] == first.source.resolve()
+    assert "dwi" not in case.images  # an anonymous case points to no file of the patient's
     assert case.images["fa"] == (root / f"{FIRST}fa.nii.gz").resolve()
 
 
