@@ -73,8 +73,11 @@ def protect_case(
 
 def warn_of_leftovers(output: OutputFolder) -> None:
     """Name the files that would pass for results of this run, and that it leaves in place."""
-    place, written = output.folder / f"{output.prefix}bundles", files_in(output.scratch)
-    names = [f"{place.name}/{name}" for name in (files_in(place) if place.is_dir() else ())]
+    written, names = files_in(output.scratch), []
+    for own in dict.fromkeys(kind.folder for kind in EXPORT_KINDS.values() if not kind.is_dicom):
+        place = output.folder / f"{output.prefix}{own}"
+        if own and place.is_dir() and (own == "bundles/" or (output.scratch / place.name).is_dir()):
+            names += [f"{place.name}/{name}" for name in files_in(place)]
     links = output.folder / f"{output.prefix}links.csv"
     if links.is_file() and output.outdates(links.name) and links.resolve() not in output.inputs:
         names.append(links.name)

@@ -113,6 +113,13 @@ def test_the_extent_is_exported_on_the_anatomy_and_in_the_segmentation(case, tmp
     assert judges.voxels_apart(segments["Motor (possible extent)"], points, t1.grid) < 0.01
 
 
+def test_the_extent_of_an_earlier_export_is_not_left_in_silence(case, tmp_path):
+    fibseg.export(case, tmp_path, what="extent")
+    (tmp_path / "extent/CST.nii.gz").rename(tmp_path / "extent/AF.nii.gz")
+    with pytest.warns(fibseg.FibsegWarning, match="extent/AF"):
+        fibseg.export(case, tmp_path, what="extent")
+
+
 def test_no_file_stands_for_an_extent_that_is_unknown(tmp_path):
     case = Segmentation([bending(0, y, 0) for y in range(3)], method="average", min_size=1)
     case.rename(0, "Mine")

@@ -14,6 +14,7 @@ from fibseg_napari.widgets.keys import Key
 from fibseg_napari.widgets.wording import sentence
 
 _QUICK_MS = 300  # a task that ends sooner shows no progress
+_BAR_MS = 250
 _LONGEST = 220  # characters of a message; the page of warnings has the rest
 _SELECTABLE = Qt.TextInteractionFlag.TextSelectableByMouse
 
@@ -38,6 +39,8 @@ class Status(QWidget):
         self.progress.layout().setStretchFactor(self.stage, 1)
         fill_with(self, self.message, self.progress)
         self._slow = QTimer(self, interval=_QUICK_MS, timeout=self._follow_tasks)
+        self._fraction = 0.0
+        self._redraw = QTimer(self, interval=_BAR_MS, singleShot=True, timeout=self._show_fraction)
         workspace.said.connect(self._say)
         workspace.opened.connect(lambda: self._say("note", ""))
         workspace.tasks.busy_changed.connect(self._follow_busy)
@@ -80,7 +83,13 @@ class Status(QWidget):
 
     def _advance(self, stage: str, fraction: float) -> None:
         self.stage.setText(stage)
-        self.bar.setValue(int(100 * fraction))  # a bar that sweeps would keep repainting the window
+        self._fraction = fraction
+        if not self._redraw.isActive():
+            self._redraw.start()
+
+    def _show_fraction(self) -> None:
+        """Each new value repaints the whole window, as a bar that sweeps would all the time."""
+        self.bar.setValue(int(100 * self._fraction))
 
 
 class Warnings(QObject):
