@@ -85,7 +85,7 @@ def with_tracked_fibers(
     ]
     if parts:  # they are most of a case, and on the lattice they take a fifth of the room
         new = Fibers.joined(parts)
-        new.points = on_lattice(new.points)
+        new.points = on_lattice(new.points, state.fibers.grid)
         state = state.with_more_fibers(new)
     return state, list(zip(own, near_misses, strict=True))
 
