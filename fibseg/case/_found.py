@@ -8,10 +8,12 @@ import numpy as np
 
 from fibseg._base.errors import warn
 from fibseg._base.notes import Kind
+from fibseg._base.threads import spans
 from fibseg.case import _tract_edits as edits
 from fibseg.case._state import Change, State
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Links
+from fibseg.data.volume import Grid
 from fibseg.io.packed_points import on_lattice
 from fibseg.tracts.bundles import MISSING, OUTLIERS_NAME, NearMisses, Tract
 
@@ -85,9 +87,22 @@ def with_tracked_fibers(
     ]
     if parts:  # they are most of a case, and on the lattice they take a fifth of the room
         new = Fibers.joined(parts)
-        new.points = on_lattice(new.points, state.fibers.grid)
+        new.points = on_lattice(new.points)
+        if state.fibers.grid:
+            _pull_tips_inside(new.points, state.fibers.grid)
         state = state.with_more_fibers(new)
     return state, list(zip(own, near_misses, strict=True))
+
+
+def _pull_tips_inside(points: np.ndarray, box: Grid) -> None:
+    """A tip can end just past the scan's last slice, and dipy refuses to open such a tractogram."""
+    inverse, last = np.linalg.inv(box.affine).astype(np.float32), np.array(box.shape)[:, None] - 1
+    for span in spans(len(points), 100_000):
+        voxels = inverse[:3, :3] @ points[span].T + inverse[:3, 3:]
+        inside = voxels.clip(-0.499, last.astype(np.float32) + 0.499)
+        beyond = np.abs(voxels - inside).max(axis=0)
+        tips = np.flatnonzero((beyond > 0) & (beyond < 0.5))
+        points[span.start + tips] = box.to_world(inside[:, tips].T)
 
 
 def tract_of(

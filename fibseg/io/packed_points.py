@@ -8,27 +8,17 @@ import zlib
 
 import numpy as np
 
-from fibseg._base.threads import spans
-from fibseg.data.volume import Grid
-
 PACKED_ARRAYS = ("plain_points", "packed_spans", "bends", "jumps")
 
 _STEPS_A_MM = 128
 _FARTHEST_MM = 2**14  # within it, single precision holds every point of the lattice
 _ESCAPE = -128  # the bend does not fit a byte, and stands among the jumps
-_CHUNK = 100_000  # points
 _FEWEST = 100_000  # fewer points save too little to give up the plain array
 
 
-def on_lattice(points: np.ndarray, box: Grid | None = None) -> np.ndarray:
-    """Round points to those that can be packed, by 0.004 mm at most, but none out of the box."""
-    rounded = np.rint(points * _STEPS_A_MM) / _STEPS_A_MM + 0.0  # the sum drops the sign of −0
-    if box is None:
-        return rounded
-    for span in spans(len(points), _CHUNK):
-        leaving = span.start + np.flatnonzero(~box.contains(rounded[span]))
-        rounded[leaving] = points[leaving]  # dipy refuses a tractogram that leaves its box
-    return rounded
+def on_lattice(points: np.ndarray) -> np.ndarray:
+    """Round points to those that can be packed, by 0.004 mm at most."""
+    return np.rint(points * _STEPS_A_MM) / _STEPS_A_MM + 0.0  # the sum drops the sign of −0
 
 
 def packed(points: np.ndarray) -> dict[str, np.ndarray]:

@@ -134,3 +134,13 @@ def test_a_tract_whose_extent_alone_comes_near_is_at_risk_in_the_report(case, tm
     text = " ".join(re.sub("<[^>]*>", " ", (tmp_path / "report.html").read_text("utf-8")).split())
     assert f"1. Motor found 22.0 in margin {np.floor(10 * distances(case)[1]) / 10:.1f}" in text
     assert "haze is the possible extent" in text and "Around the lesion" not in text
+
+
+def test_tips_that_end_just_past_the_scan_are_kept_inside_its_box():
+    fibers = Fibers([bending(9, y, 0) for y in range(3)])
+    fibers.grid = Volume(np.zeros((20, 20, 81)), np.eye(4)).grid
+    case = Segmentation(fibers, method="average", min_size=1)
+    tracked = Fibers([np.add(bending(5, 5, 0), (0, 0, 0.7))])
+    case.add_findings([Finding("A", "A", "#20c040", "found", 0.9, "", tracked)], "", lock=False)
+    assert fibers.grid.contains(case.fibers.points).all()
+    assert case.fibers[3][-2:, 2] == pytest.approx([79.7, 80.5], abs=0.005)

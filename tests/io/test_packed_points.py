@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from fibseg import Fibers, InputError
-from fibseg.data.volume import Grid
 from fibseg.io.case import CaseFile, load_case, save_case
 from fibseg.io.packed_points import on_lattice, packed, unpacked
 
@@ -40,10 +39,3 @@ def test_bends_that_are_cut_short_are_a_damaged_case(points, tmp_path, monkeypat
     save_case(CaseFile({}, {}, Fibers([points])), tmp_path / "case.fibseg")
     with pytest.raises(InputError, match="damaged"):
         load_case(tmp_path / "case.fibseg")
-
-
-def test_rounding_takes_no_point_out_of_the_scans_box():
-    box = Grid((10, 10, 10), np.eye(4) + 0.006 * np.eye(4, k=3))
-    points = np.array([[9.505, 1.001, 1], [5.001, 5, 5]], np.float32)
-    assert not box.contains(on_lattice(points)).all()
-    assert on_lattice(points, box).tolist() == [points[0].tolist(), [5, 5, 5]]
