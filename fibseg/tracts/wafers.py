@@ -12,6 +12,7 @@ from fibseg.tracts.painting import filled_between
 
 _THICKEST_MM = 6.5  # of a clinical slice
 _LEAST_WIDTH_MM = 5.0
+_WIDEST_SPOT_MM = 6.0  # up to this width, one slice is within 2.5 mm of any solid it stands for
 _WIDTH_IN_SLICES = 2.5  # a wafer is at least this many times as wide as it is thick
 _PARALLEL = 0.97  # the cosine between two wafers' normals
 _MOST_CROSSING = 12  # slices; a hollow shell, such as a tumour's rim, takes many more
@@ -58,7 +59,7 @@ def is_one_wafer(mask: Volume) -> bool:
     if len(voxels) == 0:
         return False
     piece = _piece(voxels, mask)
-    return piece.is_one_slice and piece.width > 4 * piece.thickness
+    return piece.is_one_slice and piece.width > max(_WIDEST_SPOT_MM, 4 * piece.thickness)
 
 
 def _stretches(

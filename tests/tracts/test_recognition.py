@@ -113,7 +113,7 @@ def test_what_a_person_decided_stays(phantom):
     assert labels[a[0]] == labels[b[0]]
     assert labels[c[0]] != labels[c[1]] or labels[c[0]] == -1
     np.testing.assert_array_equal(case.bundles[labels[d[0]]].fibers, mine.fibers)
-    assert case.bundles[labels[a[1]]].name == truth[a[1]]
+    assert case.bundles[labels[a[1]]].candidate == truth[a[1]]  # its side is unknown
 
 
 @pytest.fixture
