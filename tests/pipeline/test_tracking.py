@@ -69,7 +69,7 @@ def test_a_real_scan_with_derived_volumes_gives_the_clean_tensors(data):
     np.testing.assert_allclose(other.maps["fa"].data, clean.maps["fa"].data, atol=1e-5)
     assert (other.quality.bad_volumes, other.quality.volumes) == ((13, 14), 15)
     assert "2 of 15 volumes left out" in other.quality.text
-    assert clean.quality.cut_at == ("bottom", "top")
+    assert clean.quality.cut_at == ("front", "bottom", "top")  # its box clips the frontal poles
 
 
 def test_maps_keep_the_scans_space_and_the_tensors_order_is_named(tmp_path):

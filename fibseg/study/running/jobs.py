@@ -75,7 +75,8 @@ def _entries(request: StudyRequest) -> list[StudyEntry]:
 
 def _series_choice(settings: Mapping[str, Any]) -> SeriesChoice:
     keys = settings["reverse"], settings["anatomy"] or "auto"
-    return SeriesChoice(settings.get("series"), *("none" if k == BY_FILE else k for k in keys))
+    reverse, anatomy = ("none" if key == BY_FILE else key for key in keys)
+    return SeriesChoice(settings.get("series"), reverse, anatomy)
 
 
 def _further_files(request: StudyRequest, entries: Sequence[StudyEntry]) -> dict[str, Found]:
