@@ -39,7 +39,8 @@ _TARGET = "Click the target on a slice."
 def plan_text(planning: Planning) -> str:
     if (plan := planning.plan) is None or (case := planning.workspace.segmentation) is None:
         return "Plan: …"
-    titles = {one.id: one.title for one in (*case.tracts, *planning.workspace.bundles)}
+    titles = {tract.id: tract.title for tract in case.tracts}
+    titles |= {bundle.id: bundle.title for bundle in planning.workspace.bundles}
     names = [titles[id_] for id_ in plan if id_ in titles]  # the plan follows the case a bit later
     if not planning.is_chosen:
         kind = "tract" if case.tracts else "bundle"

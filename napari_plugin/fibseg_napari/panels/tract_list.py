@@ -17,7 +17,7 @@ from qtpy.QtWidgets import (
     QWidget,
 )
 
-from fibseg.case import Bundle, Segmentation
+from fibseg.case import Bundle, Segmentation, Tract
 from fibseg.results.columns import distance_text, possible_text, robust_text
 from fibseg.tracts.atlas.catalogue import SURGICAL, is_surgical
 from fibseg.tracts.bundles import DOUBTFUL, FOUND, INTERRUPTED, MISSING
@@ -139,7 +139,8 @@ class TractList(QWidget):
         def toggle(case: Segmentation) -> None:
             chosen = case.chosen_plan
             kept = [tract for tract in chosen if tract.id != entry.id]
-            new = next((one for one in (*case.tracts, *case.bundles) if one.id == entry.id), None)
+            candidates: list[Tract | Bundle] = [*case.tracts, *case.bundles]
+            new = next((one for one in candidates if one.id == entry.id), None)
             case.plan = [*kept, new] if new and len(kept) == len(chosen) else kept
 
         if entry.id is not None:
