@@ -327,7 +327,7 @@ class TractList(QWidget):
         texts = (distance_text, possible_text, robust_text)
         figures = ["…" if approaches is None else text(near) for text in texts]
         remarks = ("" if entry.status == FOUND else entry.status, "edited" * entry.is_edited)
-        status = ", ".join(filter(None, (*remarks, risk * (risk == IN_OEDEMA))))
+        status = "\n".join(filter(None, (*remarks, risk * (risk == IN_OEDEMA))))
         size = f"{entry.size:,}" if entry.size or entry.id is None else "–"
         plan, mark = self.planning.plan or (), "" if entry.id is None else "+"
         if entry.id in plan and self.planning.is_chosen:

@@ -30,6 +30,7 @@ class Sketcher(QObject):
         self.workspace, self._painter = workspace, Painter.of(workspace)
         self.name = self.kind = self.image = ""  # the image is that of the first stroke inside
         self.is_inside = True  # what the left button draws
+        self._displaced_3d = False
         self._stored: tuple[Stroke, ...] = ()
         self._running: list[Stroke] = []
         self._early: list[Stroke] = []  # strokes outside wait for the first one inside
@@ -52,7 +53,8 @@ class Sketcher(QObject):
         view.cancel_tool()
         self.name, self.kind, self.is_inside, self._early = name, kind, True, []
         view.is_painting, view.check = True, ""
-        view.enlarged = "axial" if view.enlarged == "3d" else view.enlarged
+        if view.enlarged == "3d":
+            view.enlarged, self._displaced_3d = "axial", True
         self._follow_case()
         if self.image and self.image not in view.overlays:
             view.show_image(self.image)
@@ -60,7 +62,12 @@ class Sketcher(QObject):
     def finish(self) -> None:
         if self.active:
             self.name, self._stored, self._early = "", (), []
-            self.workspace.view.is_painting = self._painter.active
+            view = self.workspace.view
+            view.is_painting = self._painter.active
+            is_needed = view.is_painting or view.side_by_side
+            if self._displaced_3d and view.enlarged == "axial" and not is_needed:
+                view.enlarged = "3d"
+            self._displaced_3d = False
             self.changed.emit()
 
     def choose_side(self, is_inside: bool) -> None:
