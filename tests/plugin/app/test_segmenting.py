@@ -62,7 +62,9 @@ def color_at(pane, point):
 
 def test_strokes_segment_a_tumour_and_its_oedema_each_on_its_own_image(user, workspace, case):
     page, views = user.go_to("Lesion"), user.app.views
-    user.click(page.segmenter.buttons["tumour"])
+    for enlarged in ("axial", "3d", "axial"):  # the 3D view gets its place back
+        user.click(page.segmenter.buttons["tumour"])
+        assert workspace.view.enlarged == enlarged
     loop(user, views.slices[2], 15, RIGHT)
     assert not case.regions
     loop(user, views.slices[2], 6)
