@@ -20,7 +20,7 @@ from fibseg.tracts.voxels import cropped
 from tests.scans import other_contrast, real
 
 ACTIONS = 10
-USERS = 5
+USERS = 3
 TREMOR_MM = 1.0
 WITHIN_MM, BEYOND_MM = 3.0, 6.0  # how far from the edge the strokes are aimed
 # The image; the rim's and the core's brightness over white matter's; the radius and the slices in
