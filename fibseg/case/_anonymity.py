@@ -16,7 +16,7 @@ from fibseg.case._images import Alignment, ImageStore
 from fibseg.case._masks import PlacedRegion
 from fibseg.case._state import State
 from fibseg.data.fibers import Fibers
-from fibseg.data.maps import MAP_KINDS, SCAN_ROLE
+from fibseg.data.maps import MAP_KINDS, SCAN_ROLE, names_activation
 from fibseg.data.names import is_neutral, neutral, numbered_apart
 from fibseg.data.volume import Grid, Volume
 from fibseg.io.images import image_stem
@@ -32,6 +32,7 @@ def neutral_names(history: History, images: ImageStore, *, maps_too: bool) -> di
     files = images.away | images.paths
     given = {role: path for role, path in files.items() if path not in images.anonymous_files}
     roles = [role for role, path in given.items() if image_stem(path) in role]
+    roles += [role for role in images.roles if names_activation(role) and role not in roles]
     roles = [role for role in roles if maps_too or role not in images.measured]
     regions = (placed for step in history.steps for placed in step.decisions.regions)
     masks = {placed.region.name: placed.region.role for placed in regions if placed.named_by_file}

@@ -16,7 +16,7 @@ from fibseg.case._lesions import SCAN, placed_on, with_image_aligned
 from fibseg.case._masks import PlacedRegion, alignments_under
 from fibseg.case._state import Change, State
 from fibseg.data.grids import is_same_place
-from fibseg.data.maps import ANATOMY_TITLES, MAP_KINDS, title_of
+from fibseg.data.maps import names_activation, title_of
 from fibseg.data.names import numbered_apart
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
@@ -38,7 +38,7 @@ def add_activation(
         raise InputError(cause, about=about, way_out="choose a t-map or z-map")
     role = "fmri" if isinstance(image, Volume) else image_stem(Path(image))
     role = images.name_after(role, "fmri")
-    role = "fmri" if role in (*MAP_KINDS, *ANATOMY_TITLES, "dwi") else role
+    role = role if names_activation(role) else f"fmri {role}"
     aligned = anatomy.alignments(state, images)
     is_placed = alignments_under(volume.grid, aligned.values()) or any(
         is_same_place(volume.grid, grid) for grid in anatomy.scan_grids(state, images)

@@ -23,7 +23,8 @@ from fibseg.tracts.voxels import cropped, window
 _STROKE_RADIUS_MM = 1.0
 _LOOP_GAP = 0.2  # of its length; a stroke whose ends are nearer is a loop
 _LEAST_REACH_MM = 15.0  # the lesion is sought so far around the strokes inside,
-_REACH_SHARE = 0.6  # and farther by this share of their span
+_REACH_SHARE = 0.6  # and farther by this share of their span,
+_MOST_SPAN_MM = 70.0  # up to this
 _COARSE_VOXELS = 70_000
 _FINEST_MM = 1.0
 _MOST_REFINEMENT = 2.5  # how many fine voxels span a coarse one
@@ -65,6 +66,7 @@ def segmented(image: Volume, strokes: Sequence[Stroke]) -> Volume:
     beyond = _cut_faces(image.grid, coarse.grid) & (coarse.seeds == _FREE)
     seeds = np.where(beyond, _OUTSIDE, coarse.seeds)
     brightness, nearness = _Brightness(fine), _nearness(coarse.grid, seeds)
+    seeds[(seeds == _FREE) & (coarse.values == 0)] = _OUTSIDE  # blanked, as around a stripped brain
     if not (fine.seeds == _OUTSIDE).any():  # what lies around the strokes must stand for one
         beyond = (nearness.data < 0) & (nearness.data > -0.3)
     brightness.learn(np.zeros(0), coarse.values[beyond])
@@ -89,12 +91,16 @@ def _box(image: Volume, strokes: Sequence[Stroke]) -> Volume:
     if not sum(map(len, inside)):
         raise InputError("no stroke inside the lesion lies on the image")
     voxels = np.concatenate(inside)
-    span = np.linalg.norm(np.ptp(voxels, axis=0) * grid.voxel_size)
+    span = _span(voxels, grid)
     reach = np.ceil((_LEAST_REACH_MM + _REACH_SHARE * span) / grid.voxel_size).astype(int)
     low = np.maximum(voxels.min(axis=0) - reach, 0)
     high = np.minimum(voxels.max(axis=0) + reach, np.subtract(grid.shape, 1))
     values = image.data[tuple(map(slice, low, high + 1))].astype(np.float32)
     return Volume(np.nan_to_num(values, posinf=0, neginf=0), window(grid, low, high).affine)
+
+
+def _span(voxels: np.ndarray, grid: Grid) -> float:
+    return min(float(np.linalg.norm(np.ptp(voxels, axis=0) * grid.voxel_size)), _MOST_SPAN_MM)
 
 
 def _level(box: Volume, voxel_mm: float) -> _Level:
@@ -157,7 +163,7 @@ def _nearness(grid: Grid, seeds: np.ndarray) -> Volume:
         else np.inf
         for side in (_INSIDE, _OUTSIDE)
     )
-    span = np.linalg.norm(np.ptp(np.argwhere(seeds == _INSIDE), axis=0) * grid.voxel_size)
+    span = _span(np.argwhere(seeds == _INSIDE), grid)
     return grid.filled(np.log(np.minimum(outside, _REACH_SHARE * span + 4) / inside))
 
 

@@ -4,6 +4,7 @@ from nibabel.affines import apply_affine, from_matvec
 
 import fibseg
 from fibseg._base.errors import MissingFact
+from fibseg.io.images import save_volume
 from fibseg.io.points import load_points
 from fibseg_samples.tiny import combs
 
@@ -124,3 +125,10 @@ def test_a_blob_is_the_one_clicked_and_moves_with_the_anatomy(case):
     assert fibseg.select(case.fibers, case.regions).tolist() == list(range(18, 24))
     case.align("anatomy", matrix=np.linalg.inv(SHIFT))
     assert not len(fibseg.select(case.fibers, case.regions))
+
+
+def test_an_anonymous_case_forgets_the_name_of_a_map_s_file(case, tmp_path):
+    save_volume(fibseg.Volume(np.ones((5, 5, 5)), np.diag([3, 3, 3, 1])), tmp_path / "Doe_hand.nii")
+    assert "Doe" in case.add_activation(tmp_path / "Doe_hand.nii", registered_to="anatomy")
+    case.make_anonymous()
+    assert sorted(case.image_roles) == ["anatomy", "fmri_hand"]

@@ -73,6 +73,13 @@ def test_strokes_that_say_nothing_are_refused(keywords, message):
     assert case.regions == before
 
 
+def test_a_lesion_does_not_run_out_into_the_blank_around_a_stripped_brain():
+    case = fibseg.Segmentation(combs())
+    case.add_image(fibseg.Volume(100.0 * ball(20), AFFINE), role="b0")
+    lesion = case.segment_lesion([1.3 * np.array(AROUND)], image="b0")
+    assert not mask_on(lesion.shape, case.image("b0").grid).data[~ball(32)].any()
+
+
 def test_a_stroke_on_a_blank_image_of_one_slice_gives_a_lesion():
     case = fibseg.Segmentation(combs())
     case.add_image(fibseg.Volume(np.full((9, 9, 1), np.nan), np.eye(4)), role="b0")
