@@ -220,7 +220,9 @@ def scikit_image(image: Volume, strokes: list[Stroke]) -> np.ndarray:
     box = tuple(map(slice, (inside.min(axis=0) - rim).clip(0), inside.max(axis=0) + rim))
     seeds[box][~ndimage.binary_erosion(np.ones(seeds[box].shape))] = 1
     found = np.zeros(seeds.shape, bool)
-    found[box] = segmentation.random_walker(image.data[box], seeds[box], spacing=size) == 2
+    found[box] = (
+        segmentation.random_walker(image.data[box], seeds[box], spacing=size, prob_tol=1) == 2
+    )
     return found
 
 

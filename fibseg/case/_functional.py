@@ -72,7 +72,13 @@ def add_blob(
 ) -> tuple[Change, Region]:
     mask = blob_at(anatomy.placed_image(state, images, image), point, threshold)
     region = Region(mask, role=role, name=name or f"Blob from {threshold:g}")
-    return _added(state, placed_on(state, images, region, image))
+    placed = placed_on(state, images, region, image)
+    if not (placed.image or placed.on_scan or names_activation(image)):
+        raise InputError(
+            f"it is not known to which image {image!r} was registered",
+            way_out="open it as an fMRI map, which in Python is add_activation",
+        )
+    return _added(state, placed)
 
 
 def add_points(

@@ -92,7 +92,7 @@ def _header(rows: list[TableRow], above: list[str]) -> tuple[list[str], list[Tab
 
 def _triples(header: list[str]) -> Triples:
     """Find each three titles that differ in their axis alone, such as Loc. X, Loc. Y and Loc. Z."""
-    titles, found = [re.sub(_NO_AXIS, "", _words(title)).split() for title in header], {}
+    titles, found = [re.sub(_NO_AXIS, "", _words(title)).split() for title in header], Triples()
     for letters, stated in (("xyz", ""), ("ras", "RAS"), ("lps", "LPS")):
         for title in (title for title in titles if letters[0] in title):
             three = [[axis if word == letters[0] else word for word in title] for axis in letters]

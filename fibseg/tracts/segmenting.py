@@ -66,7 +66,8 @@ def segmented(image: Volume, strokes: Sequence[Stroke]) -> Volume:
     beyond = _cut_faces(image.grid, coarse.grid) & (coarse.seeds == _FREE)
     seeds = np.where(beyond, _OUTSIDE, coarse.seeds)
     brightness, nearness = _Brightness(fine), _nearness(coarse.grid, seeds)
-    seeds[(seeds == _FREE) & (coarse.values == 0)] = _OUTSIDE  # blanked, as around a stripped brain
+    if np.median(np.abs(fine.values[fine.seeds == _INSIDE])):
+        seeds[(seeds == _FREE) & (coarse.values == 0)] = _OUTSIDE  # as around a stripped brain
     if not (fine.seeds == _OUTSIDE).any():  # what lies around the strokes must stand for one
         beyond = (nearness.data < 0) & (nearness.data > -0.3)
     brightness.learn(np.zeros(0), coarse.values[beyond])
@@ -108,8 +109,8 @@ def _level(box: Volume, voxel_mm: float) -> _Level:
     factors = np.maximum(np.rint(max(voxel_mm, _FINEST_MM) / box.grid.voxel_size), 1).astype(int)
     values = np.pad(box.data, [(0, lack) for lack in -np.array(box.data.shape) % factors], "edge")
     for axis, factor in enumerate(factors):
-        values = sum(np.moveaxis(values, axis, 0)[start::factor] for start in range(factor))
-        values = np.moveaxis(values, 0, axis) / np.float32(factor)
+        shape = values.shape
+        values = values.reshape(*shape[:axis], -1, factor, *shape[axis + 1 :]).mean(axis + 1)
     affine = box.affine @ np.diag([*factors, 1.0])
     affine[:3, 3] = box.grid.to_world((factors - 1) / 2)
     grid = Volume(values, affine).grid
@@ -139,7 +140,8 @@ def _voxels_within(points: np.ndarray, grid: Grid) -> np.ndarray:
     if np.ptp(flat[:, 2]) > grid.voxel_size.max() or not grid.contains(points).any():
         return np.zeros((0, 3), int)
     low = flat[:, :2].min(axis=0)
-    pixels = draw.polygon(*((flat[:, :2] - low) / step).T, shape=(4 * max(grid.shape),) * 2)
+    rows, columns = ((flat[:, :2] - low) / step).T
+    pixels = draw.polygon(rows, columns, (4 * max(grid.shape),) * 2)
     within = middle + (low + step * np.transpose(pixels)) @ axes[:2]
     return np.rint(grid.to_voxels(within[grid.contains(within)])).astype(int)
 

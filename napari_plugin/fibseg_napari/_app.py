@@ -11,6 +11,7 @@ from qtpy.QtCore import QEvent, QObject
 from qtpy.QtWidgets import QApplication, QDockWidget, QMainWindow, QSizePolicy, QWidget
 
 from fibseg_napari._window import PANEL, NapariWindow, open_dock
+from fibseg_napari.files.functional import open_activation
 from fibseg_napari.files.opening import kind_of, open_paths
 from fibseg_napari.layers.case_layers import CaseLayers
 from fibseg_napari.layers.center import Center
@@ -100,6 +101,7 @@ class App(QObject):
         self.window = window.qt
         self.center = Center(window, self.views, self.layers)
         self.views.layers_toggled.connect(self.center.toggle_layers)
+        self.workspace.activation_wanted.connect(lambda: open_activation(self.workspace))
         window.skip_close_question(when=lambda: self.panel.saver.unsaved)
         window.qt.installEventFilter(self.keys)
         for widget in window.drop_targets:

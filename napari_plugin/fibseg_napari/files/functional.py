@@ -57,7 +57,9 @@ def ask_blob(workspace: Workspace, role: str) -> None:
 
 def open_points(workspace: Workspace, role: str) -> None:
     def show(region: Region) -> None:
-        workspace.view.look_at(Body(region.shape).extent)
+        points = Body(region.shape).extent  # their middle may lie between them
+        gaps = np.linalg.norm(points - points.mean(axis=0), axis=1)
+        workspace.view.move_cursor(points[gaps.argmin()])
         workspace.say(f"Added {region.name}. Check their side and place on the slices.")
 
     case = workspace.segmentation

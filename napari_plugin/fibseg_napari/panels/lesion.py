@@ -139,6 +139,8 @@ class LesionPage(QWidget):
             )
         if any(distances.risk(id_) == TOUCHES for id_ in loose):
             text += " Loose fibers touch it too." if touching else " Loose fibers do."
+        if kinds == {OEDEMA} and any(distances.risk(id_) == IN_OEDEMA for id_ in loose):
+            text += " Loose fibers run in it."
         if missing := [tract.name for tract in case.tracts if tract.status == MISSING]:
             text += f" Not found, so not measured: {listed(missing, 1)}."
         return text, "error" if touching else "warning" if at_risk else "note"

@@ -35,6 +35,7 @@ class Workspace(QObject):
     scan_chosen = Signal(object)  # the files of a scan that is about to be tracked, by keyword
     tract_found = Signal(object)  # a Finding of the scan that is being opened
     atlas_installed = Signal()
+    activation_wanted = Signal()  # the user asks to open an fMRI map
     canvas_lent = Signal(bool)  # napari's canvas shows data that does not lie in the patient
     closing = Signal()  # the window goes, and no guard objected
     _case_touched = Signal()

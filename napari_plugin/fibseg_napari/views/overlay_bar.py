@@ -6,7 +6,6 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QLabel, QMenu, QSlider, QWidget
 
 from fibseg.data.maps import title_of
-from fibseg_napari.files.functional import open_activation
 from fibseg_napari.state import overlays
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.widgets.controls import (
@@ -86,4 +85,4 @@ def offer_overlays(workspace: Workspace, menu: QMenu) -> None:
     for part in (blend, beside, colored):
         part.setEnabled(not part.isEmpty())
     has_case = workspace.segmentation is not None
-    add_entry(menu, "Open an fMRI map…", partial(open_activation, workspace), None, has_case)
+    add_entry(menu, "Open an fMRI map…", workspace.activation_wanted.emit, None, has_case)

@@ -36,7 +36,7 @@ class Sketcher(QObject):
         self._early: list[Stroke] = []  # strokes outside wait for the first one inside
         workspace.changed.connect(self._follow_case)
         workspace.opened.connect(self.finish)
-        self._painter.changed.connect(lambda: self._painter.active and self.finish())
+        self._painter.changed.connect(self._give_way)
 
     @property
     def active(self) -> bool:
@@ -110,6 +110,10 @@ class Sketcher(QObject):
 
         workspace.run(f"Segmenting {name}", work, ended, lambda _: ended(None), blocks=False)
         self.changed.emit()
+
+    def _give_way(self) -> None:
+        if self._painter.active:
+            self.finish()
 
     def _follow_case(self) -> None:
         if self.active and (case := self.workspace.segmentation):
