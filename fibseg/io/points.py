@@ -15,6 +15,7 @@ _MOST_POINTS = 10_000
 _PREAMBLE_BYTES = 20_000
 _NO_AXIS = r"\b(mm|ras|lps|coord\w*)\b"
 _RESPONSE = re.compile(r"\b(meps?|ampl?\w*|[uµμm]v|response\w*|positive|peak\w*|result|effect)\b")
+_NO_RESPONSE = re.compile(r"\b(lat\w*|ms|time|stim\w*|mso|intensity|coil|ef|field|v m)\b")
 _ANSWERS = {
     **dict.fromkeys(("yes", "y", "true", "positive", "pos", "+", "x", "ja"), 1.0),
     **dict.fromkeys(("no", "n", "false", "negative", "neg", "-", "", "nein", "none", "na"), 0.0),
@@ -50,7 +51,7 @@ def load_points(
             about=path,
             way_out="export them in the millimetres of the image that they were recorded on",
         )
-    rows = _responding(path, header, rows, least_response)
+    rows = _responding(path, header, rows, chosen, least_response)
     points = np.array([point for row in rows if (point := _point(path, row, chosen))])
     if not len(points):
         raise InputError(
@@ -141,13 +142,17 @@ def _told_apart(header: list[str]) -> list[str]:
 
 
 def _responding(
-    path: object, header: list[str], rows: list[TableRow], least: float | None
+    path: object,
+    header: list[str],
+    rows: list[TableRow],
+    chosen: tuple[int, ...],
+    least: float | None,
 ) -> list[TableRow]:
     """A mapping also lists the places at which nothing answered. Any one muscle's answer counts."""
     places = [
         place
         for place, title in enumerate(map(_words, header))
-        if _RESPONSE.search(title) and not re.search(r"\b(lat\w*|ms|time)\b", title)
+        if _RESPONSE.search(title) and not _NO_RESPONSE.search(title)
     ]
     if least and not places:
         raise InputError("no column holds a response", about=path, way_out="give one the title MEP")
@@ -164,15 +169,34 @@ def _responding(
             about=path,
             way_out="say from which response on a point counts with least_response; 0 takes all",
         )
+    marks = {
+        mark
+        for row in rows
+        for n in chosen
+        for mark in ".,"
+        if mark in "".join(row.cells[n : n + 1])
+    }
     kept = []
     for row, own in zip(rows, cells, strict=True):
-        values = [
-            _ANSWERS.get(cell, _number(re.sub(r"[uµμm]v$", "", cell).strip())) for cell in own
-        ]
+        values = [_response(cell, marks) for cell in own]
         if None in values:
-            raise InputError(f"the response in row {row.line} is no number, yes or no", about=path)
+            raise InputError(
+                f"the response {own[values.index(None)]!r} in row {row.line} is unclear",
+                about=path,
+                way_out="write yes, no, or a number with no mark between the thousands",
+            )
         kept += [row] * any(value >= least for value in filter(None, values))
     return kept
+
+
+def _response(cell: str, decimal_marks: set[str]) -> float | None:
+    """The coordinates' decimal mark tells whether 1,250 is over a thousand."""
+    text = re.sub(r"\s|[uµμm]v$", "", cell)
+    if grouped := re.fullmatch(r"[1-9]\d{0,2}([.,])\d{3}([.,]\d+)?", text):
+        if len(decimal_marks) != 1:
+            return None
+        text = text if grouped[1] in decimal_marks else text.replace(grouped[1], "")
+    return _ANSWERS.get(text, _number(text))
 
 
 def _point(path: object, row: TableRow, chosen: tuple[int, ...]) -> list[float]:

@@ -72,6 +72,9 @@ def test_the_columns_and_the_responses_that_count_are_asked_for(table):
         load_points(path, **given)
     assert load_points(path, **given, least_response=50).tolist() == POINTS
     assert len(load_points(path, **given, least_response=0)) == 3
+    rows = "-35,5;2;10;60;1.250\n9;9;9;60;1,250\n-33;-1,5;20;60;50"
+    path = table("R;A;S;Stimulator amplitude;MEP\n" + rows)
+    assert load_points(path, least_response=50).tolist() == POINTS
     path = table("R,A,S,Response\n-35.5,2,10,Yes\n9,9,9,no\n-33,-1.5,20,yes")
     assert load_points(path, least_response=1).tolist() == POINTS
 
