@@ -93,7 +93,7 @@ def stability():
 
 def of_case(path):
     """Return the FA profiles of a case's whole tracts: fibseg's, and dipy's of the same fibers."""
-    from dipy.stats.analysis import afq_profile, gaussian_weights
+    from dipy.stats.analysis import afq_profile
     from dipy.tracking.streamline import Streamlines, orient_by_streamline
 
     case = fibseg.Segmentation.load(path)
@@ -102,8 +102,7 @@ def of_case(path):
         if (tract := bundle.tract) and tract.status in ("found", "doubtful"):
             ours = profile(case.fibers, bundle, {"fa": Sampler(fa)}, axes).mean["fa"]
             lines = orient_by_streamline(Streamlines(case.fibers.take(tract.fibers)), tract.course)
-            dipys = partial(afq_profile, fa.data.astype(float), lines, fa.affine)
-            found[tract.code] = ours, dipys(), dipys(weights=gaussian_weights)
+            found[tract.code] = ours, afq_profile(fa.data.astype(float), lines, fa.affine)
     return found
 
 
@@ -121,7 +120,7 @@ def rescan(folder):
     pairs = np.array([[scan[code] for scan in (first, second)] for code in shared])
     known = ~np.isnan(pairs).any(axis=(1, 2))  # the same positions for every method
     rows = []
-    for way, title in enumerate(("fibseg", "afq_profile", "afq_profile, gaussian_weights")):
+    for way, title in enumerate(("fibseg", "afq_profile")):
         both = [pair[:, way, used] for pair, used in zip(pairs, known, strict=True)]
         r = [np.corrcoef(pair)[0, 1] for pair in both]
         gap = np.mean([np.abs(a - b).mean() for a, b in both])

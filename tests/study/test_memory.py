@@ -46,7 +46,7 @@ def test_small_scans_run_side_by_side_and_a_large_one_alone(cli, monkeypatch):
         return Outcome.of(job, "failed", "it is only a header")
 
     monkeypatch.setattr(local, "attend", attend)
-    monkeypatch.setattr(memory, "free", lambda: 4e9)
+    monkeypatch.setattr(memory, "free", lambda: 2.5e9)
     cli(*BATCH)
     assert [len(company[f"sub-{name}"]) for name in "abcde"] == [2, 2, 1, 2, 2]
 

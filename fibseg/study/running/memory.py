@@ -14,10 +14,10 @@ from fibseg.io.reversed_series import images_of_scan
 from fibseg.study.running.records import ScanJob
 
 # In bytes. `python -m benchmarks.batch` compares the estimate with the peak that a scan reaches.
-_PROCESS = 700e6
-_TRACTS = 500e6
-_A_VOXEL = 600  # its maps and orientations
-_A_VALUE = 14  # the scan and its corrected copies
+_PROCESS = 1e9
+_A_VOXEL = 200  # its maps
+_A_VALUE = 5  # the scan, in single precision
+_TRACTS, _TRACTS_A_VOXEL = 200e6, 600
 _A_FIBER = 4000
 _A_BYTE_OF_A_TRACTOGRAM = 4
 _SURE_SHARE = 0.7  # of the estimate; a scan is refused only if even so much cannot fit
@@ -42,7 +42,8 @@ def needed(job: ScanJob) -> float:
 
 def needed_for(shape: tuple[int, ...], fibers: int, with_tracts: bool) -> float:
     images = _A_VOXEL * math.prod(shape[:3]) + _A_VALUE * math.prod(shape)
-    return _PROCESS + images + _A_FIBER * fibers + _TRACTS * with_tracts
+    tracts = _TRACTS + _TRACTS_A_VOXEL * math.prod(shape[:3])
+    return _PROCESS + images + _A_FIBER * fibers + tracts * with_tracts
 
 
 def refuse_what_cannot_fit(job: ScanJob) -> None:
