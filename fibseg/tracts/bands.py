@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import optimize, stats
 
 MIN_CONTROLS = 10
 MIN_FIBERS = 5  # at a position; the value of fewer is mostly chance
@@ -59,7 +59,7 @@ def bands_of(
 ) -> dict[str, Band]:
     """Compare one tract in each map. ``controls`` has a row a person; NaN is no value.
 
-    The band is Student's prediction interval, with Bonferroni's correction for all positions and
+    The band is Student's prediction interval, corrected for the number of positions and
     maps. Profiles are not quite normal, so each control is also left out in turn, and the band is
     widened to the conformal quantile of how far they stray. A map with no values gets none.
 
@@ -84,7 +84,8 @@ def bands_of(
         slope = (ages * errors).sum(axis=0) / spread
         mean, errors, freedom = mean - slope * mean_age, errors - slope * ages, freedom - 1
         leverage, patients_leverage = leverage + ages**2 / spread, 1 / counts + mean_age**2 / spread
-    squares, tail = (errors**2).sum(axis=0), FALSE_ALARMS / 2 / enough.sum()
+    squares = (errors**2).sum(axis=0)
+    tail = _tail(errors, enough, int(freedom[enough].min()))
 
     def half_width(squares: np.ndarray, freedom: np.ndarray) -> np.ndarray:
         sd = np.maximum(np.sqrt(squares.clip(0) / freedom), _LEAST_SD * np.abs(mean) + 1e-30)
@@ -103,6 +104,25 @@ def bands_of(
             people = int(known[:, row].any(axis=1).sum())
             bands[name] = Band(low, high, mean[row], people, _stretches(own < low, own > high))
     return bands
+
+
+def _tail(errors: np.ndarray, enough: np.ndarray, freedom: int) -> float:
+    """Return the chance on each side of a position that gives the whole tract `FALSE_ALARMS`.
+
+    Neighbouring positions vary together, so Bonferroni's sum counts one excursion many times. This
+    counts only where one begins, by the angle between the controls' residuals at two neighbours.
+    """
+    units = errors / np.maximum(np.linalg.norm(errors, axis=0), 1e-300)
+    pairs = enough[:, 1:] & enough[:, :-1]
+    angles = np.arccos((units[..., 1:] * units[..., :-1]).sum(axis=0)[pairs].clip(-1, 1))
+
+    def excess(limit: float) -> float:
+        beyond = 2 * stats.t.sf(limit, freedom)
+        crossings = angles / np.pi * (1 + limit**2 / freedom) ** ((1 - freedom) / 2)
+        starts = (enough.sum() - len(angles)) * beyond + np.minimum(crossings, beyond).sum()
+        return starts - FALSE_ALARMS
+
+    return float(stats.t.sf(optimize.brentq(excess, 0, 1e9), freedom))
 
 
 def _stretches(below: np.ndarray, above: np.ndarray) -> tuple[Stretch, ...]:

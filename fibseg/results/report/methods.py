@@ -114,7 +114,7 @@ def _sentences(subject: Subject) -> Iterator[str]:
     if subject.comparison is not None:
         yield (
             "These profiles were compared with the prediction band of a group of controls, with "
-            "Bonferroni's correction for the positions and maps."
+            "a correction for the number of positions and maps."
         )
     if _has_hcp_atlas(case):
         yield _HCP_THANKS
