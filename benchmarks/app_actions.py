@@ -150,14 +150,18 @@ def _place_of_a_stray(user: User) -> QPointF:
 
 
 def plan(user: User) -> Iterator[str]:
-    page, coronal, view3d = user.go_to("Plan"), user.app.views.slices[1], user.app.views.view3d
+    page, view3d = user.go_to("Plan"), user.app.views.view3d
+    _, coronal, axial = user.app.views.slices
     user.click(page.take)
     yield page.text.text()
+    user.click(coronal, coronal.pixel_of(CENTRE))  # the axial slice then cuts the tumour
     user.click(page.paths.new)
-    user.click(coronal, coronal.pixel_of(CENTRE))
+    user.click(axial, axial.pixel_of(CENTRE))
     user.settle(drawn=True)
     yield "Click the path's target"
     user.click(view3d, view3d.pixel_of(CENTRE + np.array([0, 15, 25])))
+    (path,) = user.app.workspace.segmentation.paths
+    assert np.linalg.norm(path.target - CENTRE) < LESIONS[TUMOUR][0]
     yield f"Click its entry. {page.paths.choice.currentText()}"
 
 

@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
 from fibseg.case import Segmentation
@@ -105,6 +106,7 @@ class PathsPanel(QWidget):
         }
         self.surface = toggle("Surface", self._show_surface, "Show the brain's surface in 3D")
         self.table, self.missing = Table(most=4), text_label(role="hint")
+        self.table.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # a name's end tells its side
         self.table.header().setToolTip(
             tip("Millimetres from the path: as drawn, and of the possible extent (– if unknown)")
         )
