@@ -5,10 +5,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import ndimage
 
 MIN_SCANS = 4
 MAX_SCORE = 3.5
 _MAD_TO_SD = 1.4826
+_POOLED_POSITIONS = 31
 
 # Each column's title and scale, and the least spread, as a share of the median, that is assumed
 # for it. Without one, scans that agree closely would make a trifle stand out.
@@ -106,5 +108,7 @@ def profile_scores(profiles: np.ndarray) -> np.ndarray:
     values = profiles[:, enough]
     median = np.nanmedian(values, axis=0)
     gaps = np.abs(values - median)
-    spread = np.maximum(_MAD_TO_SD * np.nanmedian(gaps, axis=0), 0.04 * np.abs(median) + 1e-30)
-    return np.quantile(np.nan_to_num(gaps / spread), 0.95, axis=1)
+    # A few scans give a poor spread at one position, and several with one drop would hide it.
+    usual_gap = ndimage.median_filter(np.nanmedian(gaps, axis=0), _POOLED_POSITIONS, mode="nearest")
+    spread = np.maximum(_MAD_TO_SD * usual_gap, 0.04 * np.abs(median) + 1e-30)
+    return np.quantile(np.nan_to_num(gaps / spread), 0.98, axis=1)
