@@ -175,7 +175,7 @@ def _risks(subject: Subject) -> Iterator[Block]:
     text = "No tract has a name, so none can be listed. "
     if subject.tracts:
         text = f"Of the case’s {counted(len(subject.tracts), 'tract')}, {len(risks) or 'none'} "
-        text += f"{'are' if risks[1:] else 'is'} at risk, {within}. Others cannot be listed. "
+        text += f"{'are' if risks[1:] else 'is'} at risk, {within}; no others were measured. "
     if others := [entry for entry in subject.tracts if entry.nearest and not entry.risk]:
         entry = min(others, key=lambda entry: entry.possible)
         assert entry.nearest is not None
