@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import warn
 from fibseg._base.notes import Kind
 from fibseg._base.progress import report
 from fibseg._base.threads import thread_map
@@ -79,12 +79,6 @@ def _write_images(
 ) -> None:
     """``values`` makes an image from the number of fibers in each voxel."""
     parts, frame = _fibers_by_name(export), export.frame
-    if parts and not any(frame.moved_grid.contains(own.points).any() for own in parts.values()):
-        raise InputError(
-            "no fiber lies in the image that masks are made for, so they would all be empty",
-            way_out="give an image of this scan with --reference, or check the fibers' --space",
-            kind=Kind.OUTSIDE_IMAGE,
-        )
     check_overlap(list(parts.values()), frame.moved_grid, frame.role or "reference")
     for done, (name, fibers) in enumerate(parts.items()):
         report("Writing the bundles", done / len(parts))

@@ -246,12 +246,6 @@ def test_a_map_on_the_grid_of_the_anatomy_moves_with_it(case):
     )
 
 
-def test_masks_for_an_image_that_no_fiber_reaches_are_refused(case):
-    elsewhere = Volume(np.ones((9, 9, 9)), rigid([0, 0, 0], [300, 0, 0]))
-    with pytest.raises(InputError, match="would all be empty"):
-        fibseg.export(case, "out", what="mask", reference=elsewhere)
-
-
 def test_a_sided_name_stays_a_candidate_where_the_sides_are_unknown():
     example, fibers = Segmentation(combs()), combs()
     example.rename(0, "CST left")

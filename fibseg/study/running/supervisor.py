@@ -14,6 +14,7 @@ from pathlib import Path
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import remove_abandoned
+from fibseg.io.output_folder import sole_writer
 from fibseg.study.running import memory
 from fibseg.study.running.naming import Naming
 from fibseg.study.running.plans import Plan, make_plan
@@ -66,6 +67,9 @@ def attend(job: ScanJob, naming: Naming, threads: int, watcher: Watcher) -> Outc
 def sweep(job: ScanJob) -> None:
     """Remove what killed processes have left of this scan, and its folders if they are empty."""
     remove_abandoned(job.folder)
+    if job.folder.is_dir():
+        with suppress(InputError, OSError), sole_writer(job.folder, job.prefix):
+            pass  # taking a lock and leaving it removes its file
     for folder in (job.entry.folder, *job.entry.folder.parents[:-1]):
         with suppress(OSError):  # it holds results, or was never made
             (job.out / folder).rmdir()
@@ -104,6 +108,9 @@ def _run_process(job: ScanJob, plan: Plan, naming: Naming, threads: int, watcher
             _watch(process, watcher)
         finally:
             remove_abandoned(job.folder)
+    if job.folder.is_dir():
+        with suppress(InputError, OSError), sole_writer(job.folder, job.prefix):
+            pass  # taking a lock and leaving it removes its file
             remove_abandoned(Path(tempfile.gettempdir()))  # a killed one leaves its DICOM there
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
         printed = log.read().decode(errors="replace").strip().splitlines()

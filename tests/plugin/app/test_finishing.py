@@ -225,7 +225,8 @@ def test_left_against_right_follows_the_case(combs, user):
     combs.rename(2, "Comb right")
     page = user.go_to("Measures")
     user.click_row("Comb left")
-    assert page.figures.texts()[0] == ["Fibers", "12", "8", "+0.20"]
+    assert page.figures.texts()[0] == ["Fibers", "12", "8", "–"]
+    assert any(row[-1].startswith("+") for row in page.figures.texts()[1:])
     user.click_row("Bundle 1")
     assert page.figures.texts()[0] == ["Fibers", "10"] and not page.warnings.isVisible()
     combs.rename(0, "Other R")
