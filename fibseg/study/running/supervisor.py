@@ -108,9 +108,6 @@ def _run_process(job: ScanJob, plan: Plan, naming: Naming, threads: int, watcher
             _watch(process, watcher)
         finally:
             remove_abandoned(job.folder)
-    if job.folder.is_dir():
-        with suppress(InputError, OSError), sole_writer(job.folder, job.prefix):
-            pass  # taking a lock and leaving it removes its file
             remove_abandoned(Path(tempfile.gettempdir()))  # a killed one leaves its DICOM there
         log.seek(max(0, log.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
         printed = log.read().decode(errors="replace").strip().splitlines()
