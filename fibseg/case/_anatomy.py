@@ -211,7 +211,7 @@ def _fitted(
     if aligned:
         return Alignment(role, image.grid, np.eye(4), fitted=False)
     if matrix is not None:
-        return Alignment(role, image.grid, _checked_rigid(matrix))
+        return Alignment(role, image.grid, _checked_rigid(matrix), trusted=trust)
     target = next((r for r in ("b0", "fa") if r in images.roles), None)
     if target is None:
         if any(is_same_place(image.grid, grid) for grid in scan_grids(state, images)):

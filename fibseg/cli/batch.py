@@ -67,6 +67,12 @@ _PATH = click.Path(path_type=Path)
 )
 @click.option("--aligned", is_flag=True, default=None, help="The anatomy lies on the scan already.")
 @click.option(
+    "--trust-anatomy",
+    is_flag=True,
+    default=None,
+    help="Use an anatomy that fits no better than another person's would.",
+)
+@click.option(
     "--anonymous/--no-anonymous",
     default=True,
     help="Leave the patients out of all results but DICOM.  [default: anonymous]",

@@ -56,6 +56,7 @@ def batch(
     reverse: int | PathLike | None = None,
     anatomy: int | PathLike | None = None,
     aligned: bool | None = None,
+    trust_anatomy: bool | None = None,
     anonymous: bool = True,
     keep_columns: str | Iterable[str] = (),
     space: Literal["ras", "lps", "unknown"] | None = None,
@@ -98,8 +99,8 @@ def batch(
         The one series to take from each DICOM study. The default is every diffusion scan.
     reverse, anatomy
         A series' number, a pattern, ``"auto"`` or ``"none"``.
-    aligned
-        The anatomy lies on the scan already.
+    aligned, trust_anatomy
+        The anatomy lies on the scan already; or is the patient's, though it fits like another's.
     anonymous
         Keep patients' names, ids, scan dates and DICOM folders out of all results but DICOM.
     keep_columns

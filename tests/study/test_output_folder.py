@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import fibseg
+from fibseg.io.dicom import open_study
+from fibseg.io.images import save_volume
 from fibseg.study.running import naming
 from fibseg_samples.tiny import combs
 
@@ -120,3 +122,18 @@ def test_results_are_no_more_readable_than_their_inputs(cli):
                 assert bool(file.stat().st_mode & 0o044) == ("sub-b" in file.name), file
     finally:
         os.umask(umask)
+
+
+def test_a_stranger_s_t1_fails_its_scan_until_it_is_trusted(cli, data):
+    Path("scans/a").mkdir(parents=True)
+    for file in (data / "dwi/toshiba_ortho_12dir").glob("dwi.*"):
+        shutil.copyfile(file, f"scans/a/{file.name}")
+    with open_study(data / "dicom/siemens_xa30_study.zip") as study:
+        save_volume(study.volume(study.get("5")), "t1/a.nii.gz")
+    batch = ["batch", "scans", "-o", "results", "--fibers", 200, "--no-pictures"]
+    batch += ["--anatomy", "../t1/{subject}.nii.gz"]
+    assert "--trust-anatomy" in cli(*batch).err
+    assert "1 done" in cli(*batch, "--subject", "a", "--trust-anatomy").out
+    assert "1 done" in cli(*batch, "--threshold", 9).out
+    (report,) = Path("results").rglob("*_report.html")
+    assert "another person" in report.read_text("utf-8")

@@ -62,6 +62,7 @@ class ScanWork:
             "maps": self._maps(),
             "anatomy": job.files.get("anatomy", anatomy),
             "aligned": settings["aligned"],
+            "trust_anatomy": settings["trust_anatomy"],
         }
         writing = self._writing(prepare=self._prepare, finish=self._finish)
         if not entry.is_scan:
@@ -118,7 +119,7 @@ class ScanWork:
         case.warnings = [note for note in old.warnings if note not in gone]
         for role, alignment in old.alignments.items():
             if alignment.fitted:
-                case.align(role, matrix=alignment.matrix)
+                case.align(role, matrix=alignment.matrix, trust_anatomy=alignment.trusted)
             else:
                 case.add_anatomy(old.images[role], role=role, aligned=True)
         return case

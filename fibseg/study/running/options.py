@@ -25,6 +25,7 @@ class StudyOptions(Settings):
     reverse: str = "auto"
     anatomy: str | None = None
     aligned: bool = False
+    trust_anatomy: bool = False
     anonymous: bool = True
     space: Literal["ras", "lps", "unknown"] | None = None
     out_space: Literal["ras", "lps"] = "ras"

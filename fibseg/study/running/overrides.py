@@ -14,7 +14,17 @@ BY_FILE = "file"  # a pattern is a path, so the files that it finds are recorded
 
 _CHECKS = tuple(name for name, option in OPTIONS.items() if option.lifts_check)
 # What answers a stop. Other settings must be the same for all, or scans could not be compared.
-OVERRIDABLE = (*_CHECKS, "b0_max", "series", "reverse", "anatomy", "aligned", "space", "reference")
+OVERRIDABLE = (
+    *_CHECKS,
+    "b0_max",
+    "series",
+    "reverse",
+    "anatomy",
+    "aligned",
+    "trust_anatomy",
+    "space",
+    "reference",
+)
 
 
 def overrides_of(job: ScanJob, record: Record | None, given: Mapping[str, Any]) -> dict[str, Any]:

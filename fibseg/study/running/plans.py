@@ -18,7 +18,7 @@ from fibseg.study.running.records import Inputs, Record, ScanJob, flat, read_rec
 
 _OPTIONS = OPTIONS | WRITING_OPTIONS
 # The case holds what these gave, and cannot give it back.
-_FOR_GOOD = {"anonymous", "anatomy", "aligned"}
+_FOR_GOOD = {"anonymous", "anatomy", "aligned", "trust_anatomy"}
 
 
 @dataclass(frozen=True)
