@@ -25,6 +25,11 @@ class InputError(ValueError):
         super().__init__(self.note)
 
 
+def unreadable(path: object, error: OSError) -> InputError:
+    cause = f"cannot be read ({error.strerror})"
+    return InputError(cause, about=path, way_out="check the path", kind=Kind.UNREADABLE)
+
+
 A_FILE = object()  # in an answer of `MissingFact`: the user chooses a file for this keyword
 A_NUMBER = object()  # or types a number
 

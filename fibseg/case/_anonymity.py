@@ -119,7 +119,7 @@ def brain_only(state: State, images: ImageStore, role: str, matrix: np.ndarray) 
         kept = kept.reshape(kept.shape + (1,) * (image.data.ndim - 3))
         return replace(image, data=np.where(kept, image.data, 0))
 
-    shapes = tuple(lesion.shape for lesion in state.lesions)
+    shapes = tuple(state.lesion_shapes)
     return images.derived(role, (shapes, matrix.tobytes()), cut)
 
 

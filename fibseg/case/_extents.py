@@ -74,7 +74,7 @@ def questions(state: State, tract: Tract, others: Iterator[int]) -> Iterator[int
     is_open = tract_links.open_to(state, tract)[numbers]
     numbers, support = numbers[is_open], support[is_open]
     curves, drawn = _points(state.fibers, numbers), _points(state.fibers, _sample(tract.fibers))
-    lesions = [lesion.shape for lesion in state.lesions]
+    lesions = state.lesion_shapes
     gaps = lesion_distances(curves, lesions) if len(numbers) else np.empty(0)
     urgent = gaps < min(lesion_distances(drawn, lesions).min(), 2 * NEAR_LESION)
     worth = (support + 0.1) * _farthest_off(curves, KDTree(drawn.reshape(-1, 3)))[1]

@@ -82,7 +82,7 @@ def _questions_on(state: State, bundle: Bundle) -> Iterator[tuple[int, int]]:
     first, allowed = anchor(state, bundle), tract_links.open_to(state, tract)
     allowed[first] = False
     verdicts = tract_links.verdicts_of(state, tract, tract.fibers)
-    lesions = [lesion.shape for lesion in state.lesions]
+    lesions = state.lesion_shapes
     asked = state.growth.questions(tract.origin, verdicts, tract.fibers, allowed, lesions)
     return ((first, int(fiber)) for fiber in _extents.questions(state, tract, asked))
 

@@ -18,7 +18,7 @@ from fibseg.case._packed_images import PackedImage
 from fibseg.case._provenance import Provenance
 from fibseg.data.fibers import Fibers
 from fibseg.data.maps import MAP_KINDS, SCAN_ROLE
-from fibseg.io.atomic import in_turn, publish, remove_abandoned, scratch_folder
+from fibseg.io.atomic import locked, publish, remove_abandoned, scratch_folder
 from fibseg.io.case import CaseFile, damaged_as_input_error, load_case, save_case
 from fibseg.io.checksums import checksum
 from fibseg.io.images import PathLike
@@ -148,7 +148,7 @@ def write(contents: Contents, path: Path, final_folder: Path, image_folder: Path
         file = scratch / path.name
         save_case(stored, file)
         sha256 = checksum(file)
-        with in_turn(path):
+        with locked(path.with_name(f".{path.name}.lock")):
             _refuse_if_saved_by_another(contents, path)  # again, since writing takes a while
             publish({file: path}, sources)
     contents.file_sums.setdefault(final_folder / path.name, set()).add(sha256)

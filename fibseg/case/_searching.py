@@ -83,7 +83,7 @@ def listed_codes(only: str | Iterable[str] | None) -> list[str] | None:
 
 def _lesion_mask(state: State) -> Volume | None:
     """Return all lesions as one mask, on a grid of 1.5 mm around them."""
-    shapes = [region.shape for region in state.lesions]
+    shapes = state.lesion_shapes
     boxes = [_box(shape) for shape in shapes]
     if not shapes:
         return None

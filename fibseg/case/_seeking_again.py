@@ -30,13 +30,9 @@ class SecondSearch(NamedTuple):
     lesions: Shapes
 
 
-def lesion_shapes(state: State) -> Shapes:
-    return [lesion.shape for lesion in state.lesions]
-
-
 def marking_unaware(before: State, state: State) -> State:
     """Mark the sought tracts beside each lesion that has come, gone or moved."""
-    old, new = lesion_shapes(before), lesion_shapes(state)
+    old, new = before.lesion_shapes, state.lesion_shapes
     changed = [shape for shape in (*old, *new) if (shape in old) != (shape in new)]
     aware = [t for t in state.tracts if t.confidence is not None and not t.unaware_of_lesion]
     for shape in changed if aware else ():

@@ -1281,14 +1281,14 @@ class Segmentation:
         ):
             return None
         search = _searching.search(state, self._images, self.provenance, atlas, codes)
-        return SecondSearch(search, _seeking_again.lesion_shapes(state))
+        return SecondSearch(search, state.lesion_shapes)
 
     def take_search(self, second: SecondSearch | None) -> None:
         """Take what `search_again` found, unless the lesions have changed since.
 
         It joins the step that changed the lesion, if that is still the last.
         """
-        if second is None or second.lesions != _seeking_again.lesion_shapes(self._state):
+        if second is None or second.lesions != self._state.lesion_shapes:
             return
         if (
             state := _seeking_again.with_search(self._state, second.search.findings)
@@ -1970,9 +1970,7 @@ class Segmentation:
         self._open_steps += 1
         try:
             yield
-            changed = _seeking_again.lesion_shapes(before) != _seeking_again.lesion_shapes(
-                self._state
-            )
+            changed = before.lesion_shapes != self._state.lesion_shapes
             if self._open_steps == 1 and self.seeks_at_once and changed:
                 self.take_search(self.search_again())
         except BaseException:

@@ -15,8 +15,9 @@ from fibseg.case._images import Alignment
 from fibseg.case._masks import PlacedRegion
 from fibseg.data.fibers import Fibers
 from fibseg.data.links import Link, Links
-from fibseg.data.regions import Region
+from fibseg.data.regions import Region, Sphere
 from fibseg.data.surgical_paths import SurgicalPath
+from fibseg.data.volume import Volume
 from fibseg.tracts.bundles import Bundle, Tract
 from fibseg.tracts.clustering.engine import Engine
 from fibseg.tracts.clustering.settings import ClusteringSettings
@@ -160,6 +161,10 @@ class State:
     @property
     def lesions(self) -> list[Region]:
         return [p.region for p in self.decisions.regions if p.region.role == "lesion"]
+
+    @property
+    def lesion_shapes(self) -> list[Sphere | Volume]:
+        return [lesion.shape for lesion in self.lesions]
 
     @property
     def engine(self) -> Engine:

@@ -96,10 +96,9 @@ def publish(moves: Mapping[Path, Path], sources: Iterable[PathLike] = ()) -> Non
 
 
 @contextmanager
-def in_turn(path: Path) -> Iterator[None]:
-    """Let one process at a time check a file and replace it."""
-    mark = path.with_name(f".{path.name}.lock")
-    with FileLock(mark):
+def locked(mark: Path, timeout: float = -1) -> Iterator[None]:
+    """Hold a lock whose file goes with it. After ``timeout`` seconds, raise `filelock.Timeout`."""
+    with FileLock(mark, timeout=timeout):
         try:
             yield
         finally:
@@ -118,14 +117,11 @@ def remove_abandoned(folder: Path) -> None:
 @contextmanager
 def _held(scratch: Path, timeout: float = -1) -> Iterator[None]:
     """Mark a scratch folder as in use for as long as this process lives, then remove it."""
-    mark = scratch.with_name(f"{scratch.name}.lock")
-    with FileLock(mark, timeout=timeout):
+    with locked(scratch.with_name(f"{scratch.name}.lock"), timeout):
         try:
             yield
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-            with suppress(OSError):  # Windows removes it on release
-                mark.unlink()
 
 
 @contextmanager

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
-from fibseg.io.atomic import PathLike, files_in, publish, scratch_folder
+from fibseg.io.atomic import PathLike, files_in, locked, publish, scratch_folder
 from fibseg.io.checksums import checksum
 
 LEDGER = "fibseg_files.json"
@@ -164,10 +164,9 @@ def output_folder(folder: PathLike, prefix: str = "") -> Iterator[OutputFolder]:
 @contextmanager
 def sole_writer(folder: Path, prefix: str = "") -> Iterator[None]:
     """Hold the results of this prefix, or refuse. A killed process holds nothing."""
-    mark = folder / f".{prefix}fibseg.lock"
     with ExitStack() as stack:
         try:
-            stack.enter_context(FileLock(mark, timeout=0))
+            stack.enter_context(locked(folder / f".{prefix}fibseg.lock", timeout=0))
         except Timeout:
             raise InputError(
                 "another fibseg is writing there",
@@ -175,11 +174,7 @@ def sole_writer(folder: Path, prefix: str = "") -> Iterator[None]:
                 way_out="wait for it, or choose another folder",
                 kind=Kind.IN_USE,
             ) from None
-        try:
-            yield
-        finally:
-            with suppress(OSError):  # Windows removes it on release
-                mark.unlink()
+        yield
 
 
 def _is_inside(name: str) -> bool:

@@ -15,7 +15,7 @@ from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple
 
-from fibseg._base.errors import InputError, warn
+from fibseg._base.errors import InputError, unreadable, warn
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
 
@@ -62,12 +62,7 @@ def read_rows(path: str | os.PathLike[str]) -> list[TableRow]:
             if any(cells := list(map(str.strip, raw))) and not re.match(r"#\s\S", mark.join(raw))
         ]
     except OSError as error:
-        raise InputError(
-            f"cannot be read ({error.strerror})",
-            about=path,
-            way_out="check the path",
-            kind=Kind.UNREADABLE,
-        ) from error
+        raise unreadable(path, error) from error
     except csv.Error as error:
         raise InputError(
             f"is not valid CSV ({error})",

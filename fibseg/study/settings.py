@@ -8,7 +8,7 @@ from typing import Any
 
 import tomli_w
 
-from fibseg._base.errors import InputError
+from fibseg._base.errors import InputError, unreadable
 from fibseg._base.notes import Kind
 from fibseg.diffusion.settings import STEPPING, TrackingSettings
 from fibseg.io.atomic import staged_file
@@ -58,12 +58,7 @@ def _load(path: Path) -> Tables:
             tables["segmentation"]["n_points"] = None
         _checked(tables)
     except OSError as error:
-        raise InputError(
-            f"cannot be read ({error.strerror})",
-            about=path,
-            way_out="check the path",
-            kind=Kind.UNREADABLE,
-        ) from error
+        raise unreadable(path, error) from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             str(error), about=path, way_out="correct the TOML there", kind=Kind.UNREADABLE

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fibseg._base.errors import InputError, MissingFact, warn
+from fibseg._base.errors import InputError, MissingFact, unreadable, warn
 from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
@@ -119,12 +119,7 @@ def _read(path: Path, space: str | None, grid: Grid | None, sample: int | None) 
     except OSError as error:
         if error.errno is None:  # from gzip, not from the system
             raise damaged(path, error) from error
-        raise InputError(
-            f"cannot be read ({error.strerror})",
-            about=path,
-            way_out="check the path",
-            kind=Kind.UNREADABLE,
-        ) from error
+        raise unreadable(path, error) from error
     if request.space == "lps" and suffix_of(path) not in VTK_SUFFIXES:
         warn(
             Kind.IGNORED,
