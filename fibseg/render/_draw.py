@@ -1,4 +1,4 @@
-"""The process that draws for `pictures`. Without an order, it only tries OpenGL."""
+"""The process that draws for `pictures`."""
 
 import pickle
 import sys
@@ -29,8 +29,5 @@ def draw(order: Order, file: Path) -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
-        path = Path(sys.argv[1])
-        draw(pickle.loads(path.read_bytes()), path.with_suffix(".npy"))
-    else:
-        sys.exit(not Scene((64, 64)).render().any())
+    path = Path(sys.argv[1])
+    draw(pickle.loads(path.read_bytes()), path.with_suffix(".npy"))

@@ -21,6 +21,14 @@ from fibseg.render.strands import Drawn
 SIZE = (800, 660)
 
 _PATIENCE_SECONDS = 600
+_TRY_VTK = """
+import vtkmodules.vtkRenderingOpenGL2
+from vtkmodules.vtkRenderingCore import vtkRenderWindow
+window = vtkRenderWindow()
+window.SetOffScreenRendering(True)
+window.Render()
+raise SystemExit(not window.GetInitialized())
+"""
 
 
 class Shot(NamedTuple):
@@ -44,7 +52,7 @@ def render_pictures(order: Order) -> list[Image.Image]:
     with tempfile.TemporaryDirectory(prefix="fibseg-") as scratch:
         file = Path(scratch, "order")
         file.write_bytes(pickle.dumps(order))
-        _run_drawing([str(file)])
+        _run_python("-m", "fibseg.render._draw", str(file))
         if (drawn := file.with_suffix(".npy")).exists():
             return [Image.fromarray(pixels) for pixels in np.load(drawn)]
     warn(
@@ -57,11 +65,11 @@ def render_pictures(order: Order) -> list[Image.Image]:
 
 def opengl_works() -> bool:
     """Tell, without risk to this process, whether a scene can be drawn."""
-    return _run_drawing([]) == 0
+    return _run_python("-c", _TRY_VTK) == 0
 
 
-def _run_drawing(arguments: list[str]) -> int | None:
-    command = [sys.executable, "-P", "-m", "fibseg.render._draw", *arguments]
+def _run_python(*arguments: str) -> int | None:
+    command = [sys.executable, "-P", *arguments]
     quiet = subprocess.DEVNULL
     with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as process:
         try:
