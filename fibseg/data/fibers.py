@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fibseg._base.errors import InputError
-from fibseg._base.threads import spans
+from fibseg._base.threads import spans, thread_map
 from fibseg.data.volume import Grid
 
 _ABSURD_MM = 1e9  # only a corrupt point makes a fiber so long, and distances to it overflow
-_CHUNK = 20_000  # fibers; bounds the size of temporary arrays
+_CHUNK = 2_000  # fibers; their temporary arrays stay in the cache
 
 
 class Fibers:
@@ -165,17 +165,19 @@ class Fibers:
     def lengths(self) -> np.ndarray:
         """The length of each fiber in millimetres; NaN where a point is not finite."""
         lengths = np.zeros(len(self))
-        counts = self.counts
-        for span in spans(len(self), _CHUNK):
-            points = self.points[self.offsets[span.start] : self.offsets[span.stop]]
-            size = span.stop - span.start
-            owner = np.repeat(np.arange(size), counts[span])
+
+        def measure(span: slice) -> None:
+            offsets = self.offsets[span.start : span.stop + 1]
+            points, starts = self.points[offsets[0] : offsets[-1]], offsets[:-1] - offsets[0]
+            filled = np.diff(offsets) > 0
+            steps = np.zeros(len(points), np.float32)  # to each point from the one before
             with np.errstate(invalid="ignore", over="ignore"):
-                steps = np.diff(points, axis=0)
-                distances = np.sqrt(np.einsum("ij,ij->i", steps, steps))
-            lengths[span] = np.bincount(
-                owner[1:], np.where(owner[1:] == owner[:-1], distances, 0), size
-            )
+                squares = np.square(points[1:] - points[:-1])
+                np.sqrt(squares[:, 0] + squares[:, 1] + squares[:, 2], out=steps[1:])
+            steps[starts[filled]] = 0
+            lengths[span][filled] = np.add.reduceat(steps, starts[filled], dtype=float)
+
+        thread_map(measure, spans(len(self), _CHUNK))
         return np.where(np.isfinite(lengths), lengths, np.nan)
 
     @property
@@ -192,12 +194,21 @@ class Fibers:
         chosen = np.arange(len(self))[index if index.size or index.dtype == bool else []]
         counts = self.counts[chosen]
         offsets = offsets_of(counts)
-        rows = np.repeat(self.offsets[:-1][chosen] - offsets[:-1], counts) + np.arange(offsets[-1])
+        starts = self.offsets[chosen]
+
+        def taken(values: np.ndarray) -> np.ndarray:
+            result = np.empty((offsets[-1], *values.shape[1:]), values.dtype)
+            for span in spans(len(chosen), _CHUNK):
+                rows = run_indices(starts[span], counts[span])
+                # "clip" only spares a buffer: all rows are in range.
+                values.take(rows, 0, result[offsets[span.start] : offsets[span.stop]], "clip")
+            return result
+
         groups = {name: np.flatnonzero(np.isin(chosen, old)) for name, old in self.groups.items()}
         return Fibers.from_flat(
-            self.points[rows],
+            taken(self.points),
             offsets,
-            per_point={name: values[rows] for name, values in self.per_point.items()},
+            per_point={name: taken(values) for name, values in self.per_point.items()},
             per_fiber={name: values[chosen] for name, values in self.per_fiber.items()},
             groups={name: members for name, members in groups.items() if len(members)},
             grid=self.grid,
@@ -225,6 +236,12 @@ class Fibers:
 def offsets_of(counts: ArrayLike) -> np.ndarray:
     """Return the offsets of fibers that have these numbers of points."""
     return np.concatenate([[0], np.cumsum(counts)]).astype(np.int64)
+
+
+def run_indices(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return the indices of all the runs ``start, ..., start + size - 1``, end to end."""
+    offsets = offsets_of(sizes)
+    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
 
 
 def _stacked(tables: list[tuple[dict[str, np.ndarray], int]]) -> dict[str, np.ndarray]:

@@ -83,9 +83,12 @@ def distance_matrix(a: Curves, b: Curves | None = None, *, distance: str = "mean
     def fill(span: slice) -> None:
         wanted = matrix if b is not None else matrix[: span.stop]
         kernels.fill_columns(*_flat(rows), *_flat(columns), span.start, span.stop, mode, wanted)
+        if b is None:
+            matrix[span, : span.start] = matrix[: span.start, span].T
+            matrix[span, span] = np.maximum(matrix[span, span], matrix[span, span].T)
 
     thread_map(fill, spans(len(columns), 8 * WIDTH), "Comparing fibers")
-    return matrix if b is not None else np.maximum(matrix, matrix.T)
+    return matrix
 
 
 def listed_distances(

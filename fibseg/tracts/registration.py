@@ -1,10 +1,11 @@
 """Laying one tractogram on another.
 
-The linear part is dipy's streamline registration, and the smooth warp is our own. Fibers are
-(N, n, 3) arrays of evenly spaced points.
+A linear fit comes first, and then a smooth warp. Fibers are (N, n, 3) arrays of evenly spaced
+points.
 """
 
 from collections.abc import Sequence
+from functools import cache, partial
 from itertools import product
 
 import numpy as np
@@ -12,17 +13,18 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from fibseg._base.progress import report
+from fibseg._base.threads import thread_map
 from fibseg.data.regions import Sphere
 from fibseg.data.volume import Volume
+from fibseg.tracts.linear_fit import AFFINE, RIGID, Bounds, linear_fit
 from fibseg.tracts.mcpd import as_fibers, distance_matrix, resample
-from fibseg.tracts.neighbours import nearest
+from fibseg.tracts.neighbours import NeighbourIndex, nearest
+from fibseg.tracts.sampling import channels_at
 
 _STAGE = "Aligning the tractograms"
-_LANDMARKS = 200  # fibers a side in dipy's registration, whose cost is their square
+_LANDMARKS = 200  # fibers a side in the linear fit, whose cost is their square
 _LANDMARK_SPACING_MM = 8
 _COUNTERPART_MM = 12  # a landmark farther than this from all others has no counterpart
-_RIGID = [(-50, 50)] * 3 + [(-60, 60)] * 3  # bounds of shifts in mm, and of turns in degrees
-_AFFINE = _RIGID + [(0.6, 1.6)] * 3 + [(-0.2, 0.2)] * 3
 _WARP_FIBERS = 3000
 _WARP_WIDTHS_MM = (30, 30, 20, 20, 15, 15)
 _CELL_MM = 5
@@ -38,15 +40,14 @@ def warped(moving: np.ndarray, fixed: np.ndarray, lesion: Volume | None = None) 
 
     They have twice as many steps as the fixed ones. Fibers within a ``lesion`` pull nothing.
     """
-    result = moving
+    result, targets = moving, NeighbourIndex(fixed)
+    others = fixed[sample_indices(len(fixed), _WARP_FIBERS)]
     for done, width in enumerate(_WARP_WIDTHS_MM):
         report(_STAGE, (2 + done / len(_WARP_WIDTHS_MM)) / 3)
         moving = np.ascontiguousarray(result[:, ::2])
-        own, others = (
-            moving[sample_indices(len(moving), _WARP_FIBERS)],
-            fixed[sample_indices(len(fixed), _WARP_FIBERS)],
-        )
-        (forth, own_gaps), (back, other_gaps) = _pulls(own, fixed), _pulls(others, moving)
+        own = moving[sample_indices(len(moving), _WARP_FIBERS)]
+        forth, own_gaps = _pulls(own, targets)
+        back, other_gaps = _pulls(others, NeighbourIndex(moving))
         gaps = np.concatenate([own_gaps, other_gaps]) / typical_gap(own_gaps, other_gaps)
         # A pair that lies much farther apart than is typical is probably no true match.
         trust = np.repeat(np.exp(-((gaps / 2) ** 2)), moving.shape[1])
@@ -60,10 +61,7 @@ def warped(moving: np.ndarray, fixed: np.ndarray, lesion: Volume | None = None) 
 
 
 def shifted(fibers: np.ndarray, field: Volume) -> np.ndarray:
-    cells = field.grid.to_voxels(fibers.reshape(-1, 3)).T
-    parts = np.moveaxis(field.data, -1, 0)
-    moves = [ndimage.map_coordinates(part, cells, order=1, mode="nearest") for part in parts]
-    return (fibers + np.stack(moves, axis=1).reshape(fibers.shape)).astype(np.float32)
+    return (fibers + channels_at(field, fibers)).astype(np.float32, copy=False)
 
 
 def sample_indices(count: int, size: int) -> np.ndarray:
@@ -78,25 +76,22 @@ def typical_gap(forth: np.ndarray, back: np.ndarray) -> float:
 
 
 def affine_between(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-    """Return the matrix of dipy's streamline registration: rigid from three starts, then affine.
+    """Return the matrix of a linear fit: rigid from three starts, then affine.
 
-    Give it `landmarks`. That registration pulls every fiber toward some other, so a part that one
+    Give it `landmarks`. That fit pulls every fiber toward some other, so a part that one
     side lacks would bend the result. It therefore gets only the fibers that have a counterpart.
     """
     centred = _shift(fixed.mean(axis=(0, 1)) - moving.mean(axis=(0, 1)))
     shifts = [_shift(np.array(step)) @ centred for step in product(range(-36, 37, 12), repeat=3)]
-    starts = (
-        np.eye(4),
-        _registered(moving, fixed, centred, _RIGID),
-        min(shifts, key=lambda shift: _misfit(moving, fixed, shift)),
-    )
+    misfits = thread_map(partial(_misfit, moving, fixed), shifts)
+    starts = np.eye(4), _registered(moving, fixed, centred, RIGID), shifts[np.argmin(misfits)]
     fits: list[np.ndarray] = []
     for start in starts:
         report(_STAGE, len(fits) / 6)
-        fits.append(_refined(moving, fixed, start, _RIGID))
+        fits.append(_refined(moving, fixed, start, RIGID))
     matrix = min(fits, key=lambda fit: _misfit(moving, fixed, fit))
     report(_STAGE, 1 / 2)
-    return _refined(moving, fixed, _refined(moving, fixed, matrix, _RIGID), _AFFINE)
+    return _refined(moving, fixed, _refined(moving, fixed, matrix, RIGID), AFFINE)
 
 
 def faces_backward(moving: np.ndarray, fixed: np.ndarray) -> bool:
@@ -108,7 +103,7 @@ def faces_backward(moving: np.ndarray, fixed: np.ndarray) -> bool:
             fixed.mean(axis=(0, 1))
             - apply_affine(turn, moving).astype(np.float32).mean(axis=(0, 1))
         )
-        turned = _refined(moving, fixed, _registered(moving, fixed, shift @ turn, _RIGID), _AFFINE)
+        turned = _refined(moving, fixed, _registered(moving, fixed, shift @ turn, RIGID), AFFINE)
         if _misfit(moving, fixed, turned) < to_beat:
             return True
     return False
@@ -129,7 +124,9 @@ def _misfit(moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray) -> float:
     return sum(np.minimum(gaps, _COUNTERPART_MM).mean() for gaps in _gaps(moving, fixed, matrix))
 
 
-def _refined(moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray, bounds: list) -> np.ndarray:
+def _refined(
+    moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray, bounds: Bounds
+) -> np.ndarray:
     own, others = (gaps < _COUNTERPART_MM for gaps in _gaps(moving, fixed, matrix))
     if not own.any():
         return matrix
@@ -138,23 +135,11 @@ def _refined(moving: np.ndarray, fixed: np.ndarray, matrix: np.ndarray, bounds: 
 
 
 def _registered(
-    moving: np.ndarray, fixed: np.ndarray, start: np.ndarray, bounds: list
+    moving: np.ndarray, fixed: np.ndarray, start: np.ndarray, bounds: Bounds
 ) -> np.ndarray:
-    from dipy.align.streamlinear import StreamlineLinearRegistration  # slow to import
-
     centre = fixed.mean(axis=(0, 1))  # so that turns and scales are about the brain's middle
-    registration = StreamlineLinearRegistration(
-        x0="rigid" if bounds is _RIGID else "affine",
-        bounds=bounds,
-        options={"maxiter": 40, "ftol": 1e-4},
-        num_threads=1,
-    )
-    found = registration.optimize(
-        list((fixed - centre).astype(float)),
-        list(moving.astype(float)),
-        mat=_shift(-centre) @ start,
-    )
-    return _shift(centre) @ found.matrix
+    start = _shift(-centre) @ start
+    return _shift(centre) @ linear_fit(apply_affine(start, moving), fixed - centre, bounds) @ start
 
 
 def landmarks(fibers: np.ndarray) -> np.ndarray:
@@ -213,13 +198,14 @@ def pushed(fibers: np.ndarray, ball: Sphere) -> np.ndarray:
     return (fibers + rays / distance * (ball.radius - distance / 4).clip(0)).astype(np.float32)
 
 
-def _pulls(fibers: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _pulls(fibers: np.ndarray, targets: NeighbourIndex) -> tuple[np.ndarray, np.ndarray]:
     """Return the way from each point to the fiber's nearest target, and that target's distance."""
-    numbers, distances = nearest(fibers, targets, 1)
-    partners = targets[numbers[:, 0]]
-    ways = partners[:, None] - fibers[:, :, None]
-    closest = np.einsum("fpqa,fpqa->fpq", ways, ways).argmin(axis=2)
-    pulls = np.take_along_axis(partners, closest[..., None], axis=1) - fibers
+    numbers, distances = targets.nearest(fibers, 1)
+    partners = targets.curves.take(numbers[:, 0]).points.reshape(len(fibers), -1, 3)
+    # Of the squared distances, only these terms differ between the partner's points.
+    near, far = fibers - fibers[:, :1], partners - fibers[:, :1]
+    squares = np.einsum("fqa,fqa->fq", far, far)[:, None] - 2 * near @ far.swapaxes(1, 2)
+    pulls = np.take_along_axis(partners, squares.argmin(axis=2)[..., None], axis=1) - fibers
     # Only the part across the fiber counts: where a fiber ends says little about where it runs.
     along = np.gradient(fibers, axis=1)
     along /= np.linalg.norm(along, axis=2, keepdims=True) + 1e-6
@@ -242,13 +228,24 @@ def smoothed_field(
     shape = (2 * _FIELD_MM // _CELL_MM + 1,) * 3
     weights = weights * ((cells >= 0) & (cells < shape)).all(axis=1)
     numbers = np.ravel_multi_index(tuple(cells.T), shape, mode="clip")
-    total, *sums = (
-        ndimage.gaussian_filter(
-            np.bincount(numbers, values, np.prod(shape)).reshape(shape), width / _CELL_MM
-        )
-        for values in (weights, *(weights * pulls.T))
+    sums = np.array(
+        [
+            np.bincount(numbers, values, np.prod(shape))
+            for values in (weights, *(weights * pulls.T))
+        ],
+        np.float32,
     )
+    blur = _blur(shape[0], width / _CELL_MM)
+    for _ in range(3):  # each product blurs the last axis, and makes it the first
+        sums = blur @ sums.reshape(4, -1, shape[0]).swapaxes(1, 2)
+    total, *parts = sums.reshape(4, *shape)
     total += sparse * total.max() + 1e-12
     affine = np.diag([_CELL_MM] * 3 + [1.0])
     affine[:3, 3] = middle - _FIELD_MM
-    return Volume(np.stack(sums, axis=-1) / total[..., None], affine)
+    return Volume(np.stack(parts, axis=-1) / total[..., None], affine)
+
+
+@cache
+def _blur(size: int, sigma: float) -> np.ndarray:
+    """Return a Gaussian filter as a matrix, which is quicker for one so wide."""
+    return ndimage.gaussian_filter1d(np.eye(size, dtype=np.float32), sigma, axis=0)

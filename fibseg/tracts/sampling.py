@@ -1,4 +1,4 @@
-"""Reading scalar maps along fibers, by linear interpolation."""
+"""Reading images along fibers, by linear interpolation."""
 
 import numpy as np
 
@@ -36,6 +36,17 @@ class Sampler:
         return sums
 
 
+def channels_at(image: Volume, points: np.ndarray) -> np.ndarray:
+    """Interpolate all volumes of an image at once. Beyond its box, it goes on unchanged."""
+    data, matrix = np.ascontiguousarray(image.data, np.float32), np.linalg.inv(image.affine)
+    flat = np.ascontiguousarray(points, np.float32).reshape(-1, 3)
+    values = np.empty((len(flat), data.shape[3]), np.float32)
+    thread_map(
+        lambda span: _channels_at(data, matrix, flat[span], values[span]), spans(len(flat), 100_000)
+    )
+    return values.reshape(*points.shape[:-1], data.shape[3])
+
+
 def mean_and_sd(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Take a weight, a weighted sum and that of the squares; NaN where the weight is 0."""
     weight, total, squares = sums
@@ -45,10 +56,27 @@ def mean_and_sd(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel(inline="always")
-def _between(place: float, size: int) -> tuple[int, int, float]:
-    place = min(max(place, 0.0), size - 1.0)
-    low = int(place)
-    return low, low + (place > low), place - low
+def _between(place: float, size: int) -> tuple[np.uint32, np.uint32, float]:
+    """Unsigned indices spare numba its check for negative ones."""
+    place = min(place, size - 1.0) if place > 0 else 0.0
+    low = np.int32(place)
+    return np.uint32(low), np.uint32(low + (place > low)), place - low
+
+
+@kernel(fastmath={"contract"})
+def _channels_at(
+    data: np.ndarray, matrix: np.ndarray, points: np.ndarray, values: np.ndarray
+) -> None:
+    nx, ny, nz, channels = data.shape
+    for row in range(len(points)):
+        x, y, z = moved(matrix, points, row)
+        (x0, x1, u), (y0, y1, v), (z0, z1, w) = _between(x, nx), _between(y, ny), _between(z, nz)
+        for c in range(channels):
+            a = (1 - w) * data[x0, y0, z0, c] + w * data[x0, y0, z1, c]
+            b = (1 - w) * data[x0, y1, z0, c] + w * data[x0, y1, z1, c]
+            d = (1 - w) * data[x1, y0, z0, c] + w * data[x1, y0, z1, c]
+            e = (1 - w) * data[x1, y1, z0, c] + w * data[x1, y1, z1, c]
+            values[row, c] = (1 - u) * (a + v * (b - a)) + u * (d + v * (e - d))
 
 
 @kernel()

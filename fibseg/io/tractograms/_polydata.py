@@ -18,7 +18,7 @@ from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from fibseg._base.errors import InputError, MissingFact, warn
 from fibseg._base.notes import Kind
 from fibseg._base.progress import report
-from fibseg.data.fibers import Fibers, offsets_of
+from fibseg.data.fibers import Fibers, offsets_of, run_indices
 from fibseg.io.tractograms import _reading, _writing
 from fibseg.io.tractograms._reading import SIDES_UNKNOWN, UNKNOWN, Request
 
@@ -99,7 +99,7 @@ def read(kind: str, title: str, request: Request, *, ends_abruptly: bool = False
     per_cell = _columns(mesh.per_cell, len(counts) + others, path)
     chosen = request.choose(counts, 20 + sum(values[:1].nbytes for values in per_point.values()))
     if len(chosen) < len(counts):
-        order = order[_reading.run_indices(offsets[chosen], counts[chosen])]
+        order = order[run_indices(offsets[chosen], counts[chosen])]
     points = mesh.points[order].astype(np.float32, copy=False)
     per_point = {name: values[order] for name, values in per_point.items()}
     if space == "lps":

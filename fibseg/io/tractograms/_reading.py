@@ -108,12 +108,6 @@ def column(values: np.ndarray) -> np.ndarray:
     return values.reshape(len(values)) if values.shape[1:] == (1,) else values
 
 
-def run_indices(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return the indices of all the runs ``start, ..., start + size - 1``, end to end."""
-    offsets = offsets_of(sizes)
-    return np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
-
-
 def read_runs(
     stream: IO[bytes], dtype: DTypeLike, starts: np.ndarray, sizes: np.ndarray, width: int = 1
 ) -> np.ndarray:

@@ -16,7 +16,7 @@ from scipy.io.matlab import MatReadError, loadmat
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
-from fibseg._base.threads import spans
+from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.io.tractograms import _reading
 from fibseg.io.tractograms._placement import StatedGrid, place
@@ -25,7 +25,7 @@ from fibseg.io.tractograms.limits import check_unpacking, check_whole
 
 _STEPS_PER_VOXEL = 32
 _HEAD = struct.Struct("<I3i")  # the number of coordinates, and the first point
-_CHUNK = 20_000  # fibers; bounds the size of temporary arrays
+_CHUNK = 100  # fibers; their temporary arrays stay in the cache
 
 
 def read(request: Request) -> Fibers:
@@ -41,9 +41,12 @@ def read(request: Request) -> Fibers:
     )
     offsets = offsets_of(counts[chosen])
     points = np.empty((offsets[-1], 3), np.float32)
-    for span in spans(len(chosen), _CHUNK):
+
+    def fill(span: slice) -> None:
         voxels = _decode(track, starts[chosen[span]], counts[chosen[span]])
         points[offsets[span.start] : offsets[span.stop]] = apply_affine(placement.affine, voxels)
+
+    thread_map(fill, spans(len(chosen), _CHUNK))
     clusters = matrices.get("cluster", np.empty(0)).ravel().astype(np.uint16)
     if len(clusters) not in (0, len(counts)):
         raise _reading.damaged(path, f"it labels {len(clusters):,} of {len(counts):,} fibers")
@@ -93,7 +96,8 @@ def _decode(track: bytes, starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     content = np.frombuffer(track, np.int8)
     firsts = content[starts[:, None] + np.arange(4, _HEAD.size)].view("<i4")
     # The last three bytes of each head stand in for a step to the first point, and cancel below.
-    steps = content[_reading.run_indices(starts + _HEAD.size - 3, 3 * counts)].reshape(-1, 3)
+    runs = zip((starts + _HEAD.size - 3).tolist(), (3 * counts).tolist(), strict=True)
+    steps = np.concatenate([content[start : start + size] for start, size in runs]).reshape(-1, 3)
     walked = np.cumsum(steps, axis=0, dtype=np.int64)
     walked += np.repeat(firsts - walked[offsets_of(counts)[:-1]], counts, axis=0)
     return walked / _STEPS_PER_VOXEL

@@ -22,6 +22,7 @@ _BLUR_MM = 3.0
 _END_SHARE = 0.1  # this much of each atlas fiber, at either end, makes the end regions
 _STEM = 0.2, 0.45  # from the middle of the course: the atlas's hold fades between these shares
 _POINTS = 61
+_CUBE_STEPS = 48  # from the middle of a face to its edge
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Corridor:
         gaps, sums = _spread(curves.reshape(-1, 3), values, self.grid)
         inside = np.isfinite(gaps) & (gaps <= across)
         sums = sums[inside]
-        self.guides[side][inside] = (sums[:, :3] @ DIRECTIONS.T).argmax(axis=1)
+        self.guides[side][inside] = nearest_directions(sums[:, :3])
         self.progress[side][inside] = sums[:, 3] / sums[:, 4]
         self.gaps[side, ..., 0][inside] = gaps[inside]
         count = round(_END_SHARE * _POINTS)
@@ -107,6 +108,24 @@ class Corridor:
                 sums = sums[tuple(cells.T)]
                 past = (self.grid.to_world(cells) * sums[:, :3]).sum(axis=1) - sums[:, 3]
                 self.gaps[(side, *cells[past > ending.overshoot_mm * sums[:, 4]].T, 0)] = np.inf
+
+
+def nearest_directions(vectors: np.ndarray) -> np.ndarray:
+    """Return the number among `DIRECTIONS` of each vector's nearest, to within about a degree."""
+    x, y, z = np.abs(vectors.T)
+    reach = np.maximum(np.maximum(x, y), np.maximum(z, 1e-30))
+    return _cube()[tuple(np.rint(vectors.T / reach * _CUBE_STEPS).astype(int) + _CUBE_STEPS)]
+
+
+@cache
+def _cube() -> np.ndarray:
+    """Return the nearest direction for each place on the faces of a cube."""
+    cube = np.zeros((2 * _CUBE_STEPS + 1,) * 3, np.int16)
+    places = np.indices(cube.shape, np.int8) - np.int8(_CUBE_STEPS)
+    for axis, end in product(range(3), (0, -1)):
+        face = np.moveaxis(places.take(end, axis + 1), 0, -1)
+        np.moveaxis(cube, axis, 0)[end] = (face @ DIRECTIONS.T).argmax(axis=-1)
+    return cube
 
 
 def _gaps_to(points: np.ndarray, grid: Grid) -> np.ndarray:

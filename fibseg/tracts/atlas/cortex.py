@@ -128,8 +128,10 @@ def regions_at(parcellation: Volume, points: np.ndarray) -> np.ndarray:
     """Return the region at or nearest to each of the atlas's points; 0 deep in the white matter."""
     regions, grid = np.zeros(len(points), np.uint8), parcellation.grid
     voxels, steps = grid.to_voxels(points), _NEAREST_FIRST / grid.voxel_size
+    unknown, last = np.arange(len(points)), np.c_[list(grid.shape)] - 1
+    voxels = np.ascontiguousarray(voxels.T)
     for step in steps:
-        unknown = np.flatnonzero(regions == 0)
-        at = np.rint(voxels[unknown] + step).astype(int).T
-        regions[unknown] = parcellation.data[tuple(at.clip(0, np.c_[list(grid.shape)] - 1))]
+        at = np.rint(voxels + step[:, None]).astype(int).clip(0, last)
+        regions[unknown] = found = parcellation.data[tuple(at)]
+        unknown, voxels = unknown[found == 0], voxels.compress(found == 0, axis=1)
     return regions

@@ -1,7 +1,6 @@
 """A scan's orientations as tables on a fine lattice, from which fibers are drawn quickly."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from dipy.core.sphere import HemiSphere
@@ -13,6 +12,7 @@ from fibseg._base.threads import spans, thread_map
 from fibseg.data.volume import Grid, Volume
 from fibseg.diffusion.orientations import Orientations, harmonics
 from fibseg.tracts.atlas.limits import LEAST_AMPLITUDE
+from fibseg.tracts.sampling import channels_at
 
 CELL_MM = 2.0
 AXES = HemiSphere.from_sphere(small_sphere).vertices.astype(np.float32)
@@ -68,14 +68,15 @@ def lattice_of(
     rows = np.zeros(grid.shape, np.int32)
     rows[usable] = np.arange(1, len(places) + 1)
 
+    image = image.grid.filled(np.ascontiguousarray(image.data))  # once for all spans
     basis = (LEVELS * harmonics(AXES, orientations.order).T).astype(np.float32)
     amplitudes = np.zeros((len(places) + 1, len(AXES)), np.uint8)
 
     def fill(span: slice) -> None:
-        amplitudes[1:][span] = (_interpolated(image, places[span]) @ basis + 0.5).clip(0, 255)
+        amplitudes[1:][span] = (channels_at(image, places[span]) @ basis + 0.5).clip(0, 255)
 
     thread_map(fill, spans(len(places), 4000))
-    fluid, oedema = np.zeros((2, len(places))) if water is None else _interpolated(water, places).T
+    fluid, oedema = np.zeros((2, len(places))) if water is None else channels_at(water, places).T
     if lesion is not None:
         solid = 1 + np.flatnonzero((lesion.sample(places) > 0.5) & (oedema < _OEDEMA_FROM))
         amplitudes[solid] *= amplitudes[solid] > _IN_LESION * LEAST_AMPLITUDE * LEVELS
@@ -95,14 +96,3 @@ def angular_noise(orientations: Orientations) -> Volume:
         ndimage.gaussian_filter(values * peak.data, 1) for values in (orientations.error.data, 1)
     )
     return peak.grid.filled(np.radians(total / (share + 1e-6)))
-
-
-def _interpolated(image: Volume, places: np.ndarray) -> np.ndarray:
-    """Interpolate all volumes linearly at once, which scipy does one at a time."""
-    last = np.array(image.grid.shape) - 1
-    voxels = image.grid.to_voxels(places).clip(0, last)
-    low, total = voxels.astype(int), np.zeros((len(places), image.data.shape[3]), np.float32)
-    for corner in product((0, 1), repeat=3):
-        weights = (1 - np.abs(voxels - low - corner)).prod(axis=1, dtype=np.float32)
-        total += weights[:, None] * image.data[tuple(np.minimum(low + corner, last).T)]
-    return total

@@ -32,7 +32,7 @@ def hollows(orientations: Orientations, curves: np.ndarray) -> list[Sphere]:
         apart = np.linalg.norm(centres - centre, axis=1) > radius + radii + _BLUR_MM
         radii, centres = radii[apart], centres[apart]
     # The largest are often fluid, where the atlas expects no fibers.
-    points = KDTree(curves.reshape(-1, 3), balanced_tree=False)
+    points = KDTree(curves.reshape(-1, 3), leafsize=512, balanced_tree=False)
     balls.sort(key=lambda ball: -len(points.query_ball_point(ball.center, ball.radius)))
     return balls[:MOST_MASSES]
 

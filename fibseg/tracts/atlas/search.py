@@ -1,14 +1,13 @@
 """Finding each tract in a scan, as the consensus of an ensemble."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
 
 from fibseg._base.progress import report
-from fibseg._base.threads import core_count
+from fibseg._base.threads import one_blas_thread, thread_map
 from fibseg.data.volume import Volume
 from fibseg.diffusion.orientations import Orientations
 from fibseg.diffusion.settings import TrackingSettings
@@ -39,6 +38,7 @@ from fibseg.tracts.mcpd import resample
 from fibseg.tracts.registration import pushed
 
 
+@one_blas_thread()
 def find_tracts(
     orientations: Orientations,
     atlas: Atlas,
@@ -62,17 +62,10 @@ def find_tracts(
     except UnlikeAtlas as why:
         return refused(atlas, numbers, why, on_found)
     tracker = GuidedTracker(orientations, placement, lesion, stepping, fa, distorted)
-    findings: list[Finding] = []
-    pool = ThreadPoolExecutor(core_count())
-    try:
-        report("Finding tracts")
-        for finding in pool.map(lambda number: find_tract(tracker, number, seed), numbers):
-            findings.append(finding)
-            if on_found:
-                on_found(finding)
-            report("Finding tracts", len(findings) / len(numbers))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    report("Finding tracts")
+    findings = thread_map(
+        partial(find_tract, tracker, seed=seed), numbers, "Finding tracts", on_found
+    )
     return placement.search(findings)
 
 
