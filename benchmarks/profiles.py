@@ -27,7 +27,9 @@ def profiles(fibers, tracts, maps=None):
     axes, found = head_axes(fibers), {}
     for name, (numbers, course) in tracts.items():
         tract = Tract(0, numbers, name, "", course=course)
-        found[name] = profile(fibers, Bundle(0, 0, 0, numbers, "", tract), maps or {}, axes)
+        found[name] = profile(
+            fibers, Bundle(0, 0, 0, numbers, "", tract), Sampler(maps or {}), axes
+        )
     return found
 
 
@@ -100,7 +102,7 @@ def of_case(path):
     fa, axes, found = case.image("fa"), head_axes(case.fibers), {}
     for bundle in case.bundles:
         if (tract := bundle.tract) and tract.status in ("found", "doubtful"):
-            ours = profile(case.fibers, bundle, {"fa": Sampler(fa)}, axes).mean["fa"]
+            ours = profile(case.fibers, bundle, Sampler({"fa": fa}), axes).mean["fa"]
             lines = orient_by_streamline(Streamlines(case.fibers.take(tract.fibers)), tract.course)
             found[tract.code] = ours, afq_profile(fa.data.astype(float), lines, fa.affine)
     return found

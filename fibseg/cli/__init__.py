@@ -3,6 +3,8 @@
 A command imports the numeric stack inside its function, so that ``--help`` answers at once.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -49,6 +51,10 @@ def _fibseg() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    # The libraries make many objects and little garbage. Searching them for it, as they load
+    # and once more at the exit, would take a tenth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     escape_unprintable_text()
     try:
         with plain_warnings():

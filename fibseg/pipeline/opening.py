@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fibseg._base.errors import collect_warnings
 from fibseg._base.notes import Kind, Note
 from fibseg._base.paths import without_paths
+from fibseg._base.threads import one_blas_thread
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.data.names import without_shared_words
@@ -48,6 +49,7 @@ class Opened(NamedTuple):
     tracking: Tracking
 
 
+@one_blas_thread()
 def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Opened:
     """Make the case of an image file or a DICOM study. Nothing is written: the maps wait in it."""
     from fibseg.pipeline.scan_stages import correct, fit, read, track  # dipy is slow to import
@@ -73,6 +75,7 @@ def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Op
     return Opened(case, tracking)
 
 
+@one_blas_thread()
 def open_fibers(
     source: Fibers | PathLike | Sequence[Path], recipe: Recipe, *, on_found: OnFound = None
 ) -> Segmentation:
@@ -104,6 +107,7 @@ def open_fibers(
     return case
 
 
+@one_blas_thread()
 def fit_scan(scan: PathLike, recipe: Recipe) -> "Fit":
     """Give a scan's maps, and its orientations if the recipe needs them. Nothing is tracked."""
     from fibseg.pipeline.scan_stages import correct, fit, read
@@ -112,6 +116,7 @@ def fit_scan(scan: PathLike, recipe: Recipe) -> "Fit":
         return fit(correct(read(files, recipe), recipe), recipe)
 
 
+@one_blas_thread()
 def track_scan(scan: PathLike, recipe: Recipe) -> Tracking:
     """Give a scan's maps and fibers, and no case."""
     from fibseg.pipeline.scan_stages import track

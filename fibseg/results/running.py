@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fibseg._base.errors import InputError, collect_warnings, pass_on
 from fibseg._base.notes import Kind
+from fibseg._base.threads import one_blas_thread
 from fibseg.case import Segmentation
 from fibseg.data.fibers import Fibers
 from fibseg.io.case import SUFFIX
@@ -133,7 +134,7 @@ def write_results(
 @contextmanager
 def _results_folder(folder: PathLike, prefix: str = "") -> Iterator[OutputFolder]:
     """Several steps may come upon one cause, and collecting their warnings gives each once."""
-    with collect_warnings(), output_folder(folder, prefix) as output:
+    with collect_warnings(), one_blas_thread(), output_folder(folder, prefix) as output:
         yield output
 
 

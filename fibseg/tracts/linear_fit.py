@@ -8,7 +8,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from nibabel.affines import from_matvec
-from scipy import optimize
 from scipy.spatial.transform import Rotation
 
 from fibseg._base.jit import kernel
@@ -28,6 +27,8 @@ def linear_fit(moving: np.ndarray, fixed: np.ndarray, bounds: Bounds) -> np.ndar
 
     Both are (N, n, 3) arrays with the same number of points.
     """
+    from scipy import optimize  # slow to import
+
     count = len(bounds)
     both_ways = np.concatenate([fixed, fixed[:, ::-1]])
     columns = np.ascontiguousarray(both_ways.transpose(1, 2, 0), np.float32)

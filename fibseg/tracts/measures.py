@@ -127,8 +127,8 @@ def measure_bundles(
             raise InputError(
                 "a map is one 3D volume", about=name, way_out="choose a scalar image such as FA"
             )
-    samplers = {name: Sampler(volume) for name, volume in maps.items()}
-    integrals = {name: sampler.integrals(fibers) for name, sampler in samplers.items()}
+    sampler = Sampler(maps)
+    integrals = sampler.integrals(fibers)
     lesions = tuple(Lesion(fibers, region, margin) for region in regions if region.role == "lesion")
     grid, usable, left_over = counting_grid(fibers, maps), fibers.usable, np.ones(len(fibers), bool)
 
@@ -140,8 +140,7 @@ def measure_bundles(
             "length_mm": float(length / max(len(curves), 1)),
             "volume_mm3": volume_mm3(fibers, curves, grid),
         }
-        for key, sums in integrals.items():
-            total = sums[curves].sum(axis=0)
+        for key, total in zip(maps, integrals[curves].sum(axis=0).T, strict=True):
             covered = round(float(total[0] / length), 4)
             mean, sd = mean_and_sd(total) if covered >= _LEAST_COVERED else (np.nan, np.nan)
             figures |= {
@@ -161,7 +160,7 @@ def measure_bundles(
             bundle.title,
             bundle.color,
             figures_of(bundle.fibers),
-            profile(fibers, bundle, samplers, axes),
+            profile(fibers, bundle, sampler, axes),
             tuple(lesion.approach(bundle.fibers, extent) for lesion in lesions),
             bundle.candidate,
             bundle.status,

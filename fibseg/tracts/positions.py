@@ -10,6 +10,7 @@ from fibseg.tracts.mcpd import resample
 
 POSITIONS = 100
 
+_LANES = 112  # the positions, and far ones that fill the last of the processor's vectors
 _ROUNDS = 10
 _MOST_POINTS = 600  # that one fiber is cut into
 _LONGEST_VISIT_MM = 2.0  # the mean of a longer, bent piece would lie off the fiber
@@ -19,11 +20,14 @@ _WHOLE_BRAIN_FIBERS = 200
 
 
 class Visits(NamedTuple):
-    """Short pieces of fibers, each of which is nearest to one position. ``points`` places them."""
+    """Short pieces of fibers, each of which is nearest to one position. ``points`` places them.
 
-    fibers: np.ndarray
+    A fiber counts once at a position, however long it lingers: its ``shares`` there add up to 1.
+    """
+
     positions: np.ndarray
     points: np.ndarray
+    shares: np.ndarray
 
 
 def visits(fibers: Fibers, course: np.ndarray) -> Visits:
@@ -33,12 +37,14 @@ def visits(fibers: Fibers, course: np.ndarray) -> Visits:
     tangents /= np.maximum(np.linalg.norm(tangents, axis=1, keepdims=True), 1e-12)
     # Two points to a position, so that a fiber on the inside of a bend skips none.
     count = int(np.clip(2 * fibers.lengths.max() / max(spacing, 1e-9) + 2, 2, _MOST_POINTS))
-    across = np.ascontiguousarray(course.T, np.float32)
+    across = np.pad(course.T, [(0, 0), (0, _LANES - POSITIONS)], constant_values=1e9).astype(
+        np.float32, order="C"
+    )
     size = len(fibers) * count
-    places, sums = np.empty((2, size), np.int64), np.zeros((size, 4))
+    room = Visits(np.empty(size, np.intp), np.empty((size, 3), np.float32), np.empty(size))
     longest = _LONGEST_VISIT_MM * (count - 1) / fibers.lengths
-    found = _visit(resample(fibers, count), longest, across, tangents, spacing, places, sums)
-    return Visits(places[0, :found], places[1, :found], sums[:found, :3] / sums[:found, 3:])
+    found = _visit(resample(fibers, count), longest, across, tangents, spacing, *room)
+    return Visits(*(column[:found] for column in room))
 
 
 def own_course(fibers: Fibers, axes: np.ndarray) -> np.ndarray:
@@ -114,33 +120,34 @@ def _to_the_tips(course: np.ndarray, tips: np.ndarray) -> np.ndarray:
     return line + spacing * np.c_[before, after] @ outward
 
 
-@kernel()
+@kernel(fastmath={"contract"}, error_model="numpy")
 def _visit(
     curves: np.ndarray,
     longest: np.ndarray,
     course: np.ndarray,
     tangents: np.ndarray,
     spacing: float,
-    places: np.ndarray,
-    sums: np.ndarray,
+    positions: np.ndarray,
+    points: np.ndarray,
+    shares: np.ndarray,
 ) -> int:
-    """Note each visit's fiber and position, and its points' sum and number. Count the visits."""
-    visit, squares = -1, np.empty(POSITIONS, np.float32)
-    bits = squares.view(np.int32)
+    """Fill in the columns of the `Visits`, and count them."""
+    used, nearest = 0, np.empty(curves.shape[1], np.uint8)
     for fiber in range(len(curves)):
-        current = -1
         for row in range(curves.shape[1]):
             x, y, z = curves[fiber, row, 0], curves[fiber, row, 1], curves[fiber, row, 2]
-            for at in range(POSITIONS):
-                dx, dy, dz = x - course[0, at], y - course[1, at], z - course[2, at]
-                squares[at] = dx * dx + dy * dy + dz * dz
             # A square's bits sort as it does. With its position in the lowest seven, a plain
             # minimum finds the nearest, and that runs on the processor's vector units.
             least = np.int32(2**31 - 1)
-            for at in range(POSITIONS):
-                least = min(least, np.int32(bits[at] & -128 | at))
-            near = int(least) & 127
-            along = 0.0
+            for at in range(_LANES):
+                dx, dy, dz = x - course[0, at], y - course[1, at], z - course[2, at]
+                bits = np.float32(dx * dx + dy * dy + dz * dz).view(np.int32)
+                least = min(least, np.int32(bits & -128 | at))
+            nearest[row] = least & 127
+        first, current, number, visited = used, -1, 0, np.zeros(POSITIONS)
+        sum_x = sum_y = sum_z = 0.0
+        for row in range(curves.shape[1]):
+            near, along = nearest[row], 0.0
             for axis in range(3):
                 along += (curves[fiber, row, axis] - course[axis, near]) * tangents[near, axis]
             if (near == 0 and 2 * along < -spacing) or (
@@ -148,12 +155,17 @@ def _visit(
             ):
                 current = -1
                 continue
-            if near != current or sums[visit, 3] > longest[fiber]:
-                visit, current = visit + 1, near
-                places[0, visit], places[1, visit] = fiber, near
+            if near != current or number > longest[fiber]:
+                used, current, number, sum_x, sum_y, sum_z = used + 1, near, 0, 0.0, 0.0, 0.0
+                visited[near] += 1
             # Slid level with the position, so that it does not matter where a fiber was cut up.
-            along = min(max(along, -0.6 * spacing), 0.6 * spacing)
-            for axis in range(3):
-                sums[visit, axis] += curves[fiber, row, axis] - along * tangents[near, axis]
-            sums[visit, 3] += 1
-    return visit + 1
+            along, number = min(max(along, -0.6 * spacing), 0.6 * spacing), number + 1
+            sum_x += curves[fiber, row, 0] - along * tangents[near, 0]
+            sum_y += curves[fiber, row, 1] - along * tangents[near, 1]
+            sum_z += curves[fiber, row, 2] - along * tangents[near, 2]
+            visit, share = np.uint64(used - 1), 1 / number
+            positions[visit], points[visit, 0] = near, sum_x * share
+            points[visit, 1], points[visit, 2] = sum_y * share, sum_z * share
+        for visit in range(first, used):
+            shares[visit] = 1 / visited[positions[visit]]
+    return used

@@ -1,11 +1,12 @@
 """Profiles: a map's mean and spread at each position from one end of a bundle to the other."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations_with_replacement
 
 import numpy as np
 
-from fibseg._base.threads import spans, thread_map
+from fibseg._base.jit import kernel
+from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.tracts.bundles import Bundle
 from fibseg.tracts.positions import (
@@ -75,9 +76,7 @@ def ends_of(run: np.ndarray) -> tuple[str, str]:
     return (low, high) if run[axis] >= 0 else (high, low)
 
 
-def profile(
-    fibers: Fibers, bundle: Bundle, maps: Mapping[str, Sampler], axes: np.ndarray
-) -> Profile | None:
+def profile(fibers: Fibers, bundle: Bundle, maps: Sampler, axes: np.ndarray) -> Profile | None:
     """Return the profile of a bundle's usable fibers, if it has any.
 
     A tract that an atlas or an example named takes its positions from there. Any other bundle
@@ -86,40 +85,32 @@ def profile(
     numbers = bundle.fibers[fibers.lengths[bundle.fibers] > 0]
     if not len(numbers):
         return None
-    sample = fibers.take(numbers[:: (len(numbers) - 1) // _CHUNK + 1])
+    parts = (len(numbers) - 1) // _CHUNK + 1
+    sample = fibers.take(numbers[::parts])
     given = bundle.tract.course if bundle.tract else None
     course = own_course(sample, axes) if given is None else even_course(given)
     sampled = visits(sample, course)
     centres, precisions = _core(sampled, course)
 
-    def add_up(span: slice) -> tuple[np.ndarray, np.ndarray]:
-        seen = (
-            sampled if len(sample) == len(numbers) else visits(fibers.take(numbers[span]), course)
-        )
-        at, offsets = seen.positions, seen.points - centres[seen.positions]
-        squares = np.einsum("ni,nij,nj->n", offsets, precisions[at], offsets)
-        shares = _shares(seen)
-        weights = shares * np.exp(-(squares - _CORE_SDS**2).clip(0, 100) / 2)
-        sums = []
-        for values in (*seen.points.T, *(sampler.at(seen.points) for sampler in maps.values())):
-            known = ~np.isnan(values)
-            weighted, values = weights * known, np.where(known, values, 0)
-            sums.append([np.bincount(at, weighted * values**n, POSITIONS) for n in range(3)])
-        return np.bincount(at, shares, POSITIONS), np.array(sums, float)
+    def add_up(part: int) -> tuple[np.ndarray, np.ndarray]:
+        seen = visits(fibers.take(numbers[part::parts]), course) if part else sampled
+        values, sums = maps.at(seen.points), np.zeros((3 + len(maps.names), 3, POSITIONS))
+        _add_up(seen.positions, seen.shares, seen.points, values, centres, precisions, sums)
+        return np.bincount(seen.positions, seen.shares, POSITIONS), sums
 
-    counts, sums = zip(*thread_map(add_up, spans(len(numbers), _CHUNK)), strict=True)
+    counts, sums = zip(*thread_map(add_up, range(parts)), strict=True)
     totals = np.sum(sums, axis=0).swapaxes(0, 1)
     means, sds = mean_and_sd(totals)
     spacing = np.linalg.norm(np.diff(course, axis=0), axis=1).mean()
-    for row, sampler in enumerate(maps.values(), 3):
-        means[row] = _smoothed(means[row], totals[0, row], spacing / sampler.voxel_mm)
+    for row, voxel_mm in enumerate(maps.voxel_mm, 3):
+        means[row] = _smoothed(means[row], totals[0, row], spacing / voxel_mm)
     return Profile(
         course,
         given is not None,
         np.rint(np.sum(counts, axis=0)).astype(int),
         means[:3].T,
-        dict(zip(maps, means[3:], strict=True)),
-        dict(zip(maps, sds[3:], strict=True)),
+        dict(zip(maps.names, means[3:], strict=True)),
+        dict(zip(maps.names, sds[3:], strict=True)),
     )
 
 
@@ -136,21 +127,44 @@ def _smoothed(means: np.ndarray, weights: np.ndarray, spacing: float) -> np.ndar
     return smoothed
 
 
-def _shares(seen: Visits) -> np.ndarray:
-    """A fiber counts once at a position, however long it lingers there."""
-    keys = seen.fibers * POSITIONS + seen.positions
-    return 1 / np.bincount(keys)[keys]
-
-
 def _core(seen: Visits, course: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the fibers' centre at each position, and the inverse of their covariance there."""
-    at, shares = seen.positions, _shares(seen)
-    total = np.maximum(np.bincount(at, shares, POSITIONS), 1)
+    at, offsets = seen.positions, (seen.points - course.take(seen.positions, 0)).T.copy()
+    total = np.maximum(np.bincount(at, seen.shares, POSITIONS), 1)
 
     def mean(values: np.ndarray) -> np.ndarray:
-        return np.bincount(at, shares * values, POSITIONS) / total
+        return np.bincount(at, seen.shares * values, POSITIONS) / total
 
-    centres = course + np.column_stack([mean(axis) for axis in (seen.points - course[at]).T])
-    offsets = (seen.points - centres[at]).T
-    covariances = np.array([[mean(a * b) for a in offsets] for b in offsets]).transpose(2, 0, 1)
+    shifts = np.array([mean(axis) for axis in offsets])
+    covariances = np.empty((POSITIONS, 3, 3))
+    for a, b in combinations_with_replacement(range(3), 2):
+        covariance = mean(offsets[a] * offsets[b]) - shifts[a] * shifts[b]
+        covariances[:, a, b] = covariances[:, b, a] = covariance
+    centres = np.ascontiguousarray(course + shifts.T)
     return centres, np.linalg.inv(covariances + _THINNEST_CORE_MM**2 * np.eye(3))
+
+
+@kernel()
+def _add_up(
+    positions: np.ndarray,
+    shares: np.ndarray,
+    points: np.ndarray,
+    values: np.ndarray,
+    centres: np.ndarray,
+    precisions: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """Sum the weights, values and squares at each position: of x, y and z, then of each map."""
+    for visit in range(len(positions)):
+        at, square = np.uint8(positions[visit]), 0.0
+        for a in range(3):
+            for b in range(3):
+                product = (points[visit, a] - centres[at, a]) * (points[visit, b] - centres[at, b])
+                square += precisions[at, a, b] * product
+        weight = shares[visit] * np.exp(-min(max(square - _CORE_SDS**2, 0), 100) / 2)
+        for row in range(len(sums)):
+            value = np.float64(points[visit, row] if row < 3 else values[visit, row - 3])
+            if not np.isnan(value):
+                sums[row, 0, at] += weight
+                sums[row, 1, at] += weight * value
+                sums[row, 2, at] += weight * value * value

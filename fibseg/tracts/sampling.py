@@ -1,5 +1,7 @@
 """Reading images along fibers, by linear interpolation."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from fibseg._base.jit import kernel
@@ -12,37 +14,46 @@ _MAX_PIECES = 1000  # of one step; a longer one is no anatomy
 
 
 class Sampler:
-    """One map. Places outside its box, or beside a voxel that is not finite, have no value."""
+    """Some maps. Places outside a map's box, or beside a voxel that is not finite, have no value.
 
-    def __init__(self, volume: Volume) -> None:
-        self._data = np.ascontiguousarray(volume.data, np.float32)
-        self._matrix = np.linalg.inv(volume.affine.astype(float))
-        self.voxel_mm = float(np.cbrt(abs(np.linalg.det(volume.affine[:3, :3]))))
+    The last axis of each result counts the maps, in the order of ``names``.
+    """
+
+    def __init__(self, maps: Mapping[str, Volume]) -> None:
+        self.names, volumes = tuple(maps), list(maps.values())
+        self.voxel_mm = [float(np.cbrt(abs(np.linalg.det(v.affine[:3, :3])))) for v in volumes]
+        # Maps on one grid are read together, in little more time than one of them takes.
+        by_grid: dict[tuple, list[int]] = {}
+        for number, volume in enumerate(volumes):
+            by_grid.setdefault((volume.data.shape, *volume.affine.flat), []).append(number)
+        self._stacks = []
+        for numbers in by_grid.values():
+            grid = volumes[numbers[0]].grid
+            data = np.empty((*grid.shape, len(numbers)), np.float32)
+            np.stack([volumes[number].data for number in numbers], -1, data)
+            self._stacks.append((numbers, grid.filled(data)))
 
     def at(self, points: np.ndarray) -> np.ndarray:
-        flat = np.ascontiguousarray(points, np.float32).reshape(-1, 3)
-        return _at(self._data, self._matrix, flat).reshape(points.shape[:-1])
+        values = np.empty((*points.shape[:-1], len(self.names)), np.float32)
+        for numbers, stack in self._stacks:
+            values[..., numbers] = channels_at(stack, points, beyond=False)
+        return values
 
     def integrals(self, fibers: Fibers) -> np.ndarray:
         """Return for each fiber its length that has values, their integral, and their squares'."""
-        sums = np.zeros((len(fibers), 3))
-        thread_map(
-            lambda span: _integrate(
-                self._data, self._matrix, fibers.points, fibers.offsets[span.start :], sums[span]
-            ),
-            spans(len(fibers), 10_000),
-            "Sampling the maps",
-        )
+        sums = np.empty((len(fibers), 3, len(self.names)))
+        for numbers, stack in self._stacks:
+            sums[..., numbers] = _integrals(stack, fibers)
         return sums
 
 
-def channels_at(image: Volume, points: np.ndarray) -> np.ndarray:
-    """Interpolate all volumes of an image at once. Beyond its box, it goes on unchanged."""
-    data, matrix = np.ascontiguousarray(image.data, np.float32), np.linalg.inv(image.affine)
+def channels_at(image: Volume, points: np.ndarray, *, beyond: bool = True) -> np.ndarray:
+    """Interpolate all volumes of an image. It goes on unchanged ``beyond`` its box, or is NaN."""
+    data, matrix = np.ascontiguousarray(image.data, np.float32), _to_voxels(image)
     flat = np.ascontiguousarray(points, np.float32).reshape(-1, 3)
     values = np.empty((len(flat), data.shape[3]), np.float32)
     thread_map(
-        lambda span: _channels_at(data, matrix, flat[span], values[span]), spans(len(flat), 100_000)
+        lambda span: _at(data, matrix, flat[span], beyond, values[span]), spans(len(flat), 100_000)
     )
     return values.reshape(*points.shape[:-1], data.shape[3])
 
@@ -55,7 +66,23 @@ def mean_and_sd(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return mean, np.sqrt(np.maximum(squares / weight - mean**2, 0))
 
 
-@kernel(inline="always")
+def _to_voxels(image: Volume) -> np.ndarray:
+    return np.linalg.inv(image.affine.astype(float))
+
+
+def _integrals(image: Volume, fibers: Fibers) -> np.ndarray:
+    sums, matrix = np.zeros((len(fibers), 3, image.data.shape[3])), _to_voxels(image)
+    thread_map(
+        lambda span: _integrate(
+            image.data, matrix, fibers.points, fibers.offsets[span.start :], sums[span]
+        ),
+        spans(len(fibers), 5_000),
+        "Sampling the maps",
+    )
+    return sums
+
+
+@kernel(forceinline=True)
 def _between(place: float, size: int) -> tuple[np.uint32, np.uint32, float]:
     """Unsigned indices spare numba its check for negative ones."""
     place = min(place, size - 1.0) if place > 0 else 0.0
@@ -63,74 +90,55 @@ def _between(place: float, size: int) -> tuple[np.uint32, np.uint32, float]:
     return np.uint32(low), np.uint32(low + (place > low)), place - low
 
 
-@kernel(fastmath={"contract"})
-def _channels_at(
-    data: np.ndarray, matrix: np.ndarray, points: np.ndarray, values: np.ndarray
+@kernel(fastmath={"contract"}, forceinline=True)
+def _interpolate(
+    data: np.ndarray, place: tuple, beyond: bool, values: np.ndarray, row: int
 ) -> None:
-    nx, ny, nz, channels = data.shape
-    for row in range(len(points)):
-        x, y, z = moved(matrix, points, row)
-        (x0, x1, u), (y0, y1, v), (z0, z1, w) = _between(x, nx), _between(y, ny), _between(z, nz)
-        for c in range(channels):
-            a = (1 - w) * data[x0, y0, z0, c] + w * data[x0, y0, z1, c]
-            b = (1 - w) * data[x0, y1, z0, c] + w * data[x0, y1, z1, c]
-            d = (1 - w) * data[x1, y0, z0, c] + w * data[x1, y0, z1, c]
-            e = (1 - w) * data[x1, y1, z0, c] + w * data[x1, y1, z1, c]
-            values[row, c] = (1 - u) * (a + v * (b - a)) + u * (d + v * (e - d))
-
-
-@kernel()
-def _interpolate(data: np.ndarray, x: float, y: float, z: float) -> float:
-    nx, ny, nz = data.shape
-    if not (-0.5 <= x < nx - 0.5 and -0.5 <= y < ny - 0.5 and -0.5 <= z < nz - 0.5):
-        return np.nan
+    (x, y, z), (nx, ny, nz, channels) = place, data.shape
+    known = beyond | (min(x, y, z) >= -0.5) & (x < nx - 0.5) & (y < ny - 0.5) & (z < nz - 0.5)
     (x0, x1, u), (y0, y1, v), (z0, z1, w) = _between(x, nx), _between(y, ny), _between(z, nz)
-    value = 0.0
-    for i, along_x in ((x0, 1 - u), (x1, u)):
-        for j, along_y in ((y0, 1 - v), (y1, v)):
-            value += along_x * along_y * ((1 - w) * data[i, j, z0] + w * data[i, j, z1])
-    return value if np.isfinite(value) else np.nan
+    for n in range(channels):
+        a = (1 - w) * data[x0, y0, z0, n] + w * data[x0, y0, z1, n]
+        b = (1 - w) * data[x0, y1, z0, n] + w * data[x0, y1, z1, n]
+        c = (1 - w) * data[x1, y0, z0, n] + w * data[x1, y0, z1, n]
+        d = (1 - w) * data[x1, y1, z0, n] + w * data[x1, y1, z1, n]
+        value = (1 - u) * ((1 - v) * a + v * b) + u * ((1 - v) * c + v * d)
+        values[row, n] = value if known & (abs(value) < np.inf) else np.nan
 
 
-@kernel()
-def _at(data: np.ndarray, matrix: np.ndarray, points: np.ndarray) -> np.ndarray:
-    values = np.empty(len(points))
+@kernel(fastmath={"contract"})
+def _at(
+    data: np.ndarray, matrix: np.ndarray, points: np.ndarray, beyond: bool, values: np.ndarray
+) -> None:
     for row in range(len(points)):
-        x, y, z = moved(matrix, points, row)
-        values[row] = _interpolate(data, x, y, z)
-    return values
+        _interpolate(data, moved(matrix, points, row), beyond, values, row)
 
 
-@kernel()
+@kernel(fastmath={"contract"}, error_model="numpy")
 def _integrate(
     data: np.ndarray, matrix: np.ndarray, points: np.ndarray, offsets: np.ndarray, sums: np.ndarray
 ) -> None:
     """The trapezoid rule, with steps longer than a voxel cut into pieces."""
+    values = np.empty((1, data.shape[3]))
     for fiber in range(len(sums)):
-        before = np.nan
+        before = 0.0  # the half piece that ends at this place
         for row in range(offsets[fiber], offsets[fiber + 1]):
-            last = max(row - 1, offsets[fiber])
-            a, b = moved(matrix, points, last), moved(matrix, points, row)
-            square = voxels = 0.0
+            after = min(row + 1, offsets[fiber + 1] - 1)
+            a, b = moved(matrix, points, row), moved(matrix, points, after)
+            x, y, z, square = b[0] - a[0], b[1] - a[1], b[2] - a[2], 0.0
             for axis in range(3):
-                square += (np.float64(points[row, axis]) - points[last, axis]) ** 2
-                voxels += (b[axis] - a[axis]) ** 2
-            if not np.isfinite(square):
-                before = _interpolate(data, b[0], b[1], b[2])
-                continue
-            pieces = int(min(np.sqrt(voxels), _MAX_PIECES)) + 1
+                square += (np.float64(points[after, axis]) - points[row, axis]) ** 2
+            if not square < np.inf:
+                x = y = z = square = 0.0
+            pieces = int(min(np.sqrt(x * x + y * y + z * z), _MAX_PIECES)) + 1
             half = 0.5 * np.sqrt(square) / pieces
-            for piece in range(1, pieces + 1):
+            for piece in range(pieces):
                 t = piece / pieces
-                x, y, z = (
-                    a[0] + t * (b[0] - a[0]),
-                    a[1] + t * (b[1] - a[1]),
-                    a[2] + t * (b[2] - a[2]),
-                )
-                value = _interpolate(data, x, y, z)
-                for end in (before, value):
-                    if not np.isnan(end):
-                        sums[fiber, 0] += half
-                        sums[fiber, 1] += half * end
-                        sums[fiber, 2] += half * end * end
-                before = value
+                _interpolate(data, (a[0] + t * x, a[1] + t * y, a[2] + t * z), False, values, 0)
+                weight, before = before + half, half
+                for n in range(data.shape[3]):
+                    value = values[0, n]
+                    if not np.isnan(value):
+                        sums[fiber, 0, n] += weight
+                        sums[fiber, 1, n] += weight * value
+                        sums[fiber, 2, n] += weight * value * value

@@ -3,14 +3,16 @@ import pickle
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import fibseg
 from fibseg._base.errors import collect_warnings, warn
 from fibseg._base.notes import Kind, Note
 from fibseg._base.progress import listening
-from fibseg._base.threads import core_count, thread_map
+from fibseg._base.threads import core_count, one_blas_thread, thread_map
 from fibseg.cli._terminal import plain_warnings
 from fibseg.io.atomic import staged_folder
 
@@ -96,3 +98,31 @@ def test_one_cause_gives_one_warning_within_a_job():
             warn(Kind.MOTION, "the head moved")
     assert [warning.message.args[0].kind for warning in heard] == [Kind.MOTION]
     assert of_a_stage == ["the head moved"]
+
+
+def test_maps_within_a_map_share_the_cores(monkeypatch):
+    def threads_within(_):
+        def slowly(_):
+            time.sleep(0.01)
+            return threading.get_ident()
+
+        return len(set(thread_map(slowly, range(8))))
+
+    monkeypatch.setenv("FIBSEG_THREADS", "4")
+    assert thread_map(threads_within, range(4)) == [1] * 4
+    assert max(thread_map(threads_within, range(2))) <= 2
+
+
+def test_blas_gets_its_threads_back_from_work_that_overlaps():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with one_blas_thread():  # loads them all
+        pass
+    with threadpool_limits(2, "blas"):
+        first, second = one_blas_thread(), one_blas_thread()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None)
+        assert counts() == {1}
+        second.__exit__(None, None, None)
+        assert counts() == {2}

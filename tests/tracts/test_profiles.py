@@ -7,12 +7,11 @@ from scipy.spatial.transform import Rotation
 
 import fibseg
 from benchmarks.profiles import MIDDLE, broken, labelled, profiles, reversals
-from fibseg.tracts.sampling import Sampler
 
 UPWARD = np.linspace((0, 0, 0), (0, 0, 99), 100)
 AFFINE = np.array([[1.0, 0, 0, -20], [0, 1, 0, -20], [0, 0, 1, -10], [0, 0, 0, 1]])
 X, _, Z = np.indices((41, 41, 130)) + AFFINE[:3, 3, None, None, None]
-MAPS = {"x": Sampler(fibseg.Volume(X, AFFINE)), "z": Sampler(fibseg.Volume(Z, AFFINE))}
+MAPS = {"x": fibseg.Volume(X, AFFINE), "z": fibseg.Volume(Z, AFFINE)}
 
 
 def along(lines, course=UPWARD):
@@ -47,7 +46,7 @@ def test_a_drop_stays_in_its_place_and_ripples_finer_than_a_voxel_go():
     fibers = fibseg.Fibers([[(0, 0, 0), (0, 0, 99)]])
     drop = np.exp(-(((Z - 37) / 4) ** 2) / 2)
     maps = {"drop": 1 - drop, "ripple": Z % 2}
-    maps = {name: Sampler(fibseg.Volume(data, AFFINE)) for name, data in maps.items()}
+    maps = {name: fibseg.Volume(data, AFFINE) for name, data in maps.items()}
     found = profiles(fibers, {"": (np.arange(1), UPWARD)}, maps)[""].mean
     assert found["drop"].argmin() == 37 and found["drop"].min() < 0.05
     assert np.ptp(found["ripple"][5:95]) < 0.05

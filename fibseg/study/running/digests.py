@@ -113,7 +113,9 @@ def _backdrops(case: Segmentation, points: np.ndarray, cube: _Cube) -> list[str]
     """Return the brain as seen along x, y and z. The other axes run leftward and upward."""
     if "fa" in case.image_roles:
         places = np.moveaxis(np.indices((_PIXELS,) * 3), 0, -1) + 0.5
-        brain = np.nan_to_num(Sampler(case.image("fa")).at(cube.points(places / _PIXELS)))
+        brain = np.nan_to_num(
+            Sampler({"fa": case.image("fa")}).at(cube.points(places / _PIXELS))[..., 0]
+        )
     else:
         counts = np.histogramdd(cube.shares(points), _PIXELS, [(0, 1)] * 3)[0]
         brain = ndimage.gaussian_filter(np.sqrt(counts), 1.5)
