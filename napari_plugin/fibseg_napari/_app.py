@@ -18,6 +18,7 @@ from fibseg_napari.layers.center import Center
 from fibseg_napari.panels.main import MainPanel
 from fibseg_napari.panels.open_page import Welcome
 from fibseg_napari.panels.tracking import TrackingPanel
+from fibseg_napari.state.preparing import Preparer
 from fibseg_napari.state.tasks import later
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views import Views
@@ -42,6 +43,7 @@ class App(QObject):
         self.layers = CaseLayers(self.views.display)
         self.panel, self.welcome = MainPanel(workspace), Welcome(workspace)
         self.views.set_welcome(self.welcome)
+        self.preparer = Preparer(workspace, lambda: self.views.is_drawn)
         self.holder: QWidget | None = None
         self.window: QMainWindow | None = None
         keys = [*self.panel.keys(), *self.views.keys()]

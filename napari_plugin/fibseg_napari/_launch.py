@@ -9,11 +9,12 @@ from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 from fibseg._base.errors import InputError
+from fibseg._base.garbage import kept_for_good
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
 from fibseg_napari._app import App
 from fibseg_napari._window import PANEL, open_dock, place_window, save_screenshot, widen_dock
-from fibseg_napari.files.opening import open_paths
+from fibseg_napari.files.opening import open_paths, read_meanwhile
 from fibseg_napari.files.samples import open_phantom
 
 _LARGEST_WINDOW = (1680, 1000)
@@ -29,14 +30,16 @@ def launch(
 ) -> None:
     """Open the window and run until it is closed, or until the screenshot is saved."""
     to_terminal = warnings.showwarning
-    app = new_window()
+    case = read_meanwhile(files)
+    with kept_for_good():
+        app = new_window()
     app.workspace.asks = screenshot is None
 
     def start() -> None:
         warnings.showwarning = to_terminal  # the panel shows them; napari's bubbles would repeat it
         if sample:
             open_phantom(app.workspace)
-        open_paths(app.workspace, files, space=space)
+        open_paths(app.workspace, files, ahead=case, space=space)
 
     if screenshot is None:
         QTimer.singleShot(0, start)
@@ -81,5 +84,5 @@ def _wait_for_bundles(app: App, start: Callable[[], None]) -> None:
 
 def _pause() -> None:
     loop = QEventLoop()
-    QTimer.singleShot(100, loop.quit)
+    QTimer.singleShot(20, loop.quit)
     loop.exec()

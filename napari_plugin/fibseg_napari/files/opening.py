@@ -1,6 +1,7 @@
 """Opening studies, scans, tractograms and cases, by the way that the commands take."""
 
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,14 +38,30 @@ def kind_of(path: Path) -> str | None:
     return "image" if is_image(path) else None
 
 
-def open_paths(workspace: Workspace, paths: Sequence[Path], **keywords: Any) -> None:
+def read_meanwhile(paths: Sequence[Path]) -> Future[Segmentation] | None:
+    """Start to read the case file among these, for which no window is needed yet."""
+    if not (cases := [path for path in paths if path.suffix.lower() == SUFFIX]):
+        return None
+    pool = ThreadPoolExecutor(1)
+    reading = pool.submit(_read_fibers, cases[:1])
+    pool.shutdown(wait=False)
+    return reading
+
+
+def open_paths(
+    workspace: Workspace,
+    paths: Sequence[Path],
+    *,
+    ahead: Future[Segmentation] | None = None,
+    **keywords: Any,
+) -> None:
     """Open one case, one scan or several tractograms, and then the images that go with them.
 
-    The keywords are those of a recipe for tractograms.
+    ``ahead`` is from `read_meanwhile`. The keywords are those of a recipe for tractograms.
     """
     if paths:
-        work, done = partial(_sorted_by_kind, paths), partial(_open_sorted, workspace, keywords)
-        workspace.run(f"Opening {paths[0].name}", work, done)
+        done = partial(_open_sorted, workspace, ahead, keywords)
+        workspace.run(f"Opening {paths[0].name}", partial(_sorted_by_kind, paths), done)
 
 
 def _sorted_by_kind(paths: Sequence[Path]) -> dict[str, list[Path]]:
@@ -59,7 +76,10 @@ def _sorted_by_kind(paths: Sequence[Path]) -> dict[str, list[Path]]:
 
 
 def _open_sorted(
-    workspace: Workspace, keywords: Mapping[str, Any], found: dict[str, list[Path]]
+    workspace: Workspace,
+    ahead: Future[Segmentation] | None,
+    keywords: Mapping[str, Any],
+    found: dict[str, list[Path]],
 ) -> None:
     cases, studies, scans, tracts, images = (
         found.get(kind, []) for kind in ("case", "study", "scan", "tractogram", "image")
@@ -79,7 +99,12 @@ def _open_sorted(
         waiting = workspace.waiting if workspace.segmentation is None else []
         reference = next(iter([*scans, *images, *waiting]), None)
         given = {} if cases else {"reference": reference, **keywords}
-        _open_fibers(workspace, cases or tracts, partial(add_the_rest, scans + images), given)
+        source = (cases or tracts)[0]
+        work = ahead.result if ahead else partial(_read_fibers, cases or tracts)
+        then = partial(add_the_rest, scans + images)
+        if workspace.may_discard():
+            done = partial(_show_case, workspace, source=source, then=then)
+            run_asking(workspace, f"Opening {source.name}", work, done, given)
     elif scans:
         open_scan(workspace, {"dwi": scans[0], **tables}, images, add_the_rest)
     elif studies:
@@ -205,23 +230,12 @@ def track(
     run_asking(workspace, "Tracking the scan", telling, done, workspace.tracking_options | keywords)
 
 
-def _open_fibers(
-    workspace: Workspace,
-    paths: Sequence[Path],
-    then: Callable[[], object],
-    keywords: Mapping[str, Any],
-) -> None:
-    """Open a case file, or tractograms with the maps that were written beside them."""
-
-    def work(**keywords: Any) -> Segmentation:
-        case = _case_of(list(paths), **keywords)
-        for role, path in maps_beside(paths[0]).items():
-            case.add_image(path, role=role)
-        return read_ahead(case)
-
-    if workspace.may_discard():
-        done = partial(_show_case, workspace, source=paths[0], then=then)
-        run_asking(workspace, f"Opening {paths[0].name}", work, done, keywords)
+def _read_fibers(paths: list[Path], **keywords: Any) -> Segmentation:
+    """Read a case file, or tractograms with the maps that were written beside them."""
+    case = _case_of(paths, **keywords)
+    for role, path in maps_beside(paths[0]).items():
+        case.add_image(path, role=role)
+    return read_ahead(case)
 
 
 def open_made_fibers(workspace: Workspace, name: str, make: Callable[[], Fibers]) -> None:
@@ -246,4 +260,3 @@ def _show_case(
             adding.show_fit(workspace, alignment)
     adding.add_images(workspace, waiting)
     then()
-    workspace.run("Preparing the fibers", case.prepare, blocks=False)

@@ -242,9 +242,6 @@ class CaseSaver(QObject):
         self.workspace.open_segmentation(seg, source=origin)
         self.autosave, self._saved = found, ()
         self._follow()
-        self.workspace.run("Preparing the fibers", seg.prepare, self._note_recovered)
-
-    def _note_recovered(self, _: object) -> None:
         self.workspace.say("The case is recovered, but not saved yet.")
 
     def _new_writer(self) -> Tasks:

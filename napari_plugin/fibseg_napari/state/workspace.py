@@ -161,6 +161,11 @@ class Workspace(QObject):
         return self.tasks.busy
 
     @property
+    def is_awaited(self) -> bool:
+        """Whether something is being computed that a click has asked for."""
+        return self.busy or self.side_tasks.busy
+
+    @property
     def is_idle(self) -> bool:
         """Whether nothing at all is being computed."""
         return not any(queue.busy for queue in self._queues)

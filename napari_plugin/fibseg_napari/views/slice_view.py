@@ -42,7 +42,7 @@ class SliceView(Pane):
         self.sketcher.changed.connect(self.repaint_soon)
         self.picture: SlicePicture | None = None  # all but the cursor and the words
         self._slicer = Slicer()
-        self._pictures = PictureQueue(
+        self.pictures = PictureQueue(
             display.slicing, f"{self.name} slice {is_twin}", self._order, self._show
         )
         self._ordered: Camera | None = None
@@ -93,7 +93,7 @@ class SliceView(Pane):
 
     @property
     def is_drawn(self) -> bool:
-        return self._pictures.is_idle
+        return self.pictures.is_idle
 
     def own_plane(self) -> Plane:
         return self.view.cursor, self.camera.axes[2]
@@ -211,9 +211,9 @@ class SliceView(Pane):
 
     def redraw(self) -> None:
         if self.images.backdrop is None:  # all that is drawn is of another patient
-            self._pictures.drop()
+            self.pictures.drop()
             self._show(None)
-        self._pictures.request()
+        self.pictures.request()
 
     def draw(self, painter: QPainter) -> None:
         if (picture := self.picture) is None:
@@ -308,8 +308,8 @@ class SliceView(Pane):
             stroke(QtCanvas(painter, self.pixels), ring, "#ffffff", 1.0, dashed=self.brush.erases)
 
     def _write_sides(self, painter: QPainter, picture: SlicePicture) -> None:
-        cut = picture.contents
         """The letters are the picture's own, so that they fit it while the next is on its way."""
+        cut = picture.contents
         width, height = self.pixels
         places = (
             (11, height / 2),

@@ -49,7 +49,7 @@ class View3D(Pane):
         self._renderer = SceneRenderer()
         # VTK draws into a hidden window, which only Linux lets any thread have.
         self._thread = Background(workspace, inline=sys.platform != "linux")
-        self._pictures = PictureQueue(self._thread, "3D view", self._order, self._show)
+        self.pictures = PictureQueue(self._thread, "3D view", self._order, self._show)
         self._shown: Sequence[object] = ()  # the drawing, its surfaces and its accents
         self._arrival_camera = Camera.standard("left")  # the open case keeps its own
         self._to_fit: Camera | None = None  # fitted while the fibers were still on their way
@@ -60,7 +60,7 @@ class View3D(Pane):
         shown_case = display.shown_case
         shown_case.slow.run(_LOADING, partial(import_module, "fibseg.render.scene"), lambda _: None)
         for thread in (shown_case.quick, shown_case.slow):
-            thread.finished.connect(self._pictures.retry)
+            thread.finished.connect(self.pictures.retry)
         display.tract_shapes.changed.connect(self._follow_fibers)
         display.fibers.accents_changed.connect(self._follow_fibers)
         display.marks.changed.connect(self._invalidate)
@@ -85,7 +85,7 @@ class View3D(Pane):
 
     @property
     def is_drawn(self) -> bool:
-        return self._pictures.is_idle and not self._moving
+        return self.pictures.is_idle and not self._moving
 
     def turn_to(self, side: str) -> None:
         self._fit(Camera.standard(side, self.display.images.turn))
@@ -259,7 +259,7 @@ class View3D(Pane):
             return
         self._shown = shown
         if fibers.drawing is None:  # all that is drawn is of another patient
-            self._pictures.drop()
+            self.pictures.drop()
             self.frame = None
             self.update()
         if self.view.arrivals:
@@ -274,12 +274,12 @@ class View3D(Pane):
     def _invalidate(self) -> None:
         self._fine = False
         self._smooth.stop()
-        self._pictures.request()
+        self.pictures.request()
 
     def _smoothen(self) -> None:
         if self.is_drawn:
             self._fine = True
-            self._pictures.request()
+            self.pictures.request()
 
     def _order(self) -> Work | None:
         drawing, shown_case = self.display.fibers.drawing, self.display.shown_case
