@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fibseg._base.threads import thread_map
 from fibseg.case._extents import Extents
 from fibseg.case._state import State
 from fibseg.data.fibers import Fibers
@@ -61,12 +62,17 @@ def risks(state: State, overlay: Fibers | None) -> tuple[Risk, ...]:
     """
     if not (state.lesions or state.decisions.paths):
         return ()
-    lesions = [Lesion(state.fibers, region) for region in state.lesions if state.tracts]
+    margin = state.decisions.margin  # as in the measures, which then find the distances known
+    lesions = [Lesion(state.fibers, region, margin) for region in state.lesions if state.tracts]
     bundles, reach = {bundle.id: bundle for bundle in state.bundles}, risk_distance(state)
     extents, ranked = Extents(state), []
-    for tract in state.tracts:
+
+    def nears_of(tract: Tract) -> list[_Near]:
         bundle = bundles.get(tract.id)
-        nears = list(_nears(state, lesions, bundle, extents.get(bundle.label))) if bundle else []
+        return list(_nears(state, lesions, bundle, extents.get(bundle.label))) if bundle else []
+
+    measured = thread_map(nears_of, state.tracts, "Measuring distances")
+    for tract, nears in zip(state.tracts, measured, strict=True):
         risk = Risk(
             tract,
             _least([near.drawn for near in nears]),

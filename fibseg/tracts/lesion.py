@@ -6,7 +6,7 @@ more than one between points and voxel centres, and 0 for a fiber that enters th
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 
 import numpy as np
@@ -21,6 +21,7 @@ from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Grid, Volume
 from fibseg.tracts.cutting import contains
 from fibseg.tracts.extent import Extent
+from fibseg.tracts.known_distances import digest, measured_once
 from fibseg.tracts.lesion_size import Size, size_of
 from fibseg.tracts.selection import closest_on_step, satisfies
 from fibseg.tracts.voxels import cropped, first_crossings, window
@@ -84,7 +85,22 @@ class Lesion:
     def approach(self, numbers: np.ndarray, extent: Extent | None = None) -> Approach | None:
         """Return the nearest approach over all these fibers; None if they have no finite point."""
         numbers = np.asarray(numbers, np.int64)
-        enters = self._entry[numbers] >= 0
+        measure = partial(self._measure, numbers, extent)
+        return measured_once(measure, self._fibers, numbers, extent, self._target)
+
+    @cached_property
+    def _target(self) -> tuple[bytes, str, float]:
+        mask = self._mask
+        place = (mask.data, mask.affine) if mask else (np.append(self.center, self._radius),)
+        return digest(*place), self.kind, self.margin
+
+    def _measure(self, numbers: np.ndarray, extent: Extent | None) -> Approach | None:
+        own = self._fibers.take(numbers)
+        if self._mask is None:
+            entries = np.where(satisfies(own, Region(self.shape)), 0, -1)
+        else:
+            entries = first_crossings(own, self._mask)
+        enters = entries >= 0
         through, rank = numbers[enters], max(_ROBUST_COUNT, math.ceil(_ROBUST_SHARE * len(numbers)))
         gaps = np.where(enters & (self._mask is not None), 0.0, np.inf)
         # Like the flag, the margin takes in every distance that is printed as within it.
@@ -93,7 +109,7 @@ class Lesion:
             self._fibers.points, self._fibers.offsets, numbers, gaps, rank, within, *self._surface
         )
         if len(through) and self._mask is not None:
-            fiber, ends = self._typical_entry(through, self._mask.grid)
+            fiber, ends = _typical_entry(through, entries[enters], self._mask.grid)
         if fiber < 0:
             return None
         if self._radius:
@@ -103,18 +119,16 @@ class Lesion:
         has_robust = len(gaps) >= _FEWEST_FOR_ROBUST and np.isfinite(gaps[rank - 1])
         robust = float(gaps[rank - 1]) if has_robust else np.nan
         least = float(gaps[0])
-        possible = np.nan if extent is None else self._possible_distance(numbers, extent, least)
+        possible = np.nan if extent is None else self._possible_distance(own, extent, least)
         return Approach(
             least, fiber, ends[0], ends[1], through, in_margin, robust, possible, self.kind
         )
 
-    def _possible_distance(self, numbers: np.ndarray, extent: Extent, drawn: float) -> float:
+    def _possible_distance(self, own: Fibers, extent: Extent, drawn: float) -> float:
         if drawn == 0:
             return 0.0
         reach = drawn + float(extent.leeway.data.max())
-        return min(
-            drawn, extent.distance(self._fibers.take(numbers), lambda p: self._gaps(p, reach))
-        )
+        return min(drawn, extent.distance(own, lambda points: self._gaps(points, reach)))
 
     def _gaps(self, points: np.ndarray, reach: float) -> np.ndarray:
         """Return each point's distance from the lesion; infinite where that is beyond ``reach``."""
@@ -128,26 +142,19 @@ class Lesion:
         near, nearest = near[np.isfinite(to_rim)], nearest[np.isfinite(to_rim)]
         ends = (self._mask.grid.to_voxels(each) for each in (points[near], tree.data[nearest]))
         gaps[near] = np.linalg.norm((np.abs(np.subtract(*ends)) - 0.5).clip(0) * size, axis=1)
-        gaps[contains(self._mask, points)] = 0
+        around = np.flatnonzero(to_center < radius)
+        gaps[around[contains(self._mask, points[around])]] = 0
         return gaps
 
     @cached_property
     def _rim(self) -> KDTree:
         return KDTree(self._surface[0])
 
-    def _typical_entry(self, through: np.ndarray, grid: Grid) -> tuple[int, np.ndarray]:
-        """Return the fiber that enters in the midst of the others, and twice its place."""
-        places = grid.to_world(np.transpose(np.unravel_index(self._entry[through], grid.shape)))
-        typical = np.linalg.norm(places - np.median(places, axis=0), axis=1).argmin()
-        return int(through[typical]), places[[typical, typical]]
-
     def _prepare_sphere(self, sphere: Sphere) -> None:
         """Treat the centre as one voxel without size, and take the radius off afterwards."""
         self._radius = float(sphere.radius)
         self.center = np.array(sphere.center, float)
         self.volume_mm3 = 4 / 3 * np.pi * self._radius**3
-        self._entry = np.where(satisfies(self._fibers, Region(sphere)), 0, -1)
-        self._surface = _in_blocks(self.center[None], np.zeros(1, int), np.zeros((3, 3)))
 
     def _prepare_mask(self, region: Region) -> None:
         assert not isinstance(region.shape, Sphere)
@@ -155,13 +162,24 @@ class Lesion:
         if mask is None or not mask.data.any():
             raise InputError(f"lesion {region.name!r}: choose a 3D mask with voxels other than 0")
         self._mask, self._radius = mask, 0.0
-        axes = np.array(mask.affine[:3, :3].T, float, order="C")
         self.center = mask.grid.to_world(np.argwhere(mask.data).mean(axis=0))
-        self.volume_mm3 = float(mask.data.sum() * abs(np.linalg.det(axes)))
-        self._entry = first_crossings(self._fibers, mask)
+        self.volume_mm3 = float(mask.data.sum() * abs(np.linalg.det(mask.affine[:3, :3].T)))
+
+    @cached_property
+    def _surface(self) -> tuple:
+        if (mask := self._mask) is None:
+            return _in_blocks(self.center[None], np.zeros(1, int), np.zeros((3, 3)))
         voxels = np.argwhere(mask.data & ~ndimage.binary_erosion(mask.data))
-        blocks = np.unique(voxels // _BLOCK, axis=0, return_inverse=True)[1].ravel()
-        self._surface = _in_blocks(mask.grid.to_world(voxels), blocks, axes)
+        blocks = np.ravel_multi_index(tuple(voxels.T // _BLOCK), mask.grid.shape)
+        axes = np.array(mask.affine[:3, :3].T, float, order="C")
+        return _in_blocks(mask.grid.to_world(voxels), blocks, axes)
+
+
+def _typical_entry(through: np.ndarray, entries: np.ndarray, grid: Grid) -> tuple[int, np.ndarray]:
+    """Return the fiber that enters in the midst of the others, and twice its place."""
+    places = grid.to_world(np.transpose(np.unravel_index(entries, grid.shape)))
+    typical = np.linalg.norm(places - np.median(places, axis=0), axis=1).argmin()
+    return int(through[typical]), places[[typical, typical]]
 
 
 def mask_on(shape: Sphere | Volume, grid: Grid, margin: float = 0.0) -> Volume:

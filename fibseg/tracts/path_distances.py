@@ -1,6 +1,7 @@
 """How near fibers pass to a surgical path, and at what depth."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from fibseg.data.fibers import Fibers
 from fibseg.data.surgical_paths import SurgicalPath
 from fibseg.tracts.bundles import Bundle
 from fibseg.tracts.extent import Extent
+from fibseg.tracts.known_distances import measured_once
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +41,19 @@ class PathDistance:
 def path_distance(
     fibers: Fibers, bundle: Bundle, path: SurgicalPath, extent: Extent | None = None
 ) -> PathDistance:
-    drawn = fibers.take(bundle.fibers)
+    measure = partial(_figures, fibers, bundle.fibers, path, extent)
+    return PathDistance(bundle, *measured_once(measure, fibers, bundle.fibers, extent, path))
+
+
+def _figures(
+    fibers: Fibers, numbers: np.ndarray, path: SurgicalPath, extent: Extent | None
+) -> tuple[float, float, float, float, np.ndarray]:
+    drawn = fibers.take(numbers)
     distance, depth, on_fiber = nearest_to_path(drawn, path)
     possible = (np.nan, np.nan) if extent is None else _nearest_ball(extent, drawn, path)
     if possible[0] > distance:
         possible = distance, depth
-    return PathDistance(bundle, distance, depth, *possible, on_fiber)
+    return distance, depth, *possible, on_fiber
 
 
 def nearest_to_path(fibers: Fibers, path: SurgicalPath) -> tuple[float, float, np.ndarray]:

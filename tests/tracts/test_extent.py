@@ -4,9 +4,10 @@ from nibabel.affines import from_matvec
 from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
-from fibseg import Fibers, Volume
+from fibseg import Fibers, Region, Volume
 from fibseg.data.volume import Grid
 from fibseg.tracts.extent import Extent
+from fibseg.tracts.lesion import Lesion
 
 
 def upright(*xs):
@@ -36,3 +37,20 @@ def test_dropping_a_near_miss_narrows_the_extent():
     assert EXTENT.distance(DRAWN, gaps) == pytest.approx(7)
     assert EXTENT.keeping([1]).distance(DRAWN, gaps) == pytest.approx(12, abs=0.5)
     assert EXTENT.distance(DRAWN, lambda points: np.abs(7 - points[:, 0])) == 0
+
+
+def test_a_distance_is_measured_anew_when_anything_that_it_depends_on_differs():
+    data = np.zeros((30, 3, 3), bool)
+    data[15, 1, 1] = True
+    region = Region(Volume(data, from_matvec(np.eye(3), [0, -1, -1])), role="lesion")
+
+    def figures(numbers, extent, margin=0):
+        near = Lesion(DRAWN, region, margin).approach(np.array(numbers), extent)
+        return pytest.approx((near.distance, near.possible_distance, len(near.in_margin)))
+
+    assert figures([0, 1], EXTENT) == (13.5, 6.5, 0)
+    assert figures([0], EXTENT) == (14.5, 6.5, 0)
+    assert figures([0], EXTENT.keeping([1])) == (14.5, 12, 0)
+    assert figures([0, 1], EXTENT, margin=14) == (13.5, 6.5, 1)
+    region.shape.data[10, 1, 1] = True
+    assert figures([0, 1], EXTENT) == (8.5, 1.5, 0)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 from qtpy.QtCore import QObject, Signal
 
-from fibseg.case import Segmentation
+from fibseg._base.threads import thread_map
+from fibseg.case import Bundle, Segmentation
 from fibseg.data.regions import Region, foremost_lesions
 from fibseg.tracts.extent import Extent
 from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of, risk_of
@@ -30,7 +31,6 @@ class Distances(QObject):
         self.approaches: Approaches | None = None
         self.to_oedema: Approaches = {}  # where the figures are those to a tumour in it
         self.margin = 0.0
-        self._caches: list[_ApproachCache] = []
         workspace.changed.connect(self._measure)
         self.planning.changed.connect(self._follow_risks)
 
@@ -75,19 +75,12 @@ class Distances(QObject):
         if len(self.lesions) != count:
             self.chosen = None
         self.workspace.cancel_computation(self)
-        if case is None or not self.lesions:
-            self._caches = []
-        else:
+        if self.lesions:
             first = foremost_lesions(self.measured)
-            self._caches = caches = [
-                next((c for c in self._caches if c.fits(case, own)), _ApproachCache(case, own))
-                for own in (first, [lesion for lesion in self.measured if lesion not in first])
-            ]
+            rest = [lesion for lesion in self.measured if lesion not in first]
+            work = partial(_approaches, groups=[first, rest])
             self.workspace.compute_on_copy(
-                self,
-                lambda copy: [cache.approaches(copy) for cache in caches],
-                self._take,
-                self.workspace.refuse,
+                self, work, self._take, self.workspace.refuse, is_slow=True
             )
         self.changed.emit()
 
@@ -96,44 +89,30 @@ class Distances(QObject):
         self.changed.emit()
 
 
-class _ApproachCache:
-    """Measures to some lesions. After a correction, only the bundles that changed are measured."""
+def _approaches(case: Segmentation, groups: list[list[Region]]) -> list[Approaches]:
+    """Return how near each bundle comes to the nearest lesion of each group."""
+    lesions = [[Lesion(case.fibers, region, case.margin) for region in own] for own in groups]
+    outliers = np.setdiff1d(np.flatnonzero(case.labels < 0), case.discarded)
+    extents = case.extents
 
-    def __init__(self, case: Segmentation, regions: list[Region]) -> None:
-        self._fibers, self._regions, self._margin = case.fibers, regions, case.margin
-        self._known: dict[bytes, Approach | None] = {}
+    def nearest(bundle: Bundle | None) -> list[Approach | None]:
+        fibers, extent = (bundle.fibers, extents.get(bundle.label)) if bundle else (outliers, None)
+        return [_nearest(own, fibers, extent) for own in lesions]
 
-    def fits(self, case: Segmentation, regions: list[Region]) -> bool:
-        is_same = list(map(id, regions)) == list(map(id, self._regions))
-        return is_same and case.fibers is self._fibers and case.margin == self._margin
+    ids = [*(bundle.id for bundle in case.bundles), None]
+    rows = thread_map(nearest, [*case.bundles, None], "Measuring distances")
+    return [
+        {id_: near for id_, near in zip(ids, nears, strict=True) if near}
+        for nears in zip(*rows, strict=True)
+    ]
 
-    def approaches(self, case: Segmentation) -> Approaches:
-        if not self._regions:
-            return {}
-        known, self._known = self._known, {}
 
-        def nearest(fibers: np.ndarray, extent: Extent | None = None) -> Approach | None:
-            key = fibers.tobytes() + (b"" if extent is None else extent.support.tobytes() + b".")
-            self._known[key] = known[key] if key in known else self._nearest(fibers, extent)
-            return self._known[key]
-
-        extents = case.extents
-        drawn: dict[int | None, Approach | None] = {
-            bundle.id: nearest(bundle.fibers, extents.get(bundle.label)) for bundle in case.bundles
-        }
-        drawn[None] = nearest(np.setdiff1d(np.flatnonzero(case.labels < 0), case.discarded))
-        return {id_: near for id_, near in drawn.items() if near}
-
-    @cached_property
-    def _lesions(self) -> list[Lesion]:
-        return [Lesion(self._fibers, region, self._margin) for region in self._regions]
-
-    def _nearest(self, fibers: np.ndarray, extent: Extent | None) -> Approach | None:
-        nears = (lesion.approach(fibers, extent) for lesion in self._lesions if len(fibers))
-        if not (found := [near for near in nears if near]):
-            return None
-        return replace(
-            min(found, key=lambda near: near.distance),
-            robust_distance=float(np.fmin.reduce([near.robust_distance for near in found])),
-            possible_distance=float(np.fmin.reduce([near.possible_distance for near in found])),
-        )
+def _nearest(lesions: list[Lesion], fibers: np.ndarray, extent: Extent | None) -> Approach | None:
+    nears = (lesion.approach(fibers, extent) for lesion in lesions if len(fibers))
+    if not (found := [near for near in nears if near]):
+        return None
+    return replace(
+        min(found, key=lambda near: near.distance),
+        robust_distance=float(np.fmin.reduce([near.robust_distance for near in found])),
+        possible_distance=float(np.fmin.reduce([near.possible_distance for near in found])),
+    )
