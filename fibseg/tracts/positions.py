@@ -163,9 +163,9 @@ def _visit(
             sum_x += curves[fiber, row, 0] - along * tangents[near, 0]
             sum_y += curves[fiber, row, 1] - along * tangents[near, 1]
             sum_z += curves[fiber, row, 2] - along * tangents[near, 2]
-            visit, share = np.uint64(used - 1), 1 / number
-            positions[visit], points[visit, 0] = near, sum_x * share
-            points[visit, 1], points[visit, 2] = sum_y * share, sum_z * share
+            last, share = np.uint64(used - 1), 1 / number
+            positions[last], points[last, 0] = near, sum_x * share
+            points[last, 1], points[last, 2] = sum_y * share, sum_z * share
         for visit in range(first, used):
             shares[visit] = 1 / visited[positions[visit]]
     return used

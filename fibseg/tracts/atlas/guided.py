@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from fibseg._base.threads import thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.diffusion.orientations import Orientations
@@ -222,9 +223,10 @@ class _Ensemble:
     def _walked(self, seeds: int, tries: int = 1, *, parts: bool = False) -> Fibers:
         """Return the fibers of all members, each from so many seeds."""
         setting = self.lattice, self.corridor, self.stepping
-        found = [
-            walk(*setting, m, self.random, seeds, tries=tries, parts=parts) for m in self.members
-        ]
+        found = thread_map(
+            lambda each: walk(*setting, *each, seeds, tries=tries, parts=parts),
+            list(zip(self.members, self.random.spawn(len(self.members)), strict=True)),
+        )
         fibers = Fibers.joined(found)
         fibers.per_fiber["member"] = np.repeat(np.arange(len(found)), list(map(len, found)))
         return fibers
