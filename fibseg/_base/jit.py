@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.extending import register_jitable
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Compile with numba, releasing the GIL, and cache the code where a cache can be written.
 
     Never pass ``parallel=True``: it is unsafe beside Qt threads and forks. Use `thread_map`.
-    Inside a kernel, a sort or an assignment of one array to another takes seconds to compile.
+    Inside a kernel, a sort or an assignment of one array to another takes seconds to compile, and
+    each kind of new array a tenth of one.
     """
     options |= {"nogil": True, "no_cfunc_wrapper": True}  # none is called through a C pointer
 
@@ -22,6 +24,11 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]
             return numba.njit(**options)(function)
 
     return compile_
+
+
+def subroutine(**options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Compile what only kernels call. It needs no way in from Python, which halves the time."""
+    return register_jitable(no_cfunc_wrapper=True, **options)
 
 
 def awaits_compiling(compiled: Any) -> bool:

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from dipy.data import default_sphere
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.diffusion.orientations import Orientations, harmonics
@@ -77,7 +77,7 @@ def _cones(degrees: float) -> tuple[np.ndarray, np.ndarray]:
 # The kernels use plain loops throughout: numba takes many seconds to compile array expressions.
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _apply(matrix: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
     return (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3],
@@ -94,7 +94,7 @@ def _amplitude(basis: np.ndarray, direction: int, local: np.ndarray) -> np.float
     return total
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _interpolate(field: tuple, x: float, y: float, z: float, local: np.ndarray) -> bool:
     """Put the harmonics at a place into ``local``, and tell whether it is on the grid."""
     rows, coefficients, to_voxels = field
@@ -113,7 +113,7 @@ def _interpolate(field: tuple, x: float, y: float, z: float, local: np.ndarray) 
     return True
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _draw(
     sphere: tuple, last: int, count: int, scratch: tuple, cutoff: float, chance: float
 ) -> int:
@@ -131,7 +131,7 @@ def _draw(
     return -1
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _climb(sphere: tuple, direction: int, scratch: tuple) -> int:
     """Return the direction of the nearest peak, and leave its exact course in the scratch."""
     directions, basis, cones, sizes = sphere

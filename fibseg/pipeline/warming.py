@@ -1,34 +1,63 @@
-"""Compiling the later stages' kernels on another core, during the first run after installing."""
+"""Compiling the later stages' kernels on other cores, during the first run after installing.
 
+numba compiles one kernel at a time, so other processes fill its cache. Each runs a stage on a tiny
+input.
+"""
+
+import gc
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
 
 from fibseg._base.jit import awaits_compiling
 from fibseg._base.threads import core_count
 from fibseg.case import Segmentation
+from fibseg.data.volume import Volume
 from fibseg.tracts.clustering.trees import components
+from fibseg.tracts.linear_fit import RIGID, linear_fit
 from fibseg.tracts.measures import measure_bundles
 
 
 @contextmanager
-def compiling_meanwhile() -> Iterator[None]:
-    """numba compiles one kernel at a time, so another process fills its cache."""
-    if not awaits_compiling(components) or core_count() == 1:
-        yield
-        return
+def compiling_meanwhile(*, tracts: bool) -> Iterator[None]:
+    is_due = awaits_compiling(components) and core_count() > 1
     quiet = subprocess.DEVNULL
-    command = [sys.executable, "-P", "-m", __name__]
-    with subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as process:
-        try:
-            yield
-        finally:
-            process.kill()
+    with ExitStack() as stack:
+        for part in ("bundles", "tracts")[: is_due * (1 + tracts)]:
+            command = [sys.executable, "-P", "-m", __name__, part]
+            process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+            stack.callback(stack.enter_context(process).kill)
+        yield
 
 
-if __name__ == "__main__":
+def warm_bundles() -> None:
     from fibseg_samples.tiny import combs, ramp
 
     case = Segmentation(combs())
     measure_bundles(case.fibers, case.bundles, (), {"fa": ramp()})
+
+
+def warm_tracts() -> None:
+    """Seek an upright tract in a box of upright fibers."""
+    from fibseg.diffusion.orientations import Orientations, harmonics
+    from fibseg.diffusion.settings import TrackingSettings
+    from fibseg.diffusion.tracker import track_orientations
+    from fibseg.tracts.atlas import Atlas
+    from fibseg.tracts.atlas.guided import GuidedTracker
+    from fibseg.tracts.atlas.placement import AlignedAtlas
+
+    lobe = harmonics(np.eye(3)[2:], 6).astype(np.float32) / 2
+    orientations = Orientations(Volume(np.tile(lobe, (4, 4, 14, 1)), np.diag([3.0, 3, 3, 1])))
+    fibers = track_orientations(orientations, TrackingSettings(fibers=20))
+    atlas = Atlas.of_fibers(fibers, {"upright": np.arange(len(fibers))})
+    linear_fit(atlas.curves, atlas.curves, RIGID)
+    tracker = GuidedTracker(orientations, AlignedAtlas(atlas, atlas.curves, np.eye(4)))
+    tracker.track([atlas.curves], 0, np.random.default_rng(0))
+
+
+if __name__ == "__main__":
+    gc.disable()
+    {"bundles": warm_bundles, "tracts": warm_tracts}[sys.argv[1]]()

@@ -5,14 +5,14 @@
 
 import numpy as np
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 from fibseg.tracts._lanes import WIDTH, filled, greater, lesser, load, root, store
 
 # For each point, a block holds the lanes of x, y, z, the point's weight and its closest distance.
 _X, _Y, _Z, _WEIGHT, _CLOSEST, _STRIDE = (row * WIDTH for row in range(6))
 
 
-@kernel()
+@subroutine()
 def _room_for(block: np.ndarray, offsets: np.ndarray, numbers: np.ndarray) -> tuple:
     """Return a block large enough for these fibers, and the longest one's number of points."""
     longest = 0
@@ -24,7 +24,7 @@ def _room_for(block: np.ndarray, offsets: np.ndarray, numbers: np.ndarray) -> tu
     return block, longest
 
 
-@kernel()
+@subroutine()
 def _gather(
     points: np.ndarray, offsets: np.ndarray, numbers: np.ndarray, longest: int, block: np.ndarray
 ) -> None:

@@ -5,10 +5,10 @@ Fibers come as their points and offsets. ``mode`` is the place of the distance i
 
 import numpy as np
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 
 
-@kernel()
+@subroutine()
 def _distance(a: np.ndarray, b: np.ndarray, mode: int) -> float:
     to_a = np.full(len(b), np.inf, np.float32)  # squared, from each point of b
     there = 0.0

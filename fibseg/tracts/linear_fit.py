@@ -41,7 +41,8 @@ def linear_fit(moving: np.ndarray, fixed: np.ndarray, bounds: Bounds) -> np.ndar
         """Return the bundle minimum distance, and its gradient."""
         matrix, *nudged = _matrices(parameters + _NUDGE * np.eye(count + 1, count, -1))
         moved = points @ matrix.T
-        gaps = _summed_gaps(moved.astype(np.float32), columns)
+        gaps = np.zeros((len(moving), len(both_ways)), np.float32)
+        _add_gaps(moved.astype(np.float32), columns, gaps)
         partner, way = np.divmod(gaps.reshape(-1, len(fixed)).argmin(axis=0), 2)
         first = np.r_[own, partner]
         rays = moved[first] - both_ways[np.r_[gaps.argmin(axis=1), others + way * len(fixed)]]
@@ -68,9 +69,8 @@ def _matrices(parameters: np.ndarray) -> np.ndarray:
 
 
 @kernel(fastmath=True)
-def _summed_gaps(fibers: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _add_gaps(fibers: np.ndarray, columns: np.ndarray, gaps: np.ndarray) -> None:
     """Add up the distances between like-numbered points. The other fibers are the last axis."""
-    gaps = np.zeros((len(fibers), columns.shape[2]), np.float32)
     for fiber in range(len(fibers)):
         for point in range(len(columns)):
             x, y, z = fibers[fiber, point, 0], fibers[fiber, point, 1], fibers[fiber, point, 2]
@@ -78,4 +78,3 @@ def _summed_gaps(fibers: np.ndarray, columns: np.ndarray) -> np.ndarray:
                 dx, dy = columns[point, 0, other] - x, columns[point, 1, other] - y
                 dz = columns[point, 2, other] - z
                 gaps[fiber, other] += np.sqrt(dx * dx + dy * dy + dz * dz)
-    return gaps

@@ -137,10 +137,12 @@ def _resample(points: np.ndarray, offsets: np.ndarray, result: np.ndarray) -> No
     for fiber in range(len(result)):
         line = points[offsets[fiber] : offsets[fiber + 1]]
         if len(line) < 2:
-            for axis in range(3):
-                result[fiber, :, axis] = line[0, axis] if len(line) else np.nan
+            for point in range(result.shape[1]):
+                for axis in range(3):
+                    result[fiber, point, axis] = line[0, axis] if len(line) else np.nan
             continue
-        along = np.zeros(len(line))
+        along = np.empty(len(line))
+        along[0] = 0
         for i in range(1, len(line)):
             square = 0.0
             for axis in range(3):

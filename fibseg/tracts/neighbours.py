@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.tracts.mcpd import WIDTH, Curves, as_fibers, listed_distances, resample
@@ -86,7 +86,13 @@ def _best(
 
 def outlines(curves: Curves) -> np.ndarray:
     """Describe each fiber by its centre, bend and reach, whichever end it starts from."""
-    return _outlines(resample(as_fibers(curves), 8))
+    along = np.pi * (np.arange(8) + 0.5) / 8
+    waves, result = (
+        (np.cos(along) / 8, np.sqrt(2) * np.cos(2 * along) / 8),
+        np.zeros((len(curves), 12)),
+    )
+    _outlines(resample(as_fibers(curves), 8), *waves, result)
+    return result
 
 
 def end_points(curves: Fibers) -> np.ndarray:
@@ -94,12 +100,12 @@ def end_points(curves: Fibers) -> np.ndarray:
     return np.stack([curves.points[curves.offsets[:-1]], curves.points[curves.offsets[1:] - 1]], 1)
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def point_distance(a: np.ndarray, b: np.ndarray) -> float:
     return np.sqrt((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + (a[2] - b[2]) ** 2)
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def end_distance(a: np.ndarray, b: np.ndarray) -> float:
     """Return the mean distance between two fibers' ends, paired the nearer way round."""
     straight = point_distance(a[0], b[0]) + point_distance(a[1], b[1])
@@ -117,11 +123,10 @@ def end_distances(a: np.ndarray, b: np.ndarray, listed: np.ndarray) -> np.ndarra
 
 
 @kernel()
-def _outlines(points: np.ndarray) -> np.ndarray:
-    count = points.shape[1]
-    along = np.pi * (np.arange(count) + 0.5) / count
-    half_wave, whole_wave = np.cos(along) / count, np.sqrt(2) * np.cos(2 * along) / count
-    result, reach = np.zeros((len(points), 12)), np.empty(3)
+def _outlines(
+    points: np.ndarray, half_wave: np.ndarray, whole_wave: np.ndarray, result: np.ndarray
+) -> None:
+    count, reach = points.shape[1], np.empty(3)
     for fiber in range(len(points)):
         for axis in range(3):
             reach[axis] = 0
@@ -135,4 +140,3 @@ def _outlines(points: np.ndarray) -> np.ndarray:
         for axis in range(3):
             result[fiber, 6 + axis] = reach[axis] ** 2 / size
             result[fiber, 9 + axis] = np.sqrt(2) * reach[axis] * reach[axis - 1] / size
-    return result

@@ -132,7 +132,7 @@ def _visit(
     shares: np.ndarray,
 ) -> int:
     """Fill in the columns of the `Visits`, and count them."""
-    used, nearest = 0, np.empty(curves.shape[1], np.uint8)
+    used, nearest, visited = 0, np.empty(curves.shape[1], np.uint8), np.empty(POSITIONS)
     for fiber in range(len(curves)):
         for row in range(curves.shape[1]):
             x, y, z = curves[fiber, row, 0], curves[fiber, row, 1], curves[fiber, row, 2]
@@ -144,7 +144,9 @@ def _visit(
                 bits = np.float32(dx * dx + dy * dy + dz * dz).view(np.int32)
                 least = min(least, np.int32(bits & -128 | at))
             nearest[row] = least & 127
-        first, current, number, visited = used, -1, 0, np.zeros(POSITIONS)
+        for at in range(POSITIONS):
+            visited[at] = 0
+        first, current, number = used, -1, 0
         sum_x = sum_y = sum_z = 0.0
         for row in range(curves.shape[1]):
             near, along = nearest[row], 0.0

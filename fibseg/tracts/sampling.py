@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
@@ -82,7 +82,7 @@ def _integrals(image: Volume, fibers: Fibers) -> np.ndarray:
     return sums
 
 
-@kernel(forceinline=True)
+@subroutine(forceinline=True)
 def _between(place: float, size: int) -> tuple[np.uint32, np.uint32, float]:
     """Unsigned indices spare numba its check for negative ones."""
     place = min(place, size - 1.0) if place > 0 else 0.0
@@ -90,7 +90,7 @@ def _between(place: float, size: int) -> tuple[np.uint32, np.uint32, float]:
     return np.uint32(low), np.uint32(low + (place > low)), place - low
 
 
-@kernel(fastmath={"contract"}, forceinline=True)
+@subroutine(fastmath={"contract"}, forceinline=True)
 def _interpolate(
     data: np.ndarray, place: tuple, beyond: bool, values: np.ndarray, row: int
 ) -> None:

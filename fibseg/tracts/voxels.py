@@ -3,7 +3,7 @@
 import numpy as np
 
 from fibseg._base.errors import InputError
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 from fibseg._base.notes import Kind
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.fibers import Fibers
@@ -84,7 +84,7 @@ def _lattice(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     return matrix, np.array(grid.shape, np.int64)
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def moved(matrix: np.ndarray, points: np.ndarray, row: int) -> tuple[float, float, float]:
     x, y, z = points[row, 0], points[row, 1], points[row, 2]
     return (
@@ -94,7 +94,7 @@ def moved(matrix: np.ndarray, points: np.ndarray, row: int) -> tuple[float, floa
     )
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _clip(a: tuple, b: tuple, shape: np.ndarray) -> tuple[float, float]:
     """Return from where to where, between 0 and 1, the step from a to b is in the box."""
     enter, leave = 0.0, 1.0
@@ -108,7 +108,7 @@ def _clip(a: tuple, b: tuple, shape: np.ndarray) -> tuple[float, float]:
     return enter, leave
 
 
-@kernel()
+@subroutine()
 def _trace(line: np.ndarray, matrix: np.ndarray, shape: np.ndarray, cells: list) -> None:
     """Fill ``cells`` with the flat index of each voxel that a fiber crosses, in order."""
     cells.clear()

@@ -112,7 +112,8 @@ def _backing(fibers: Fibers, tissue: Tissue, spacing: float, worth: float) -> np
     )
     votes, members = np.zeros(grid.shape, np.float32), fibers.per_fiber["member"]
     order = np.argsort(members, kind="stable")
-    _vote(cells, fibers.offsets, order, members, weights.ravel(), votes.ravel())
+    last = np.full(votes.size, -1, np.int32), np.zeros(votes.size, np.float32)
+    _vote(cells, fibers.offsets, order, members, weights.ravel(), *last, votes.ravel())
     votes = ndimage.gaussian_filter(votes / MEMBERS, _BLUR_CELLS, truncate=2)
     return _sampled(votes, fibers.points, grid.affine[:3, 3])
 
@@ -153,8 +154,9 @@ def _trimmed(fibers: Fibers, numbers: np.ndarray, backed: np.ndarray) -> Fibers:
 
 @kernel(fastmath=True)
 def _cells(points: np.ndarray, corner: np.ndarray, size: float, shape: tuple) -> np.ndarray:
-    cells = np.zeros(len(points), np.int32)
+    cells = np.empty(len(points), np.int32)
     for row in range(len(points)):
+        cells[row] = 0
         for axis in range(3):
             index = int((points[row, axis] - corner[axis]) / size + 0.5)
             cells[row] = cells[row] * shape[axis] + index
@@ -168,10 +170,14 @@ def _vote(
     order: np.ndarray,
     members: np.ndarray,
     weights: np.ndarray,
+    visitor: np.ndarray,
+    given: np.ndarray,
     votes: np.ndarray,
 ) -> None:
-    """Add its weight to a cell for each fiber, up to 1 for each member, taken in turn."""
-    visitor, given = np.full(len(votes), -1, np.int32), np.zeros(len(votes), np.float32)
+    """Add its weight to a cell for each fiber, up to 1 for each member, taken in turn.
+
+    ``visitor`` is each cell's last fiber, and ``given`` what that one's member has added there.
+    """
     for fiber in order:
         for row in range(offsets[fiber], offsets[fiber + 1]):
             cell = cells[row]
@@ -187,7 +193,7 @@ def _vote(
 @kernel(fastmath=True)
 def _sampled(votes: np.ndarray, points: np.ndarray, corner: np.ndarray) -> np.ndarray:
     """Interpolate linearly, in a fifth of the time that scipy needs."""
-    values = np.zeros(len(points), np.float32)
+    values = np.empty(len(points), np.float32)
     for row in range(len(points)):
         x, y = (points[row, 0] - corner[0]) / _CELL_MM, (points[row, 1] - corner[1]) / _CELL_MM
         z, total = (points[row, 2] - corner[2]) / _CELL_MM, 0.0
@@ -200,18 +206,19 @@ def _sampled(votes: np.ndarray, points: np.ndarray, corner: np.ndarray) -> np.nd
 
 @kernel()
 def _within(mask: np.ndarray, to_voxels: np.ndarray, points: np.ndarray) -> np.ndarray:
-    inside, (nx, ny, nz) = np.zeros(len(points), np.bool_), mask.shape
+    inside, (nx, ny, nz) = np.empty(len(points), np.bool_), mask.shape
     for row in range(len(points)):
         x, y, z = moved(to_voxels, points, row)
-        if -0.5 <= x < nx - 0.5 and -0.5 <= y < ny - 0.5 and -0.5 <= z < nz - 0.5:
-            inside[row] = mask[int(x + 0.5), int(y + 0.5), int(z + 0.5)]
+        in_box = -0.5 <= x < nx - 0.5 and -0.5 <= y < ny - 0.5 and -0.5 <= z < nz - 0.5
+        inside[row] = in_box and mask[int(x + 0.5), int(y + 0.5), int(z + 0.5)]
     return inside
 
 
 @kernel()
 def _weakest(backing: np.ndarray, offsets: np.ndarray, tip: int) -> np.ndarray:
-    support = np.ones(len(offsets) - 1, np.float32)
+    support = np.empty(len(offsets) - 1, np.float32)
     for fiber in range(len(support)):
+        support[fiber] = 1
         spared = min(tip, (offsets[fiber + 1] - offsets[fiber]) // 5)
         for row in range(offsets[fiber] + spared, offsets[fiber + 1] - spared):
             support[fiber] = min(support[fiber], backing[row])
@@ -244,13 +251,13 @@ def _trim(
 
 @kernel()
 def _cover(cells: np.ndarray, offsets: np.ndarray, met: np.ndarray, fewest: int) -> np.ndarray:
-    chosen = np.zeros(len(offsets) - 1, np.bool_)
+    chosen = np.empty(len(offsets) - 1, np.bool_)
     for fiber in range(len(chosen)):
         new = 0
         for row in range(offsets[fiber], offsets[fiber + 1]):
             new += not met[cells[row]]
-        if new >= fewest:
-            chosen[fiber] = True
+        chosen[fiber] = new >= fewest
+        if chosen[fiber]:
             for row in range(offsets[fiber], offsets[fiber + 1]):
                 met[cells[row]] = True
     return chosen

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 from fibseg.data.fibers import Fibers, offsets_of
 from fibseg.tracts.atlas import corridor as corridors
 from fibseg.tracts.atlas import lattice as lattices
@@ -105,13 +105,13 @@ def _guidance() -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _next_random(state: np.uint64) -> np.uint64:
     """A linear congruential step, since numpy's generator would cost more than the rest."""
     return state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _cell(
     x: np.float32, y: np.float32, z: np.float32, size: float, corner: tuple, shape: tuple
 ) -> tuple[np.uint32, np.uint32, np.uint32]:

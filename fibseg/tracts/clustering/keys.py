@@ -6,7 +6,7 @@ sample, and it stays the same when the file is shuffled or another fiber is remo
 
 import numpy as np
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 from fibseg.data.fibers import Fibers
 
 _STEPS_PER_MM = 16  # coarse enough that most keys survive the rounding of another file format
@@ -14,7 +14,9 @@ _STEPS_PER_MM = 16  # coarse enough that most keys survive the rounding of anoth
 
 def keys_of(fibers: Fibers) -> np.ndarray:
     """Return each fiber's key, which is evenly spread over the unsigned 64-bit integers."""
-    return _keys(fibers.points, fibers.points.view(np.uint32), fibers.offsets)
+    keys = np.zeros(len(fibers), np.uint64)
+    _keys(fibers.points, fibers.points.view(np.uint32), fibers.offsets, keys)
+    return keys
 
 
 def uniform(keys: np.ndarray, draw: int) -> np.ndarray:
@@ -22,7 +24,7 @@ def uniform(keys: np.ndarray, draw: int) -> np.ndarray:
     return _uniform(keys, np.uint64(draw))
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _mixed(value: np.uint64) -> np.uint64:
     """The SplitMix64 hash."""
     value += np.uint64(0x9E3779B97F4A7C15)
@@ -32,9 +34,9 @@ def _mixed(value: np.uint64) -> np.uint64:
 
 
 @kernel()
-def _keys(points: np.ndarray, bits: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _keys(points: np.ndarray, bits: np.ndarray, offsets: np.ndarray, keys: np.ndarray) -> None:
     """The upper half hashes the rounded ends and middle; the lower, to break ties, every bit."""
-    keys, half = np.zeros(len(offsets) - 1, np.uint64), np.uint64(32)
+    half = np.uint64(32)
     for fiber in range(len(keys)):
         first, last = offsets[fiber], offsets[fiber + 1] - 1
         if last < first:
@@ -50,7 +52,6 @@ def _keys(points: np.ndarray, bits: np.ndarray, offsets: np.ndarray) -> np.ndarr
             x, y, z = np.uint64(bits[row, 0]), np.uint64(bits[row, 1]), np.uint64(bits[row, 2])
             exact += _mixed((x << half | y) ^ (z << np.uint64(16)))
         keys[fiber] = (rounded >> half) << half | exact >> half
-    return keys
 
 
 @kernel()

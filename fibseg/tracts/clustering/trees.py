@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 
 # Clusters that share this part of their edges count as being at their mean distance. More contact
 # or less scales the distance by the square root of the ratio, within these bounds.
@@ -47,7 +47,7 @@ def average_tree(
     return Tree(len(matrix), pairs, np.maximum.accumulate(heights))
 
 
-@kernel(fastmath={"arcp", "afn", "nsz"}, error_model="numpy")
+@subroutine(fastmath={"arcp", "afn", "nsz"}, error_model="numpy")
 def _heights(
     leaf: int, means: np.ndarray, contact: np.ndarray, volumes: np.ndarray, result: np.ndarray
 ) -> None:
@@ -62,7 +62,7 @@ def _heights(
         result[other] = means[leaf, other] * max(factor, _NEAREST)
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _lowest(values: np.ndarray) -> int:
     """Return the first place of the least of float32 values that are not negative.
 
@@ -123,7 +123,7 @@ def _agglomerate(
     return pairs[:done], heights[:done]
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def find(parent: np.ndarray, item: int) -> int:
     while parent[item] != item:
         parent[item] = parent[parent[item]]
@@ -131,7 +131,7 @@ def find(parent: np.ndarray, item: int) -> int:
     return item
 
 
-@kernel()
+@subroutine()
 def numbered(parent: np.ndarray) -> np.ndarray:
     """Return the sets of a union-find forest, numbered from 0 by their lowest members."""
     numbers, count = np.full(len(parent), -1), 0
