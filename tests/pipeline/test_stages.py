@@ -1,5 +1,8 @@
 """Each stage runs alone, and together they give what the commands give."""
 
+import subprocess
+import sys
+
 import numpy as np
 
 import fibseg
@@ -28,3 +31,15 @@ def test_orientations_are_fitted_without_tracking(tmp_path, monkeypatch):
     monkeypatch.delattr(scan_stages, "track")
     fitted = fit_scan(write_scan(tmp_path), Recipe(orientations=True))
     assert fitted.maps["fod"].data is fitted.orientations.image.data
+
+
+def test_warming_reaches_the_last_kernel_of_each_part():
+    """Its processes fail in silence, and then a first run only takes longer."""
+    script = """
+from fibseg.pipeline import warming
+from fibseg.tracts import profiles
+from fibseg.tracts.atlas import consensus
+warming.warm_bundles(), warming.warm_tracts()
+assert profiles._add_up.signatures and consensus._cover.signatures
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
