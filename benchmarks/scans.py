@@ -31,6 +31,7 @@ from tests.scans import (
     rigid,
     with_eddy_currents,
     with_noise,
+    with_values,
     write_scan,
 )
 
@@ -47,7 +48,7 @@ def corrected(scan, mask):
     motion = measure_motion(scan, mask).worth_undoing()
     if not motion.displaced.any():
         return scan, mask, motion
-    scan = undo(scan, mask, motion)
+    scan = undo(with_values(scan, scan.image.data.copy("F")), mask, motion)
     return scan, brain_mask(scan), motion
 
 

@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from fibseg._base.threads import spans, thread_map
 from fibseg.data.gradients import Gradients
 from fibseg.data.volume import Volume
+
+_CACHED_VALUES = 500_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,9 @@ class Scan:
     fault can be named in the file's own terms. ``left_out`` numbers the file's volumes that the
     image no longer holds, and ``files`` are those that were read. A scan in several series has
     ``parts``, whose volumes are numbered on. The ``rescaled`` volumes had another gain.
+
+    A copy of a large scan could fill memory, so it is changed in place. The image is the first
+    volumes of ``store``, if there is one, whose others are room for a series that joins it.
     """
 
     image: Volume
@@ -40,6 +46,7 @@ class Scan:
     rescaled: tuple[int, ...] = ()
     is_dicom: bool = False
     doubts: tuple[str, ...] = ()  # dcm2niix's
+    store: np.ndarray | None = None
 
     @property
     def numbers(self) -> np.ndarray:
@@ -62,9 +69,10 @@ class Scan:
         """Return the scan of the volumes marked true. It takes over this one's memory."""
         if volumes.all():
             return self
-        data = self.image.data  # a copy of a large scan could fill memory
+        data = self.image.data
         for place, volume in enumerate(np.flatnonzero(volumes)):
-            data[..., place] = data[..., volume]
+            if place != volume:
+                data[..., place] = data[..., volume]
         return replace(
             self,
             image=self.image.grid.filled(data[..., : volumes.sum()]),
@@ -74,18 +82,21 @@ class Scan:
 
     def mean(self, volumes: np.ndarray) -> Volume:
         """Average the volumes marked true, passing over values that are not finite and positive."""
-        total = np.zeros(self.image.grid.shape, np.float32, order="F")
-        count = np.zeros_like(total)
-        for number in np.flatnonzero(volumes):
-            values = self.image.data[..., number]
-            usable = is_signal(values)
-            np.add(total, values, out=total, where=usable)
-            count += usable
-        return self.image.grid.filled(total / np.maximum(count, 1))
+        slices, mean = self.image.data.T, np.empty(self.image.grid.shape, np.float32, order="F")
+
+        def average(span: slice) -> None:
+            values = slices[volumes, span].astype(np.float32, copy=False)
+            if not np.isfinite(values.max(initial=0)):
+                values[~np.isfinite(values)] = 0
+            counts = (np.maximum(values, 0, out=values) > 0).sum(axis=0, dtype=np.uint16)
+            mean.T[span] = values.sum(axis=0) / np.maximum(counts, 1)
+
+        thread_map(average, spans(slices.shape[1], 1 + _CACHED_VALUES // slices[:, 0].size))
+        return self.image.grid.filled(mean)
 
     def finite_values(self) -> np.ndarray:
-        """Copy the values as float32, with a voxel's mean where one is not finite."""
-        data = self.image.data.astype(np.float32, order="F")
+        """Return the values as float32, with a voxel's mean put in where one is not finite."""
+        data = self.image.data.astype(np.float32, copy=False)
         for members in self.gradients.like_contrasts:
             if faulty := [n for n in members if not np.isfinite(data[..., n]).all()]:
                 mean = self.mean(np.isin(np.arange(data.shape[3]), members)).data

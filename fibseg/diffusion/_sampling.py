@@ -39,10 +39,11 @@ def interpolate(data: np.ndarray, voxels: np.ndarray) -> tuple[np.ndarray, np.nd
     within = np.clip(voxels, 0, last, dtype=np.float32)
     corner = np.minimum(np.floor(within), last - 1)
     x, y, z = within - corner
-    steps = np.array([data.shape[1] * data.shape[2], data.shape[2], 1])
+    data = data if data.flags.f_contiguous else np.ascontiguousarray(data)
+    steps = np.array(data.strides) // data.itemsize
     offsets = np.tensordot(steps, np.indices((2, 2, 2)), 1)[..., None]
     i, j, k = corner.astype(np.intp)
-    cube = data.ravel().take(offsets + (i * steps[0] + j * steps[1] + k))
+    cube = data.ravel("K").take(offsets + (i * steps[0] + j * steps[1] + k))
     x_slopes = cube[1] - cube[0]
     square = cube[0] + x * x_slopes
     y_slopes = square[1] - square[0]

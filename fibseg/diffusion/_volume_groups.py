@@ -5,6 +5,7 @@ from nibabel.affines import from_matvec
 from scipy import ndimage
 
 from fibseg._base.progress import report
+from fibseg._base.threads import thread_map
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
 from fibseg.diffusion._sampling import (
@@ -126,14 +127,16 @@ class VolumeGroup:
     """
 
     def __init__(self, head: Head, numbers: np.ndarray) -> None:
-        self._head, self._images = head, []
+        self._head = head
         self.bends = np.tile(np.eye(4), (len(numbers), 1, 1))
         brain = head.smoothed(head.brain)
-        for place, number in enumerate(numbers):
-            report("Measuring motion", place / len(numbers))
+
+        def levelled(number: int) -> np.ndarray:
             image = head.smoothed(head.mean(np.array([number]))).data
             image /= np.average(image, weights=brain.data) or 1
-            self._images.append(image)
+            return image
+
+        self._images = thread_map(levelled, numbers.tolist(), "Measuring motion")
         self._box, self._to_voxels = brain, np.linalg.inv(brain.affine)
         slopes = np.gradient(sum(self._images) / len(numbers), *brain.grid.voxel_size)
         edges = np.linalg.norm(slopes, axis=0) * (brain.data > 0.05)

@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
+from fibseg.diffusion.weighted_signal import regridded
 
 _DIFFUSIVITY = 3e-3  # of free water, in mm²/s
 _BRIGHTER = 2.5  # water's b0 against tissue's, by its longer T2
@@ -48,7 +49,7 @@ def fit_mixture(scan: Scan, brain: Volume) -> Mixture:
     shells, grid = scan.gradients.shells, brain.grid
     usable = np.unique(shells[shells > 0])
     shell = next((b for b in usable if b >= _LOWEST_B), usable[-1])
-    b0, weighted = (image.resampled(grid).data for image in (scan.b0, scan.mean(shells == shell)))
+    b0, weighted = (regridded(image, grid) for image in (scan.b0, scan.mean(shells == shell)))
     inside = brain.data & (b0 > 0)
     of_signal = np.zeros(grid.shape, np.float32)
     if inside.any():

@@ -23,7 +23,10 @@ _MOST_FACTOR = 3.0
 
 
 def parted_by_look(scan: Scan, brain: Volume) -> tuple[Scan, ReversedSeries | None]:
-    """Take out the parts that state no polarity, and whose b0 is bent the other way."""
+    """Take out the parts that state no polarity, and whose b0 is bent the other way.
+
+    Both results take over the scan's memory.
+    """
     is_b0, places = scan.gradients.is_b0, scan.part_numbers
     if min(brain.data.shape) < _FEWEST_SLICES or not brain.data.any():
         return scan, None
@@ -35,8 +38,18 @@ def parted_by_look(scan: Scan, brain: Volume) -> tuple[Scan, ReversedSeries | No
             opposite[places == place] = _is_reversed(scan.mean(first), scan.mean(own), brain)
     if not opposite.any():
         return scan, None
-    other = _only(scan, opposite)
-    return _only(scan, ~opposite), ReversedSeries(other.b0, None, 1, (), other.name, other)
+    data, count = scan.image.data, (~opposite).sum()
+    _reorder(data, np.argsort(opposite, kind="stable"))
+    other = replace(_only(scan, opposite, data[..., count:]), store=None)
+    own = _only(scan, ~opposite, data[..., :count])
+    return own, ReversedSeries(other.b0, None, 1, (), other.name, other)
+
+
+def _reorder(data: np.ndarray, order: np.ndarray) -> None:
+    """Put the volumes in this order, in place."""
+    if (order != np.arange(len(order))).any():
+        for one_slice in np.moveaxis(data, 2, 0):
+            one_slice[...] = one_slice[..., order]
 
 
 def _is_reversed(b0: Volume, other: Volume, brain: Volume) -> bool:
@@ -48,15 +61,15 @@ def _is_reversed(b0: Volume, other: Volume, brain: Volume) -> bool:
     return bool(found.remaining < _MOST_REMAINING and shift > _LEAST_SHIFT)
 
 
-def _only(scan: Scan, volumes: np.ndarray) -> Scan:
-    """Return the scan of those parts that hold the marked volumes."""
+def _only(scan: Scan, volumes: np.ndarray, values: np.ndarray) -> Scan:
+    """Return the scan of those parts that hold the marked volumes, which have these values."""
     chosen = np.unique(scan.part_numbers[volumes])
     parts = tuple(scan.parts[place] for place in chosen)
     in_files = np.repeat(np.arange(len(scan.parts)), [part.volumes for part in scan.parts])
     is_left_out = np.isin(np.arange(len(in_files)), scan.left_out)[np.isin(in_files, chosen)]
     return replace(
         scan,
-        image=scan.image.grid.filled(np.asfortranarray(scan.image.data[..., volumes])),
+        image=scan.image.grid.filled(values),
         gradients=scan.gradients.take(volumes),
         name=" + ".join(part.name for part in parts),
         parts=parts,
@@ -85,15 +98,21 @@ def tables_agree(scan: Scan, other: Scan, brain: Volume) -> bool:
 def joined(scan: Scan, other: Scan) -> Scan:
     """Append the volumes of a scan on the same grid, at the brightness of the first one's b0."""
     count, before = len(scan.gradients), len(scan.gradients) + len(scan.left_out)
-    data = np.empty((*scan.image.grid.shape, count + len(other.gradients)), np.float32, order="F")
+    total, factors = count + len(other.gradients), _factors(scan.b0, other.b0)
+    if scan.store is not None and scan.store.shape[3] >= total:
+        data = scan.store[..., :total]
+    else:
+        data = np.empty((*scan.image.grid.shape, total), np.float32, order="F")
     data[..., :count] = scan.image.data
-    np.multiply(other.image.data, _factors(scan.b0, other.b0)[..., None], out=data[..., count:])
+    for number in range(len(other.gradients)):  # the other may lie further on in the same store
+        data[..., count + number] = other.image.data[..., number] * factors
     return replace(
         scan,
         image=scan.image.grid.filled(data),
         gradients=scan.gradients.then(other.gradients),
         left_out=(*scan.left_out, *(before + number for number in other.left_out)),
         parts=(*_parts_of(scan), *_parts_of(other)),
+        store=data,
     )
 
 

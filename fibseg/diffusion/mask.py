@@ -1,13 +1,15 @@
-"""The brain mask: dipy's median filter and Otsu threshold, evened out for the coil's shading."""
+"""The brain mask: a median filter and Otsu's threshold, evened out for the coil's shading."""
 
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
-from dipy.segment.mask import multi_median
 from dipy.segment.threshold import otsu
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
 from fibseg._base.progress import report
+from fibseg._base.threads import thread_map
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
 
@@ -25,7 +27,7 @@ def brain_mask(scan: Scan) -> Volume:
     # Fluid is bright in the b0 and dark in the rest, so their product is even across the brain.
     weighted = scan.mean(scan.gradients.for_tensors & ~scan.gradients.is_b0)
     even = np.sqrt(scan.b0.data) * np.sqrt(weighted.data)
-    smooth = multi_median(np.ascontiguousarray(even), 1, 1)
+    smooth = _median_of_27(even)
     ceiling = np.percentile(smooth[smooth > 0], 99.5) if smooth.any() else 0
     if smooth.min() >= _BRAIN_LEVEL * ceiling:  # no background to part the brain from
         return scan.image.grid.filled(even > 0)
@@ -36,8 +38,8 @@ def brain_mask(scan: Scan) -> Volume:
     sure |= _main_body(flat > _SURE_LEVEL, depth)
     # One threshold loses what lies far from the coil, such as the pons: grow into it.
     width = 2 * np.rint(_SHADING_MM / size).astype(int) + 1
-    share = ndimage.uniform_filter(sure.astype(np.float32), width)
-    total = ndimage.uniform_filter(smooth * sure, width)
+    smoothing = partial(ndimage.uniform_filter, size=width)
+    share, total = thread_map(smoothing, [sure.astype(np.float32), smooth * sure])
     bright = smooth * share > _BRAIN_LEVEL * total
     grown = ndimage.binary_dilation(sure, iterations=2 * depth, mask=bright)
     return scan.image.grid.filled(_main_body(grown, 1))
@@ -46,6 +48,20 @@ def brain_mask(scan: Scan) -> Volume:
 def brain_millilitres(scan: Scan, brain: Volume) -> float:
     """Return the mask's volume, as it would be in a head of a person's size."""
     return float(brain.data.sum() * (brain.grid.voxel_size / scan.head_scale).prod() / 1000)
+
+
+def _median_of_27(image: np.ndarray) -> np.ndarray:
+    """numpy sorts short rows in a fraction of the time of scipy's median filter."""
+    cubes = sliding_window_view(
+        np.pad(np.ascontiguousarray(image), 1, "edge"), image.shape[1:], (1, 2)
+    )
+
+    def of_slice(number: int) -> np.ndarray:
+        rows = cubes[number : number + 3].reshape(27, -1).T.copy()
+        rows.sort(axis=1)
+        return rows[:, 13].copy()
+
+    return np.array(thread_map(of_slice, range(len(image)))).reshape(image.shape)
 
 
 def _shading(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
@@ -59,17 +75,21 @@ def _shading(image: np.ndarray, brain: np.ndarray) -> np.ndarray:
     terms = np.stack([factors[:, a] * factors[:, b] for a, b in pairs], axis=1)
     weights = np.linalg.lstsq(terms, np.log(image[tuple(known.T)]))[0]
     places = (*np.indices(image.shape, sparse=True), 1)
-    level = sum(w * places[a] * places[b] for w, (a, b) in zip(weights, pairs, strict=True))
+    parts = (w * places[a] * places[b] for w, (a, b) in zip(weights, pairs, strict=True))
+    level = sum(sorted(parts, key=np.size))  # most of the sums then stay small
     return np.exp(np.clip(level, (terms @ weights).min(), (terms @ weights).max()))
 
 
 def _main_body(bright: np.ndarray, depth: int) -> np.ndarray:
     """Keep the large pieces, without holes and without what hangs on them by a thin bridge."""
-    filled = _filled(bright)
-    core = _large_pieces(ndimage.binary_erosion(filled, iterations=depth, border_value=1))
-    if not core.any():
-        return filled
-    return _filled(ndimage.binary_dilation(core, iterations=depth + 2, mask=filled))
+    body = np.zeros_like(bright)
+    for bounds in ndimage.find_objects(bright.astype(np.uint8)):
+        box = tuple(slice(max(span.start - 1, 0), span.stop + 1) for span in bounds)
+        body[box] = filled = _filled(bright[box])
+        core = _large_pieces(ndimage.binary_erosion(filled, iterations=depth, border_value=1))
+        if core.any():
+            body[box] = _filled(ndimage.binary_dilation(core, iterations=depth + 2, mask=filled))
+    return body
 
 
 def _filled(mask: np.ndarray) -> np.ndarray:

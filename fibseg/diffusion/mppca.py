@@ -39,4 +39,4 @@ def denoise(scan: Scan, mask: Volume) -> Scan:
                 result = mppca(data[wide], mask=mask.data[wide], patch_radius=radius)[own]
             reached = mask.data[wide][own][..., None] & np.isfinite(result)
             clean[wide][own] = np.where(reached, result, data[wide][own])
-    return replace(scan, image=scan.image.grid.filled(clean))
+    return replace(scan, image=scan.image.grid.filled(clean), store=None)

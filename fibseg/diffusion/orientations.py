@@ -19,13 +19,7 @@ from fibseg.data.volume import Volume
 from fibseg.diffusion.deconvolution import deconvolved
 from fibseg.diffusion.free_water import fit_mixture, oedema_in, water_attenuation
 from fibseg.diffusion.tensors import Tensors
-from fibseg.diffusion.weighted_signal import (
-    noise_level,
-    shared_anisotropy,
-    smoothed,
-    weighted_signal,
-    working_grid,
-)
+from fibseg.diffusion.weighted_signal import WeightedSignal, regridded, working_grid
 
 ROLES = ("fod", "free_water", "fod_error")  # in a case, of the images of `Orientations`
 
@@ -135,14 +129,14 @@ def fit_orientations(scan: Scan, mask: Volume, tensors: Tensors) -> Orientations
         return Orientations(grid.filled(data))
 
     mixture = fit_mixture(scan, grid.filled(brain))
-    signal, scale = weighted_signal(scan, mask.data != 0, grid.filled(brain & ~mixture.wet))
-    shared = shared_anisotropy(signal, gradients.shells)
-    anisotropy, correlation = (image.resampled(grid).data for image in shared)
+    signal = WeightedSignal(scan, mask.data != 0, grid.filled(brain & ~mixture.wet))
+    shared = signal.shared_anisotropy()
+    anisotropy, correlation = (regridded(image, grid) for image in shared)
     supported = brain & (correlation > _LEAST_CORRELATION)
     if not (supported & (anisotropy > _LEAST_ANISOTROPY)).any():
         return Orientations(grid.filled(data))
 
-    smooth = grid.filled(smoothed(signal, grid))
+    smooth = signal.smoothed(grid)
     response = _response(smooth, gradients, tensors, shared[0], order)
     design = harmonics(gradients.vectors, order) * response
     parallel = (design @ harmonics(np.eye(3), order).T).T
@@ -154,8 +148,8 @@ def fit_orientations(scan: Scan, mask: Volume, tensors: Tensors) -> Orientations
     chance = min(_CHANCE_CORRELATION / np.sqrt(len(gradients)), _LEAST_CORRELATION)
     fibers = brain & (correlation > chance)
     fibers[fibers] = anisotropic_share(smooth.data[fibers]) > _FADING[0] / 2
-    oedema = oedema_in(mixture, scale.data, fibers, brain)
-    water_b0 = mixture.of_b0 * mixture.b0.data * scale.data
+    oedema = oedema_in(mixture, signal.scale, fibers, brain)
+    water_b0 = mixture.of_b0 * mixture.b0.data * signal.scale
     water = water_b0[oedema > 0, None] * water_attenuation(gradients.bvals)
     gain = _undilute(smooth, water, oedema * mixture.wet, oedema > 0)
 
@@ -168,19 +162,14 @@ def fit_orientations(scan: Scan, mask: Volume, tensors: Tensors) -> Orientations
     data[supported] = fitted * weight[weight > 0, None] / unit
     data[brain, 0] = data[brain, 0].clip(_TRACE)
     shares = mixture.share.data[..., None] * np.stack([1 - oedema, oedema], axis=-1)
-    error = _angular_error(signal, shared[0], anisotropy, gradients) * brain
+    error = _angular_error(signal.noise_level(shared[0].data), anisotropy, len(gradients)) * brain
     return Orientations(grid.filled(data), grid.filled(shares), grid.filled(error))
 
 
-def _angular_error(
-    signal: Volume, anisotropy: Volume, on_grid: np.ndarray, gradients: Gradients
-) -> np.ndarray:
+def _angular_error(noise: float, anisotropy: np.ndarray, count: int) -> np.ndarray:
     """Return the degrees by which noise, and the gaps between few gradients, can turn a fiber."""
-    inside = signal.data[..., 0] > 0
-    plain = inside & (anisotropy.data <= np.median(anisotropy.data[inside]))
-    noise, count = noise_level(signal, plain, gradients), len(gradients)
     # Turning a tensor by a small angle changes its signal by √3 times that much of its anisotropy.
-    radians = noise / np.sqrt(3 * count) / on_grid.clip(1e-3) + _BETWEEN_GRADIENTS / count
+    radians = noise / np.sqrt(3 * count) / anisotropy.clip(1e-3) + _BETWEEN_GRADIENTS / count
     return np.minimum(np.degrees(radians), _MOST_ERROR_DEGREES).astype(np.float32)
 
 
@@ -215,7 +204,7 @@ def _response(
     """Return, for each volume and harmonic, the factor by which a fiber's signal blurs it."""
     inside = tensors.inside
     # FA alone would choose the noisy voxels at the brain's edge.
-    merit = tensors.fa * anisotropy.resampled(inside.grid).data[inside.data]
+    merit = tensors.fa * regridded(anisotropy, inside.grid)[inside.data]
     best = np.argsort(-merit)[: round(1000 * _RESPONSE_ML / inside.grid.voxel_size.prod()) + 1]
     best = best[merit[best] >= np.median(merit[best[:20]]) / 2]
     voxels = signal.grid.to_voxels(inside.grid.to_world(np.argwhere(inside.data)[best]))
@@ -237,7 +226,9 @@ def _response(
 
 def _tensor_part(signals: np.ndarray, design: np.ndarray) -> np.ndarray:
     """Return the size of each signal's harmonics of order 2, which noise disturbs least."""
-    return np.linalg.norm(signals @ np.linalg.pinv(design[:, :6])[1:].T, axis=1)
+    return np.linalg.norm(
+        signals @ np.linalg.pinv(design[:, :6])[1:].T.astype(signals.dtype), axis=1
+    )
 
 
 @cache

@@ -20,7 +20,7 @@ def undo(scan: Scan, brain: Volume, motion: Motion, distortion: Distortion | Non
 
     It lies on the grid of ``brain``, whose axes must run about as the scan's do. Without
     distortion, volumes that are not displaced keep their values. Weighted volumes are corrected
-    only in a box around the brain.
+    only in a box around the brain. The scan's memory is taken over.
     """
     grid, own_grid, data = brain.grid, scan.image.grid, scan.finite_values()
     is_in_place = grid.shape == own_grid.shape

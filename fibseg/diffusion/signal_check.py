@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from fibseg._base.progress import report
+from fibseg._base.threads import thread_map
 from fibseg.data.scan import Scan
 from fibseg.data.volume import Volume
 from fibseg.diffusion._lone_volumes import b0s_with_dark_slices, lone_foreigners
@@ -75,25 +75,24 @@ class _Group:
         self._slice_axes = np.flatnonzero(lengths <= 2.5 * lengths.min())
         to_neighbour = 2 * np.eye(3)[:, [lengths.argmax()]]
         off_rim = in_box(image, transformed(np.linalg.inv(image.affine), points), 0.5)
-        sharp, smooth, beside, slices = [], [], [], []
-        for place, number in enumerate(members):
-            report("Checking the volumes", place / len(members))
+
+        def sampled(number: int) -> tuple[np.ndarray, ...]:
             voxels = transformed(np.linalg.inv(image.affine) @ motion.matrices[number], points)
             nearest = np.rint(voxels).astype(np.int32).clip(0, np.array(self._shape)[:, None] - 1)
-            values = image.data[..., number].astype(np.float32, order="C")
-            values[np.isinf(values)] = np.nan
+            values = image.data[..., number].astype(np.float32, copy=False)
             # What lay at the box's rim may have moved in from beyond it.
             is_held = in_box(image, voxels, -0.5) & (off_rim | ~motion.moved[number])
             held = np.where(is_held, np.float32(1), np.float32(np.nan))
-            sharp.append(held * values[tuple(nearest)])
             # Between the centres of eight voxels the noise is a third as large.
             middles = np.floor(voxels[:, ::3]) + 0.5
-            smooth.append(held[::3] * interpolate(values, middles)[0])
-            beside.append(held[::3] * interpolate(values, middles + to_neighbour)[0])
-            slices.append(nearest)
-        self._slices = np.array(slices)
-        self._sharp, self._smooth = _logarithms(np.array(sharp)), _logarithms(np.array(smooth))
-        self._beside = _logarithms(np.array(beside))
+            with np.errstate(invalid="ignore"):  # of infinite values
+                smooth = held[::3] * interpolate(values, middles)[0]
+                beside = held[::3] * interpolate(values, middles + to_neighbour)[0]
+            return nearest, held * values[tuple(nearest)], smooth, beside
+
+        samples = thread_map(sampled, members.tolist(), "Checking the volumes")
+        self._slices, *values = map(np.array, zip(*samples, strict=True))
+        self._sharp, self._smooth, self._beside = map(_logarithms, values)
         self._weighted = bool(gradients.bvals.any())
         self._design = np.ones((len(members), 1))
         if self._weighted:
@@ -239,8 +238,8 @@ class _Group:
 
 def _logarithms(values: np.ndarray) -> np.ndarray:
     """A value that is missing takes the usual one at its point, and so raises no suspicion."""
-    missing = np.isnan(values)
-    values = np.maximum(np.nan_to_num(values), 0)
+    missing = ~np.isfinite(values)
+    values = np.where(missing, 0, values).clip(0)
     usual = values.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1)
     if (patchy := missing.any(axis=0) & ~missing.all(axis=0)).any():
         usual[patchy] = np.nanmedian(np.where(missing, np.nan, values)[:, patchy], axis=0)

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from dipy.core.gradients import gradient_table
-from dipy.reconst import dti
 
 from fibseg._base.threads import spans, thread_map
 from fibseg.data.scan import Scan, is_signal
 from fibseg.data.volume import Volume
 
-_CHUNK = 4000  # voxels
+_CHUNK = 8000  # voxels
+_SWEEPS = 5  # of Jacobi's method, which by then has reached the last digit
 _LEAST_DIFFUSIVITY = 1e-9  # mm²/s; noise can make an eigenvalue negative
 
 
@@ -33,7 +32,8 @@ class Tensors:
 
     @cached_property
     def fa(self) -> np.ndarray:
-        return np.clip(dti.fractional_anisotropy(self.values), 0, 1)
+        shares = 4.5 * self.values.var(axis=1) / (self.values**2).sum(axis=1)
+        return np.sqrt(shares).clip(0, 1)
 
     @cached_property
     def main_direction(self) -> np.ndarray:
@@ -44,8 +44,10 @@ class Tensors:
     @property
     def lower_triangle(self) -> np.ndarray:
         """The values xx, xy, yy, xz, yz, zz."""
-        matrices = (self.vectors * self.values[:, None]) @ self.vectors.swapaxes(1, 2)
-        return dti.lower_triangular(matrices)
+        scaled, pairs = self.vectors * self.values[:, None], zip(*np.tril_indices(3), strict=True)
+        return np.stack(
+            [np.einsum("ni,ni->n", scaled[:, a], self.vectors[:, b]) for a, b in pairs], 1
+        )
 
     def turned(self, matrix: np.ndarray) -> "Tensors":
         """Return the tensors that a gradient table turned by this matrix would give."""
@@ -59,7 +61,7 @@ class Tensors:
 
     def maps(self, *, extra: bool = False) -> dict[str, Volume]:
         values = self.values
-        md = dti.mean_diffusivity(values)
+        md = values.mean(axis=1)
         maps = {
             "fa": self.fa,
             "md": md,
@@ -70,12 +72,12 @@ class Tensors:
         }
         if extra:
             maps |= {
-                "ad": dti.axial_diffusivity(values),
-                "rd": dti.radial_diffusivity(values),
+                "ad": values[:, 0],
+                "rd": values[:, 1:].mean(axis=1),
                 "vr": values.prod(axis=1) / md**3,
-                "cl": dti.linearity(values),
-                "cp": dti.planarity(values),
-                "cs": dti.sphericity(values),
+                "cl": (values[:, 0] - values[:, 1]) / (3 * md),
+                "cp": 2 * (values[:, 1] - values[:, 2]) / (3 * md),
+                "cs": values[:, 2] / md,
             }
         return {name: self.image(rows) for name, rows in maps.items()}
 
@@ -84,7 +86,9 @@ def fit_tensors(scan: Scan, mask: Volume) -> Tensors:
     """Fit by weighted least squares in the mask's voxels that hold enough signal."""
     volumes = scan.gradients.for_tensors
     gradients = scan.gradients.take(volumes)
-    design = dti.design_matrix(gradient_table(gradients.bvals, bvecs=gradients.vectors))
+    rows, columns = np.tril_indices(3)
+    dyads = gradients.vectors[:, rows] * gradients.vectors[:, columns] * (1 + (rows != columns))
+    design = -np.c_[dyads * gradients.bvals[:, None], np.ones(len(gradients))]
     voxels = np.nonzero(mask.data)
 
     def fit(span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -122,8 +126,19 @@ def _fit(design: np.ndarray, signal: np.ndarray, usable: np.ndarray, b0: np.ndar
 
 
 def _decompose(lower: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if not len(lower):
-        return np.empty((0, 3)), np.empty((0, 3, 3))
-    return dti.decompose_tensor(
-        dti.from_lower_triangular(lower), min_diffusivity=_LEAST_DIFFUSIVITY
-    )
+    """Turn all tensors to their axes at once by Jacobi's method; LAPACK takes one at a time."""
+    diagonal = [lower[:, place].copy() for place in (0, 2, 5)]
+    opposite = [lower[:, place].copy() for place in (4, 3, 1)]  # yz, xz, xy
+    axes = list(np.repeat(np.eye(3)[..., None], len(lower), axis=2))
+    for p, q, r in _SWEEPS * [(0, 1, 2), (1, 2, 0), (2, 0, 1)]:
+        half, off = (diagonal[q] - diagonal[p]) / 2, opposite[r]
+        tangent = off / (half + np.copysign(np.sqrt(half * half + off * off) + 1e-30, half))
+        cosine = 1 / np.sqrt(1 + tangent * tangent)
+        sine, gain = tangent * cosine, tangent * off
+        diagonal[p], diagonal[q], opposite[r] = diagonal[p] - gain, diagonal[q] + gain, 0 * off
+        for pair, a, b in ((opposite, q, p), (axes, p, q)):
+            pair[a], pair[b] = cosine * pair[a] - sine * pair[b], sine * pair[a] + cosine * pair[b]
+    values = np.transpose(diagonal)
+    order, each = np.argsort(-values, axis=1), np.arange(len(lower))[:, None]
+    vectors = np.array(axes)[order, :, each].swapaxes(1, 2)
+    return values[each, order].clip(_LEAST_DIFFUSIVITY), vectors

@@ -116,7 +116,7 @@ def load_reversed(
 ) -> ReversedSeries:
     """Read the partner of the scan that lies on ``grid``. It may be a lone b0, without a table.
 
-    The settings are those of `load_scan`.
+    The keywords are those of `load_scan`.
     """
     first = files[0]
     own_grid = load_grid(first.path)

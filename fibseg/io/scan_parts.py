@@ -175,20 +175,25 @@ def join_tables(
     return GradientTable(np.concatenate([table.bvals for table in tables]), vectors, axes), parts
 
 
-def join_values(files: Sequence[ScanFile], grids: Sequence[Grid]) -> np.ndarray:
-    """Return the files' volumes in one array, on the first one's grid."""
-    if len(files) == 1:
-        values = load_values(files[0].path)
-        return values if values.ndim == 4 else values[..., None]
+def empty_volumes(grid: Grid, count: int) -> np.ndarray:
+    """Each volume is one piece of memory, which is taken only when it is written to."""
+    return np.empty((*grid.shape, count), np.float32, order="F")
+
+
+def join_values(files: Sequence[ScanFile], grids: Sequence[Grid], data: np.ndarray) -> None:
+    """Read the files' volumes into one array, on the first one's grid."""
     counts = [volume_count(file.path) for file in files]
-    data = np.empty((*grids[0].shape, sum(counts)), np.float32, order="F")
     for file, grid, count, end in zip(files, grids, counts, np.cumsum(counts), strict=True):
-        part = grid.filled(load_values(file.path).reshape((*grid.shape, count), order="F"))
-        part = stored_like(part, grids[0])
+        place = data[..., end - count : end]
+        if grid.matches(grids[0]):
+            load_values(file.path, place)
+            continue
+        part = stored_like(
+            grid.filled(load_values(file.path, empty_volumes(grid, count))), grids[0]
+        )
         if not part.grid.matches(grids[0]):  # the scanner planned it anew
             part = replace(part, data=np.nan_to_num(part.data)).resampled(grids[0], order=5)
-        data[..., end - count : end] = part.data
-    return data
+        place[...] = part.data
 
 
 def stored_like(image: Volume, grid: Grid) -> Volume:

@@ -22,7 +22,7 @@ from fibseg.io.images import (
     load_shape,
 )
 from fibseg.io.scan_gains import gains_of_parts, gains_of_runs
-from fibseg.io.scan_parts import ScanFile, join_tables, join_values, volume_count
+from fibseg.io.scan_parts import ScanFile, empty_volumes, join_tables, join_values, volume_count
 
 _B0_MAX_IN_NEED = 100  # s/mm²; HCP's 7T scans have no b below 55
 _LARGEST_VOXEL_MM = 50
@@ -57,13 +57,16 @@ def load_scan(
     bval: PathLike | None = None,
     bvec: PathLike | None = None,
     whole: bool = True,
+    room: int = 0,
+    into: np.ndarray | None = None,
     orientation: str = "header",
     b0_max: float = B0_MAX,
     trust_gradients: bool = False,
 ) -> Scan:
     """Read a scan with all its shells, from one file or from its parts of one polarity.
 
-    Unless it is ``whole``, further directions will join it. The last three keywords are tracking
+    Unless it is ``whole``, further directions will join it. Its memory has ``room`` for so many
+    more volumes, and a second scan can be read ``into`` that. The last three keywords are tracking
     settings.
     """
     files = [ScanFile(Path(source))] if isinstance(source, str | os.PathLike) else list(source)
@@ -90,7 +93,9 @@ def load_scan(
     b0_max = _b0_limit(table, b0_max, bval)
     stated = _normalised(table, table.bvals, b0_max)
     _need_directions(stated, bvec, whole)
-    data = join_values(files, grids)
+    if into is None or into.shape != (*grids[0].shape, sum(counts)):
+        into = empty_volumes(grids[0], sum(counts) + room)
+    join_values(files, grids, data := into[..., : sum(counts)])
     levels = signal_levels(data)
     gradients = _settle_lengths(table, b0_max, levels, bvec)
     gradients, kept = _settle_undirected(gradients, levels, bvec)
@@ -132,6 +137,7 @@ def load_scan(
         rescaled=tuple(np.flatnonzero(gains).tolist()),
         is_dicom=bool(first.series),
         doubts=tuple(dict.fromkeys(doubt for file in files for doubt in file.doubts)),
+        store=into,
     )
     return scan.keeping(kept)
 
@@ -151,7 +157,6 @@ def _load_grid(file: ScanFile, orientation: str) -> Grid:
 
 
 def _rescaled(data: np.ndarray, gains: np.ndarray, name: str) -> np.ndarray:
-    data = data.astype(np.float32, copy=False)
     data *= np.exp(-gains).astype(np.float32)
     runs = (
         f"{_named(gains == gain)}: {np.exp(gain):.2f} times"

@@ -26,6 +26,7 @@ from fibseg.diffusion.tracker import (
 from fibseg.io.gradients import fsl_axes
 from fibseg.io.images import image_files, load_mask
 from fibseg.io.reversed_series import load_reversed
+from fibseg.io.scan_parts import volume_count
 from fibseg.io.scans import load_scan
 from fibseg.pipeline.recipe import Recipe
 from fibseg.pipeline.scan_files import ScanFiles
@@ -69,11 +70,13 @@ def read(files: ScanFiles, recipe: Recipe) -> Reading:
         "b0_max": settings.b0_max,
         "trust_gradients": settings.trust_gradients,
     }
+    room = sum(volume_count(file.path) for file in files.reverse)
     scan = load_scan(
         files.parts,
         bval=recipe.bval,
         bvec=recipe.bvec,
         whole=not files.reverse,
+        room=room,
         orientation=settings.orientation,
         **reading,
     )
@@ -83,7 +86,8 @@ def read(files: ScanFiles, recipe: Recipe) -> Reading:
     )
     partner = None
     if files.reverse:
-        partner = load_reversed(files.reverse, files.image, scan.image.grid, **reading)
+        into = None if scan.store is None else scan.store[..., -room:]
+        partner = load_reversed(files.reverse, files.image, scan.image.grid, into=into, **reading)
     masks = [file for path in given if path for file in image_files(path)]
     inputs = files.originals([*scan.files, *masks, *(partner.files if partner else ())])
     return Reading(scan, partner, mask, seeds, inputs)

@@ -339,5 +339,7 @@ def test_each_find_posture_is_named_and_a_tilted_head_is_none(data, name):
 
 def test_the_snr_is_that_of_the_phantoms_noise():
     scan, mask, _ = fitted()
-    snr = correct_scan(scan, TrackingSettings(), mask).quality.snr
+    snr = correct_scan(
+        with_values(scan, scan.image.data.copy()), TrackingSettings(), mask
+    ).quality.snr
     assert snr == pytest.approx(np.median(scan.b0.data[mask.data]) / 14, rel=0.15)

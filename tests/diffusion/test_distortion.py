@@ -16,7 +16,7 @@ from fibseg.io.dicom import open_study
 from fibseg.io.images import load_grid
 from fibseg.io.reversed_series import find_partner, load_reversed, scan_served_by
 from fibseg.io.scan_parts import ScanFile
-from tests.scans import bent, fitted, known_field, signal, write_scan
+from tests.scans import bent, fitted, known_field, signal, with_values, write_scan
 
 
 def test_a_known_field_and_its_axis_are_recovered_on_the_phantom():
@@ -54,7 +54,8 @@ def test_a_partner_that_is_none_corrects_nothing(data):
 
     def correct(values):
         partner = ReversedSeries(replace(scan.b0, data=values), 1, 1, scan.files, "other")
-        return correct_scan(scan, TrackingSettings(), mask, partner)
+        own = with_values(scan, scan.image.data.copy())
+        return correct_scan(own, TrackingSettings(), mask, partner)
 
     noise = np.random.default_rng(0).normal(1, 0.03, mask.data.shape)
     with pytest.warns(FibsegWarning, match="probably not reversed"):

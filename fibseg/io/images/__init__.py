@@ -6,8 +6,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from isal.igzip_lib import IsalError
 from nibabel.spatialimages import HeaderDataError
 from numpy.lib.recfunctions import structured_to_unstructured
 
@@ -22,6 +24,7 @@ from fibseg.io.images import _mgh, _mif, _nifti, _nrrd, _orientation
 from fibseg.io.images._header import Header
 
 _READERS = {end: kind.read_header for kind in (_nifti, _mif, _nrrd, _mgh) for end in kind.SUFFIXES}
+_FAULTS: Any = OSError, EOFError, zlib.error, IsalError, HeaderDataError, ValueError, LookupError
 
 SUFFIXES = tuple(_READERS)
 MAX_VALUES = 1_500_000_000  # voxels times volumes; an HCP scan has 1.05 billion
@@ -88,22 +91,30 @@ def load_volume(path: PathLike, *, orientation: str | None = None) -> Volume:
     return load_grid(path, orientation=orientation).filled(load_values(path))
 
 
-def load_values(path: PathLike) -> np.ndarray:
-    """Read an image's values alone. Unscaled integers keep their type; all else is float32."""
+def load_values(path: PathLike, into: np.ndarray | None = None) -> np.ndarray:
+    """Read an image's values alone. Unscaled integers keep their type; all else is float32.
+
+    With a float32 array in Fortran's order to read ``into``, no second copy takes up memory.
+    """
     path = Path(path)
     header = _read_header(path)
     shape = _shape(header, path)
     with _reading(path):
-        data = header.read().reshape(shape, order="F")
-    if data.dtype.names:
+        data = header.read(None if into is None else into.reshape(header.shape, order="F"))
+    data = data.reshape(shape, order="F")
+    if data.dtype.names and into is None:
         return structured_to_unstructured(data)[..., :3]
-    if data.dtype.kind == "c":
+    if data.dtype.kind in "cV":
         raise InputError(
-            "the image is complex",
+            f"the image is {'in colour' if data.dtype.names else 'complex'}",
             about=path,
             way_out="save its magnitude and open that",
             kind=Kind.UNREADABLE,
         )
+    if into is not None:
+        if not np.may_share_memory(data, into):
+            into[...] = data.reshape(into.shape, order="F")
+        return into
     native = np.float32 if data.dtype.kind == "f" else data.dtype.newbyteorder("=")
     return data.astype(native, copy=not data.flags.writeable)
 
@@ -184,7 +195,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, EOFError, zlib.error, HeaderDataError, ValueError, LookupError) as error:
+    except _FAULTS as error:
         if isinstance(error, OSError) and error.strerror:
             raise InputError(
                 f"cannot read it ({error.strerror})",

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from io import BufferedIOBase
 from pathlib import Path
+from typing import cast
 
 import numpy as np
-from nibabel.openers import ImageOpener
+from isal import igzip
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
@@ -16,7 +18,7 @@ from fibseg.data.gradients import GradientTable
 from fibseg.data.volume import SCANNER_SPACE
 
 _DEFLATE_BEST_RATIO = 1032
-_READ_BYTES = 1 << 24
+_READ_BYTES = 1 << 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,7 @@ class StatedAffine:
 class Header:
     """``shape`` has the spatial axes first, as have the values that ``read`` returns.
 
+    ``read`` takes None, or an array of that shape which it may fill in place of a new one.
     ``affines`` holds the usable ones by name, the preferred one first. ``segments`` reads the
     name and the mask of each structure, where the file names them.
     """
@@ -38,7 +41,7 @@ class Header:
     shape: tuple[int, ...]
     voxel_size: np.ndarray
     affines: dict[str, StatedAffine]
-    read: Callable[[], np.ndarray]
+    read: Callable[[np.ndarray | None], np.ndarray]
     table: GradientTable | None = None
     data_file: Path | None = None
     segments: Callable[[], list[tuple[str, np.ndarray]]] = list
@@ -48,8 +51,24 @@ def spans_space(affine: np.ndarray) -> bool:
     return bool(np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3)
 
 
-def read_values(path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
-    """Read piece by piece, so that memory fills only with what the file really holds."""
+def opened(path: Path, mode: str = "rb") -> BufferedIOBase:
+    """ISA-L unpacks gzip twice as fast as zlib does, and packs it five times as fast."""
+    if _is_packed(path):
+        return igzip.IGzipFile(path, mode, compresslevel=1, mtime=0)
+    return cast(BufferedIOBase, path.open(mode))
+
+
+def _is_packed(path: Path) -> bool:
+    return path.name.lower().endswith((".gz", ".mgz"))
+
+
+def read_values(
+    path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...], into: np.ndarray | None = None
+) -> np.ndarray:
+    """Read piece by piece, so that memory fills only with what the file really holds.
+
+    Real numbers go ``into`` an array of that shape if one is given, whatever its type and order.
+    """
     size = math.prod(shape) * dtype.itemsize
     too_short = InputError(
         f"the file holds less than the {size:,} bytes that its header states",
@@ -57,24 +76,26 @@ def read_values(path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...]
         way_out="copy it again",
         kind=Kind.UNREADABLE,
     )
-    packed = path.name.lower().endswith((".gz", ".mgz"))
-    if size > path.stat().st_size * (_DEFLATE_BEST_RATIO if packed else 1):
+    if size > path.stat().st_size * (_DEFLATE_BEST_RATIO if _is_packed(path) else 1):
         raise too_short
-    values = np.empty(size, np.uint8)
-    with ImageOpener(str(path)) as stream:
+    values = np.empty(shape, dtype, "F") if into is None or dtype.kind not in "iuf" else into
+    planes = np.atleast_1d(values.T.squeeze())
+    with opened(path) as stream:
         stream.seek(offset)
-        for span in spans(size, _READ_BYTES):
-            report(f"Reading {path.name}", span.start / size)
-            if stream.readinto(values[span].data) != span.stop - span.start:
+        for span in spans(len(planes), 1 + _READ_BYTES * len(planes) // size):
+            report(f"Reading {path.name}", span.start / len(planes))
+            piece = planes[span]
+            if len(block := stream.read(piece.size * dtype.itemsize)) < piece.size * dtype.itemsize:
                 raise too_short
+            piece[...] = np.frombuffer(block, dtype).reshape(piece.shape)
         stream.read(1)  # gzip compares its checksum only at the end
-    return values.view(dtype).reshape(shape, order="F")
+    return values
 
 
 def scaled(values: np.ndarray, slope: float | None, intercept: float | None) -> np.ndarray:
     if slope is None or (slope, intercept) == (1, 0) or values.dtype.kind not in "iuf":
         return values
-    values = values.astype(np.float32)
+    values = values.astype(np.float32, copy=False)
     values *= slope
     values += intercept
     return values

@@ -2,13 +2,13 @@
 
 import math
 import struct
+from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
 from nibabel.freesurfer.mghformat import DATA_OFFSET, MGHError, MGHHeader
-from nibabel.openers import ImageOpener
 
-from fibseg.io.images._header import Header, StatedAffine, read_values, spans_space
+from fibseg.io.images._header import Header, StatedAffine, opened, read_values, spans_space
 
 SUFFIXES = (".mgz", ".mgh")
 
@@ -18,7 +18,7 @@ _COLOUR_TABLE, _OLD_TRANSFORM = 1, 30
 
 
 def read_header(path: Path) -> Header:
-    with ImageOpener(str(path)) as stream:
+    with opened(path) as stream:
         block = stream.read(DATA_OFFSET)
     if len(block) < DATA_OFFSET:
         raise ValueError("its header is cut short")
@@ -31,16 +31,16 @@ def read_header(path: Path) -> Header:
     # nibabel makes up an orientation where the file states none.
     is_stated = int.from_bytes(block[_ORIENTATION_FLAG], signed=True) > 0 and spans_space(affine)
 
-    def read() -> np.ndarray:
-        return read_values(path, DATA_OFFSET, dtype, shape)
+    def read(into: np.ndarray | None) -> np.ndarray:
+        return read_values(path, DATA_OFFSET, dtype, shape, into)
 
     def segments() -> list[tuple[str, np.ndarray]]:
-        with ImageOpener(str(path)) as stream:
+        with opened(path) as stream:
             stream.seek(DATA_OFFSET + math.prod(shape) * dtype.itemsize + _FOOTER_BYTES)
             names = _label_names(stream)
         if not names or len(shape) > 3:
             return []
-        labels = np.unique(values := read())
+        labels = np.unique(values := read(None))
         if not np.isin(labels, [0, *names]).all():
             return []
         return [(names[int(label)], values == label) for label in labels if label]
@@ -49,7 +49,7 @@ def read_header(path: Path) -> Header:
     return Header(shape, header["delta"].astype(float), affines, read, segments=segments)
 
 
-def _label_names(stream: ImageOpener) -> dict[int, str]:
+def _label_names(stream: BufferedIOBase) -> dict[int, str]:
     """Pass over the tags up to a colour table of version 2, and read it."""
 
     def number(form: str = ">i") -> int:

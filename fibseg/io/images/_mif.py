@@ -5,13 +5,12 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from nibabel.openers import ImageOpener
 from nibabel.orientations import inv_ornt_aff
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.gradients import GradientTable
-from fibseg.io.images._header import Header, StatedAffine, read_values, scaled, spans_space
+from fibseg.io.images._header import Header, StatedAffine, opened, read_values, scaled, spans_space
 
 SUFFIXES = (".mif", ".mif.gz")
 
@@ -58,16 +57,18 @@ def read_header(path: Path) -> Header:
             kind=Kind.UNREADABLE,
         )
 
-    def read() -> np.ndarray:
+    def read(into: np.ndarray | None) -> np.ndarray:
         shape, kind = tuple(sizes[axis] for axis in stored), fields["datatype"][0].lower()
+        order = np.argsort(stored)[axes]
+        flipped = tuple(axis for axis in range(3, len(sizes)) if backwards[axis])
         if kind == "bit":
             count = int(np.prod(shape))
             packed = read_values(path, int(offset), np.dtype(np.uint8), ((count + 7) // 8,))
             values = np.unpackbits(packed, count=count).reshape(shape, order="F")
         else:
-            values = read_values(path, int(offset), _dtype(kind, path), shape)
-        values = values.transpose(np.argsort(stored)[axes])
-        values = np.flip(values, tuple(3 + np.flatnonzero(backwards[3:])))
+            into = None if into is None else np.flip(into, flipped).transpose(np.argsort(order))
+            values = read_values(path, int(offset), _dtype(kind, path), shape, into)
+        values = np.flip(values.transpose(order), flipped)
         intercept, slope = numbers("scaling")[0] if "scaling" in fields else (0, 1)
         return scaled(values, slope, intercept)
 
@@ -75,7 +76,7 @@ def read_header(path: Path) -> Header:
 
 
 def _fields(path: Path) -> dict[str, list[str]]:
-    with ImageOpener(str(path)) as stream:
+    with opened(path) as stream:
         text, end, _ = stream.read(_MAX_HEADER_BYTES).partition(b"\nEND")
     if not (text.startswith(b"mrtrix image") and end):
         raise InputError(

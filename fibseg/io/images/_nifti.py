@@ -4,13 +4,12 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.data.volume import Volume
-from fibseg.io.images._header import Header, StatedAffine, read_values, scaled, spans_space
+from fibseg.io.images._header import Header, StatedAffine, opened, read_values, scaled, spans_space
 
 SUFFIXES = (".nii", ".nii.gz")
 
@@ -30,9 +29,9 @@ def read_header(path: Path) -> Header:
     to_mm = np.diag([unit, unit, unit, 1])
     affines = {name: StatedAffine(to_mm @ form, code) for name, (form, code) in forms.items()}
 
-    def read() -> np.ndarray:
+    def read(into: np.ndarray | None) -> np.ndarray:
         offset = max(header.get_data_offset(), header.single_vox_offset)
-        values = read_values(path, offset, header.get_data_dtype(), shape)
+        values = read_values(path, offset, header.get_data_dtype(), shape, into)
         return scaled(values, *header.get_slope_inter())
 
     return Header(shape, voxel_size * unit, affines, read)
@@ -49,12 +48,12 @@ def write(volume: Volume, path: Path, *, sides_known: bool, description: str) ->
     image.set_sform(volume.affine, volume.space if sides_known else "unknown")
     image.header.set_xyzt_units("mm")
     image.header["descrip"] = description
-    with ImageOpener(str(path), "wb") as stream:
-        image.to_stream(stream.fobj)
+    with opened(path, "wb") as stream:
+        image.to_stream(stream)
 
 
 def _nibabel_header(path: Path) -> nib.Nifti1Header:
-    with ImageOpener(str(path)) as stream:
+    with opened(path) as stream:
         block = stream.read(nib.Nifti2Header.sizeof_hdr)
     for kind in (nib.Nifti1Header, nib.Nifti2Header):
         if kind.may_contain_header(block):

@@ -56,7 +56,7 @@ def read_header(path: Path) -> Header:
     affine = from_matvec(unit * to_ras @ directions[spatial].T, unit * to_ras @ origin)
     detached = fields.get("data file", fields.get("datafile"))
 
-    def read() -> np.ndarray:
+    def read(_: np.ndarray | None = None) -> np.ndarray:
         try:
             return nrrd.read(str(path))[0].transpose(axes)
         except nrrd.NRRDError as error:
@@ -72,7 +72,7 @@ def read_header(path: Path) -> Header:
     def segments() -> list[tuple[str, np.ndarray]]:
         return _segments(path, fields, read()) if is_segmentation else []
 
-    def read_labels() -> np.ndarray:
+    def read_labels(_: np.ndarray | None = None) -> np.ndarray:
         """Merge the layers. Where segments overlap, the smaller shows."""
         labels = np.zeros(shape, np.uint16)
         masks = enumerate((mask for _, mask in segments()), 1)
