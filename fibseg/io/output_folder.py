@@ -13,6 +13,7 @@ from filelock import Timeout
 
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
+from fibseg._base.threads import thread_map
 from fibseg.io.atomic import PathLike, files_in, locked, publish, scratch_folder
 from fibseg.io.checksums import checksum
 
@@ -79,7 +80,9 @@ class OutputFolder:
             if not self._differs(n, file) and (self.folder / n).exists()
         }
         theirs = {name for name in same if name not in listed and self._is_input(name)}
-        sums = {n: [checksum(file)] for n, file in new.items() if n not in self.unlisted | theirs}
+        ours_now = {name: file for name, file in new.items() if name not in self.unlisted | theirs}
+        digests = thread_map(checksum, list(ours_now.values()))
+        sums = {name: [digest] for name, digest in zip(ours_now, digests, strict=True)}
         kept = {name: old for name, old in listed.items() if (self.folder / name).exists()}
         # Both checksums are listed while the files move, in case this process is killed.
         self._write_ledger(kept | {name: [*kept.get(name, ()), *own] for name, own in sums.items()})

@@ -12,9 +12,10 @@ def restrict(file: Path, place: Path, sources: Iterable[Path]) -> None:
         return
     status = file.stat()
     mode = stat.S_IMODE(status.st_mode)
+    shared = set(place.resolve().parents)
     for source in {source.resolve() for source in sources if os.path.exists(source)}:  # noqa: PTH110
         # A folder above both shuts out the same people from each.
-        above = [folder for folder in source.parents if folder not in place.resolve().parents]
+        above = [folder for folder in source.parents if folder not in shared]
         needs = [(source, stat.S_IROTH), *((folder, stat.S_IXOTH) for folder in above)]
         for path, right in needs:
             own = path.stat()

@@ -7,7 +7,6 @@ import numpy as np
 
 from fibseg._base.errors import warn
 from fibseg._base.notes import Kind
-from fibseg._base.progress import report
 from fibseg._base.threads import thread_map
 from fibseg.case import Bundle, Segmentation
 from fibseg.data.fibers import Fibers
@@ -80,11 +79,14 @@ def _write_images(
     """``values`` makes an image from the number of fibers in each voxel."""
     parts, frame = _fibers_by_name(export), export.frame
     check_overlap(list(parts.values()), frame.moved_grid, frame.role or "reference")
-    for done, (name, fibers) in enumerate(parts.items()):
-        report("Writing the bundles", done / len(parts))
+
+    def write(name: str) -> None:
+        fibers = parts[name]
         counts = density(fibers, np.arange(len(fibers)), frame.moved_grid).data
         path = folder / f"{name}_{ending}.nii.gz"
         save_volume(frame.grid.filled(values(counts)), path, sides_known=fibers.sides_known)
+
+    thread_map(write, list(parts), "Writing the bundles")
     write_transform(frame, folder)
 
 

@@ -1,7 +1,9 @@
 """Each bundle's figures: size, scalar maps, profiles, lesions, and left against right."""
 
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -170,19 +172,23 @@ def measure_bundles(
             bool(bundle.tract and bundle.tract.edited),
         )
 
-    rows = thread_map(measured, bundles, "Measuring the bundles")
+    def measured_outliers(outliers: np.ndarray) -> BundleMeasures:
+        real = np.setdiff1d(outliers, near_misses)
+        near, figures = tuple(lesion.approach(real) for lesion in lesions), figures_of(outliers)
+        return BundleMeasures(OUTLIERS, OUTLIERS_NAME, "Outliers", "#8a8f98", figures, None, near)
+
     for bundle in bundles:
         left_over[bundle.fibers] = False
+    # The outliers are often the most, so they start first.
+    first = [partial(measured_outliers, np.flatnonzero(left_over))] if left_over.any() else []
+    tasks = [*first, *(partial(measured, bundle) for bundle in bundles)]
+    done = thread_map(operator.call, tasks, "Measuring the bundles")
+    rows = done[len(first) :]
     pairs = tuple(
         Pair(name, rows[left], rows[right])
         for name, left, right in named_pairs({place: row.name for place, row in enumerate(rows)})
     )
-    if len(outliers := np.flatnonzero(left_over)):
-        real = np.setdiff1d(outliers, near_misses)
-        near, figures = tuple(lesion.approach(real) for lesion in lesions), figures_of(outliers)
-        rows.append(
-            BundleMeasures(OUTLIERS, OUTLIERS_NAME, "Outliers", "#8a8f98", figures, None, near)
-        )
+    rows += done[: len(first)]
     warnings = (
         *_coverage_warnings(maps, rows),
         *_lesion_warnings(lesions, maps.get("fa"), rows),

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from fibseg._base.jit import kernel
 from fibseg.data.fibers import Fibers
@@ -107,7 +108,7 @@ def _to_the_tips(course: np.ndarray, tips: np.ndarray) -> np.ndarray:
         return course
     outward = course[[0, -1]] - course[[5, -6]]
     outward /= np.maximum(np.linalg.norm(outward, axis=1, keepdims=True), 1e-12)
-    nearest = np.linalg.norm(tips[:, :, None] - course, axis=3).argmin(axis=2)
+    nearest = cdist(tips.reshape(-1, 3), course, "sqeuclidean").argmin(axis=1).reshape(-1, 2)
     past = [((tips - course[end]) @ outward[end]).clip(0) / spacing for end in (0, -1)]
     places = nearest - past[0] * (nearest == 0) + past[1] * (nearest == POSITIONS - 1)
     first = np.quantile(places.min(axis=1), _REACHING)

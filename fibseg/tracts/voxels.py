@@ -15,7 +15,7 @@ _MAX_VOXELS = 100_000_000
 def density(fibers: Fibers, numbers: np.ndarray, grid: Grid) -> Volume:
     """Return how many of these fibers cross each voxel."""
     counts = np.zeros(grid.shape, np.int32)
-    numbers = np.asarray(numbers, np.int64)
+    numbers = np.array(numbers, np.int64)  # a read-only array would be compiled for anew
     _count(fibers.points, fibers.offsets, numbers, *_lattice(grid), counts.reshape(-1))
     return Volume(counts, grid.affine)
 
@@ -25,7 +25,7 @@ def volume_mm3(fibers: Fibers, numbers: np.ndarray, grid: Grid) -> float:
 
     NaN if the fibers are spread too widely to be one brain.
     """
-    numbers = np.asarray(numbers, np.int64)
+    numbers = np.array(numbers, np.int64)
     low, high = _extent(fibers.points, fibers.offsets, numbers, _lattice(grid)[0])
     if (low > high).any():
         return 0.0

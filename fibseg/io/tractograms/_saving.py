@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from itertools import groupby
 from pathlib import Path
 
 from numpy.typing import ArrayLike
@@ -10,7 +11,7 @@ from fibseg._base.errors import InputError, warn
 from fibseg._base.notes import Kind
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid
-from fibseg.io.atomic import scratch_folder, staged_file
+from fibseg.io.atomic import scratch_folder, staged_folder
 from fibseg.io.tractograms._formats import VTK_SUFFIXES, suffix_of, writer_of
 from fibseg.io.tractograms._loading import load_fibers
 from fibseg.io.tractograms.box import Reference, check_overlap, enclosing_grid, grid_of
@@ -69,19 +70,21 @@ def save_tractograms(
             raise InputError("there are no fibers to write", about=path)
     on_grid: dict[Grid, list[Fibers]] = {}
     left_out: dict[str, dict[Path, list[str]]] = {}
-    for path, fibers in files.items():
-        writer, grid = writer_of(path), reference_grid or fibers.grid
-        with staged_file(path, sources=fibers.sources) as scratch:
-            if suffix_of(path) in VTK_SUFFIXES:
-                lost = writer.write(fibers, scratch, space)
-            elif suffix_of(path) == ".tck":
-                lost = writer.write(fibers, scratch)
-            else:
-                lost = writer.write(fibers, scratch, grid or enclosing_grid(fibers))
-                if grid is not None:
-                    on_grid.setdefault(grid, []).append(fibers)
-        if lost:
-            left_out.setdefault(str(suffix_of(path)), {})[path] = lost
+    for (folder, sources), paths in groupby(files, lambda path: (path.parent, files[path].sources)):
+        with staged_folder(folder, sources=sources) as staged:
+            for path in paths:
+                fibers, scratch = files[path], staged / path.name
+                writer, grid = writer_of(path), reference_grid or fibers.grid
+                if suffix_of(path) in VTK_SUFFIXES:
+                    lost = writer.write(fibers, scratch, space)
+                elif suffix_of(path) == ".tck":
+                    lost = writer.write(fibers, scratch)
+                else:
+                    lost = writer.write(fibers, scratch, grid or enclosing_grid(fibers))
+                    if grid is not None:
+                        on_grid.setdefault(grid, []).append(fibers)
+                if lost:
+                    left_out.setdefault(str(suffix_of(path)), {})[path] = lost
     for grid, bundles in on_grid.items():
         check_overlap(bundles, grid)
     for suffix, losses in left_out.items():

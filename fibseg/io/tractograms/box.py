@@ -11,7 +11,7 @@ from fibseg._base.threads import spans
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Grid, Volume
 
-_CHUNK = 500_000  # points
+_CHUNK = 50_000  # points; their temporary arrays stay in the cache
 _MAX_SIDE = 2**15 - 1  # a trk header counts voxels in 16 bits
 
 Reference = str | os.PathLike[str] | Grid | Volume
@@ -69,9 +69,12 @@ def _rows_outside(points: np.ndarray, grid: Grid) -> np.ndarray:
 
 def enclosing_grid(fibers: Fibers) -> Grid:
     """Return a RAS grid of 1 mm voxels that holds all finite points."""
-    finite = [axis[np.isfinite(axis)] for axis in fibers.points.T]
-    low = np.floor([axis.min() if len(axis) else 0 for axis in finite]) - 1
-    high = np.ceil([axis.max() if len(axis) else 0 for axis in finite]) + 1
+    low, high = np.full((2, 3), np.nan)
+    for span in spans(len(fibers.points), _CHUNK):
+        axes = fibers.points[span].T.copy()
+        axes[np.isinf(axes)] = np.nan
+        low, high = np.fmin(low, np.fmin.reduce(axes, 1)), np.fmax(high, np.fmax.reduce(axes, 1))
+    low, high = np.floor(np.nan_to_num(low)) - 1, np.ceil(np.nan_to_num(high)) + 1
     # One stray point far away must not cost the others their precision.
     low = np.clip(low, -_MAX_SIDE // 2, _MAX_SIDE // 2)
     x, y, z = np.clip(high - low + 1, 1, _MAX_SIDE).astype(int).tolist()

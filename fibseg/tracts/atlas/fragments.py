@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from fibseg._base.threads import spans, thread_map
 from fibseg.tracts.atlas import limits
 from fibseg.tracts.atlas.damage import gaps_in
-from fibseg.tracts.mcpd import WIDTH, distance_matrix, listed_distances
+from fibseg.tracts.mcpd import WIDTH, as_fibers, distance_matrix, listed_distances
 from fibseg.tracts.registration import sample_indices
 
 _EMPTY_MM = 6.0  # a place this far from all fibers holds none
@@ -24,7 +24,7 @@ _CROWD = 100  # a tract with fewer members has none to spare, and a true one may
 
 
 def lengths_of(curves: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(np.diff(curves, axis=1), axis=2).sum(axis=1)
+    return as_fibers(curves).lengths
 
 
 def fragment_labels(curves: np.ndarray, taught: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -57,10 +57,15 @@ def strays(members: np.ndarray, own: np.ndarray) -> np.ndarray:
     if len(members) < _CROWD:
         return np.zeros(len(members), bool)
     points = members.reshape(-1, 3)
-    gaps = KDTree(own.reshape(-1, 3)).query(points, distance_upper_bound=limits.ASTRAY_MM)[0]
+    # A rough search is far quicker, and most points are near enough even by that.
+    atlas = KDTree(own.reshape(-1, 3))
+    gaps = atlas.query(points, eps=3, distance_upper_bound=limits.ASTRAY_MM)[0]
+    unsure = gaps > _OUTSIDE_MM
+    gaps[unsure] = atlas.query(points[unsure], distance_upper_bound=limits.ASTRAY_MM)[0]
     for_long = (gaps.reshape(members.shape[:2]) > _OUTSIDE_MM).mean(axis=1) > _MOST_OUTSIDE
     outside = np.flatnonzero(np.isinf(gaps))
-    around = KDTree(points).query(points[outside], 16, distance_upper_bound=_COMPANY_MM)[1]
+    crowd = KDTree(points, leafsize=64, balanced_tree=False, compact_nodes=False)
+    around = crowd.query(points[outside], 16, distance_upper_bound=_COMPANY_MM)[1]
     fibers = np.sort(around // members.shape[1], axis=1)  # len(members) where there is no more
     company = ((np.diff(fibers, axis=1, prepend=-1) > 0) & (fibers < len(members))).sum(axis=1)
     alone = outside[company < _COMPANY] // members.shape[1]

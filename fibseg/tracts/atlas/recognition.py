@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
+from fibseg._base.threads import one_blas_thread, thread_map
 from fibseg.data.fibers import Fibers
 from fibseg.data.volume import Volume
 from fibseg.tracts.atlas import limits
@@ -32,6 +33,7 @@ class Recognition:
     confidence: np.ndarray
 
 
+@one_blas_thread()
 def name_tracts(
     fibers: Fibers,
     atlas: Atlas,
@@ -128,21 +130,24 @@ def recognise(
     therefore the share of the tract's taught fibers that have a convincing counterpart. A tract
     with fewer than ``enough`` whole fibers is not sure.
     """
-    voters, distances = nearest(curves, taught, _VOTERS)
-    counterparts, gaps = (values[:, 0] for values in nearest(taught, curves, 1))
+    patient, atlas = NeighbourIndex(curves), NeighbourIndex(taught)
+    voters, distances = atlas.nearest(patient, _VOTERS)
+    counterparts, gaps = (values[:, 0] for values in patient.nearest(atlas, 1))
     misfits = distances[:, 0]
 
     # A counterpart may be farther where the example's own fibers are sparse.
-    spacing = nearest(taught, taught, 2)[1][:, -1]
+    spacing = atlas.nearest(atlas, 2)[1][:, -1]
     reach = np.hypot(typical_gap(misfits, gaps), spacing)
     voted = _vote(labels[voters], distances)
     voted[misfits > np.minimum(2.5 * reach[voters[:, 0]], limits.FAR_MM)] = -1
 
-    purity = _among_their_own(curves, voted, counterparts, reach) * (voted[counterparts] == labels)
+    purity = _among_their_own(patient, voted, counterparts, reach) * (voted[counterparts] == labels)
     # A tract that mingles with others in the example itself cannot be purer here.
-    possible = _among_their_own(taught, labels, np.arange(len(taught)), reach)
+    possible = _among_their_own(atlas, labels, np.arange(len(taught)), reach)
     confidence = np.zeros(count)
-    for label in np.intersect1d(voted, labels[labels >= 0]):
+
+    def judge(label: int) -> np.ndarray:
+        """Note the tract's confidence, and return its strays."""
         own, members = labels == label, voted == label
         tract = _TaughtTract(taught[own], taught[~own], reach[own])
         # Where bundles lie apart, the nearest fibers bear the tract's name, and so do theirs.
@@ -151,7 +156,11 @@ def recognise(
         # Where they blend, as in a probabilistic tractogram, only the clear members can tell.
         clear = tract.share_clearly_met(curves[members], misfits[members])
         confidence[label] = max(apart, clear if clear >= limits.CLEARLY_MET_FROM else 0)
-        voted[np.flatnonzero(members)[strays(curves[members], taught[own])]] = -1
+        return np.flatnonzero(members)[strays(curves[members], taught[own])]
+
+    present = np.intersect1d(voted, labels[labels >= 0]).tolist()
+    for left_out in thread_map(judge, present, "Judging the tracts"):
+        voted[left_out] = -1
 
     whole = voted >= 0
     counts = np.bincount(voted[whole], minlength=count)
@@ -198,10 +207,10 @@ class _TaughtTract:
 
 
 def _among_their_own(
-    curves: np.ndarray, labels: np.ndarray, asked: np.ndarray, reach: np.ndarray
+    index: NeighbourIndex, labels: np.ndarray, asked: np.ndarray, reach: np.ndarray
 ) -> np.ndarray:
     """Return, for the fibers asked about, the share of their neighbours with the same label."""
-    numbers, distances = nearest(curves[asked], curves, 8)
+    numbers, distances = index.nearest(index.curves.take(asked), 8)
     close = distances <= 1.5 * reach[:, None]
     same = labels[numbers] == labels[asked, None]
     return (same & close).sum(axis=1) / np.maximum(close.sum(axis=1), 1)
