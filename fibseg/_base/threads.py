@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
 from typing import Any, TypeVar
 
 from fibseg._base.errors import InputError
@@ -25,11 +24,6 @@ def core_count() -> int:
         if not setting.isdecimal() or int(setting) < 1:
             raise InputError(f"FIBSEG_THREADS must be a whole number from 1 up, not {setting!r}")
         return int(setting)
-    return _usable_cores()
-
-
-@cache
-def _usable_cores() -> int:
     import joblib  # slow to import, but it knows a container's CPU quota
 
     return joblib.cpu_count()
