@@ -60,9 +60,8 @@ def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Op
         refuse_unknown_plan(recipe)
         with scan_files(scan, recipe) as files:
             refuse_unplaced_lesions(files, recipe)
-            correction = correct(read(files, recipe), recipe)
-            fitted = fit(correction, recipe)
-            tracking = replace(track(fitted, recipe), warnings=list(notes))
+            tracking = track(fit(correct(read(files, recipe), recipe), recipe), recipe)
+            tracking = replace(tracking, warnings=list(notes), scan=None)  # it could fill memory
             if not len(tracking.fibers):
                 return Opened(None, tracking)
             case = cluster(tracking.fibers, recipe, _scan_title(files))

@@ -33,7 +33,8 @@ class Tracking:
     warnings
         What was done to the scan, and what the user should know.
     scan, tensors
-        The corrected scan with all its shells, and the tensors fitted to it.
+        The corrected scan with all its shells, and the tensors fitted to it. On the way to a case,
+        the scan is dropped.
     orientations
         The fiber orientations by CSD, if that model was chosen.
     quality
@@ -48,7 +49,7 @@ class Tracking:
     maps: dict[str, Volume]
     settings: TrackingSettings
     warnings: list[Note]
-    scan: Scan
+    scan: Scan | None
     tensors: Tensors
     orientations: Orientations | None
     quality: Quality
