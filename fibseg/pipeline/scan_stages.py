@@ -102,12 +102,12 @@ def correct(reading: Reading, recipe: Recipe) -> Correction:
 def fit(correction: Correction, recipe: Recipe) -> Fit:
     settings, corrected = recipe.settings, correction.corrected
     scan, brain, tensors = corrected.scan, corrected.brain, corrected.tensors
-    maps = tensors.maps(extra=settings.extra_maps) | {"mask": brain, "b0": scan.b0}
-    maps |= _tensor_for(settings.tensor_for, tensors)
     orientations = None
     if (settings.model == "csd" or recipe.tracts or recipe.orientations) and len(tensors.fa):
         orientations = fit_orientations(scan, brain, tensors)
-        maps |= orientations.maps
+    maps = tensors.maps(extra=settings.extra_maps) | {"mask": brain, "b0": scan.b0}
+    maps |= _tensor_for(settings.tensor_for, tensors)
+    maps |= orientations.maps if orientations else {}
     if corrected.fields:
         maps = {
             r: grid_for_unwarped(m.grid).filled(m.data)
