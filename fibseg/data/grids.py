@@ -7,7 +7,7 @@ import numpy as np
 from fibseg.data.volume import Grid, Volume
 
 _SAME_MM = 0.02  # headers store single precision
-_SAMPLES = 30_000
+_SAMPLES, _SEARCHED = 30_000, 1_000_000  # voxels
 _LEAST_LIKENESS = 0.8
 
 
@@ -35,9 +35,9 @@ def is_same_image(copy: Volume, original: Volume) -> bool:
     """
     if copy.data.ndim != 3 or original.data.ndim != 3:
         return False
-    shown = np.flatnonzero(copy.data)
-    chosen = np.random.default_rng(0).choice(shown, min(len(shown), _SAMPLES), replace=False)
-    voxels = np.column_stack(np.unravel_index(chosen, copy.data.shape))
+    stride = max(1, round((copy.data.size / _SEARCHED) ** (1 / 3)))
+    shown = stride * np.argwhere(copy.data[::stride, ::stride, ::stride])
+    voxels = np.random.default_rng(0).choice(shown, min(len(shown), _SAMPLES), replace=False)
     steps = np.eye(3, dtype=int)
     to_original = np.linalg.solve(original.affine, copy.affine)
 

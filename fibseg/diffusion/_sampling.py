@@ -22,7 +22,11 @@ def coarsened(image: Volume, spacing: float, blur: float = 0) -> Volume:
     for axis, size in enumerate(sizes.astype(int)):
         if size > 1:
             lines = np.moveaxis(data, axis, 0)[: data.shape[axis] // size * size]
-            data = np.moveaxis(sum(lines[part::size] for part in range(size)) / size, 0, axis)
+            total = lines[::size].astype(np.float32)
+            for part in range(1, size):
+                total += lines[part::size]
+            total /= size
+            data = np.moveaxis(total, 0, axis)
     affine = image.affine @ from_matvec(np.diag(sizes), (sizes - 1) / 2)
     sigmas = blur / (image.grid.voxel_size * sizes)
     data = ndimage.gaussian_filter(data, sigmas, mode="nearest", truncate=3, output=np.float32)

@@ -176,10 +176,12 @@ def _prepared(image: Volume, spacing: float) -> Volume:
         raise InputError(
             f"an image of {shape} voxels cannot be aligned", way_out="choose a 3D one of a head"
         )
-    data = image.stored_as_ras().data.astype(np.float32)
-    known = np.isfinite(data)
-    data[~known] = data.min(where=known, initial=0)
-    image = coarsened(Volume(data, image.stored_as_ras().affine), spacing * 1.01)
+    image = image.stored_as_ras()
+    if image.data.dtype.kind == "f" and not (known := np.isfinite(image.data)).all():
+        image = image.grid.filled(
+            np.where(known, image.data, image.data.min(where=known, initial=0))
+        )
+    image = coarsened(image, spacing * 1.01)
     if np.median(image.data[np.ix_(*[[0, -1]] * 3)]) > 1.01 * image.data.mean() > 0:
         image = Volume(image.data.max() - image.data, image.affine)  # the air is bright
     # A CT pads its corners with a value far below that of air.

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -27,7 +26,7 @@ from fibseg.tracts.palette import LESION_COLORS
 from fibseg.tracts.voxels import density
 
 if TYPE_CHECKING:
-    from fibseg.io.dicom import Content, Item, Study, Target
+    from fibseg.io.dicom import Content, Item, PossibleExtent, Study, Target
 
 _MARGIN_COLOR = "#ffaaaa"
 
@@ -128,7 +127,7 @@ def _items(
                 status=bundle.tract.remark if bundle.tract else "",
                 planned=number is not None,
                 number=number if bundle.tract else None,
-                extent=None if extent is None else partial(_extent_on, extent, own, frame),
+                extent=None if extent is None else _in_frame(extent, own, frame),
             )
         )
     return [*items, *_masks(case, frame)]
@@ -153,8 +152,15 @@ def _bytes_of(color: str) -> tuple[int, int, int]:
     return red, green, blue
 
 
-def _extent_on(extent: Extent, drawn: Fibers, frame: Alignment, grid: Grid) -> np.ndarray:
-    return extent.image(drawn, Grid(grid.shape, frame.matrix @ grid.affine)).data > 0
+def _in_frame(extent: Extent, drawn: Fibers, frame: Alignment) -> "PossibleExtent":
+    def voxels(grid: Grid) -> np.ndarray:
+        return extent.image(drawn, Grid(grid.shape, frame.matrix @ grid.affine)).data > 0
+
+    def balls() -> tuple[np.ndarray, np.ndarray]:
+        centres, radii, _ = extent.balls(drawn)
+        return apply_affine(np.linalg.inv(frame.matrix), centres), radii
+
+    return dicom.PossibleExtent(voxels, balls)
 
 
 def _rasterised(fibers: Fibers, grid: Grid) -> Volume:

@@ -16,5 +16,6 @@ from .study import Study as Study
 from .study import open_study as open_study
 from .writing.content import Content as Content
 from .writing.items import Item as Item
+from .writing.items import PossibleExtent as PossibleExtent
 from .writing.report import write_report as write_report
 from .writing.target import Target as Target

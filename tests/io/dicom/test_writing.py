@@ -182,6 +182,23 @@ def test_segmentation_read_back_by_dcmtk_and_highdicom(exported):
         assert np.abs(np.subtract(rgb, item.colour)).max() <= 2
 
 
+def test_a_large_segmentation_is_cut_to_its_segments_and_loses_no_voxel(
+    target, tmp_path, monkeypatch
+):
+    items = sample_items()[:3]
+    (whole,) = export("dicom-seg", target, items, tmp_path / "whole")
+    monkeypatch.setattr("fibseg.io.dicom.writing.segmentation._MOST_WHOLE_BYTES", 0)
+    (cut,) = export("dicom-seg", target, items, tmp_path / "cut")
+    seg = hd.seg.segread(cut)
+    assert seg.Columns < target.grid.shape[0] and seg.Rows < target.grid.shape[1]
+    assert not errors_of(cut)
+    volume, found = seg.get_volume(), segment_points(cut)
+    for number, (label, centres) in enumerate(segment_points(whole).items()):
+        np.testing.assert_allclose(found[label], centres, atol=1e-4)
+        theirs = apply_affine(forms.LPS @ volume.affine, np.argwhere(volume.array[..., number]))
+        assert voxels_apart(theirs, centres, target.grid) < 0.01
+
+
 def test_tracks_read_back_by_dcmtk(exported):
     tracks, lesions = exported.files["dicom-tracks"]
     sets = read_with_dcmtk(tracks)["TrackSetSequence"]

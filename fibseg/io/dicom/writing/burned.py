@@ -1,5 +1,6 @@
 """Copies of the anatomy with the plan drawn in: grey for navigation, colour for a PACS."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ from pydicom.uid import CTImageStorage, MRImageStorage, SecondaryCaptureImageSto
 from scipy import ndimage
 
 from fibseg._base.progress import report
+from fibseg._base.threads import thread_map
 from fibseg.data.lesion_kinds import TUMOUR
 from fibseg.data.volume import Grid
 from fibseg.io.dicom.headers import frame_group, number, text, words
@@ -54,58 +56,67 @@ def write_burned(
     masks = (item for item in items if item.mask is not None)
     items = [*tracts, *sorted(masks, key=lambda item: [*MASK_CODES].index(item.kind))]
     drawn = _woven(tracts, target.grid, rasterise)
-    lining = np.zeros(target.grid.shape, bool)
+    lining = np.zeros(target.grid.shape, bool, order="F")
     for count, item in list(enumerate(items, 1))[len(tracts) :]:
-        inside = item.voxels(target.grid, rasterise)
-        drawn[inside if item.kind == PATH else _outline(inside, dotted=item.kind == MARGIN)] = count
+        inside = item.voxels(target.grid, box := item.box(target.grid), rasterise)
+        shown = inside if item.kind == PATH else _outline(inside)
+        if item.kind == MARGIN:
+            x, y = np.mgrid[box[:2]] // 2
+            shown[(x + y) % 2 == 1] = False
+        drawn[box][shown] = count
         if item.kind in ("", TUMOUR):
-            lining |= _outline(inside & ~_outline(inside))
-    # In grey, an outline is as white as a tract, so tracts are left out just inside it.
-    in_grey = np.where(lining & (drawn <= len(tracts)), 0, drawn)
+            lining[box] |= _outline(inside & ~_outline(inside))
     grey = _grey_of(target)
-    return [
-        *_write_grey(target, items, in_grey, grey, folder),
-        *_write_colour(target, items, drawn, grey, folder),
-    ]
+    in_colour = _write_colour(target, items, drawn, grey, folder)
+    # In grey, an outline is as white as a tract, so tracts are left out just inside it.
+    np.copyto(drawn, 0, where=lining & (drawn <= len(tracts)))
+    return [*_write_grey(target, items, drawn, grey, folder), *in_colour]
 
 
 def _woven(tracts: Sequence[Item], grid: Grid, rasterise: Rasteriser) -> np.ndarray:
     """Number each voxel's tract from 1. Tracts that overlap take turns, in diagonal stripes."""
-    drawn, sharing, seen = (np.zeros(grid.shape, np.uint16) for _ in range(3))
-    places = []
-    for done, item in enumerate(tracts):
-        report("Drawing the tracts", done / len(tracts))
-        places.append(np.flatnonzero(item.voxels(grid, rasterise)).astype(np.uint32))
-        sharing.flat[places[-1]] += 1
+
+    def places_of(item: Item) -> np.ndarray:
+        voxels = np.argwhere(item.voxels(grid, box := item.box(grid), rasterise))
+        voxels += [span.start for span in box]
+        return np.array(np.ravel_multi_index(tuple(voxels.T), grid.shape, order="F"), np.uint32)
+
+    drawn, sharing, seen = (np.zeros(math.prod(grid.shape), np.uint16) for _ in range(3))
+    places = thread_map(places_of, tracts, "Drawing the tracts")
+    for own in places:
+        sharing[own] += 1
     width = max(1, round(_STRIPE_MM / grid.voxel_size[:2].max()))
     for count, own in enumerate(places, 1):
-        stripe = np.sum(np.unravel_index(own, grid.shape), axis=0) // width
-        drawn.flat[own[stripe % sharing.flat[own] == seen.flat[own]]] = count
-        seen.flat[own] += 1
-    return drawn
+        stripe = np.sum(np.unravel_index(own, grid.shape, order="F"), axis=0) // width
+        drawn[own[stripe % sharing[own] == seen[own]]] = count
+        seen[own] += 1
+    return drawn.reshape(grid.shape, order="F")
 
 
-def _outline(inside: np.ndarray, *, dotted: bool = False) -> np.ndarray:
+def _outline(inside: np.ndarray) -> np.ndarray:
     in_plane = ndimage.generate_binary_structure(2, 1)[..., None]
-    outline = inside & ~ndimage.binary_erosion(inside, in_plane)
-    if dotted:
-        x, y = np.indices(inside.shape[:2]) // 2
-        outline[(x + y) % 2 == 1] = False
-    return outline
+    return inside & ~ndimage.binary_erosion(inside, in_plane)
 
 
 def _grey_of(target: Target) -> _Grey:
     """Keep whole numbers as they are, and spread others over 12 bits."""
-    values = np.nan_to_num(target.volume.data.astype(np.float32), posinf=0, neginf=0)
+    values = target.volume.data
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values, posinf=0, neginf=0)
     intercept = min(float(values.min()), 0.0)
-    values -= intercept
-    is_kept = 100 <= values.max() <= _MOST_KEPT and np.array_equal(values, values.round())
-    slope = 1.0 if is_kept else float(values.max()) / _RESCALED_TOP or 1.0
-    stored = np.rint(values / slope).astype(np.uint16)
+    top = float(values.max()) - intercept
+    is_whole = values.dtype.kind != "f" or not any((each % 1).any() for each in values.T)
+    slope = 1.0 if is_whole and 100 <= top <= _MOST_KEPT else top / _RESCALED_TOP or 1.0
+    stored = np.empty(values.shape, np.uint16, order="F")
+
+    def store(index: int) -> None:
+        stored[..., index] = np.rint((values[..., index].astype(np.float32) - intercept) / slope)
+
+    thread_map(store, range(values.shape[2]))
     if target.is_ct:
         black, white = ((level - intercept) / slope for level in _BRAIN_WINDOW)
     else:
-        head = stored[stored >= stored.mean()]
+        head = stored.T[math.ceil(stored.mean()) <= stored.T]
         black, white = 0.0, max(float(np.percentile(head, 99)), 1.0)
     return _Grey(stored, slope, intercept, black, white)
 
@@ -114,12 +125,12 @@ def _write_grey(
     target: Target, items: Sequence[Item], drawn: np.ndarray, grey: _Grey, folder: Path
 ) -> list[Path]:
     """Only tracts exceed the anatomy, so that one threshold finds them. Each has its own level."""
-    top = max(int(grey.stored.max()), 100)
+    top = max(brightest := int(grey.stored.max()), 100)
     tracts = [item for item in items if item.fibers is not None]
     lowest = round(top * 1.2)
     step = max(1, min(top // 20, top // 3 // max(len(tracts), 1)))
     level_of = {item: lowest + step * count for count, item in enumerate(tracts)}
-    levels = np.array([0, *(level_of.get(item, grey.stored.max()) for item in items)])
+    levels = np.array([0, *(level_of.get(item, brightest) for item in items)], np.uint16)
     legend = [f"{item.name} = {grey.meaning(level):.6g}" for item, level in level_of.items()]
     legend += [_outlined(item) for item in items if item.mask is not None]
 
@@ -137,11 +148,10 @@ def _write_grey(
     dataset.WindowWidth = decimals((white - grey.black) * grey.slope)
     if (white - grey.black) * grey.slope < 100:  # the usual function suits only whole numbers
         dataset.VOILUTFunction = "LINEAR_EXACT"
-    pixels = np.where(drawn > 0, levels.astype(np.uint16)[drawn], grey.stored).astype("<u2")
 
     def slice_at(index: int) -> np.ndarray:
-        add_overlay(dataset, overlay_key(items, drawn[:, :, index].T))
-        return pixels[:, :, index].T
+        add_overlay(dataset, overlay_key(items, own := drawn.T[index]))
+        return np.where(own > 0, levels.take(own), grey.stored.T[index]).astype("<u2")
 
     return _write_slices(dataset, target, slice_at, folder, "grey")
 
@@ -163,13 +173,16 @@ def _write_colour(
     dataset.BitsAllocated, dataset.BitsStored, dataset.HighBit = 8, 8, 7
     dataset.PlanarConfiguration = 0
     shades = np.interp(np.arange(2**16), (grey.black, grey.white), (0, 255)).astype(np.uint8)
-    pixels = np.repeat(shades[grey.stored][..., None], 3, axis=3)
+    greys = np.repeat(shades[:, None], 3, axis=1)
     colours = np.array([item.colour[:3] for item in items], np.uint8)
-    pixels[drawn > 0] = colours[drawn[drawn > 0] - 1]
     keyed = with_colour_key(items, drawn)
-    return _write_slices(
-        dataset, target, lambda n: keyed(pixels[:, :, n].swapaxes(0, 1), n), folder, "colour"
-    )
+
+    def slice_at(index: int) -> np.ndarray:
+        pixels, own = greys.take(grey.stored.T[index], axis=0), drawn.T[index]
+        pixels[own > 0] = colours[own[own > 0] - 1]
+        return keyed(pixels, index)
+
+    return _write_slices(dataset, target, slice_at, folder, "colour")
 
 
 def _outlined(item: Item) -> str:
@@ -248,6 +261,7 @@ def _write_slices(
         if index in target.sources:
             dataset.SourceImageSequence = [reference_to(target.sources[index])]
         pixels = slice_at(index)
-        (dataset.Rows, dataset.Columns), dataset.PixelData = pixels.shape[:2], pixels.tobytes()
+        dataset.Rows, dataset.Columns = pixels.shape[:2]
+        dataset.add_new("PixelData", "OW" if pixels.itemsize > 1 else "OB", pixels.tobytes())
         files.append(save(dataset, folder / f"{stem}-{index + 1:04}.dcm"))
     return files

@@ -6,11 +6,13 @@ A header is built anew from a few checked fields. Nothing private or invalid is 
 import re
 from collections.abc import Iterable
 from datetime import datetime
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from pydicom import Dataset, config
+from pydicom.charset import convert_encodings, default_encoding
 from pydicom.dataset import FileMetaDataset
 from pydicom.sr.coding import Code
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
@@ -18,6 +20,7 @@ from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 from fibseg.io.dicom.headers import MAKER, printable, text
 from fibseg.io.dicom.identity import iso_date
 from fibseg.io.dicom.series import Instance, PlacedSlice
+from fibseg.io.dicom.writing.encoding import encoded, set_sequence
 from fibseg.io.dicom.writing.target import Target, is_uid
 
 NOTICE = "For research only, not for clinical use"
@@ -31,6 +34,8 @@ _KEPT_END = 28  # bytes of a long label: its side and its status stand there
 
 def dataset_of(**fields: Any) -> Dataset:
     dataset = Dataset()
+    # So pydicom writes a sequence that is encoded already as it is.
+    dataset.set_original_encoding(False, True, default_encoding)
     for keyword, value in fields.items():
         setattr(dataset, keyword, value)
     return dataset
@@ -51,9 +56,14 @@ def algorithm(family: Code, name: str = MAKER) -> list[Dataset]:
         dataset_of(
             AlgorithmFamilyCodeSequence=coded(family),
             AlgorithmName=name,
-            AlgorithmVersion=version("fibseg"),
+            AlgorithmVersion=_version(),
         )
     ]
+
+
+@cache
+def _version() -> str:
+    return version("fibseg")
 
 
 def fitted(line: str, limit: int = 64) -> str:
@@ -82,7 +92,7 @@ def new_series(target: Target, sop_class: str, modality: str, what: str, number:
         Manufacturer=MAKER,
         ManufacturerModelName=MAKER,
         DeviceSerialNumber="0",
-        SoftwareVersions=version("fibseg"),
+        SoftwareVersions=_version(),
     )
     dataset.update(_patient_and_study(target))
     dataset.SeriesDate = dataset.ContentDate = dataset.InstanceCreationDate = day
@@ -117,22 +127,27 @@ def reference_to(frame: PlacedSlice) -> Dataset:
     return reference
 
 
-def list_references(dataset: Dataset, target: Target, instances: Iterable[Instance]) -> None:
+def encoded_references(instances: Iterable[Instance]) -> list[bytes]:
+    return [encoded(reference) for reference in references_to(instances)]
+
+
+def list_references(dataset: Dataset, target: Target, references: list[bytes]) -> None:
     """List the instances that the dataset refers to under their series, as DICOM asks."""
-    if (references := references_to(instances)) and is_uid(target.series.uid):
+    if references and is_uid(target.series.uid):
         with config.disable_value_validation():
             listed = dataset_of(SeriesInstanceUID=target.series.uid)
-        listed.ReferencedInstanceSequence = references
+        set_sequence(listed, "ReferencedInstanceSequence", references)
         dataset.ReferencedSeriesSequence = [listed]
 
 
 def save(dataset: Dataset, path: Path, labels: Iterable[str] = ()) -> Path:
     """Write the dataset under a new UID. ``labels`` are the texts inside its sequences."""
     dataset.SOPInstanceUID = generate_uid()
-    texts = [*labels, *(str(field.value) for field in dataset if field.VR in _TEXT_VRS)]
+    texts = [*labels, *(str(field.value) for field in dataset.elements() if field.VR in _TEXT_VRS)]
     is_latin = all(ord(letter) < 256 for letter in "".join(texts))
     # Older systems know no UTF-8, so it is used only where it is needed.
     dataset.SpecificCharacterSet = "ISO_IR 100" if is_latin else "ISO_IR 192"
+    dataset.set_original_encoding(False, True, convert_encodings(dataset.SpecificCharacterSet))
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     dataset.save_as(path, enforce_file_format=True)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from nibabel.affines import from_matvec
 from pydicom import Dataset
 from pydicom.sr.coding import Code
 from skimage.color import rgb2lab
@@ -29,13 +31,23 @@ MASK_CODES = {
 }
 
 
+Box = tuple[slice, ...]
+
+
+class PossibleExtent(NamedTuple):
+    """``voxels`` marks the extent on a grid. ``balls`` gives its balls' centres and radii."""
+
+    voxels: Callable[[Grid], np.ndarray]
+    balls: Callable[[], tuple[np.ndarray, np.ndarray]]
+
+
 @dataclass(frozen=True, eq=False)
 class Item:
     """A tract's fibers, or a mask of some ``kind``, in the anatomy's RAS+ millimetres.
 
     ``colour`` is red, green and blue from 0 to 255. ``status``, such as "doubtful", follows the
-    label in brackets, however much the label has to be shortened. ``extent`` marks the voxels of
-    a grid in which a tract may also run. The burned series holds only what is ``planned``.
+    label in brackets, however much the label has to be shortened. ``extent`` is where a tract may
+    also run. The burned series holds only what is ``planned``.
     """
 
     label: str
@@ -46,7 +58,7 @@ class Item:
     kind: str = ""
     planned: bool = True
     number: int | None = None  # its place in the plan
-    extent: Callable[[Grid], np.ndarray] | None = None
+    extent: PossibleExtent | None = None
     shows_extent: bool = False
 
     def __post_init__(self) -> None:
@@ -79,27 +91,48 @@ class Item:
     def points(self) -> np.ndarray:
         """Return the fibers' points, or the centres of the mask's voxels."""
         if self.mask is not None:
-            return self.mask.grid.to_world(np.argwhere(self.mask.data))
+            box = _box_of(self.mask.data)
+            corner = [span.start for span in box]
+            return self.mask.grid.to_world(np.argwhere(self.mask.data[box]) + corner)
         assert self.fibers is not None
         return self.fibers.points
 
     def lines(self) -> Iterator[np.ndarray]:
         """Yield the usable fibers in DICOM's coordinates and number format."""
         if (fibers := self.fibers) is not None:
+            points, ends = (fibers.points * LPS).astype("<f4"), fibers.offsets
             for number in np.flatnonzero(fibers.usable):
-                yield (fibers[number] * LPS).astype("<f4")
+                yield points[ends[number] : ends[number + 1]]
 
-    def voxels(self, grid: Grid, rasterise: Rasteriser) -> np.ndarray:
-        """Return which voxels of the grid the item fills."""
+    def box(self, grid: Grid) -> Box:
+        """Return a part of the grid that holds all the item's voxels, and at least one."""
+        points = self.points()
+        radii = np.full(len(points), self.mask.grid.voxel_size.sum() / 2 if self.mask else 0)
         if self.shows_extent and self.extent:
-            return self.extent(grid)
+            points, radii = map(
+                np.concatenate, zip((points, radii), self.extent.balls(), strict=True)
+            )
+        voxels = np.ascontiguousarray(grid.to_voxels(points).T)
+        reach = np.outer(np.linalg.norm(np.linalg.inv(grid.affine)[:3, :3], axis=1), radii)
+        known, last = np.isfinite(voxels), np.subtract(grid.shape, 1)
+        low = np.floor(np.min(voxels - reach, 1, where=known, initial=np.inf)).clip(0, last)
+        high = np.ceil(np.max(voxels + reach, 1, where=known, initial=0)).clip(low, last)
+        return tuple(map(slice, low.astype(int).tolist(), (high + 1).astype(int).tolist()))
+
+    def voxels(self, whole: Grid, box: Box, rasterise: Rasteriser) -> np.ndarray:
+        """Return which voxels the item fills in this box of a grid."""
+        x, y, z = (span.stop - span.start for span in box)
+        corner = from_matvec(np.eye(3), [span.start for span in box])
+        grid = Grid((x, y, z), whole.affine @ corner)
+        if self.shows_extent and self.extent:
+            return self.extent.voxels(grid)
         if self.fibers is not None:
             usable = self.fibers.usable
             return (
                 rasterise(self.fibers if usable.all() else self.fibers.take(usable), grid).data > 0
             )
         assert self.mask is not None
-        inside = Volume(self.mask.data != 0, self.mask.affine).resampled(grid, order=0).data
+        inside = self.mask.resampled(grid, order=0).data != 0
         if not inside.any():  # a small mask can fall between the centres of a coarser grid
             points = self.points()
             inside[tuple(np.rint(grid.to_voxels(points[grid.contains(points)])).astype(int).T)] = 1
@@ -118,3 +151,8 @@ class Item:
             SegmentedPropertyCategoryCodeSequence=coded(category),
             SegmentedPropertyTypeCodeSequence=coded(specific),
         )
+
+
+def _box_of(mask: np.ndarray) -> Box:
+    used = (np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1)))
+    return tuple(slice(along.min(initial=mask.size), along.max(initial=0) + 1) for along in used)

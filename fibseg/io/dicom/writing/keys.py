@@ -1,7 +1,7 @@
 """The key on burned slices. It covers no voxel of the anatomy."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -24,12 +24,12 @@ def with_colour_key(
 
     ``drawn`` numbers each voxel's item from 1. Of many items, a slice lists those that it cuts.
     """
-    listed = [_listed(items, drawn[:, :, index]) for index in range(drawn.shape[2])]
+    listed = [_listed(items, rows) for rows in drawn.T]
     width = max(drawn.shape[0], _LEAST_WIDTH)
     size = round(width / _LETTERS_ACROSS)
     line = round(1.25 * size)
 
-    @cache
+    @lru_cache(1)
     def key(numbers: tuple[int, ...]) -> np.ndarray:
         image = Image.new("RGB", (width, line * max(map(len, listed)) + size // 2))
         draw = ImageDraw.Draw(image)
@@ -40,7 +40,7 @@ def with_colour_key(
             fill = colour if item.fibers is not None or item.kind == PATH else None
             draw.rectangle((2, top, size, top + size - 2), fill, colour)
             text = _shortened(_title(item), size, width - 2 * size)
-            draw.text((1.5 * size, top + size / 2), text, "#dddddd", font(size), "lm")
+            draw.bitmap((round(1.5 * size), top - size // 2), _lettered(text, size, "L"), "#dddddd")
         return np.asarray(image)
 
     def keyed(pixels: np.ndarray, index: int) -> np.ndarray:
@@ -54,7 +54,7 @@ def overlay_key(items: Sequence[Item], drawn: np.ndarray) -> np.ndarray:
     """Return the bits that number each tract in these rows of a slice, and list the numbers."""
     image = Image.new("1", drawn.shape[::-1])
     draw, size = ImageDraw.Draw(image), max(round(drawn.shape[1] / _LETTERS_ACROSS), 8)
-    tracts = [n for n in np.unique(drawn[drawn > 0]) if items[n - 1].fibers is not None]
+    tracts = [n for n in _numbers_in(drawn) if items[n - 1].fibers is not None]
     if not tracts:
         return np.asarray(image)
     # A number on a white tract would not show, so it stands beside it, at the end of a line.
@@ -64,18 +64,46 @@ def overlay_key(items: Sequence[Item], drawn: np.ndarray) -> np.ndarray:
     is_top_freer = np.count_nonzero(drawn[:height]) < np.count_nonzero(drawn[-height:])
     top = 0 if is_top_freer else image.height - height
     clear[top : top + height] = False
+    boxes = ndimage.find_objects(drawn)
     for row, number in enumerate(tracts):
-        item, own = items[number - 1], drawn == number
+        item = items[number - 1]
         text = _shortened(_title(item), size, image.width - 4)
-        draw.text((2, top + row * line), text, 1, font(size))
-        amid = np.argwhere(own)[ndimage.uniform_filter(own.astype(float), size)[own].argmax()]
-        if len(free := np.argwhere(clear)) and item.number:
-            place = free[np.linalg.norm(free - amid, axis=1).argmin()]
+        draw.bitmap((2, top + row * line - size * 2 // 5), _lettered(text, size, "1"), 1)
+        if item.number and clear.any():
+            amid = _thickest(drawn, number, boxes[number - 1], size)
+            place = _nearest(clear, amid, 2 * size)
             end = place + (amid - place) * 0.6 * size / np.linalg.norm(amid - place)
             draw.line([*amid[::-1].tolist(), *end[::-1].tolist()], 1)
             draw.text(place[::-1].tolist(), str(item.number), 1, font(size), "mm")
-            clear[tuple(slice(max(at - size, 0), at + size) for at in place)] = False
+            reach = np.array([size, 2 * size])  # two numbers side by side would read as one
+            clear[tuple(map(slice, (place - reach).clip(0), place + reach))] = False
     return np.asarray(image)
+
+
+def _thickest(drawn: np.ndarray, number: int, box: tuple[slice, ...], size: int) -> np.ndarray:
+    """Return the pixel of an item that has the most of it around."""
+    own = drawn[box] == number
+    around = ndimage.uniform_filter(own, size, np.float32, mode="constant")
+    place = np.unravel_index((around * own).argmax(), own.shape)
+    return np.add(place, [span.start for span in box])
+
+
+def _nearest(clear: np.ndarray, pixel: np.ndarray, reach: int) -> np.ndarray:
+    """Return the nearest clear pixel, of which there must be one. It is sought nearby first."""
+    low = (pixel - reach).clip(0)
+    free = np.array(np.nonzero(clear[tuple(map(slice, low, pixel + reach + 1))])) + low[:, None]
+    squares = ((free - pixel[:, None]) ** 2).sum(axis=0)
+    if (squares <= reach**2).any():
+        return free[:, squares.argmin()]
+    return _nearest(clear, pixel, reach * 3 // 2)
+
+
+@lru_cache(256)
+def _lettered(text: str, size: int, mode: str) -> Image.Image:
+    """Return a line of text, amid rows of twice its size. Hundreds of slices show the same."""
+    image = Image.new(mode, (round(font(size).getlength(text)) + size, 2 * size))
+    ImageDraw.Draw(image).text((0, size), text, "white", font(size), "lm")
+    return image
 
 
 def add_overlay(dataset: Dataset, bits: np.ndarray) -> None:
@@ -97,7 +125,11 @@ def add_overlay(dataset: Dataset, bits: np.ndarray) -> None:
 def _listed(items: Sequence[Item], drawn: np.ndarray) -> tuple[int, ...]:
     if len(items) <= _MOST_ALWAYS_LISTED:
         return tuple(range(1, len(items) + 1))
-    return tuple(np.unique(drawn[drawn > 0]).tolist())
+    return tuple(_numbers_in(drawn))
+
+
+def _numbers_in(drawn: np.ndarray) -> list[int]:
+    return np.flatnonzero(np.bincount(drawn[drawn > 0])).tolist()
 
 
 def _title(item: Item) -> str:

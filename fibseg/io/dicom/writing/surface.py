@@ -20,13 +20,14 @@ from fibseg.io.dicom.writing.derived import (
     algorithm,
     coded,
     dataset_of,
+    encoded_references,
     label_content,
     list_references,
     new_series,
     place_in_frame,
-    references_to,
     save,
 )
+from fibseg.io.dicom.writing.encoding import field, set_sequence
 from fibseg.io.dicom.writing.items import MARGIN, PATH, Item
 from fibseg.io.dicom.writing.target import Target
 
@@ -35,7 +36,7 @@ _MOST_POINTS = 2**16 - 1  # of one surface
 
 def write_surfaces(target: Target, items: Sequence[Item], folder: Path) -> list[Path]:
     files = []
-    sources = target.series.instances if target.is_in_frame_of_series else []
+    sources = encoded_references(target.series.instances if target.is_in_frame_of_series else [])
     for count, item in enumerate(items, 1):
         report("Writing the surfaces", count / len(items))
         dataset = new_series(target, SurfaceSegmentationStorage, "SEG", item.name, 9100 + count)
@@ -65,10 +66,11 @@ def write_surfaces(target: Target, items: Sequence[Item], folder: Path) -> list[
                 SegmentSurfaceGenerationAlgorithmIdentificationSequence=algorithm(
                     codes.NEIGHBOURHOOD_ANALYSIS, name
                 ),
-                SegmentSurfaceSourceInstanceSequence=references_to(sources),
             )
             for surface in surfaces
         ]
+        for referenced in segment.ReferencedSurfaceSequence:
+            set_sequence(referenced, "SegmentSurfaceSourceInstanceSequence", sources)
         dataset.SegmentSequence, dataset.SurfaceSequence = [segment], surfaces
         files.append(save(dataset, folder / f"surface-{count:03}.dcm", [item.name]))
     return files
@@ -92,14 +94,13 @@ def _chunks(tract: Item) -> Iterator[list[np.ndarray]]:
 def _lines(lines: list[np.ndarray]) -> Dataset:
     ends = np.cumsum([len(line) for line in lines])
     surface = _surface(np.concatenate(lines), "WIREFRAME", closed="NO")
-    surface.SurfaceMeshPrimitivesSequence[0].LineSequence = [
-        # The standard has replaced the 16-bit list, which is the one that karawun writes.
-        dataset_of(
-            PrimitivePointIndexList=numbers.astype("<u2").tobytes(),
-            LongPrimitivePointIndexList=numbers.astype("<u4").tobytes(),
-        )
+    # The standard has replaced the 16-bit list, which is the one that karawun writes.
+    lists = (
+        field("PrimitivePointIndexList", "OW", numbers.astype("<u2").tobytes())
+        + field("LongPrimitivePointIndexList", "OL", numbers.astype("<u4").tobytes())
         for numbers in np.split(np.arange(1, ends[-1] + 1), ends[:-1])
-    ]
+    )
+    set_sequence(surface.SurfaceMeshPrimitivesSequence[0], "LineSequence", lists)
     return surface
 
 

@@ -105,10 +105,12 @@ class Target:
         area = np.prod(self.grid.voxel_size[:2])
         return decimals(abs(np.linalg.det(self.grid.affine[:3, :3])) / area)[0]
 
-    def position(self, index: int) -> list[str]:
+    def position(self, index: int, pixel: tuple[int, int] = (0, 0)) -> list[str]:
+        """Return where a slice's pixel of this column and row lies."""
+        first = self.grid.to_world(np.array([0, 0, index])) * LPS
         if index in self.sources:  # the series' own digits, which some viewers compare
-            return decimals(self.sources[index].plane.position)
-        return decimals(self.grid.to_world(np.array([0, 0, index])) * LPS)
+            first = self.sources[index].plane.position
+        return decimals(first + self.grid.affine[:3, :2] @ pixel * LPS)
 
     @property
     def _axes_of_series(self) -> np.ndarray:

@@ -11,14 +11,15 @@ from fibseg.io.dicom.writing.derived import (
     algorithm,
     coded,
     dataset_of,
+    encoded_references,
     fitted,
     label_content,
     list_references,
     new_series,
     place_in_frame,
-    references_to,
     save,
 )
+from fibseg.io.dicom.writing.encoding import field, set_sequence
 from fibseg.io.dicom.writing.items import Item
 from fibseg.io.dicom.writing.target import Target
 
@@ -30,12 +31,12 @@ def write_tracks(
     place_in_frame(dataset, target)
     label_content(dataset, "TRACTS")
     dataset.PatientPosition = ""
-    dataset.ReferencedInstanceSequence = references_to(target.series.instances)
-    list_references(dataset, target, target.series.instances)
+    references = encoded_references(target.series.instances)
+    set_sequence(dataset, "ReferencedInstanceSequence", references)
+    list_references(dataset, target, references)
     dataset.TrackSetSequence = []
     for count, tract in enumerate(tracts, 1):
         report("Writing the tracks", count / len(tracts))
-        lines = [dataset_of(PointCoordinatesData=line.tobytes()) for line in tract.lines()]
         dataset.TrackSetSequence.append(
             dataset_of(
                 TrackSetNumber=count,
@@ -45,7 +46,8 @@ def write_tracks(
                 RecommendedDisplayCIELabValue=tract.cielab,
                 DiffusionModelCodeSequence=coded(codes.MODELS[model]),
                 TrackingAlgorithmIdentificationSequence=algorithm(codes.TRACKING[tracking]),
-                TrackSequence=lines,
             )
         )
+        lines = (field("PointCoordinatesData", "OF", line.tobytes()) for line in tract.lines())
+        set_sequence(dataset.TrackSetSequence[-1], "TrackSequence", lines)
     return [save(dataset, path, (tract.name for tract in tracts))]
