@@ -39,11 +39,10 @@ class Algorithm(NamedTuple):
 
 
 def threads_for(table: np.ndarray) -> AbstractContextManager[object]:
-    """Limit scikit-learn's threads. On a small table and a busy machine, they only wait for each
-    other, which takes many times longer than the work."""
-    return _thread_pools().limit(
-        limits=1 if table.size < _MANY_CELLS else core_count(), user_api="openmp"
-    )
+    """Limit scikit-learn's threads. On a small table or a busy machine, they only wait for each
+    other, which takes many times longer than the work. So do those of BLAS, on any table."""
+    threads = 1 if table.size < _MANY_CELLS else core_count()
+    return _thread_pools().limit(limits={"openmp": threads, "blas": 1})
 
 
 @cache

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 import numpy as np
+from isal.igzip import IGzipFile
 from nibabel.streamlines import trk as layout
 from nibabel.streamlines.tractogram_file import HeaderError
 
@@ -181,7 +182,7 @@ def write(fibers: Fibers, path: Path, grid: Grid) -> list[str]:
     with plain.open("wb") as stream, np.errstate(invalid="ignore", over="ignore"):
         layout.TrkFile(_writing.for_nibabel(fibers, per_point, per_fiber), header).save(stream)
     if plain != path:
-        with plain.open("rb") as stream, gzip.GzipFile(path, "wb", 1, mtime=0) as packed:
+        with plain.open("rb") as stream, IGzipFile(path, "wb", 1, mtime=0) as packed:
             shutil.copyfileobj(stream, packed)
         plain.unlink()
     return _writing.left_out(fibers, per_point, per_fiber)

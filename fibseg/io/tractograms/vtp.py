@@ -60,6 +60,8 @@ def write(fibers: Fibers, path: Path, space: str) -> list[str]:
         mesh.GetFieldData().AddArray(field)
     writer = vtkXMLPolyDataWriter()
     writer.SetHeaderTypeToUInt64()
-    writer.SetCompressionLevel(1)
+    # Points hardly shrink: packed and encoded they take as much room, and ten times as long.
+    writer.SetCompressorTypeToNone()
+    writer.EncodeAppendedDataOff()
     _polydata.write_mesh(writer, mesh, path)
     return left_out

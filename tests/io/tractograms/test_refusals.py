@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import pyvista as pv
 from trx import trx_file_memmap
+from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 from fibseg import Fibers, FibsegWarning, InputError, load_fibers, save_fibers
 from fibseg.io.tractograms import WRITTEN_SUFFIXES, TooLarge, limits
@@ -80,6 +81,9 @@ def test_stray_bytes_never_crash(saved, suffix):
 
 def test_a_file_that_crashes_vtk(saved):
     path = saved(".vtp")
+    packer = vtkXMLPolyDataWriter(input_data=pv.read(path), file_name=str(path))
+    packer.SetHeaderTypeToUInt64()
+    packer.Write()
     content = path.read_bytes()
     start = content.index(b"_", content.index(b"<AppendedData")) + 1
     # Sizes of 0 for the packed blocks of the points, which VTK divides by.
