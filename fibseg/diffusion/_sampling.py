@@ -47,7 +47,7 @@ def interpolate(data: np.ndarray, voxels: np.ndarray) -> tuple[np.ndarray, np.nd
     steps = np.array(data.strides) // data.itemsize
     offsets = np.tensordot(steps, np.indices((2, 2, 2)), 1)[..., None]
     i, j, k = corner.astype(np.intp)
-    cube = data.ravel("K").take(offsets + (i * steps[0] + j * steps[1] + k))
+    cube = data.ravel("K").take(offsets + (i * steps[0] + j * steps[1] + k * steps[2]))
     x_slopes = cube[1] - cube[0]
     square = cube[0] + x * x_slopes
     y_slopes = square[1] - square[0]
