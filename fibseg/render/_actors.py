@@ -4,24 +4,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkPoints
-from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkImageData, vtkPolyData
+import pyvista as pv
 from vtkmodules.vtkRenderingAnnotation import vtkAnnotatedCubeActor
-from vtkmodules.vtkRenderingCore import (
-    vtkActor,
-    vtkCoordinate,
-    vtkPolyDataMapper,
-    vtkProp,
-    vtkTextActor,
-    vtkTexture,
-)
+from vtkmodules.vtkRenderingCore import vtkCoordinate, vtkProp, vtkTextActor
 
 from fibseg.render.anatomy import cut
 from fibseg.render.blending import ShownImage, blended
 from fibseg.render.marks import BACKGROUND, Body, Path3D
 from fibseg.render.slicing import sampled
-from fibseg.render.strands import Strands, rgb
+from fibseg.render.strands import Strands
 from fibseg.render.surfaces import cage_of, mesh_of
 from fibseg.render.upright import turned
 
@@ -52,23 +43,28 @@ class FiberActor:
     def __init__(self, strands: Strands) -> None:
         self.strands = strands
         self._style: tuple[bool, float, bool] | None = None
-        mesh = _mesh(strands.points, strands.tangents)
-        mesh.SetLines(_cells(strands.offsets, np.arange(len(strands.points))))
-        self._colors = _array(np.zeros((len(strands.points), 4), np.uint8))
-        mesh.GetPointData().SetScalars(self._colors)
-        self.actor = _actor(mesh, ambient=_AMBIENT, diffuse=_DIFFUSE)
+        self.mesh = pv.PolyData()
+        self.mesh.points = strands.points
+        order: np.ndarray = np.arange(len(strands.points))
+        cells = pv.CellArray.from_arrays(strands.offsets, order, deep=True)
+        self.mesh.SetLines(cells)
+        self.mesh.point_data.active_normals = strands.tangents
+        self.mesh.point_data["rgba"] = np.zeros((len(strands.points), 4), np.uint8)
+        self.actor = _actor(self.mesh, ambient=_AMBIENT, diffuse=_DIFFUSE)
+        self.actor.mapper.SetScalarVisibility(True)
+        self.actor.mapper.SetColorModeToDirectScalars()
         self.actor.ForceOpaqueOn()
 
     def paint(self, rgba: np.ndarray) -> None:
-        vtk_to_numpy(self._colors)[:] = rgba
-        self._colors.Modified()
+        colors: np.ndarray = self.mesh.point_data["rgba"]
+        colors[:] = rgba
 
     def set_style(self, *, tubes: bool, width: float, in_front: bool) -> None:
         if self._style == (tubes, width, in_front):
             return
         self._style = tubes, width, in_front
-        self.actor.GetProperty().SetRenderLinesAsTubes(tubes)
-        self.actor.GetProperty().SetLineWidth(width)
+        self.actor.prop.render_lines_as_tubes = tubes
+        self.actor.prop.line_width = width
         shaders = self.actor.GetShaderProperty()
         shaders.ClearAllShaderReplacements()
         if in_front:
@@ -80,13 +76,12 @@ class FiberActor:
 def dim(actor: Any, dimmed: bool) -> None:
     """Darken the actor of fibers or of an opaque surface, or light it as usual."""
     share = _DIMMED if dimmed else 1.0
-    actor.GetProperty().SetAmbient(share * _AMBIENT)
-    actor.GetProperty().SetDiffuse(share * _DIFFUSE)
+    actor.prop.ambient, actor.prop.diffuse = share * _AMBIENT, share * _DIFFUSE
 
 
 def plane_actor(
     images: Sequence[ShownImage], axis: int, position: float, turn: np.ndarray
-) -> vtkActor:
+) -> pv.Actor:
     """The plane has the extent and the fineness of the lowest image."""
     values, points = cut(turned(images[0].volume, turn), axis, position)
     origin = points[0, 0] @ turn
@@ -96,19 +91,14 @@ def plane_actor(
         images, lambda volume: sampled(volume, origin, steps, values.shape[:2])
     )
     pixels[..., 3] = 255 * (pixels[..., :3].max(axis=-1) > 4)  # air would hide the fibers
-    quad = _mesh(points[[0, 0, -1, -1], [0, -1, -1, 0]] @ turn)
-    quad.SetPolys(_even_cells(np.arange(4)[None]))
+    quad = pv.PolyData(points[[0, 0, -1, -1], [0, -1, -1, 0]] @ turn, faces=[4, 0, 1, 2, 3])
     half = 0.5 / np.array(values.shape[1::-1])  # the corners are the centres of pixels
-    corners = half + np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (1 - 2 * half)
-    quad.GetPointData().SetTCoords(_array(corners))
-    image, texture = vtkImageData(), vtkTexture()
-    image.SetDimensions(*values.shape[1::-1], 1)
-    image.GetPointData().SetScalars(_array(pixels.reshape(-1, 4)))
-    texture.SetInputData(image)
-    texture.SetColorModeToDirectScalars()
-    texture.InterpolateOn()
-    actor = _actor(quad, lighting=False)
-    actor.SetTexture(texture)
+    quad.active_texture_coordinates = half + np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * (
+        1 - 2 * half
+    )
+    actor = _actor(quad, color="white", lighting=False)
+    actor.texture = pv.Texture(np.ascontiguousarray(pixels[::-1]))
+    actor.texture.interpolate = True
     actor.ForceOpaqueOn()
     return actor
 
@@ -117,23 +107,26 @@ def body_actors(body: Body) -> list[vtkProp]:
     if body.look == "cage":
         if not len(ends := cage_of(body.shape)):
             return []
-        return [_actor(_pieces(ends.reshape(-1, 3)), body.color, lighting=False)]
+        wires = pv.line_segments_from_points(ends.reshape(-1, 3))
+        return [_actor(wires, color=body.color, lighting=False)]
     points, faces, normals = mesh_of(body.shape)
     if not len(faces):
         return []
-    mesh = _mesh(points, normals)
-    mesh.SetPolys(_even_cells(faces))
-    if body.colors is not None:
-        mesh.GetPointData().SetScalars(_array(body.colors))
+    mesh = pv.PolyData.from_regular_faces(points, faces)
+    mesh.point_data.active_normals = normals
     ambient = 0.9 if body.look == "glass" else 0.25 if body.opacity == 1 else 0.45
     style = {"opacity": body.opacity, "ambient": ambient, "diffuse": 1.05 - ambient}
-    actor = _actor(mesh, body.color, backface_culling=True, **style)
+    actor = _actor(mesh, color=body.color, culling="back", **style)
+    if body.colors is not None:
+        mesh.point_data["rgb"] = body.colors
+        actor.mapper.SetScalarVisibility(True)
+        actor.mapper.SetColorModeToDirectScalars()
     if body.look == "glass":
         _glaze(actor)
     if not body.shows_through:
         return [actor]
-    style = {"opacity": min(1.6 * body.opacity, 0.9), "ambient": 1.0, "diffuse": 0.01}
-    rim = _actor(mesh, body.color, backface_culling=True, **style)
+    rim = _actor(mesh, color=body.color, culling="back", ambient=1.0, diffuse=0.01)
+    rim.prop.opacity = min(1.6 * body.opacity, 0.9)
     _glaze(rim)
     _bring_to_front(rim, back=1.5)
     return [actor, rim]
@@ -144,19 +137,17 @@ def path_actors(paths: Sequence[Path3D], scale: float, text_scale: float) -> lis
     actors: list[vtkProp] = []
     for color in dict.fromkeys(path.color for path in paths):
         alike = [path for path in paths if path.color == color]
-        dots = [path.points[[0, -1]] for path in alike if path.dotted_ends]
-        mesh = _pieces(np.concatenate([_piece_ends(path) for path in alike]), dots)
-        for shade, rim, back in (("#000000", 3, 0.02), (color, 0, 0.0)):  # a rim sets it off
+        mesh = pv.line_segments_from_points(np.concatenate([_piece_ends(path) for path in alike]))
+        if dots := [path.points[[0, -1]] for path in alike if path.dotted_ends]:
+            first = mesh.n_points
+            mesh.points = np.concatenate([mesh.points, *dots])
+            mesh.verts = pv.CellArray.from_regular_cells([[n] for n in range(first, mesh.n_points)])
+        for shade, rim, back in (("black", 3, 0.02), (color, 0, 0.0)):  # a rim sets it off
             sizes = {"line_width": (3 + rim) * scale, "point_size": (8 + rim) * scale}
-            actor = _actor(mesh, shade, lighting=False, **sizes)
+            actor = _actor(mesh, color=shade, lighting=False, **sizes)
             _bring_to_front(actor, back)
             actors.append(actor)
     return actors + [_label(path, text_scale) for path in paths if path.label]
-
-
-def shares(color: str) -> np.ndarray:
-    """Return a colour as VTK takes it: red, green and blue from 0 to 1."""
-    return rgb(color) / 255
 
 
 def text_actor(text: str, size: float, color: str) -> vtkTextActor:
@@ -164,9 +155,9 @@ def text_actor(text: str, size: float, color: str) -> vtkTextActor:
     actor.SetInput(text)
     font = actor.GetTextProperty()
     font.SetFontSize(round(size))
-    font.SetColor(*shares(color))
+    font.SetColor(pv.Color(color).float_rgb)
     font.SetBold(True)
-    font.SetBackgroundColor(*shares(BACKGROUND))
+    font.SetBackgroundColor(pv.Color(BACKGROUND).float_rgb)
     font.SetBackgroundOpacity(0.8)
     font.SetJustificationToCentered()
     font.SetVerticalJustificationToCentered()
@@ -207,56 +198,22 @@ def _label(path: Path3D, scale: float) -> vtkTextActor:
     return label
 
 
-def _glaze(actor: vtkActor) -> None:
+def _glaze(actor: pv.Actor) -> None:
     shaders = actor.GetShaderProperty()
     shaders.AddFragmentShaderReplacement("//VTK::Light::Impl", True, _GLASS, False)
 
 
-def _bring_to_front(actor: vtkActor, back: float) -> None:
+def _bring_to_front(actor: pv.Actor, back: float) -> None:
     code = _IN_FRONT.format(back=back, share=FRONT_DEPTH)
     shaders = actor.GetShaderProperty()
     shaders.AddVertexShaderReplacement("//VTK::PositionVC::Impl", True, code, False)
 
 
-def _actor(mesh: vtkPolyData, color: str = "#ffffff", **style: object) -> vtkActor:
-    """The mesh's own colours, if it has any, take the place of ``color``."""
-    actor, mapper = vtkActor(), vtkPolyDataMapper()
-    mapper.SetInputData(mesh)
-    mapper.SetColorModeToDirectScalars()
-    actor.SetMapper(mapper)
-    actor.GetProperty().SetColor(*shares(color))
+def _actor(mesh: pv.PolyData, **style: object) -> pv.Actor:
+    mapper = pv.DataSetMapper(mesh)
+    mapper.SetScalarVisibility(False)
+    actor = pv.Actor(mapper=mapper)
+    actor.prop.interpolation = "gouraud"
     for name, value in style.items():
-        setattr(actor.GetProperty(), name, value)
+        setattr(actor.prop, name, value)
     return actor
-
-
-def _mesh(points: np.ndarray, normals: np.ndarray | None = None) -> vtkPolyData:
-    mesh, places = vtkPolyData(), vtkPoints()
-    places.SetData(_array(points))
-    mesh.SetPoints(places)
-    if normals is not None:
-        mesh.GetPointData().SetNormals(_array(normals))
-    return mesh
-
-
-def _pieces(ends: np.ndarray, dots: Sequence[np.ndarray] = ()) -> vtkPolyData:
-    """Return a straight line for each two of the ``ends``, and a dot at each of the ``dots``."""
-    points = np.concatenate([ends, *dots])
-    mesh, numbers = _mesh(points), np.arange(len(points))
-    mesh.SetLines(_even_cells(numbers[: len(ends)].reshape(-1, 2)))
-    mesh.SetVerts(_even_cells(numbers[len(ends) :, None]))
-    return mesh
-
-
-def _even_cells(corners: np.ndarray) -> vtkCellArray:
-    return _cells(np.arange(0, corners.size + 1, corners.shape[1]), corners.ravel())
-
-
-def _cells(offsets: np.ndarray, corners: np.ndarray) -> vtkCellArray:
-    cells = vtkCellArray()
-    cells.SetData(*(_array(numbers.astype(np.int32)) for numbers in (offsets, corners)))
-    return cells
-
-
-def _array(values: np.ndarray) -> Any:
-    return numpy_to_vtk(values, deep=True)

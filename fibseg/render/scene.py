@@ -4,11 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import vtkmodules.vtkRenderingFreeType  # VTK finds its letters and its OpenGL once they are loaded
-import vtkmodules.vtkRenderingOpenGL2  # noqa: F401
-from vtkmodules.util.numpy_support import vtk_to_numpy
+import pyvista as pv
 from vtkmodules.vtkCommonCore import vtkFloatArray, vtkUnsignedCharArray
-from vtkmodules.vtkRenderingCore import vtkLight, vtkProp, vtkRenderer, vtkRenderWindow
+from vtkmodules.vtkRenderingCore import vtkProp, vtkRenderer, vtkTextRenderer
 
 from fibseg.render import _actors
 from fibseg.render.blending import ShownImage
@@ -37,16 +35,15 @@ class Scene:
         self.tubes = False
         self.dimmed = False  # darkens fibers and surfaces, so that the fibers in front stand out
         self.scale, self._text_scale = scale, text_scale
-        self._window: Any = vtkRenderWindow()
-        self._window.SetOffScreenRendering(True)
-        if hasattr(self._window, "SetConnectContextToNSView"):  # else macOS opens a window
-            self._window.SetConnectContextToNSView(False)
+        self._plotter = pv.Plotter(off_screen=True, window_size=list(size), lighting="none")
+        self._plotter.add_light(pv.Light(light_type="headlight"))
+        self._plotter.background_color = pv.Color(BACKGROUND)
+        assert self._plotter.render_window is not None
+        self._window: Any = self._plotter.render_window
         self._window.SetMultiSamples(0)  # else the depth of a pixel is not that of one fiber
-        self._renderer, light = vtkRenderer(), vtkLight()
-        light.SetLightTypeToHeadlight()
-        self._renderer.AddLight(light)
-        self._renderer.SetBackground(*_actors.shares(BACKGROUND))
-        self._window.AddRenderer(self._renderer)
+        # Else a name with dollar signs would be read as a formula.
+        vtkTextRenderer.GetInstance().SetDefaultBackend(vtkTextRenderer.FreeType)
+        self._renderer = self._plotter.renderer
         self._meshes: dict[Strands, _actors.FiberActor] = {}
         self._drawn: list[Drawn] = []
         self._main: Strands | None = None
@@ -115,7 +112,7 @@ class Scene:
         self._window.Render()
         pixels = vtkUnsignedCharArray()
         self._window.GetPixelData(0, 0, width - 1, height - 1, 1, pixels, 0)
-        return np.array(vtk_to_numpy(pixels).reshape(height, width, 3)[::-1], order="C")
+        return np.array(pv.convert_array(pixels).reshape(height, width, 3)[::-1], order="C")
 
     def heights(self) -> np.ndarray:
         """Return for each pixel of the last `render` how far towards the eye its opaque thing is.
@@ -125,7 +122,7 @@ class Scene:
         width, height = self.size
         buffer = vtkFloatArray()
         self._window.GetZbufferData(0, 0, width - 1, height - 1, buffer)
-        depths = vtk_to_numpy(buffer).reshape(height, width)[::-1]
+        depths = pv.convert_array(buffer).reshape(height, width)[::-1]
         drawn = (depths > 2 * _actors.FRONT_DEPTH) & (depths < 1)
         return np.where(drawn, _DEPTH_MM * (1 - 2 * depths), np.nan)
 
@@ -134,7 +131,7 @@ class Scene:
         self._window.ReleaseCurrent()
 
     def close(self) -> None:
-        self._window.Finalize()
+        self._plotter.close()
 
     def _show_paths(self, key: str) -> None:
         scales = self.scale, self.scale * self._text_scale
@@ -157,7 +154,7 @@ class Scene:
         self._corner = vtkRenderer()
         self._corner.SetLayer(1)
         self._corner.AddActor(self._cube)
-        self._window.SetNumberOfLayers(2)
+        self._window.SetNumberOfLayers(max(2, self._window.GetNumberOfLayers()))
         self._window.AddRenderer(self._corner)
         self._letters = [_actors.text_actor("", 0, _LETTER_COLOR) for _ in range(4)]
         self._replace("letters", list(self._letters))

@@ -17,7 +17,7 @@ from fibseg.results.report.document import Block, Facts, Heading, Pictures, Text
 from fibseg.results.report.methods import methods
 from fibseg.results.report.subject import Subject
 
-_LIBRARIES = ("dipy", "nibabel", "numpy", "scipy", "numba", "scikit-learn", "vtk")
+_LIBRARIES = ("dipy", "nibabel", "numpy", "scipy", "numba", "scikit-learn", "pyvista")
 _MOST_STEPS = 100
 
 
