@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import pairwise
@@ -66,6 +67,11 @@ def _run_until(
             print(json.dumps(figures | {"hold": hold, "compiled": len(compiled)}), flush=True)
             os._exit(0)
 
+    def fail(*failure: Any) -> None:
+        traceback.print_exception(*failure)
+        os._exit(1)
+
+    sys.excepthook = fail  # Qt would go on for ever
     timer = QTimer(interval=10, timeout=tick)
     timer.start()
     QApplication.instance().exec()
@@ -78,7 +84,8 @@ def _empty_napari(started: float) -> None:
     _run_until(started, {"open": lambda: viewer is not None}, [])
 
 
-def _view(arguments: list[str], watch: Callable[[Any, list[object]], None]) -> None:
+def view(arguments: list[str], watch: Callable[[Any, list[object]], None]) -> None:
+    """Run `fibseg view`, with ``watch`` in place of the event loop."""
     import napari
 
     from fibseg.cli import main as fibseg
@@ -110,7 +117,7 @@ def _shows_fibers(views: Any) -> bool:
     return (
         frame is not None
         and frame.contents.drawing is fibers.drawing
-        and all(view.picture for view in views.slices)
+        and all(pane.picture for pane in views.slices)
     )
 
 
@@ -122,7 +129,7 @@ def _open_case(started: float, case: str) -> None:
         }
         _run_until(started, goals, compiled)
 
-    _view([case], watch)
+    view([case], watch)
 
 
 def _drop_scan(scan: str) -> None:
@@ -143,7 +150,7 @@ def _drop_scan(scan: str) -> None:
         }
         _run_until(dropped, goals, compiled)
 
-    _view([], watch)
+    view([], watch)
 
 
 if __name__ == "__main__":

@@ -49,7 +49,7 @@ def standing(state: State, tract: Tract) -> NearMisses:
     assert tract.near_misses is not None
     numbers, support, leeway = tract.near_misses
     strays = tract_links.verdicts_of(state, tract, tract.fibers).strays
-    rejected = np.setdiff1d(np.concatenate([tract.found, tract.origin, strays]), tract.fibers)
+    rejected = np.union1d(tract.taken_out, strays)
     kept = ~np.isin(numbers, tract.fibers) & ~np.isin(numbers, rejected)
     if len(rejected) and kept.any():
         drawn = KDTree(_points(state.fibers, _sample(tract.fibers)).reshape(-1, 3))

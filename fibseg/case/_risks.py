@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -63,22 +64,34 @@ def risks(state: State, overlay: Fibers | None) -> tuple[Risk, ...]:
     if not (state.lesions or state.decisions.paths):
         return ()
     margin = state.decisions.margin  # as in the measures, which then find the distances known
-    lesions = [Lesion(state.fibers, region, margin) for region in state.lesions if state.tracts]
     bundles, reach = {bundle.id: bundle for bundle in state.bundles}, risk_distance(state)
     extents, ranked = Extents(state), []
+
+    @cache
+    def beside(fibers: Fibers) -> list[Lesion]:
+        return [Lesion(fibers, region, margin) for region in state.lesions]
+
+    def distance_of(fibers: Fibers, numbers: np.ndarray) -> float:
+        if not len(numbers):
+            return np.inf
+        nears = (lesion.approach(numbers) for lesion in beside(fibers))
+        own = fibers.take(numbers)
+        to_paths = [nearest_to_path(own, path)[0] for path in state.decisions.paths]
+        return _least([*(near.distance for near in nears if near), *to_paths])
 
     def nears_of(tract: Tract) -> list[_Near]:
         bundle = bundles.get(tract.id)
         return list(_nears(state, lesions, bundle, extents.get(bundle.label))) if bundle else []
 
+    lesions = beside(state.fibers) if state.tracts else []
     measured = thread_map(nears_of, state.tracts, "Measuring distances")
     for tract, nears in zip(state.tracts, measured, strict=True):
         risk = Risk(
             tract,
             _least([near.drawn for near in nears]),
             _least([near.possible for near in nears]),
-            _distance_of(state, _usual_course(tract, overlay)),
-            _distance_of(state, state.fibers.take(tract.taken_out)),
+            distance_of(*_usual_course(tract, overlay)),
+            distance_of(state.fibers, tract.taken_out),
         )
         if risk.least <= reach:
             rank = 0 if not nears else 1 if tract.status == INTERRUPTED else 2
@@ -107,20 +120,13 @@ def _nears(
         yield _Near(beside.distance, beside.possible_distance)
 
 
-def _usual_course(tract: Tract, overlay: Fibers | None) -> Fibers:
-    if tract.status not in UNSURE:
-        return Fibers([])
-    if overlay is not None and len(overlay.groups.get(tract.code, ())):
-        return overlay.take(overlay.groups[tract.code])
-    return Fibers([] if tract.course is None else [tract.course])
-
-
-def _distance_of(state: State, fibers: Fibers) -> float:
-    if not len(fibers):
-        return np.inf
-    nears = (Lesion(fibers, region).approach(np.arange(len(fibers))) for region in state.lesions)
-    to_paths = [nearest_to_path(fibers, path)[0] for path in state.decisions.paths]
-    return _least([*(near.distance for near in nears if near), *to_paths])
+def _usual_course(tract: Tract, overlay: Fibers | None) -> tuple[Fibers, np.ndarray]:
+    """Return some fibers, and the numbers of those that show where an unsure tract would run."""
+    is_unsure = tract.status in UNSURE
+    if is_unsure and overlay is not None and len(overlay.groups.get(tract.code, ())):
+        return overlay, overlay.groups[tract.code]
+    course = Fibers([tract.course] if is_unsure and tract.course is not None else [])
+    return course, np.arange(len(course))
 
 
 def _least(distances: list[float]) -> float:

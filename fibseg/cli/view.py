@@ -11,7 +11,6 @@ from pathlib import Path
 import click
 
 from fibseg._base.errors import InputError
-from fibseg._base.garbage import kept_for_good
 from fibseg._base.notes import Kind
 
 _QT = "PySide6-Essentials>=6.8,!=6.11.0,!=6.11.1"
@@ -51,6 +50,8 @@ def command(
     FILE is a DICOM folder or zip, a diffusion scan, one or more tractograms or a case, with any
     images and masks.
     """
+    from importlib.metadata import entry_points
+
     if sample and files:
         raise click.UsageError("give either --sample or files, not both")
     if screenshot is not None and screenshot.suffix.lower() != ".png":
@@ -61,22 +62,15 @@ def command(
                 "there is no such file", about=file, way_out="check the path", kind=Kind.UNREADABLE
             )
     _require_qt_and_display()
-    with kept_for_good():
-        launch = _load_app()
-    launch(files, sample=sample, space=space, screenshot=screenshot)
-
-
-def _load_app() -> Callable[..., None]:
-    from importlib.metadata import entry_points
-
     from fibseg.render.pictures import opengl_works
 
     with ThreadPoolExecutor(1) as pool:  # the check runs in other processes while napari loads
         check = pool.submit(_require_opengl, opengl_works)
         try:
-            return entry_points(group="fibseg.viewer")["napari"].load()
+            launch = entry_points(group="fibseg.viewer")["napari"].load()
         finally:
             check.result()
+    launch(files, sample=sample, space=space, screenshot=screenshot)
 
 
 def _require_qt_and_display() -> None:

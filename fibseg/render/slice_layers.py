@@ -102,7 +102,8 @@ class SliceLayers(Generic[Outline]):
             elif body.look == "haze":
                 canvas.fill(outline, body.color, body.opacity)
                 canvas.line(outline, body.color, _HAZE_EDGE_OPACITY, 1, False)
-        cover("fibers", [f for f in shown.fibers if not f.in_front], _fibers, style.fiber_opacity)
+        among = [f for f in shown.fibers if not f.in_front and f.rgba[:, 3].any()]
+        cover("fibers", among, _fibers, style.fiber_opacity)
         lit = [shown.atlas] if shown.atlas else [f for f in shown.fibers if f.in_front]
         cover("lit", lit, _fibers)
         for body, outline in outlines:

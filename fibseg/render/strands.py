@@ -49,12 +49,11 @@ class Strands:
 
     @cached_property
     def tangents(self) -> np.ndarray:
-        steps = self.points[self.pieces + 1] - self.points[self.pieces]
-        tangents = np.zeros_like(self.points)
-        tangents[self.pieces] += steps
-        tangents[self.pieces + 1] += steps
-        tangents[~tangents.any(axis=1)] = 1
-        return tangents / np.linalg.norm(tangents, axis=1, keepdims=True)
+        steps = np.diff(self.points, axis=0, prepend=self.points[:1], append=self.points[-1:])
+        steps[self.offsets[self.offsets < len(steps)]] = 0  # none leads from one strand to the next
+        tangents = steps[:-1] + steps[1:]
+        tangents[np.einsum("ij,ij->i", tangents, tangents) == 0] = 1
+        return tangents / np.sqrt(np.einsum("ij,ij->i", tangents, tangents))[:, None]
 
     def paint(self, colors: np.ndarray | None, shown: np.ndarray) -> np.ndarray:
         """Return RGBA for each point, from RGB and visibility for each strand.

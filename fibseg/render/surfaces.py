@@ -16,7 +16,7 @@ from fibseg.render.camera import Camera
 from fibseg.render.marks import Body, Field, Shape
 from fibseg.render.slicing import outlines
 from fibseg.render.strands import Strands
-from fibseg.tracts.extent import Extent
+from fibseg.tracts.extent import Extent, extent_image
 from fibseg.tracts.voxels import cropped, density
 
 _EXTENT_VOXEL_MM, _EXTENT_OPACITY = 2.0, 0.16
@@ -61,9 +61,9 @@ def tract_shape(fibers: Fibers, numbers: np.ndarray) -> Field:
 
 def extent_body(extent: Extent, drawn: Fibers, color: str, label: str = "") -> Body:
     """Return the possible extent of the tract that has these ``drawn`` fibers."""
-    centres, radii, _ = extent.balls(drawn)
+    centres, radii, _ = balls = extent.balls(drawn)
     grid = grid_around(centres, _EXTENT_VOXEL_MM, float(radii.max()))
-    inside = (extent.image(drawn, grid).data > 0).astype(np.float32)
+    inside = (extent_image(balls, drawn, grid).data > 0).astype(np.float32)
     # Smoothing must lose no thin arm.
     smooth = np.maximum(ndimage.gaussian_filter(inside, _TRACT_BLUR, truncate=3), 0.6 * inside)
     return Body(Field(smooth, grid.affine), color, _EXTENT_OPACITY, "haze", label)

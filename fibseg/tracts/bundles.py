@@ -89,7 +89,8 @@ class Tract:
     @property
     def taken_out(self) -> np.ndarray:
         """The fibers that it was found or made with, and has no more."""
-        return np.setdiff1d(np.union1d(self.found, self.origin), self.fibers)
+        earlier = np.concatenate([self.found, self.origin])
+        return np.unique(earlier[~np.isin(earlier, self.fibers)])  # far quicker than setdiff1d
 
     @property
     def remark(self) -> str:

@@ -60,13 +60,18 @@ class Extent:
 
     def image(self, drawn: Fibers, grid: Grid) -> Volume:
         """Return 1 in the drawn tract, less in the rest of the extent, and 0 outside."""
-        centres, radii, support = self.balls(drawn)
-        data = np.zeros(grid.shape, np.float32)
-        axes = np.ascontiguousarray(grid.affine[:3, :3], float)
-        voxels_a_mm = np.linalg.norm(np.linalg.inv(axes), axis=1)
-        _paint(data, grid.to_voxels(centres), radii, support, axes, voxels_a_mm)
-        data[density(drawn, np.arange(len(drawn)), grid).data > 0] = 1
-        return grid.filled(data)
+        return extent_image(self.balls(drawn), drawn, grid)
+
+
+def extent_image(balls: tuple[np.ndarray, ...], drawn: Fibers, grid: Grid) -> Volume:
+    """Return `Extent.image`, from the balls that are at hand already."""
+    centres, radii, support = balls
+    data = np.zeros(grid.shape, np.float32)
+    axes = np.ascontiguousarray(grid.affine[:3, :3], float)
+    voxels_a_mm = np.linalg.norm(np.linalg.inv(axes), axis=1)
+    _paint(data, grid.to_voxels(centres), radii, support, axes, voxels_a_mm)
+    data[density(drawn, np.arange(len(drawn)), grid).data > 0] = 1
+    return grid.filled(data)
 
 
 @kernel(fastmath=True)

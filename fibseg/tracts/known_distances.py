@@ -46,5 +46,5 @@ def digest(*arrays: np.ndarray) -> bytes:
     summed = hashlib.sha256()
     for array in arrays:
         summed.update(f"{array.dtype}{array.shape}".encode())
-        summed.update(np.ascontiguousarray(array))
+        summed.update(np.ascontiguousarray(array).data)
     return summed.digest()

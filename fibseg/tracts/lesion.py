@@ -170,7 +170,7 @@ class Lesion:
         if (mask := self._mask) is None:
             return _in_blocks(self.center[None], np.zeros(1, int), np.zeros((3, 3)))
         voxels = np.argwhere(mask.data & ~ndimage.binary_erosion(mask.data))
-        blocks = np.ravel_multi_index(tuple(voxels.T // _BLOCK), mask.grid.shape)
+        blocks = np.asarray(np.ravel_multi_index(tuple(voxels.T // _BLOCK), mask.grid.shape))
         axes = np.array(mask.affine[:3, :3].T, float, order="C")
         return _in_blocks(mask.grid.to_world(voxels), blocks, axes)
 

@@ -22,6 +22,7 @@ from fibseg_napari.state.preparing import Preparer
 from fibseg_napari.state.tasks import later
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views import Views
+from fibseg_napari.views.waiting import WaitingBar
 from fibseg_napari.widgets.controls import STYLE, fill_with
 from fibseg_napari.widgets.keys import Keys
 
@@ -44,6 +45,7 @@ class App(QObject):
         self.panel, self.welcome = MainPanel(workspace), Welcome(workspace)
         self.views.set_welcome(self.welcome)
         self.preparer = Preparer(workspace, lambda: self.views.is_drawn)
+        self.waiting = WaitingBar(self.views, self.panel.status.progress.isVisible)
         self.holder: QWidget | None = None
         self.window: QMainWindow | None = None
         keys = [*self.panel.keys(), *self.views.keys()]

@@ -9,7 +9,6 @@ from qtpy.QtCore import QEventLoop, QTimer
 from qtpy.QtWidgets import QApplication
 
 from fibseg._base.errors import InputError
-from fibseg._base.garbage import kept_for_good
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
 from fibseg_napari._app import App
@@ -30,16 +29,15 @@ def launch(
 ) -> None:
     """Open the window and run until it is closed, or until the screenshot is saved."""
     to_terminal = warnings.showwarning
-    case = read_meanwhile(files)
-    with kept_for_good():
-        app = new_window()
+    ahead = [read_meanwhile(files)]  # taken out again, or the first case would never be freed
+    app = new_window()
     app.workspace.asks = screenshot is None
 
     def start() -> None:
         warnings.showwarning = to_terminal  # the panel shows them; napari's bubbles would repeat it
         if sample:
             open_phantom(app.workspace)
-        open_paths(app.workspace, files, ahead=case, space=space)
+        open_paths(app.workspace, files, ahead=ahead.pop(), space=space)
 
     if screenshot is None:
         QTimer.singleShot(0, start)

@@ -24,6 +24,7 @@ from fibseg_napari.state.workspace import Workspace, read_ahead
 from fibseg_napari.widgets import dialogs
 
 _OFFER_AFTER_MS = 300  # once the window is up
+_COPY_AFTER_MS = 400  # once the step's picture is drawn
 
 
 class CaseSaver(QObject):
@@ -246,7 +247,7 @@ class CaseSaver(QObject):
 
     def _new_writer(self) -> Tasks:
         """Return a queue beside the workspace's own, so that nothing waits for an autosave."""
-        writer = Tasks(self)
+        writer = Tasks(self, wait_ms=_COPY_AFTER_MS)
         writer.busy_changed.connect(lambda busy: None if busy else self._follow())
         return writer
 

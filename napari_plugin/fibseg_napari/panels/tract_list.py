@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-import numpy as np
 from qtpy.QtCore import QSignalBlocker, QSize, Qt, Signal
 from qtpy.QtGui import QBrush, QColor, QMouseEvent
 from qtpy.QtWidgets import (
@@ -26,7 +25,7 @@ from fibseg.tracts.palette import OUTLIER_COLOR
 from fibseg.tracts.sides import split_side
 from fibseg_napari.editing.edits import edit
 from fibseg_napari.state.distances import Distances
-from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.state.workspace import Workspace, outliers_of
 from fibseg_napari.widgets.controls import button, fill_with, named, row, swatch, tip
 from fibseg_napari.widgets.wording import counted
 
@@ -257,7 +256,7 @@ class TractList(QWidget):
         if (case := self.workspace.segmentation) is None:
             return list(self._arrivals)
         bundles = {bundle.id: bundle for bundle in self.workspace.bundles}
-        outliers = len(np.setdiff1d(np.flatnonzero(case.labels < 0), case.discarded))
+        outliers = len(outliers_of(case))
         rows = []
         places: dict[int | None, int] = {tract.id: place for place, tract in enumerate(case.tracts)}
         # A named part follows its tract.

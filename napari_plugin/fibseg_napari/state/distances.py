@@ -13,7 +13,7 @@ from fibseg.data.regions import Region, foremost_lesions
 from fibseg.tracts.extent import Extent
 from fibseg.tracts.lesion import Approach, Lesion, possible_risk_of, risk_of
 from fibseg_napari.state.planning import Planning
-from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.state.workspace import Workspace, outliers_of
 
 Approaches = dict[int | None, Approach]  # by bundle id; None is the outliers
 
@@ -92,8 +92,7 @@ class Distances(QObject):
 def _approaches(case: Segmentation, groups: list[list[Region]]) -> list[Approaches]:
     """Return how near each bundle comes to the nearest lesion of each group."""
     lesions = [[Lesion(case.fibers, region, case.margin) for region in own] for own in groups]
-    outliers = np.setdiff1d(np.flatnonzero(case.labels < 0), case.discarded)
-    extents = case.extents
+    outliers, extents = outliers_of(case), case.extents
 
     def nearest(bundle: Bundle | None) -> list[Approach | None]:
         fibers, extent = (bundle.fibers, extents.get(bundle.label)) if bundle else (outliers, None)

@@ -1,5 +1,6 @@
 """The slow work that a loaded case's first link needs, done while the user looks at it."""
 
+import gc
 from collections.abc import Callable
 
 from qtpy.QtCore import QObject, QTimer
@@ -8,6 +9,7 @@ from fibseg_napari.state.tasks import Task
 from fibseg_napari.state.workspace import Workspace
 
 _LOOK_AGAIN_MS = 100
+_MANY_FIBERS = 20_000
 
 
 class Preparer(QObject):
@@ -17,6 +19,7 @@ class Preparer(QObject):
         super().__init__(workspace)
         self.workspace, self._is_drawn = workspace, is_drawn
         self._task: Task | None = None
+        self._was_large = False
         self._waiting = QTimer(self, interval=_LOOK_AGAIN_MS, timeout=self._start)
         workspace.opened.connect(self._start_over)
         workspace.closing.connect(self._waiting.stop)
@@ -33,7 +36,12 @@ class Preparer(QObject):
             self._waiting.start()
 
     def _start(self) -> None:
-        if self.workspace.is_idle and self._is_drawn():
-            self._waiting.stop()
-            if (case := self.workspace.segmentation) is not None:
-                self._task = self.workspace.searches.add(Task("Preparing the fibers", case.prepare))
+        if not (self.workspace.is_idle and self._is_drawn()):
+            return
+        self._waiting.stop()
+        if self._was_large:  # the last case refers to itself, so only a collection frees it
+            gc.collect()
+        case = self.workspace.segmentation
+        self._was_large = case is not None and len(case.fibers) > _MANY_FIBERS
+        if case is not None:
+            self._task = self.workspace.searches.add(Task("Preparing the fibers", case.prepare))

@@ -54,8 +54,10 @@ class Tasks(QObject):
     _reported = Signal(str, float)
     _ended = Signal(object)
 
-    def __init__(self, parent: QObject | None = None) -> None:
+    def __init__(self, parent: QObject | None = None, *, wait_ms: int | None = None) -> None:
+        """With ``wait_ms``, a task first lets the window follow the click that caused it."""
         super().__init__(parent)
+        self._wait_ms, self._wait = wait_ms, QTimer(self, singleShot=True, timeout=self._begin)
         self._queue: deque[Task] = deque()
         self._thread: threading.Thread | None = None
         self._announced = self._finishing = False
@@ -101,6 +103,12 @@ class Tasks(QObject):
         if self.busy != self._announced:
             self._announced = self.busy
             self.busy_changed.emit(self.busy)
+        if self._wait_ms is None:
+            self._begin()
+        elif self._queue and not self._wait.isActive():
+            self._wait.start(self._wait_ms)
+
+    def _begin(self) -> None:
         if self._queue and self._thread is None and not self._finishing:
             self.progressed.emit(self._queue[0].title, 0.0)
             self._thread = threading.Thread(target=self._work, args=(self._queue[0],))

@@ -64,7 +64,8 @@ class Workspace(QObject):
         self.open_again: Callable[[], object] | None = None  # the scan, as it was opened
         self.tasks = Tasks(self)
         # These work on copies of the case, so that no click waits for them.
-        self.side_tasks, self.slow_tasks, self.searches = Tasks(self), Tasks(self), Tasks(self)
+        self.side_tasks, self.slow_tasks = Tasks(self, wait_ms=0), Tasks(self, wait_ms=0)
+        self.searches = Tasks(self)
         self._volumes: dict[str, Volume] = {}
         self._bundles: Sequence[Bundle] = ()  # as they were at the last change
         self._computations: dict[object, Task] = {}
@@ -296,6 +297,13 @@ def read_ahead(case: Segmentation) -> Segmentation:
     """Have the case read and compute, on this thread, what the views are about to ask of it."""
     _ = case.bundles, case.fibers.usable, _volumes_of(case)
     return case
+
+
+def outliers_of(case: Segmentation) -> np.ndarray:
+    """Return the numbers of the fibers that are in no bundle, and are not discarded."""
+    are_outliers = case.labels < 0
+    are_outliers[case.discarded] = False
+    return np.flatnonzero(are_outliers)
 
 
 def _volumes_of(case: Segmentation) -> dict[str, Volume]:

@@ -19,6 +19,7 @@ _STACK_BYTES = 16 << 20  # macOS gives a thread 512 kB, too little for LAPACK an
 class Background(QObject):
     """One thread. A job replaces an earlier one with its key, whose result is then never used."""
 
+    started = Signal()
     finished = Signal()  # a job has ended, whether or not its result was still wanted
     _ended = Signal(object)
 
@@ -45,6 +46,7 @@ class Background(QObject):
         """Call ``done(work())``, the one on the GUI thread and the other off it."""
         if not self._workspace.closed:
             self._wanted[key] = ticket = object()
+            self.started.emit()
             if self._inline:
                 self._work(key, ticket, work, done)
             else:

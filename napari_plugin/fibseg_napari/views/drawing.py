@@ -67,9 +67,8 @@ def compose(snapshot: Snapshot, view: ViewState, earlier: Drawing | None) -> Dra
         strands = Strands(snapshot.fibers, numbers)
     if len(numbers) < wanted.sum():
         caption.append(f"{len(numbers):,} of {wanted.sum():,} fibers drawn")
-    bundles = [
-        snapshot.bundles[label] for label in np.unique(snapshot.labels[wanted]) if label >= 0
-    ]
+    sizes = np.bincount(snapshot.labels[wanted] + 1)[1:]
+    bundles = [snapshot.bundles[label] for label in np.flatnonzero(sizes).tolist()]
     stand_ins, distance = _stand_ins(snapshot, bundles), None
     coloring: str = view.coloring
     shown = np.ones(len(numbers), bool)
@@ -130,7 +129,8 @@ def _sample(snapshot: Snapshot, view: ViewState, wanted: np.ndarray, are_whole: 
         return fair_sample(snapshot.labels, wanted, _MOST_IN_FULL)
     numbers = fair_sample(snapshot.labels, wanted)
     if tract := snapshot.in_hand(view.current):
-        return np.union1d(numbers, tract.fibers[wanted[tract.fibers]][:_MOST_IN_FULL])
+        own = tract.fibers[wanted[tract.fibers]][:_MOST_IN_FULL]
+        return np.flatnonzero(_only(snapshot, np.append(numbers, own)))
     return numbers
 
 

@@ -13,7 +13,7 @@ from fibseg_napari.views.fibers import FiberDisplay
 
 _JOB = "possible extents"
 _MOST = 16  # tracts in view; the hazes of more would fill the brain
-_AT_A_TIME = 4
+_AT_A_TIME = 8
 
 
 class Extents(QObject):

@@ -10,6 +10,7 @@ from qtpy.QtWidgets import QGridLayout, QLabel, QStackedLayout, QVBoxLayout, QWi
 
 from fibseg_napari.state.overlays import second_image
 from fibseg_napari.state.workspace import Workspace
+from fibseg_napari.views.background import Background
 from fibseg_napari.views.bar import SIDE_KEYS, Bar
 from fibseg_napari.views.display import Display
 from fibseg_napari.views.overlay_bar import OverlayBar
@@ -82,6 +83,17 @@ class Views(QWidget):
         """Whether all that the case and the view state call for is on the screen."""
         panes = (*self.slices, *self.twins, self.view3d)
         return self.display.is_ready and all(pane.is_drawn for pane in panes)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether a picture lacks something. One that is turned or smoothed does not."""
+        slices = all(view.is_drawn for view in (*self.slices, *self.twins) if view.isVisible())
+        return self.view3d.is_behind or not (slices and self.display.is_ready)
+
+    @property
+    def threads(self) -> tuple[Background, ...]:
+        shown_case = self.display.shown_case
+        return shown_case.quick, shown_case.slow, self.display.slicing, self.view3d.background
 
     def set_welcome(self, page: QWidget) -> None:
         """Show this page while there is nothing to draw."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from qtpy.QtGui import QImage, QOpenGLContext
@@ -16,6 +16,7 @@ from fibseg.render.marks import Body, Mark
 from fibseg.render.strands import Drawn
 from fibseg_napari.views.drawing import Drawing
 from fibseg_napari.views.legend import Legend
+from fibseg_napari.views.likeness import are_alike
 from fibseg_napari.views.marks import GLASS
 
 if TYPE_CHECKING:
@@ -53,7 +54,7 @@ class ScenePicture(NamedTuple):
     contents: SceneContents
     image: QImage
     heights: np.ndarray | None  # as from `Scene.heights`
-    seconds: float
+    seconds: float  # in OpenGL; 0 for a picture that stayed as it was
 
     def point_at(self, x: float, y: float) -> np.ndarray | None:
         """Return the point of the plane, surface or fiber that is drawn at a pixel of the view."""
@@ -72,8 +73,18 @@ class SceneRenderer:
         self._scene: Scene | None = None
         self._last: SceneContents | None = None
         self._fibers: Drawn | None = None
+        self._picture: ScenePicture | None = None
 
     def draw(self, contents: SceneContents) -> ScenePicture:
+        last = self._picture
+        if last and last.contents.scale >= contents.scale and _look_alike(last.contents, contents):
+            contents = contents._replace(scale=last.contents.scale)
+            self._picture = last._replace(contents=contents, seconds=0)
+        else:
+            self._picture = self._rendered(contents)
+        return self._picture
+
+    def _rendered(self, contents: SceneContents) -> ScenePicture:
         with self._own_context() as scene:
             self._set_up(scene, contents)
             started = time.perf_counter()
@@ -91,7 +102,7 @@ class SceneRenderer:
         if self._scene is not None:
             with self._own_context() as scene:
                 scene.close()
-                self._scene = self._last = self._fibers = None
+                self._scene = self._last = self._fibers = self._picture = None
 
     def _set_up(self, scene: Scene, new: SceneContents) -> None:
         old, self._last = self._last, None  # so that a failure leaves nothing half known
@@ -135,3 +146,11 @@ class SceneRenderer:
                 self._scene.release()
             if theirs and surface:
                 theirs.makeCurrent(surface)
+
+
+def _look_alike(*orders: SceneContents) -> bool:
+    """The legend is written over the picture later, and many steps change no fiber in view."""
+    unseen: dict[str, Any] = {"scale": None, "legend": None, "drawing": None}
+    return are_alike(*(one._replace(**unseen) for one in orders)) and are_alike(
+        *(one.drawing.without(one.surfaces) for one in orders)
+    )

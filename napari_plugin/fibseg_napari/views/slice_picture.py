@@ -10,6 +10,7 @@ from qtpy.QtGui import QImage, QPainter, QPainterPath, QPen, QPolygonF
 from fibseg.render.marks import Body
 from fibseg.render.slice_layers import SliceContents, SliceLayers
 from fibseg_napari.views.drawing import Drawing
+from fibseg_napari.views.likeness import are_alike
 from fibseg_napari.views.pane import tinted
 
 
@@ -29,6 +30,7 @@ class SlicePicture(NamedTuple):
 class Slicer:
     def __init__(self) -> None:
         self._layers = SliceLayers[QPainterPath]()
+        self._last: SlicePicture | None = None
 
     def draw(
         self,
@@ -40,6 +42,8 @@ class Slicer:
         """The drawing goes under the other fibers, without the bundles that are ``outlined``."""
         if drawing:
             shown = shown._replace(fibers=[drawing.without(outlined), *shown.fibers])
+        if self._last and are_alike(self._last[:2], (shown, letters)):
+            return self._last
         image = QImage(*shown.fine_size, QImage.Format.Format_RGB32)
         image.setDevicePixelRatio(shown.ratio)
         with QPainter(image) as painter:
@@ -48,7 +52,8 @@ class Slicer:
             outlines = self._layers.draw(QtCanvas(painter, shown.size), shown)
         # Copies, since a path keeps notes while it is read, and another thread is to read it.
         copies = [(body, path.translated(0, 1e-6)) for body, path in outlines]
-        return SlicePicture(shown, letters, image, copies)
+        self._last = SlicePicture(shown, letters, image, copies)
+        return self._last
 
 
 class QtCanvas:

@@ -1,6 +1,7 @@
 """The 3D view: the off-screen scene painted into a widget, turned and clicked with the mouse."""
 
 import sys
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -38,6 +39,7 @@ _COARSE_SCALE = 0.6  # of a moving view, if even a sketch is slow
 _MOST_FITTED = 100_000  # points
 _AWAITED = ("image", "fibers", "highlights")  # jobs whose end would bring another frame
 _LOADING = "3D library"
+_YIELDING, _MOST_YIELDED_SECONDS = "first picture", 1.5
 _BRAIN = -1  # among the surfaces, which go by their bundle's id
 
 
@@ -48,8 +50,8 @@ class View3D(Pane):
         self.frame: ScenePicture | None = None
         self._renderer = SceneRenderer()
         # VTK draws into a hidden window, which only Linux lets any thread have.
-        self._thread = Background(workspace, inline=sys.platform != "linux")
-        self.pictures = PictureQueue(self._thread, "3D view", self._order, self._show)
+        self.background = Background(workspace, inline=sys.platform != "linux")
+        self.pictures = PictureQueue(self.background, "3D view", self._order, self._show)
         self._shown: Sequence[object] = ()  # the drawing, its surfaces and its accents
         self._arrival_camera = Camera.standard("left")  # the open case keeps its own
         self._to_fit: Camera | None = None  # fitted while the fibers were still on their way
@@ -59,6 +61,9 @@ class View3D(Pane):
         self._smooth = QTimer(self, singleShot=True, interval=400, timeout=self._smoothen)
         shown_case = display.shown_case
         shown_case.slow.run(_LOADING, partial(import_module, "fibseg.render.scene"), lambda _: None)
+        self._has_picture = threading.Event()
+        shown_case.changed.connect(self._go_first)
+        self.background.finished.connect(self._has_picture.set)
         for thread in (shown_case.quick, shown_case.slow):
             thread.finished.connect(self.pictures.retry)
         display.tract_shapes.changed.connect(self._follow_fibers)
@@ -87,6 +92,10 @@ class View3D(Pane):
     def is_drawn(self) -> bool:
         return self.pictures.is_idle and not self._moving
 
+    @property
+    def is_behind(self) -> bool:
+        return not (self.pictures.is_idle or self._moving or self._fine)
+
     def turn_to(self, side: str) -> None:
         self._fit(Camera.standard(side, self.display.images.turn))
 
@@ -99,7 +108,7 @@ class View3D(Pane):
         if (drawing := self.display.fibers.drawing) is None:
             raise InputError("there are no fibers to draw yet")
         contents = self._contents(drawing, fine=True)
-        self._show(frame := self._thread.wait_for(partial(self._renderer.draw, contents)))
+        self._show(frame := self.background.wait_for(partial(self._renderer.draw, contents)))
         image = frame.image.copy()
         with QPainter(image) as painter:
             painter.setFont(self.font())
@@ -252,6 +261,14 @@ class View3D(Pane):
         if self.view.picked and self.view.picked_point is not None:
             self.draw_clicked_place(painter, place(self.view.picked_point))
 
+    def _go_first(self) -> None:
+        """Outlines and extents wait for a case's first picture, which they would slow down."""
+        shown_case = self.display.shown_case
+        if self.frame is None and shown_case.snapshot and shown_case.snapshot.case:
+            self._has_picture.clear()
+            wait = partial(self._has_picture.wait, _MOST_YIELDED_SECONDS)
+            shown_case.slow.run(_YIELDING, wait, lambda _: None)
+
     def _follow_fibers(self) -> None:
         fibers = self.display.fibers
         shown = [fibers.drawing, *self.display.tract_shapes.surfaces.values(), fibers.accents]
@@ -284,12 +301,10 @@ class View3D(Pane):
     def _order(self) -> Work | None:
         drawing, shown_case = self.display.fibers.drawing, self.display.shown_case
         early = any(map(shown_case.quick.is_working_on, _AWAITED))
-        if (
-            drawing is None
-            or early
-            or shown_case.slow.is_working_on(_LOADING)
-            or not self.isVisible()
-        ):
+        if self.workspace.closed or not self.isVisible():
+            self._has_picture.set()
+            return None
+        if drawing is None or early or shown_case.slow.is_working_on(_LOADING):
             return None
         return partial(self._renderer.draw, self._contents(drawing, fine=self._fine))
 
@@ -329,8 +344,8 @@ class View3D(Pane):
             if last is not None and last.contents.moving and frame.seconds > _MOVING_FRAME_SECONDS:
                 self._moving_scale = _COARSE_SCALE
         elif frame.contents.scale <= self.devicePixelRatioF():
-            self._still_seconds = frame.seconds
-            if frame.contents.scale < 2 and frame.seconds < _SMOOTHED_BELOW_SECONDS:
+            self._still_seconds = frame.seconds or self._still_seconds
+            if frame.contents.scale < 2 and self._still_seconds < _SMOOTHED_BELOW_SECONDS:
                 self._smooth.start()
         self.update()
 
