@@ -46,7 +46,8 @@ def resample(
         bent = shifts is not None and along == axis
         if not bent and data.shape[along] == shape[along] and np.allclose(row, after[along]):
             continue
-        order = [(along + 1) % 3, (along + 2) % 3, along]
+        # The other axes keep their order in memory, which makes the copy into lines quick.
+        order = [*sorted({0, 1, 2} - {along}, key=lambda each: -abs(data.strides[each])), along]
         lines = data.transpose(order)
         result = np.empty((*lines.shape[:2], shape[along]), np.float32)
         field = shifts if bent else np.empty((0, 0, 0), np.float32)

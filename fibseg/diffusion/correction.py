@@ -16,6 +16,7 @@ from fibseg.diffusion.account import Account
 from fibseg.diffusion.distortion import Distortion, estimate_distortion
 from fibseg.diffusion.mask import brain_mask
 from fibseg.diffusion.motion import Motion, measure_motion
+from fibseg.diffusion.mppca import denoise
 from fibseg.diffusion.origins import fields_of, places_of
 from fibseg.diffusion.quality import Quality, signal_to_noise
 from fibseg.diffusion.resampling import undo
@@ -144,8 +145,6 @@ def _checked(
     none = Motion.none(len(scan.gradients))
     snr = signal_to_noise(scan, brain, measured or none)
     if settings.denoise and brain.data.any():
-        from fibseg.diffusion.mppca import denoise  # slow to import
-
         scan = denoise(scan, brain)
     applied = measured.worth_undoing() if measured and settings.correct_motion else none
     return _Checked(scan, brain, signal, snr, measured, applied)

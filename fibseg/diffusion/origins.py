@@ -1,7 +1,6 @@
 """Where the acquired series show each point of the corrected scan, for masks drawn on them."""
 
 import numpy as np
-from nibabel.affines import apply_affine
 
 from fibseg.data.maps import SCAN_ROLE
 from fibseg.data.scan import Scan
@@ -14,11 +13,16 @@ def fields_of(distortion: Distortion) -> dict[str, Volume]:
     """Return the shifts to the first b0 of the scan and to that of its partner, by role."""
     grid = distortion.shift.grid
     along = grid.affine[:3, distortion.axis] / grid.voxel_size[distortion.axis]
-    own = distortion.shift.data[..., None] * along
-    points = grid.to_world(np.moveaxis(np.indices(grid.shape), 0, -1))
-    other = apply_affine(distortion.to_reversed, points) - points - distortion.ratio * own
+    own = distortion.shift.data[..., None] * along.astype(np.float32)
+    to_shift = ((distortion.to_reversed - np.eye(4)) @ grid.affine)[:3].astype(np.float32)
+    x, y, z = (each[..., None] for each in np.indices(grid.shape, np.float32, sparse=True))
+    other = x * to_shift[:, 0] + y * to_shift[:, 1] + (z * to_shift[:, 2] + to_shift[:, 3])
+    other -= distortion.ratio * own
     shifts = {SCAN_ROLE: own, REVERSE_ROLE: other}
-    return {FIELD_ROLES[role]: grid.filled(mm.astype(np.float32)) for role, mm in shifts.items()}
+    return {
+        FIELD_ROLES[role]: grid.filled(mm.astype(np.float32, copy=False))
+        for role, mm in shifts.items()
+    }
 
 
 def places_of(scan: Scan, poses: np.ndarray, role: str) -> dict[str, SeriesPlace]:

@@ -8,12 +8,13 @@ from fibseg.diffusion.mppca import denoise
 from tests.scans import fitted
 
 
-def test_blocks_leave_no_seams():
+def test_with_a_patch_at_every_voxel_it_is_dipys():
     scan, mask, _ = fitted()
-    values = scan.image.data[15:50, 35:42, 30:36].astype(np.float32)
+    values = scan.image.data[15:50, 35:42, 30:38].astype(np.float32)
+    expected = mppca(values, patch_radius=2)
     everywhere = Volume(np.ones(values.shape[:3], bool), mask.affine)
-    result = denoise(replace(scan, image=Volume(values, mask.affine)), everywhere)
-    np.testing.assert_allclose(result.image.data, mppca(values, patch_radius=2), rtol=1e-4)
+    result = denoise(replace(scan, image=Volume(values, mask.affine)), everywhere, spacing=1)
+    np.testing.assert_allclose(result.image.data, expected, rtol=1e-4)
 
 
 def test_denoising_brings_a_noisy_scan_nearer_to_the_clean_one():

@@ -10,6 +10,7 @@ from typing import Any
 from xml.sax.saxutils import escape
 
 from reportlab import platypus, rl_config
+from reportlab.lib.colors import HexColor
 from reportlab.lib.enums import TA_RIGHT
 from reportlab.lib.pagesizes import A4
 from reportlab.lib.styles import ParagraphStyle
@@ -18,7 +19,7 @@ from reportlab.pdfbase import pdfmetrics
 from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.ttfonts import TTFont
 from reportlab.pdfgen.canvas import Canvas
-from reportlab.platypus import Flowable, Paragraph, Spacer
+from reportlab.platypus import Flowable, Spacer
 
 from fibseg._base.fonts import font_file
 from fibseg.results.report import document as parts
@@ -41,11 +42,20 @@ _READERS_FONTS = {
 
 def _style(size: float, color: str = _INK, font: str = _FONT, **more: Any) -> ParagraphStyle:
     return ParagraphStyle(
-        "", fontName=font, fontSize=size, leading=1.28 * size, textColor=color, **more
+        "", fontName=font, fontSize=size, leading=1.28 * size, textColor=HexColor(color), **more
     )
 
 
 _PLAIN, _NOTE, _CELL = _style(8), _style(6.8, _GREY), _style(7.4)
+
+
+class Paragraph(platypus.Paragraph):
+    """It keeps its lines for one width. A page is measured several times before it is drawn."""
+
+    def wrap(self, width: float, height: float) -> tuple[float, float]:
+        if hasattr(self, "blPara") and getattr(self, "width", None) == width:
+            return width, self.height
+        return super().wrap(width, height)
 
 
 def as_pdf(document: parts.Document) -> bytes:
@@ -220,7 +230,8 @@ def _table(block: parts.Table, width: float) -> Flowable:
             for place, (title, unit) in enumerate(block.headings)
         ]
     ]
-    style: list[tuple] = [("ALIGN", (words, 0), (-1, -1), "RIGHT"), ("TEXTCOLOR", *_ALL, _INK)]
+    ink = HexColor(_INK)  # as text it would be parsed for each cell
+    style: list[tuple] = [("ALIGN", (words, 0), (-1, -1), "RIGHT"), ("TEXTCOLOR", *_ALL, ink)]
     style += [("TOPPADDING", *_ALL, 1), ("BOTTOMPADDING", *_ALL, 1.6)]
     style.append(("RIGHTPADDING", (0, 0), (0, -1), 4))
     for row in block.rows:

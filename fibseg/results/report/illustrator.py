@@ -22,9 +22,7 @@ from fibseg.render.nearness import margin_body
 from fibseg.render.paths import along_path, path_mark
 from fibseg.render.pictures import SIZE, Order, Shot, render_pictures
 from fibseg.render.slice_layers import PRINT, SliceContents
-from fibseg.render.slicing import (
-    through,
-)
+from fibseg.render.slicing import REACH_MM, through
 from fibseg.render.strands import MAX_DRAWN, Drawn, Strands, fair_sample, rgb
 from fibseg.render.surfaces import extent_body, glass_brain
 from fibseg.render.upright import upright_turn
@@ -162,22 +160,20 @@ class Illustrator:
         """Cut the anatomy, the fibers and the lesions through a point, and ring ``near``."""
         if self.anatomy is None:
             return []
-        pictures, size = [], (width, width * SIZE[1] // SIZE[0])
-        for axis in axes:
+        anatomy, size = self.anatomy, (width, width * SIZE[1] // SIZE[0])
+        bodies = [*extents, *self.bodies]
+
+        def picture(axis: int) -> Picture:
             camera = self._close_to(point, axis)
             image = self._slice(
-                self.anatomy,
-                camera,
-                size,
-                fibers=[painted],
-                bodies=[*extents, *self.bodies],
-                paths=self._paths,
+                anatomy, camera, size, fibers=[painted], bodies=bodies, paths=self._paths
             )
             if near is not None:
                 _ring(image, camera, near.on_fiber, near.on_lesion)
             self._number(image := image.reduce(2), camera, painted, numbered, is_slice=True)
-            pictures.append(self._finished(image, camera, PLANES[axis], title))
-        return pictures
+            return self._finished(image, camera, PLANES[axis], title)
+
+        return thread_map(picture, axes)
 
     def path_slices(
         self,
@@ -223,21 +219,19 @@ class Illustrator:
             own[numbers] = rgb(colors.get(code, "#ffbe00"))
         shown = np.ones(len(strands.numbers), bool)
         painted = Drawn(strands, strands.paint(own[strands.numbers], shown))
-        pictures, size = [], _CHECK_SIZE
-        for axis in (2, 1, 0):
-            camera = through(self._framed[axis], self._off_midline)
-            drawn = self._slice(image, camera, size, atlas=painted, bodies=self.bodies)
-            pictures.append(self._finished(drawn.reduce(2), camera, PLANES[axis], "Atlas"))
-        return pictures
+        return self._checks(image, "Atlas", 1, atlas=painted, bodies=self.bodies)
 
     def fit_check(self, image: Volume, scan: Volume, title: str) -> list[Picture]:
         """Draw the edges of an image of the scan over another image."""
-        pictures, size = [], _CHECK_SIZE
-        for axis in (2, 1, 0):
-            camera = through(self._framed[axis].zoomed(0.85), self._off_midline)  # with the skull
-            drawn = self._slice(image, camera, size, edges_of=scan)
-            pictures.append(self._finished(drawn.reduce(2), camera, PLANES[axis], title))
-        return pictures
+        return self._checks(image, title, 0.85, edges_of=scan)  # with the skull
+
+    def _checks(self, image: Volume, title: str, zoom: float, **over: Any) -> list[Picture]:
+        def picture(axis: int) -> Picture:
+            camera = through(self._framed[axis].zoomed(zoom), self._off_midline)
+            drawn = self._slice(image, camera, _CHECK_SIZE, **over)
+            return self._finished(drawn.reduce(2), camera, PLANES[axis], title)
+
+        return thread_map(picture, (2, 1, 0))
 
     def _number(
         self,
@@ -250,8 +244,12 @@ class Illustrator:
     ) -> None:
         """Colours alone do not tell many tracts apart, least of all in print."""
         if len(entries) > 1:
-            labels = self._case.labels[painted.strands.numbers[painted.strands.owner]]
-            seen = camera.to_pixels(painted.strands.points, image.size)
+            points, owners = painted.strands.points, painted.strands.owner
+            if is_slice:
+                heights = points @ camera.axes[2].astype(np.float32) - camera.focus @ camera.axes[2]
+                points, owners = points[near := np.abs(heights) <= REACH_MM], owners[near]
+            labels = self._case.labels[painted.strands.numbers[owners]]
+            seen = camera.to_pixels(points, image.size)
             cell = _CELL_MM * image.height / (2 * camera.half_height)
             cells = foremost_labels(seen, labels, image.size, cell, is_slice=is_slice)
             write_numbers(image, cells, entries)

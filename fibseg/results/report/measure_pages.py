@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fibseg._base.threads import spans
+from fibseg._base.threads import spans, thread_map
 from fibseg.case import UNSURE
 from fibseg.results.columns import (
     RISK_COLORS,
@@ -119,11 +119,12 @@ def _profiles(subject: Subject) -> Iterator[Block]:
     if not (maps and groups):
         return
     maps = maps[: 3 if len(groups) <= _ALL_MAPS_UP_TO else 1]
-    plots = [
-        profile_picture(group, column, [label, *[Label(column.heading)] * (len(maps) > 1)])
+    plotted = [
+        (group, column, [label, *[Label(column.heading)] * (len(maps) > 1)])
         for label, group in groups[:_MOST_PLOTS]
         for column in maps
     ]
+    plots = thread_map(lambda each: profile_picture(*each), plotted)
     caption = "The mean and one standard deviation along each. "
     caption += "Left is solid, and right is dashed. " * has_pairs
     heading = "Profiles" if len(maps) > 1 else f"Profiles of {maps[0].heading}"

@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from fibseg.render.slicing import REACH_MM
 from fibseg.results.report.entries import Entry
 from fibseg.results.report.lettering import write_on
 from fibseg.tracts.bundles import DOUBTFUL
@@ -25,7 +24,6 @@ def foremost_labels(
     shape = np.maximum(np.divide(size, cell).astype(int), 1)
     places = np.floor(seen[:, :2] * shape / size).astype(int)
     kept = ((places >= 0) & (places < shape)).all(axis=1)
-    kept &= np.abs(seen[:, 2]) <= REACH_MM if is_slice else True
     cells, labels, ranks = places[kept] @ (shape[1], 1), labels[kept], seen[kept, 2]
     if is_slice:
         _, pairs, counts = np.unique(
