@@ -93,7 +93,8 @@ def _cones(degrees: float) -> tuple[np.ndarray, ...]:
     sizes = [
         (cosines >= np.cos(np.radians(a)) - 1e-6).sum(axis=1) for a in (degrees, _AT_SEED_DEGREES)
     ]
-    return np.argsort(-cosines, axis=1, kind="stable").astype(np.uint16), *sizes
+    cones = np.argsort(-cosines, axis=1, kind="stable").astype(np.uint16)
+    return cones, _guidance()[1][cones], *sizes
 
 
 @cache
@@ -143,7 +144,7 @@ def _walk(
     """Fill in the points, counts and ends of the fibers that are kept, and return their points."""
     rows, amplitudes, peaks, fluid, noise = signal
     gaps, guides, freedoms = corridor
-    directions, cones, sizes, seed_sizes, guidance, axes = sphere
+    directions, cones, cone_axes, sizes, seed_sizes, guidance, axes = sphere
     width, free_mm, looseness, most_fluid = rules
     powers, cortex = cutoffs
     step, stride, straight, longest, tries, parts = steps
@@ -170,10 +171,9 @@ def _walk(
                         last = np.uint32(direction if number else guide)
                         count = sizes[last] if number else seed_sizes[last]
                         floor, total = np.int64(_GUIDED * (_UNGUIDED + looseness * freedom)), 0
-                        cone, own, weights = cones[last], amplitudes[row], guidance[guide]
                         for rank in range(np.uint64(count)):
-                            other = cone[rank]
-                            total += powers[own[axes[other]]] * (weights[other] + floor)
+                            power = powers[amplitudes[row, cone_axes[last, rank]]]
+                            total += power * (guidance[guide, cones[last, rank]] + floor)
                             totals[rank] = total
                         if total == 0:
                             break
@@ -181,7 +181,7 @@ def _walk(
                         below, chance = 0, np.int64(state >> np.uint64(40)) * total >> 24
                         for rank in range(np.uint64(count)):
                             below += totals[rank] <= chance
-                        direction = cone[np.uint64(below)] + 0
+                        direction = cones[last, np.uint64(below)] + 0
                         if not number:
                             first = (direction + half) % (2 * half)
                     level = amplitudes[row, axes[direction]]
