@@ -1,14 +1,11 @@
 """Every wait for tracts, as whole processes, against MRtrix3's CSD and 100,000 iFOD2 fibers."""
 
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks._common import data_folder, print_table
+from benchmarks._common import data_folder, measured, print_table
 from fibseg._base.threads import core_count
 
 FIBERS = 100_000
@@ -21,18 +18,6 @@ from fibseg.pipeline.opening import open_scan
 from fibseg.pipeline.recipe import Recipe
 open_scan(sys.argv[1], Recipe(tracts=True, atlas=sys.argv[2]), on_found=lambda _: os._exit(0))
 """
-
-
-def measured(*words: object, folder: Path) -> tuple[float, float, float]:
-    """Run a command, and return its seconds, its seconds of CPU and its peak memory in GB."""
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, words)), cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(f"{words[0]} failed")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak / 1e9
 
 
 def of_fibseg(dwi: Path, atlas: Path, folder: Path) -> dict[str, tuple[float, float, float]]:
@@ -81,7 +66,7 @@ def main() -> None:
             "Peak memory, GB",
         ),
         [
-            (name, f"{a:.0f}", f"{a / sum(seconds):.3f}", f"{b:.0f}", f"{c:.2f}")
+            (name, f"{a:.1f}", f"{a / sum(seconds):.3f}", f"{b:.0f}", f"{c:.2f}")
             for name, (a, b, c) in rows.items()
         ],
     )
