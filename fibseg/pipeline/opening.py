@@ -55,7 +55,7 @@ def open_scan(scan: PathLike, recipe: Recipe, *, on_found: OnFound = None) -> Op
     from fibseg.pipeline.scan_stages import correct, fit, read, track  # dipy is slow to import
 
     recipe.refuse(_LOADING, scan, "tractogram files")
-    with collect_warnings() as notes, compiling_meanwhile(tracts=recipe.tracts):
+    with collect_warnings() as notes, compiling_meanwhile(recipe):
         recipe = checked(recipe)
         refuse_unknown_plan(recipe)
         with scan_files(scan, recipe) as files:

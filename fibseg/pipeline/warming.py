@@ -15,18 +15,22 @@ import numpy as np
 from fibseg._base.jit import awaits_compiling
 from fibseg._base.threads import core_count
 from fibseg.case import Segmentation
+from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
+from fibseg.pipeline.recipe import Recipe
 from fibseg.tracts.clustering.trees import components
+from fibseg.tracts.lesion import Lesion
 from fibseg.tracts.linear_fit import RIGID, linear_fit
 from fibseg.tracts.measures import measure_bundles
 
 
 @contextmanager
-def compiling_meanwhile(*, tracts: bool) -> Iterator[None]:
+def compiling_meanwhile(recipe: Recipe) -> Iterator[None]:
+    wanted = {"bundles": True, "tracts": recipe.tracts, "lesions": bool(recipe.lesion_files)}
     is_due = awaits_compiling(components) and core_count() > 1
     quiet = subprocess.DEVNULL
     with ExitStack() as stack:
-        for part in ("bundles", "tracts")[: is_due * (1 + tracts)]:
+        for part in (part for part in wanted if is_due and wanted[part]):
             command = [sys.executable, "-P", "-m", __name__, part]
             process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
             stack.callback(stack.enter_context(process).kill)
@@ -38,6 +42,13 @@ def warm_bundles() -> None:
 
     case = Segmentation(combs())
     measure_bundles(case.fibers, case.bundles, (), {"fa": ramp()})
+
+
+def warm_lesions() -> None:
+    from fibseg_samples.tiny import combs, ramp
+
+    mask = ramp().grid.filled(abs(ramp().data + 25) < 8)
+    Lesion(combs(), Region(mask, role="lesion"), 5.0).approach(np.arange(len(combs())))
 
 
 def warm_tracts() -> None:
@@ -60,4 +71,4 @@ def warm_tracts() -> None:
 
 if __name__ == "__main__":
     gc.disable()
-    {"bundles": warm_bundles, "tracts": warm_tracts}[sys.argv[1]]()
+    {"bundles": warm_bundles, "tracts": warm_tracts, "lesions": warm_lesions}[sys.argv[1]]()

@@ -3,8 +3,9 @@
 import numpy as np
 
 from fibseg.data.fibers import Fibers
-from fibseg.data.regions import Sphere
+from fibseg.data.regions import Region, Sphere
 from fibseg.data.volume import Volume
+from fibseg.tracts.selection import satisfies
 
 _STEP_MM = 0.25  # a cut falls within this of the region's surface
 
@@ -25,7 +26,8 @@ def cut_at_plane(fibers: Fibers, point: np.ndarray, normal: np.ndarray) -> dict[
 def cut_at_region(fibers: Fibers, shape: Sphere | Volume) -> dict[int, np.ndarray]:
     """Return, by number, the longest stretch outside the region of each fiber that enters it."""
     left = {}
-    for number, line in enumerate(fibers):
+    for number in np.flatnonzero(satisfies(fibers, Region(shape))).tolist():
+        line = fibers[number]
         places = _fine_places(line)
         if (inside := contains(shape, _at(line, places))).any():
             left[number] = _longest(line, places, ~inside)

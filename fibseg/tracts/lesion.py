@@ -14,7 +14,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from fibseg._base.errors import InputError
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 from fibseg.data.fibers import Fibers
 from fibseg.data.lesion_kinds import OEDEMA
 from fibseg.data.regions import Region, Sphere
@@ -95,6 +95,7 @@ class Lesion:
         return digest(*place), self.kind, self.margin
 
     def _measure(self, numbers: np.ndarray, extent: Extent | None) -> Approach | None:
+        numbers = np.array(numbers, np.int64)  # any other kind of array would be compiled for anew
         own = self._fibers.take(numbers)
         if self._mask is None:
             entries = np.where(satisfies(own, Region(self.shape)), 0, -1)
@@ -105,8 +106,9 @@ class Lesion:
         gaps = np.where(enters & (self._mask is not None), 0.0, np.inf)
         # Like the flag, the margin takes in every distance that is printed as within it.
         within = self._radius + rounded_down(self.margin) + 0.1 - 1e-7 if self.margin else -1.0
+        lowest = np.where(np.arange(rank) < np.count_nonzero(gaps == 0), 0, np.inf)
         fiber, ends = _nearest(
-            self._fibers.points, self._fibers.offsets, numbers, gaps, rank, within, *self._surface
+            self._fibers.points, self._fibers.offsets, numbers, gaps, lowest, within, *self._surface
         )
         if len(through) and self._mask is not None:
             fiber, ends = _typical_entry(through, entries[enters], self._mask.grid)
@@ -281,7 +283,7 @@ def _nearest(
     offsets: np.ndarray,
     numbers: np.ndarray,
     gaps: np.ndarray,
-    rank: int,
+    least: np.ndarray,
     margin: float,
     centers: np.ndarray,
     starts: np.ndarray,
@@ -292,12 +294,10 @@ def _nearest(
 ) -> tuple[int, np.ndarray]:
     """Fill in the fibers' ``gaps`` that are not 0 already; return the nearest fiber and its points.
 
-    The ``rank`` least gaps are exact. Any other only tells whether it is within ``margin``.
+    As many gaps as ``least`` holds are exact. Any other only tells if it is within ``margin``.
     """
-    least = np.full(rank, np.inf)
-    least[: np.count_nonzero(gaps == 0)] = 0
-    best, best_fiber, best_ends = np.inf, -1, np.zeros((2, 3))
-    ends = np.zeros((2, 3))
+    best, best_fiber, rank = np.inf, -1, len(least)
+    best_ends, ends = np.empty((2, 3)), np.empty((2, 3))
     for place, fiber in enumerate(numbers):
         if gaps[place] == 0:
             continue
@@ -337,7 +337,7 @@ def _nearest(
     return best_fiber, best_ends
 
 
-@kernel()
+@subroutine()
 def _step_to_voxel(
     a: np.ndarray, b: np.ndarray, center: np.ndarray, axes: np.ndarray, ends: np.ndarray
 ) -> float:
@@ -356,10 +356,11 @@ def _step_to_voxel(
     return np.sqrt(gap)
 
 
-@kernel()
+@subroutine()
 def _closest_in_voxel(center: np.ndarray, axes: np.ndarray, ends: np.ndarray) -> None:
     """Set ``ends[1]`` to the voxel's point nearest ``ends[0]``; one round, unless it is sheared."""
-    ends[1] = center
+    for axis in range(3):
+        ends[1, axis] = center[axis]
     u = v = w = 0.0
     for _ in range(50):
         before = u, v, w
@@ -370,7 +371,7 @@ def _closest_in_voxel(center: np.ndarray, axes: np.ndarray, ends: np.ndarray) ->
             break
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _slide(edge: np.ndarray, place: float, ends: np.ndarray) -> float:
     along = square = 0.0
     for axis in range(3):

@@ -62,10 +62,12 @@ def nearest_to_path(fibers: Fibers, path: SurgicalPath) -> tuple[float, float, n
     gaps = _beside(points, path)[0]
     if not np.isfinite(gaps).any():
         return np.nan, np.nan, np.full(3, np.nan)
-    following = np.arange(1, len(points) + 1)
-    following[fibers.offsets[1:] - 1] -= 1  # a fiber's last point starts a step of no length
-    steps = np.nan_to_num(points[following] - points, posinf=0, neginf=0)
-    near = gaps - np.linalg.norm(steps, axis=1) <= np.nanmin(gaps)
+    steps = np.zeros_like(points)
+    with np.errstate(invalid="ignore"):
+        np.subtract(points[1:], points[:-1], out=steps[:-1])
+    steps[fibers.offsets[1:] - 1] = 0  # a fiber's last point starts a step of no length
+    steps[~np.isfinite(steps)] = 0
+    near = gaps - np.sqrt(np.einsum("ij,ij->i", steps, steps)) <= np.nanmin(gaps)
     starts, steps = points[near].astype(float), steps[near].astype(float)
     # The distance to the path is convex along a step, so halving on its slope finds the least.
     low, high = np.zeros((len(starts), 1)), np.ones((len(starts), 1))
@@ -96,5 +98,8 @@ def _nearest_ball(extent: Extent, drawn: Fibers, path: SurgicalPath) -> tuple[fl
 def _beside(points: np.ndarray, path: SurgicalPath) -> tuple[np.ndarray, np.ndarray]:
     """Return each point's distance from the path, and the depth at which the path is nearest."""
     with np.errstate(invalid="ignore"):
-        depths = ((points - path.entry) @ path.direction).clip(0, path.length)
-        return np.linalg.norm(points - path.at(depths), axis=1), depths
+        offsets = np.subtract(points.T, np.reshape(path.entry, (3, 1)), order="C", dtype=float)
+        depths = (path.direction @ offsets).clip(0, path.length)
+        for offset, way in zip(offsets, path.direction, strict=True):
+            offset -= way * depths
+        return np.sqrt(np.einsum("ij,ij->j", offsets, offsets)), depths

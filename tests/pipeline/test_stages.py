@@ -39,7 +39,7 @@ def test_warming_reaches_the_last_kernel_of_each_part():
 from fibseg.pipeline import warming
 from fibseg.tracts import profiles
 from fibseg.tracts.atlas import consensus
-warming.warm_bundles(), warming.warm_tracts()
+warming.warm_bundles(), warming.warm_tracts(), warming.warm_lesions()
 assert profiles._add_up.signatures and consensus._cover.signatures
 """
     subprocess.run([sys.executable, "-c", script], check=True)

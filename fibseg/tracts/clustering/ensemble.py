@@ -45,6 +45,7 @@ class Members:
         )
         self._contact = contact.row, contact.col, contact.data
         self._touching = np.stack([contact.row, contact.col], 1)[share > _GAP].astype(np.int64)
+        self._drawn = lru_cache(maxsize=2 * MEMBERS)(self._draw)  # alike from the usual T up
         self.partitions = lru_cache(maxsize=8)(self._partitions)
         self.majority = lru_cache(maxsize=64)(self._majority)
 
@@ -107,11 +108,15 @@ class Members:
         Centres are drawn in proportion to the fibers. Cells grow from them along the graph, and so
         end at gaps.
         """
+        order, cell = self._drawn(draw, count)
+        return _with_remote(self.space.matrix, order, count, cell.copy(), _WIDEST_CELL * threshold)
+
+    def _draw(self, draw: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the prototypes as drawn, and the nearest of the first ``count`` to each."""
         space = self.space
         waiting_times = -np.log(uniform(space.keys[space.prototypes], draw + 1))
         order = np.argsort(waiting_times / space.weights)
-        cell = nearest_source(self._paths, order[:count])
-        return _with_remote(space.matrix, order, count, cell, _WIDEST_CELL * threshold)
+        return order, nearest_source(self._paths, order[:count])
 
     def _majority(self, threshold: float) -> np.ndarray:
         """Evidence accumulation by average linkage, with prototypes weighted by their fibers."""
@@ -193,9 +198,10 @@ def _disagreement(partitions: np.ndarray) -> np.ndarray:
     """Return the share of the partitions that part each two rows."""
     count, members = partitions.shape
     together = np.zeros((count, count), np.uint8)
-    for labels in partitions.T:
+    for labels in partitions.T.astype(np.min_scalar_type(count), order="C"):  # sorts by radix
         _count_pairs(np.argsort(labels, kind="stable"), np.bincount(labels), together)
-    return np.float32(1) - together / np.float32(members)
+    apart = together / np.float32(members)
+    return np.subtract(1, apart, out=apart)
 
 
 @kernel()
