@@ -39,7 +39,7 @@ def new_case(folder: Path) -> Path:
 
 
 def start(what: str, *files: object) -> dict[str, float]:
-    """Return the seconds up to each of the goals of "empty", "view" or "drop", and more."""
+    """Return the seconds up to each of the goals of "empty", "view", "drop" or "script"."""
     command = [sys.executable, "-m", __name__, str(time.time()), what, *map(str, files)]
     done = subprocess.run(command, stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout.splitlines()[-1])
@@ -144,13 +144,21 @@ def _drop_scan(scan: str) -> None:
         dropped, views = time.time(), app.views
         User(app, lambda: None).drop(scan)
         goals = {
-            "found": lambda: bool(views.view.arrivals),
             "tracts": lambda: views.view3d.frame is not None,
             "all": lambda: app.workspace.segmentation is not None and _shows_fibers(views),
         }
         _run_until(dropped, goals, compiled)
 
     view([], watch)
+
+
+def _without_window(scan: str) -> None:
+    """Do what the app does with a scan. The clock starts once the app's modules are loaded."""
+    from fibseg_napari.files.opening import tracked
+
+    started, found = time.time(), list[float]()
+    tracked(Path(scan), on_found=lambda _: found.append(time.time() - started))
+    print(json.dumps({"tracts": found[0], "all": time.time() - started}))
 
 
 if __name__ == "__main__":
@@ -161,3 +169,5 @@ if __name__ == "__main__":
             _open_case(float(started), case)
         case [_, "drop", scan]:
             _drop_scan(scan)
+        case [_, "script", scan]:
+            _without_window(scan)

@@ -39,10 +39,13 @@ def open_case(case: Path) -> None:
 
 def drop_scan() -> None:
     os.environ["FIBSEG_ATLAS"] = str(data_folder() / ATLAS)
-    run = start("drop", data_folder() / SCAN)
-    titles = {"found": "First tract found", "tracts": "Drawn", "all": "The case is open"}
-    times = [f"{run[key]:.1f} s" for key in titles]
-    print_table([*titles.values(), "Longest hold"], [[*times, f"{run['hold']:.2f} s"]])
+    script, app = (start(what, data_folder() / SCAN) for what in ("script", "drop"))
+    rows = [
+        (title, f"{script[key]:.1f} s", f"{app[key]:.1f} s", f"{app[key] / script[key]:.2f}")
+        for key, title in (("tracts", "The first tract"), ("all", "The whole case"))
+    ]
+    print_table(["From the scan to", "Without a window", "Drawn in the app", "Ratio"], rows)
+    print(f"The longest hold meanwhile: {app['hold']:.2f} s\n")
 
 
 if __name__ == "__main__":

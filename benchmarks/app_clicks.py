@@ -113,6 +113,7 @@ class TimedUser(User, QObject):
         User.__init__(self, app, self._wait)
         self.kind, self.clicks, self._pictures = "", list[Click](), pictures
         self._since: float | None = None
+        self._requested = 0  # pictures, before the click
         self._errors: list[str] = []
         self.window.installEventFilter(self)
         app.workspace.said.connect(lambda kind, text: kind == "error" and self._errors.append(text))
@@ -158,9 +159,14 @@ class TimedUser(User, QObject):
                     and not (app.panel.saver.writer.busy or app.waiting.isVisible())
                 )
             )
+        self._requested = self._requests()
         assert not self._errors, (self.kind, self._errors)
         if since is not None and self._pictures:
             app.window.grab().save(str(self._pictures / f"{len(self.clicks):03}.png"))
+
+    def _requests(self) -> int:
+        views = self.app.views
+        return sum(pane.pictures.requested for pane in (*views.slices, views.view3d))
 
     def _time(self, since: float) -> None:
         """The picture is that of every view, once the case and the panel's figures are ready."""
@@ -171,7 +177,9 @@ class TimedUser(User, QObject):
         def is_drawn() -> bool:
             if views.view3d.frame is not frames[-1]:
                 frames.append(views.view3d.frame)
-            if not (owed or workspace.is_awaited) and views.display.shown_case.quick.is_idle:
+            threads = views.display.shown_case
+            is_coming = self._requests() == self._requested and not threads.slow.is_idle
+            if not (owed or workspace.is_awaited or is_coming) and threads.quick.is_idle:
                 owed.extend((pane.pictures, pane.pictures.requested) for pane in panes)
             return bool(owed) and all(pictures.shown >= request for pictures, request in owed)
 
@@ -299,7 +307,7 @@ def mark_lesion(user: TimedUser) -> Iterator[str]:
     user.click(page.at_risk)
     yield "Set the margin"
     page.margin.setFocus()
-    user.press("PgUp", "Down")
+    user.press("Up", "Up")
     yield "Begin or end strokes"
     middle = user.app.views.display.shown_case.snapshot.lesion_center
     user.app.workspace.view.move_cursor(middle)

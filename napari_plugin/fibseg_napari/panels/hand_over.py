@@ -166,7 +166,7 @@ class HandOverPage(QWidget):
             case.make_anonymous()
         folder, role = self._new_folder(case.name), self.image.currentData()
         picture = (
-            workspace.take_picture() if workspace.take_picture and "picture" in ticked else None
+            workspace.begin_picture() if workspace.begin_picture and "picture" in ticked else None
         )
         options = {
             "what": what,
@@ -191,7 +191,7 @@ def _write(
     case: Segmentation,
     folder: Path,
     role: str | None,
-    picture: np.ndarray | None,
+    picture: Callable[[], np.ndarray] | None,
     options: dict[str, Any],
 ) -> None:
     from fibseg.commands import export  # slow to import
@@ -199,4 +199,4 @@ def _write(
     export(case, folder, reference=case.image(role) if role else None, **options)
     if picture is not None:
         with staged_file(folder / "view.png", sources=case.input_files) as scratch:
-            Image.fromarray(picture).save(scratch, "PNG")
+            Image.fromarray(picture()).save(scratch, "PNG")

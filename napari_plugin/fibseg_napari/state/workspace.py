@@ -59,7 +59,7 @@ class Workspace(QObject):
         self.source: Path | None = None  # the case file, tractogram or scan that was opened
         self.waiting: list[Path] = []  # images and masks that were opened before any case
         self.guards: list[Callable[[], bool]] = []  # each may veto losing the open case
-        self.take_picture: Callable[[], np.ndarray] | None = None  # RGB; set by the 3D view
+        self.begin_picture: Callable[[], Callable[[], np.ndarray]] | None = None  # the 3D view's
         self.tracking_options: dict[str, Any] = {}  # as the tracking panel has them
         self.open_again: Callable[[], object] | None = None  # the scan, as it was opened
         self.tasks = Tasks(self)

@@ -52,8 +52,12 @@ class Background(QObject):
             else:
                 self._pool.submit(self._work, key, ticket, work, done)
 
-    def wait_for(self, work: Callable[[], Result]) -> Result:
-        return work() if self._inline else self._pool.submit(work).result()
+    def begin(self, work: Callable[[], Result]) -> Callable[[], Result]:
+        """Return a function with which any thread can wait for the result."""
+        if not self._inline:
+            return self._pool.submit(work).result
+        result = work()
+        return lambda: result
 
     def drop(self, key: str) -> None:
         self._wanted.pop(key, None)

@@ -25,4 +25,4 @@ class Display:
 
     @property
     def is_ready(self) -> bool:
-        return self.shown_case.quick.is_idle and self.shown_case.slow.is_idle
+        return self.shown_case.is_idle

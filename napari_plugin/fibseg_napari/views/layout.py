@@ -74,7 +74,7 @@ class Views(QWidget):
         self.view.events.tool.connect(self._show_prompt)
         self.display.shown_case.changed.connect(self._choose_page)
         workspace.volumes_changed.connect(self._choose_page)
-        workspace.take_picture = self.picture
+        workspace.begin_picture = self.view3d.begin_picture
         self._arrange()
         self._show_prompt()
 

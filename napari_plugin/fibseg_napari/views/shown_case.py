@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from qtpy.QtCore import QObject, Signal
+from qtpy.QtCore import QObject, QTimer, Signal
 
 from fibseg.case import Bundle, Segmentation, Tract
 from fibseg.data.fibers import Fibers
@@ -15,6 +15,8 @@ from fibseg.render.marks import Body
 from fibseg_napari.state.view_state import Arrival
 from fibseg_napari.state.workspace import Workspace
 from fibseg_napari.views.background import Background
+
+_ARRIVALS_MS = 1500  # between pictures of the tracts found so far; drawing slows their search
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,12 +86,17 @@ class ShownCase(QObject):
         self.quick, self.slow = Background(workspace), Background(workspace)
         self.snapshot: Snapshot | None = None
         self._of_case: Snapshot | None = None
+        self._later = QTimer(self, singleShot=True, interval=_ARRIVALS_MS, timeout=self._announce)
         workspace.opened.connect(self._start_over)
         workspace.changed.connect(self._follow_step)
         workspace.case_edited.connect(self._follow_edit)
         workspace.tasks.busy_changed.connect(self._end_arrivals)
         self.view.events.arrivals.connect(self._follow_arrivals)
         self._follow_edit()
+
+    @property
+    def is_idle(self) -> bool:
+        return self.quick.is_idle and self.slow.is_idle and not self._later.isActive()
 
     def _start_over(self) -> None:
         self.snapshot = self._of_case = None
@@ -112,13 +119,16 @@ class ShownCase(QObject):
         if bool(new) != bool(old):
             self.snapshot = None
             self.replaced.emit()
-        self._announce()
+            self._announce()
+        elif new and not self._later.isActive():
+            self._later.start()
 
     def _end_arrivals(self, busy: bool) -> None:
         if not busy:
             self.view.arrivals = ()
 
     def _announce(self) -> None:
+        self._later.stop()
         arrivals = self.view.arrivals
         self.snapshot = Snapshot.of_arrivals(arrivals) if arrivals else self._of_case
         self.changed.emit()

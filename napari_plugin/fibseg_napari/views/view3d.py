@@ -2,14 +2,14 @@
 
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt, QTimer
-from qtpy.QtGui import QColor, QMouseEvent, QPainter, QWheelEvent
+from qtpy.QtGui import QColor, QFont, QMouseEvent, QPainter, QWheelEvent
 
 from fibseg._base.errors import InputError
 from fibseg.data.surgical_paths import SurgicalPath
@@ -103,18 +103,21 @@ class View3D(Pane):
         self._fit(self._square())
 
     def picture(self) -> np.ndarray:
-        """Return the view in full detail, with its legend, as rows of RGB."""
+        """Return the view in full detail, with its legend, as rows of RGB, and show it so."""
+        self._show(frame := self._begin_fine_frame()())
+        return _with_legend(frame, self.font())
+
+    def begin_picture(self) -> Callable[[], np.ndarray]:
+        """Return a function with which a task can wait for a `picture` of the view as it is now."""
+        wait, font = self._begin_fine_frame(), self.font()
+        return lambda: _with_legend(wait(), font)
+
+    def _begin_fine_frame(self) -> Callable[[], ScenePicture]:
         self.end_drag()
         if (drawing := self.display.fibers.drawing) is None:
             raise InputError("there are no fibers to draw yet")
         contents = self._contents(drawing, fine=True)
-        self._show(frame := self.background.wait_for(partial(self._renderer.draw, contents)))
-        image = frame.image.copy()
-        with QPainter(image) as painter:
-            painter.setFont(self.font())
-            painter.scale(contents.scale, contents.scale)
-            contents.legend.draw(painter, *self.pixels)
-        return rgb_rows(image)
+        return self.background.begin(partial(self._renderer.draw, contents))
 
     # The camera
 
@@ -294,7 +297,7 @@ class View3D(Pane):
         self.pictures.request()
 
     def _smoothen(self) -> None:
-        if self.is_drawn:
+        if self.is_drawn and not self.view.arrivals:
             self._fine = True
             self.pictures.request()
 
@@ -353,3 +356,12 @@ class View3D(Pane):
         """The stage's thread has ended by now."""
         self.frame = None
         self._renderer.close()
+
+
+def _with_legend(frame: ScenePicture, font: QFont) -> np.ndarray:
+    image, contents = frame.image.copy(), frame.contents
+    with QPainter(image) as painter:
+        painter.setFont(font)
+        painter.scale(contents.scale, contents.scale)
+        contents.legend.draw(painter, *contents.size)
+    return rgb_rows(image)
