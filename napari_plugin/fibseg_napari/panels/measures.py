@@ -72,6 +72,10 @@ class MeasuresPage(QWidget):
         if self.measured is None:
             self._outdate()
 
+    def hideEvent(self, event: Any) -> None:
+        """A large case takes many seconds to measure, for which the next click would wait."""
+        self.workspace.cancel_computation(self)
+
     def _start_over(self) -> None:
         self.controls = None  # they were chosen to fit the last patient
         self.results.hide()
