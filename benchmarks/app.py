@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 from statistics import median
 
+import fibseg
 from benchmarks._common import data_folder, print_table
 from benchmarks._starts import ATLAS, SCAN, new_case, own_home, start
 
@@ -17,24 +18,35 @@ RUNS = 5
 
 def main() -> None:
     with own_home() as name:
-        open_case(Path(sys.argv[1]) if sys.argv[1:] else new_case(Path(name)))
+        case = Path(sys.argv[1]) if sys.argv[1:] else new_case(Path(name))
+        views = {"As it opens": case, "With every tract ticked": all_shown(case, Path(name))}
+        header = ["The case", "Empty napari", "Drawn tracts", "With outlines and extents"]
+        print_table(
+            [*header, "Longest hold", "Compiled on the GUI thread"],
+            [(title, *open_case(path)) for title, path in views.items()],
+        )
         if not sys.argv[1:]:
             drop_scan()
 
 
-def open_case(case: Path) -> None:
+def all_shown(path: Path, folder: Path) -> Path:
+    case = fibseg.Segmentation.load(path)
+    case.view = {"alone": [tract.id for tract in case.tracts]}
+    case.save(folder / "all.fibseg")
+    return folder / "all.fibseg"
+
+
+def open_case(case: Path) -> list[object]:
     start("view", case)  # fills the caches of the disk and of the compilers
     empties, runs = zip(*((start("empty"), start("view", case)) for _ in range(RUNS)), strict=True)
     empty = median(run["open"] for run in empties)
     tracts, whole, hold = (median(run[key] for run in runs) for key in ("tracts", "all", "hold"))
-    figures = {
-        "Empty napari": f"{empty:.1f} s",
-        "Drawn tracts": f"{tracts:.1f} s, {tracts / empty:.2f}",
-        "With outlines and extents": f"{whole:.1f} s, {whole / empty:.2f}",
-        "Longest hold": f"{hold:.2f} s",
-        "Compiled on the GUI thread": sum(run["compiled"] for run in runs),
-    }
-    print_table(list(figures), [list(figures.values())])
+    return [
+        f"{empty:.1f} s",
+        *(f"{seconds:.1f} s, {seconds / empty:.2f}" for seconds in (tracts, whole)),
+        f"{hold:.2f} s",
+        sum(run["compiled"] for run in runs),
+    ]
 
 
 def drop_scan() -> None:

@@ -27,7 +27,7 @@ from fibseg.io.images import load_volume
 from tests.plugin.user import CONTROL, LEFT, PLAIN, User
 
 CODES = ("CST_R", "AF_R", "IFOF_R")  # they lie beside the glioma
-SLOWEST = 6
+SLOWEST = 5
 RIGHT = Qt.MouseButton.RightButton
 
 
