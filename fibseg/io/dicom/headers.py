@@ -1,5 +1,6 @@
 """Reading DICOM headers, in which any field may be absent or hold an anonymiser's placeholder."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ LPS = np.array([-1.0, -1.0, 1.0])  # multiplies DICOM's coordinates into RAS+, a
 
 _AFTER_IMAGE_SIZE = 0x00290000
 _PIXELS = 0x7FE00000
+# ImagePositionPatient or ImageOrientationPatient with its numbers, in explicit little-endian form.
+_PLACE_FIELD = re.compile(rb"\x20\x00[\x32\x37]\x00DS..[-+.\\ 0-9eE]*", re.DOTALL)
 # Where a slice states its b-value and vector: by the standard, and by the creator of group 0019.
 _WEIGHTING = (0x00189087, 0x00189089)
 _PRIVATE_WEIGHTING = {
@@ -129,5 +132,11 @@ def plane_of(header: Dataset, frame: int = 0) -> Plane | None:
     orientation = numbers(turned, "ImageOrientationPatient", 6)
     if position is None or orientation is None:
         return None
-    plane = Plane(position, orientation)
-    return plane if abs(np.linalg.norm(plane.normal) - 1) < 0.01 else None
+    along, down = orientation.reshape(2, 3)
+    squared_area = (along @ along) * (down @ down) - (along @ down) ** 2
+    return Plane(position, orientation) if 0.99**2 < squared_area < 1.01**2 else None
+
+
+def stated_places(path: Path) -> tuple[bytes, ...]:
+    """Return the bytes of a file's positions and orientations, without parsing its header."""
+    return tuple(_PLACE_FIELD.findall(path.read_bytes()))

@@ -24,6 +24,7 @@ from fibseg.io.dicom.headers import (
     numbers,
     plane_of,
     read_header,
+    stated_places,
     text,
     weighting_of,
     words,
@@ -261,12 +262,18 @@ class Series:
     def frames(self) -> list[PlacedSlice]:
         """The slices, without any of another size or direction, such as a plan of the cuts."""
         frames = []
+        # A file for each volume repeats the same places, whose parsing would take most of the time.
+        parsed: dict[object, list[Plane | None]] = {}
         for instance in self.instances:
             planes = [instance.plane]
             if instance.plane is None or instance.frames > 1:
-                is_read = instance is self._middle
-                header = self.header if is_read else read_header(instance.path, whole=True)
-                planes = [plane_of(header, index) for index in range(instance.frames)]
+                stated = stated_places(instance.path) if len(self.instances) > 1 else ()
+                key = (instance.frames, stated) if len(stated) > instance.frames else instance
+                if key not in parsed:
+                    is_read = instance is self._middle
+                    header = self.header if is_read else read_header(instance.path, whole=True)
+                    parsed[key] = [plane_of(header, index) for index in range(instance.frames)]
+                planes = parsed[key]
             frames += [
                 PlacedSlice(instance, index, plane) for index, plane in enumerate(planes) if plane
             ]
