@@ -7,7 +7,7 @@ which costs three lines of weights for each voxel where one pass would cost a cu
 
 import numpy as np
 
-from fibseg._base.jit import kernel
+from fibseg._base.jit import kernel, subroutine
 
 REACH = 8  # voxels to either side
 _STEPS = 256  # of a voxel, for which the weights are tabulated
@@ -50,8 +50,10 @@ def resample(
         order = [*sorted({0, 1, 2} - {along}, key=lambda each: -abs(data.strides[each])), along]
         lines = data.transpose(order)
         result = np.empty((*lines.shape[:2], shape[along]), np.float32)
-        field = shifts if bent else np.empty((0, 0, 0), np.float32)
-        to_field = np.ascontiguousarray(to_result[:3, [*order, 3]])
+        field = np.empty((0, 0, 0), np.float32)
+        if shifts is not None and bent:
+            field = np.ascontiguousarray(shifts.transpose(order))
+        to_field = np.ascontiguousarray(to_result[np.ix_(order[:2], [*order, 3])])
         _pass(np.ascontiguousarray(lines), row[[*order, 3]], field, to_field, _WEIGHTS, result)
         data = result.transpose(np.argsort(order))
     return data
@@ -66,7 +68,8 @@ def _pass(
     weights: np.ndarray,
     result: np.ndarray,
 ) -> None:
-    size = lines.shape[2]
+    size, count = lines.shape[2], result.shape[2]
+    places, ticks = np.empty(count), np.empty(count, np.uint32)
     padded = np.empty(size + 2 * REACH, np.float32)
     for i in range(result.shape[0]):
         for j in range(result.shape[1]):
@@ -75,35 +78,36 @@ def _pass(
             for step in range(REACH):  # mirrored, since a constant would hold no noise
                 padded[REACH - 1 - step] = lines[i, j, min(step, size - 1)]
                 padded[REACH + size + step] = lines[i, j, max(size - 1 - step, 0)]
-            for k in range(result.shape[2]):
-                place = row[0] * i + row[1] * j + row[2] * k + row[3]
-                if field.size:
-                    place += _field_at(field, to_field, i, j, k)
-                place = min(max(place, 0.0), size - 1.0)
-                below = int(place)
-                phase = np.uintp((place - below) * _STEPS + 0.5)
+            # Short loops without branches or signed indices are the ones that vectorize.
+            for k in range(count):
+                places[k] = row[0] * i + row[1] * j + row[2] * k + row[3]
+            for k in range(count if field.size else 0):
+                places[k] += _field_at(field, to_field, i, j, k)
+            for k in range(count):
+                ticks[k] = min(max(places[k], 0.0), size - 1.0) * _STEPS + 0.5
+            for k in range(count):
+                below, phase = np.uintp(ticks[k] // _STEPS), np.uintp(ticks[k] % _STEPS)
                 total = np.float32(0)
-                for tap in range(2 * REACH):
-                    total += weights[phase, tap] * padded[np.uintp(below + 1 + tap)]
+                for tap in range(weights.shape[1]):  # with a constant it would not vectorize
+                    total += weights[phase, tap] * padded[below + np.uintp(1 + tap)]
                 # A sinc overshoots beside an edge; a value near 0 would pass for fast diffusion.
-                least = min(padded[below + REACH], padded[below + REACH + 1]) / 2
+                below = np.uintp(min(max(places[k], 0.0), size - 1.0) + REACH)
+                least = min(padded[below], padded[below + np.uintp(1)]) * np.float32(0.5)
                 result[i, j, k] = max(total, least)
 
 
-@kernel(fastmath=True, inline="always")
+@subroutine(fastmath=True, forceinline=True)
 def _field_at(field: np.ndarray, to_field: np.ndarray, i: int, j: int, k: int) -> float:
-    """Interpolate trilinearly."""
-    x, next_x, u = _between(to_field[0], i, j, k, field.shape[0])
-    y, next_y, v = _between(to_field[1], i, j, k, field.shape[1])
-    z, next_z, w = _between(to_field[2], i, j, k, field.shape[2])
-    total = 0.0
-    for a, share_a in ((x, 1 - u), (next_x, u)):
-        for b, share_b in ((y, 1 - v), (next_y, v)):
-            total += share_a * share_b * (field[a, b, z] * (1 - w) + field[a, b, next_z] * w)
-    return total
+    """Interpolate between four lines. Along them, the field has the result's voxels."""
+    x, next_x, u = _between(to_field, 0, i, j, k, field.shape[0])
+    y, next_y, v = _between(to_field, 1, i, j, k, field.shape[1])
+    near = field[x, y, k] * (1 - v) + field[x, next_y, k] * v
+    far = field[next_x, y, k] * (1 - v) + field[next_x, next_y, k] * v
+    return near * (1 - u) + far * u
 
 
-@kernel(fastmath=True, inline="always")
-def _between(row: np.ndarray, i: int, j: int, k: int, size: int) -> tuple[int, int, float]:
-    place = min(max(row[0] * i + row[1] * j + row[2] * k + row[3], 0.0), size - 1.0)
-    return int(place), min(int(place) + 1, size - 1), place - int(place)
+@subroutine(fastmath=True, forceinline=True)
+def _between(rows: np.ndarray, axis: int, i: int, j: int, k: int, size: int) -> tuple:
+    place = rows[axis, 0] * i + rows[axis, 1] * j + rows[axis, 2] * k + rows[axis, 3]
+    place = min(max(place, 0.0), size - 1.0)
+    return np.uintp(place), np.uintp(min(place + 1, size - 1.0)), place - np.floor(place)

@@ -22,6 +22,7 @@ def study(tmp_path, monkeypatch):
 def write_header(name, shape):
     header = nib.Nifti1Header()
     header.set_data_shape(shape)
+    header.set_sform(np.eye(4), "scanner")
     header.set_data_offset(352)
     with Path(f"study/{name}.nii").open("wb") as stream:
         header.write_to(stream)
@@ -49,6 +50,16 @@ def test_small_scans_run_side_by_side_and_a_large_one_alone(cli, monkeypatch):
     monkeypatch.setattr(memory, "free", lambda: 2.5e9)
     cli(*BATCH)
     assert [len(company[f"sub-{name}"]) for name in "abcde"] == [2, 2, 1, 2, 2]
+
+
+def test_a_reversed_series_counts_with_its_scan(cli, monkeypatch):
+    for name in ("sub-1_dir-AP_dwi", "sub-1_dir-PA_dwi"):
+        write_header(name, (145, 174, 145, 144))
+    monkeypatch.setattr(local, "attend", lambda job, *_: Outcome.of(job, "failed", "a header"))
+    shapes = []
+    monkeypatch.setattr(memory, "needed_for", lambda shape, *_, **__: shapes.append(shape) or 1)
+    cli(*BATCH)
+    assert set(shapes) == {(145, 174, 145, 288)}
 
 
 @pytest.mark.skipif(not Path("/proc/self/cgroup").exists(), reason="needs control groups")

@@ -126,18 +126,21 @@ def _chosen(study: "Study", key: str, choice: SeriesChoice) -> DicomScan:
     scan = study.lead(key)
     anatomy, notes = _anatomy(study, scan) if choice.anatomy == "auto" else (None, ())
     used: dict[str, Series | None] = {"source": scan}
-    parts: Sequence[Series] = [scan]
     with suppress(InputError):  # its own run then fails, and says why
         chosen = study.choose(key, choice.reverse, anatomy or choice.anatomy)
         used |= {"reverse": chosen.reverse, "anatomy": chosen.anatomy}
-        parts = chosen.parts or parts
-        for role, series in (("part", parts), ("reverse", chosen.reverse_parts)):
+        for role, series in (("part", chosen.parts), ("reverse", chosen.reverse_parts)):
             used |= {f"{role} {one.key}": one for one in series if one not in used.values()}
     checksums = tuple((role, one.checksum()) for role, one in used.items() if one is not None)
     identity = scan.identity.name, scan.identity.id, scan.identity.date
-    volumes = sum(one.stack.shape[3] for one in parts if one.stack)
+    stacks = (one.stack for role, one in used.items() if one and role != "anatomy")
+    volumes = sum(stack.shape[3] for stack in stacks if stack)
     shape = (*scan.stack.shape[:3], volumes) if scan.stack else (0,)
-    return DicomScan(key, checksums, anatomy, notes, identity, scan.age, shape)
+    files = shown.instances if (shown := used.get("anatomy")) else []
+    voxels = sum(one.size[0] * one.size[1] * one.frames for one in files)
+    return DicomScan(
+        key, checksums, anatomy, notes, identity, scan.age, shape, anatomy_voxels=voxels
+    )
 
 
 def _anatomy(study: "Study", scan: "Series") -> tuple[str | None, tuple[Note, ...]]:

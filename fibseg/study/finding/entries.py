@@ -31,8 +31,8 @@ class DicomScan:
         The series that was chosen where several or none would do, and what is said of that.
     identity, age
         The patient's name, id and scan date, and their age in years.
-    shape
-        That of its image, with the number of volumes last.
+    shape, anatomy_voxels
+        That of its image, with the volumes of both polarities last; and the anatomy's size.
     visit
         Its place among the patient's visits by date, from 1, if there are several.
     """
@@ -45,6 +45,7 @@ class DicomScan:
     age: float | None = None
     shape: tuple[int, ...] = (0,)
     visit: int | None = None
+    anatomy_voxels: int = 0
 
 
 @dataclass(frozen=True)
