@@ -20,7 +20,7 @@ from fibseg.tracts.atlas.members import MEMBERS, Member, members
 from fibseg.tracts.atlas.placement import AlignedAtlas
 from fibseg.tracts.atlas.stepping import Stepping
 from fibseg.tracts.atlas.tissue import Tissue
-from fibseg.tracts.atlas.walking import FIRST_END, LAST_END, walk
+from fibseg.tracts.atlas.walking import FIRST_END, LAST_END, draws_for, walk
 from fibseg.tracts.mcpd import as_fibers, distance_matrix, resample
 from fibseg.tracts.neighbours import NeighbourIndex, end_points
 from fibseg.tracts.registration import sample_indices
@@ -223,10 +223,8 @@ class _Ensemble:
     def _walked(self, seeds: int, tries: int = 1, *, parts: bool = False) -> Fibers:
         """Return the fibers of all members, each from so many seeds."""
         setting = self.lattice, self.corridor, self.stepping
-        found = thread_map(
-            lambda each: walk(*setting, *each, seeds, tries=tries, parts=parts),
-            list(zip(self.members, self.random.spawn(len(self.members)), strict=True)),
-        )
+        walks = [(m, draws_for(self.corridor, m, self.random, seeds)) for m in self.members]
+        found = thread_map(lambda each: walk(*setting, *each, tries=tries, parts=parts), walks)
         fibers = Fibers.joined(found)
         fibers.per_fiber["member"] = np.repeat(np.arange(len(found)), list(map(len, found)))
         return fibers

@@ -6,6 +6,7 @@ The atlas only weights the directions that the signal supports, and adds none.
 import math
 from collections.abc import Iterable
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -35,26 +36,42 @@ _NOISE_CELLS = 4096
 _LATTICE_MM, _CORRIDOR_MM = lattices.CELL_MM, corridors.CELL_MM
 
 
+class Draws(NamedTuple):
+    """All that is random in one member's walk, so that members can walk on any thread."""
+
+    starts: np.ndarray
+    deflections: np.ndarray
+    state: np.uint64
+
+
+def draws_for(corridor: Corridor, member: Member, random: np.random.Generator, seeds: int) -> Draws:
+    places = corridor.seeds[member.side]
+    # Evenly through the list, which is sorted by place: fewer gaps, and a warm cache.
+    chosen = ((np.arange(seeds) + random.random()) * len(places) / seeds).astype(int)
+    starts = places[chosen] + corridors.CELL_MM * random.uniform(-0.5, 0.5, (seeds, 3))
+    return Draws(
+        (starts + member.shift).astype(np.float32),
+        random.standard_normal((_NOISE_CELLS, 3), np.float32),
+        random.integers(1, 2**63, dtype=np.uint64),
+    )
+
+
 def walk(
     lattice: Lattice,
     corridor: Corridor,
     stepping: Stepping,
     member: Member,
-    random: np.random.Generator,
-    seeds: int,
+    draws: Draws,
     *,
     tries: int = 1,
     parts: bool = False,
 ) -> Fibers:
-    """Return the fibers of so many seeds that reach both ends, or as ``parts`` just one.
+    """Return the fibers of the drawn seeds that reach both ends, or as ``parts`` just one.
 
     Each is joined from two halves, and a seed has ``tries`` for each. All run the way of the atlas,
     and ``per_fiber["ends"]`` has the bits of the ends reached.
     """
-    places = corridor.seeds[member.side]
-    # Evenly through the list, which is sorted by place: fewer gaps, and a warm cache.
-    chosen = ((np.arange(seeds) + random.random()) * len(places) / seeds).astype(int)
-    starts = places[chosen] + corridors.CELL_MM * random.uniform(-0.5, 0.5, (seeds, 3))
+    seeds = len(draws.starts)
     stride = max(int(_POINT_MM / stepping.step), 1)
     straight = math.ceil(_RING_DEGREES / stepping.angle)
     longest = int(_LONGEST_MM / (stride * stepping.step)) + 2
@@ -62,7 +79,7 @@ def walk(
     ends = np.zeros(seeds, np.uint8)
     freedom = [ending.freedom for ending in corridor.endings]
     used = _walk(
-        (starts + member.shift).astype(np.float32),
+        draws.starts,
         (lattice.rows, lattice.amplitudes, lattice.peaks, lattice.fluid, lattice.noise),
         _singles(lattice.grid.affine[:3, 3] / _LATTICE_MM - 0.5),
         (corridor.gaps[member.side], corridor.guides[member.side], corridor.freedom[member.side]),
@@ -72,8 +89,8 @@ def walk(
         (_LEVELS**2 * (LEVELS * member.cutoff < _LEVELS), int(LEVELS * member.cortex)),
         np.float32(_END_MM + member.free_mm * np.array(freedom)),
         (np.float32(stepping.step), stride, straight, longest, tries, parts),
-        random.standard_normal((_NOISE_CELLS, 3), np.float32),
-        random.integers(1, 2**63, dtype=np.uint64),
+        draws.deflections,
+        draws.state,
         (points, counts, ends, np.empty(len(DIRECTIONS), np.int64)),
     )
     kept = counts > 0
