@@ -32,7 +32,7 @@ NARROWEST = 0.6  # of its median over the course; a tract that falls below it an
 NEAR_MASS_MM = 20.0
 BESIDE_MASS = 0.2  # the share of the atlas's fibers that come so near
 COVERED_BESIDE_MASS = 0.7  # of the atlas's tract there
-AGREED_BESIDE_MASS = 0.55  # of the volume in which members found it there
+AGREED_BESIDE_MASS = 0.6  # of the volume in which members found it there
 
 # The share of the atlas's fibers of a tract that cross a gap in the orientations.
 DAMAGED = 0.2  # from here it is doubtful
