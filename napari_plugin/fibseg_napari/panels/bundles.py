@@ -100,16 +100,18 @@ class BundlesPage(QWidget):
             (self, "T"), lambda case: (case.threshold, case.threshold_range), self._show_threshold
         )
         workspace.compute_on_copy((self, "agreement"), lambda case: case.confidence, self._take)
-        workspace.compute_on_copy(
-            (self, "curves"),
-            Segmentation.threshold_curve,
-            lambda curves: self.plot.show_curves(*curves),
-            is_slow=True,
-        )
+        workspace.cancel_computation((self, "curves"))
 
     def _show_threshold(self, values: tuple[float, tuple[float, float]]) -> None:
         for control in (self.threshold, self.plot):
             control.show_value(*values)
+        if self.isVisible():  # only now, or two threads would each cluster a loaded case
+            self.workspace.compute_on_copy(
+                (self, "curves"),
+                Segmentation.threshold_curve,
+                lambda curves: self.plot.show_curves(*curves),
+                is_slow=True,
+            )
 
     def _take(self, confidence: np.ndarray) -> None:
         self._confidence = confidence
