@@ -3,6 +3,12 @@ import pytest
 from tests.plugin.app.views.head import make_head
 
 
+@pytest.fixture(autouse=True)
+def unsmoothed(monkeypatch):
+    """Else the smoothed picture may come between two that a test compares."""
+    monkeypatch.setattr("fibseg_napari.views.view3d._SMOOTHED_BELOW_SECONDS", 0)
+
+
 @pytest.fixture
 def views(app):
     return app.views

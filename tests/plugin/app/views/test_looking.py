@@ -137,6 +137,13 @@ def test_a_tract_is_a_surface_and_an_outline_that_follow_its_fibers(user, views,
     assert np.allclose(view.picked_point[::2], (-32, 10), atol=1)
 
 
+def test_a_view_at_rest_is_smoothed(user, views, head, monkeypatch, qtbot):
+    monkeypatch.setattr("fibseg_napari.views.view3d._SMOOTHED_BELOW_SECONDS", np.inf)
+    assert views.view3d.frame.contents.scale == 1
+    user.press("5")
+    qtbot.waitUntil(lambda: views.view3d.frame.contents.scale == 2, timeout=60_000)
+
+
 def test_the_glass_brain_is_as_wide_as_the_brain(user, views, head):
     user.press("5")
     user.settle(drawn=True)
