@@ -13,7 +13,8 @@ SCAN, CASE = "philips_32dir", "out/case.fibseg"
 
 # As the app opens a scan, up to the moment at which it can show the first tract.
 _TO_THE_FIRST_TRACT = """
-import os, sys
+import os, sys, warnings
+warnings.simplefilter("ignore")
 from fibseg.pipeline.opening import open_scan
 from fibseg.pipeline.recipe import Recipe
 open_scan(sys.argv[1], Recipe(tracts=True, atlas=sys.argv[2]), on_found=lambda _: os._exit(0))
@@ -23,10 +24,20 @@ open_scan(sys.argv[1], Recipe(tracts=True, atlas=sys.argv[2]), on_found=lambda _
 def of_fibseg(dwi: Path, atlas: Path, folder: Path) -> dict[str, tuple[float, float, float]]:
     fibseg, plain = (sys.executable, "-m", "fibseg"), "--no-pictures"
     tracts = (*fibseg, "tracts", dwi, "--atlas", atlas, plain)
-    cache = ("env", f"NUMBA_CACHE_DIR={folder / 'compiled'}")
+    one = (*tracts, "--only", "CST_L", "-o")
+    # An installed package has its bytecode. The atlas is installed here, not for the user.
+    cache = (
+        "env",
+        "-u",
+        "PYTHONDONTWRITEBYTECODE",
+        f"XDG_DATA_HOME={folder}",
+        f"NUMBA_CACHE_DIR={folder / 'compiled'}",
+    )
     commands = {
-        "One tract, first run after installing": [*tracts, "--only", "CST_L", "-o", "first"],
-        "One tract": [*tracts, "--only", "CST_L", "-o", "one"],
+        "One tract, with nothing compiled": [f"NUMBA_CACHE_DIR={folder / 'empty'}", *one, "cold"],
+        "`fibseg atlas --install`": [*fibseg, "atlas", "--install", atlas],
+        "One tract, first run after that": [*one, "first"],
+        "One tract": [*one, "one"],
         "The first of all tracts": [sys.executable, "-c", _TO_THE_FIRST_TRACT, dwi, atlas],
         "All tracts": [*tracts, "-o", "out"],
         "Their tables and report again": [*fibseg, "segment", CASE, plain, "-o", "again"],

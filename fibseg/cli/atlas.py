@@ -23,7 +23,9 @@ def command(download: bool, folder: Path | None) -> None:
     from fibseg.tracts.atlas import Atlas, catalogue, files
 
     if download or folder:
-        with progress_bar():
+        from fibseg.pipeline.warming import compiling_meanwhile
+
+        with progress_bar(), compiling_meanwhile(finish=True):
             installed = files.install_atlas(folder) if folder else files.download_atlas()
         click.echo(f"Installed {click.format_filename(installed)}\n{files.credit_of(installed)}")
         return

@@ -1,4 +1,4 @@
-"""Compiling the later stages' kernels on other cores, during the first run after installing.
+"""Compiling the kernels on other cores, beside the first work after installing.
 
 numba compiles one kernel at a time, so other processes fill its cache. Each runs a stage on a tiny
 input.
@@ -7,13 +7,15 @@ input.
 import gc
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
 from fibseg._base.jit import awaits_compiling
-from fibseg._base.threads import core_count
+from fibseg._base.progress import report
+from fibseg._base.threads import core_count, one_blas_thread
 from fibseg.case import Segmentation
 from fibseg.data.regions import Region
 from fibseg.data.volume import Volume
@@ -25,16 +27,22 @@ from fibseg.tracts.measures import measure_bundles
 
 
 @contextmanager
-def compiling_meanwhile(recipe: Recipe) -> Iterator[None]:
-    wanted = {"bundles": True, "tracts": recipe.tracts, "lesions": bool(recipe.lesion_files)}
+def compiling_meanwhile(recipe: Recipe | None = None, *, finish: bool = False) -> Iterator[None]:
+    """Compile what this recipe will need, or else all. With ``finish``, wait for it at the end."""
+    wanted = dict.fromkeys(_PARTS, True)
+    if recipe is not None:
+        wanted |= {"tracts": recipe.tracts, "lesions": bool(recipe.lesion_files)}
     is_due = awaits_compiling(components) and core_count() > 1
-    quiet = subprocess.DEVNULL
+    quiet, processes = subprocess.DEVNULL, []
     with ExitStack() as stack:
         for part in (part for part in wanted if is_due and wanted[part]):
             command = [sys.executable, "-P", "-m", __name__, part]
-            process = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
-            stack.callback(stack.enter_context(process).kill)
+            processes.append(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
+            stack.callback(stack.enter_context(processes[-1]).kill)
         yield
+        while finish and not all(ended := [each.poll() is not None for each in processes]):
+            report("Compiling for this processor, once", sum(ended) / len(ended))
+            time.sleep(0.1)
 
 
 def warm_bundles() -> None:
@@ -69,6 +77,9 @@ def warm_tracts() -> None:
     tracker.track([atlas.curves], 0, np.random.default_rng(0))
 
 
+_PARTS = {"bundles": warm_bundles, "tracts": warm_tracts, "lesions": warm_lesions}
+
 if __name__ == "__main__":
     gc.disable()
-    {"bundles": warm_bundles, "tracts": warm_tracts, "lesions": warm_lesions}[sys.argv[1]]()
+    with one_blas_thread():
+        _PARTS[sys.argv[1]]()

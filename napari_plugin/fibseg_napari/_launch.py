@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 import napari
@@ -11,6 +12,7 @@ from qtpy.QtWidgets import QApplication
 from fibseg._base.errors import InputError
 from fibseg._base.notes import Kind
 from fibseg.io.atomic import staged_file
+from fibseg.pipeline.warming import compiling_meanwhile
 from fibseg_napari._app import App
 from fibseg_napari._window import PANEL, open_dock, place_window, save_screenshot, widen_dock
 from fibseg_napari.files.opening import open_paths, read_meanwhile
@@ -41,7 +43,8 @@ def launch(
 
     if screenshot is None:
         QTimer.singleShot(0, start)
-        napari.run()
+        with nullcontext() if files or sample else compiling_meanwhile():  # while a scan is chosen
+            napari.run()
         return
     try:
         with staged_file(screenshot) as scratch:
