@@ -115,14 +115,16 @@ def test_maps_within_a_map_share_the_cores(monkeypatch):
 
 def test_blas_gets_its_threads_back_from_work_that_overlaps():
     def counts():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+        return {pool["filepath"]: pool["num_threads"] for pool in pools}
 
     with one_blas_thread():  # loads them all
         pass
     with threadpool_limits(2, "blas"):
+        before = counts()  # the BLAS of scs, if it is loaded, can have only one
         first, second = one_blas_thread(), one_blas_thread()
         first.__enter__(), second.__enter__()
         first.__exit__(None, None, None)
-        assert counts() == {1}
+        assert set(counts().values()) == {1}
         second.__exit__(None, None, None)
-        assert counts() == {2}
+        assert counts() == before and 2 in before.values()
