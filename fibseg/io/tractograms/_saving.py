@@ -18,6 +18,8 @@ from fibseg.io.tractograms.box import Reference, check_overlap, enclosing_grid, 
 
 WRITTEN_SPACES = ("ras", "lps")
 
+_WITHOUT_GRID = (*VTK_SUFFIXES, ".tck")
+
 
 def save_fibers(
     fibers: Fibers | Iterable[ArrayLike],
@@ -73,18 +75,12 @@ def save_tractograms(
     for (folder, sources), paths in groupby(files, lambda path: (path.parent, files[path].sources)):
         with staged_folder(folder, sources=sources) as staged:
             for path in paths:
-                fibers, scratch = files[path], staged / path.name
-                writer, grid = writer_of(path), reference_grid or fibers.grid
-                if suffix_of(path) in VTK_SUFFIXES:
-                    lost = writer.write(fibers, scratch, space)
-                elif suffix_of(path) == ".tck":
-                    lost = writer.write(fibers, scratch)
-                else:
-                    lost = writer.write(fibers, scratch, grid or enclosing_grid(fibers))
-                    if grid is not None:
-                        on_grid.setdefault(grid, []).append(fibers)
-                if lost:
+                fibers = files[path]
+                grid = reference_grid or fibers.grid
+                if lost := _write(fibers, staged / path.name, grid, space):
                     left_out.setdefault(str(suffix_of(path)), {})[path] = lost
+                if grid is not None and suffix_of(path) not in _WITHOUT_GRID:
+                    on_grid.setdefault(grid, []).append(fibers)
     for grid, bundles in on_grid.items():
         check_overlap(bundles, grid)
     for suffix, losses in left_out.items():
@@ -96,6 +92,16 @@ def save_tractograms(
             about=which,
             way_out="use .trx to keep all",
         )
+
+
+def _write(fibers: Fibers, path: Path, grid: Grid | None, space: str) -> list[str]:
+    """Return what the format could not hold."""
+    writer = writer_of(path)
+    if suffix_of(path) in VTK_SUFFIXES:
+        return writer.write(fibers, path, space)
+    if suffix_of(path) in _WITHOUT_GRID:
+        return writer.write(fibers, path)
+    return writer.write(fibers, path, grid or enclosing_grid(fibers))
 
 
 def convert(
