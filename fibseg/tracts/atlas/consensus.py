@@ -80,8 +80,7 @@ def consensus(
     support = _weakest(backing, fibers.offsets, tip)
     level = min(_AGREED, float(np.quantile(support, 1 - _LEAST_DRAWN)))
     agreed, backed = (support >= level) & ~doubted, backing >= level
-    clear = np.ascontiguousarray(tissue.clear.data)
-    inside = backed & _within(clear, np.linalg.inv(tissue.clear.affine), fibers.points)
+    inside = backed & _within(tissue.clear.data, np.linalg.inv(tissue.clear.affine), fibers.points)
     wholly = agreed & (_weakest(inside.astype(np.float32), fibers.offsets, tip) > 0)
     if wholly.sum() >= _LEAST_CLEAR * agreed.sum():
         agreed, backed = wholly, inside

@@ -34,7 +34,8 @@ class Tissue:
         )
         shares = np.zeros((*grid.shape, 2)) if water is None else water.data
         filled = orientations.peak.data > LEAST_AMPLITUDE
-        self.clear = grid.filled(filled & (shares[..., 0] < _FLUID))
+        # A kernel reads it, and would be compiled anew for another order in memory.
+        self.clear = grid.filled(np.ascontiguousarray(filled & (shares[..., 0] < _FLUID)))
         mass = shares[..., 1] > _OEDEMA
         if lesion is not None:
             mass |= lesion.resampled(grid, order=0).data > 0
@@ -51,7 +52,7 @@ class Tissue:
     def with_fluid(self) -> "Tissue":
         """Return the same for a tract that is thinner than a voxel, and has fluid all around."""
         other = copy(self)
-        other.clear = self.orientations.brain
+        other.clear = self.clear.grid.filled(np.ascontiguousarray(self.orientations.brain.data))
         return other
 
     def in_view(self, points: np.ndarray) -> np.ndarray:
